@@ -1,0 +1,8 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(picket ${sources})
+foreach(layer base policy event journal sensor session detect exporters forensics daemon)
+  if(TARGET picket_${layer})
+    target_link_libraries(picket picket_${layer})
+  endif()
+endforeach()
+set_target_properties(picket PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,39 @@
+/* Subcommands and their options, as tables. Each subcommand's file registers itself. */
+#pragma once
+
+#include <stdbool.h>
+
+#define DEFAULT_STATE "/var/lib/picket"
+
+struct command {
+    const char *name;    /* one word, or two as in "policy check" */
+    const char *usage;   /* what follows the name */
+    const char *summary; /* null hides it from the help */
+    /* argv[0] is the name's last word. Gives the exit status. */
+    int (*run)(const struct command *command, int argc, char **argv);
+};
+
+#define COMMAND(identifier, ...)                                                                   \
+    static const struct command identifier##_command = {__VA_ARGS__};                              \
+    static const struct command *const identifier##_entry                                          \
+        __attribute__((used, section("picket_commands"))) = &identifier##_command
+
+/* One of `value` and `flag` is set. A table ends with a null name. */
+struct cli_option {
+    const char *name;
+    const char *argument; /* for the help; "a|b|c" also limits the value to those words */
+    const char *help;
+    const char **value;
+    bool *flag;
+};
+
+/*
+ * Reads options and gives the index of the first operand. Options may follow operands unless
+ * `stop_at_operand`. It exits by itself after --help, and with 125 after a mistake.
+ */
+int cli_parse(const struct command *command, const struct cli_option *options, bool stop_at_operand,
+              int argc, char **argv);
+
+/* Says what is wrong with the command line, and gives 125. */
+__attribute__((format(printf, 2, 3))) int cli_misuse(const struct command *command,
+                                                     const char *format, ...);
