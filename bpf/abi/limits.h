@@ -1,0 +1,21 @@
+/* Every bound on kernel state. docs/architecture.md says what happens at each. */
+#pragma once
+
+#define PK_SESSIONS_MAX 2048
+#define PK_POLICIES_MAX 2048
+#define PK_LAYERS_MAX 4 /* policies that apply to one session */
+#define PK_MEMBERS_MAX 32768
+#define PK_SESSION_TASKS_MAX 16384
+#define PK_LABELS_MAX 131072
+#define PK_POLICY_LABELS_MAX 32768
+#define PK_RESOLVERS_MAX 4
+
+#define PK_SET_MAX 16     /* nodes, or guards, that one thing can match at once */
+#define PK_PROGRAMS_MAX 4 /* program patterns that one process can match at once */
+#define PK_SHAPES_MAX 64  /* wildcard shapes below one node */
+#define PK_PROBES_MAX 8   /* cells that one look-up in an image reads */
+#define PK_NAME_MAX 255
+#define PK_DEPTH_MAX 32768
+
+#define PK_PATH_MAX 4096 /* bytes of one path in a record */
+#define PK_ARGS_MAX 8192 /* bytes of arguments in a record */

@@ -1,0 +1,128 @@
+/* What the kernel puts in the rings. */
+#pragma once
+
+#include "abi/limits.h"
+#include "abi/types.h"
+
+enum pk_record_type {
+    PK_EXEC = 1,   /* texts: executable, arguments, working folder, script as spelled */
+    PK_EXIT,       /* detail.exit */
+    PK_FILE,       /* detail.file; texts: path, and the new path of a rename or link */
+    PK_CONNECT,    /* detail.net; text: the name that resolved to the address, dotted */
+    PK_LISTEN,     /* detail.net */
+    PK_UNIX,       /* a connect or send; text: the socket's path, or @ and its abstract name */
+    PK_DNS,        /* detail.net; texts: the name, and a tunnel's domain, both in wire form */
+    PK_OPERATION,  /* detail.operation; text: the file involved, if any */
+    PK_TASK_LIMIT, /* a fork past the quota: refused, or on compat detail.operation.pid is doomed */
+    PK_LABEL_LOST, /* a guarded file got a new name that could not be labelled; text: its old path
+                    */
+    PK_EMPTY,      /* the session's last member has exited; never numbered */
+};
+
+enum pk_file_op {
+    PK_FILE_OPEN, /* `access` says for what */
+    PK_FILE_CREATE,
+    PK_FILE_TRUNCATE,
+    PK_FILE_DELETE,
+    PK_FILE_RENAME,
+    PK_FILE_LINK,
+    PK_FILE_ATTRIBUTES,
+    PK_FILE_MOUNT,
+    PK_FILE_UNMOUNT,
+};
+
+/* In rising order of strictness. */
+enum pk_outcome {
+    PK_RECORDED, /* by a `record` rule, or with no rule at all */
+    PK_EXCEPTED,
+    PK_ALERTED,
+    PK_WOULD_DENY, /* audit mode, or with PK_FLAG_UNHELD */
+    PK_DENIED,
+};
+
+enum pk_record_flag {
+    PK_FLAG_QUIET = 1 << 0,      /* from a quiet rule: no alert, finding or notice */
+    PK_FLAG_SECRET = 1 << 1,     /* the rule guards a secret */
+    PK_FLAG_BOUND = 1 << 2,      /* denied because a bound ran out; there may be no rule */
+    PK_FLAG_KILLED = 1 << 3,     /* compat: the call had succeeded, so the process was killed */
+    PK_FLAG_UNHELD = 1 << 4,     /* compat: a rule denies this, and it went through */
+    PK_FLAG_UNREADABLE = 1 << 5, /* the arguments were not resident */
+    PK_FLAG_CONTEXT = 1 << 6,    /* not an event, and not numbered: it only describes a process */
+    PK_FLAG_DESTROY = 1 << 7,    /* the socket hangs until the collector destroys it */
+    PK_FLAG_MEMORY = 1 << 8,     /* the executable has no name on any disk */
+};
+
+#define PK_TEXTS 4
+
+enum pk_text_flag {
+    /* A path as components, last first, each followed by '/'. Without it, the bytes as spelled. */
+    PK_TEXT_REVERSED = 1 << 0,
+    PK_TEXT_CUT = 1 << 1, /* a reversed path lacks its start; other text lacks its end */
+};
+
+struct pk_process {
+    __u64 start; /* nanoseconds after boot; with the pid, it survives pid reuse */
+    __u64 image; /* the `process.image` of the PK_EXEC record that it runs; 0 for an outsider */
+    __u32 pid;
+    __u32 uid;
+};
+
+/* Who did it. A socket keeps a copy, since packets leave outside any task. */
+struct pk_actor {
+    struct pk_process process;
+    struct pk_process parent;
+    __u32 euid;
+    __u32 login_uid;
+    char name[16];
+};
+
+struct pk_net_detail {
+    union pk_address address;
+    __u64 socket_cookie;
+    __u32 net_namespace;
+    __u16 port; /* in host order */
+    __u16 query_type;
+    __u16 leaked_queries; /* for a tunnel: what the domain was let through before */
+    __u16 leaked_bytes;
+    __u8 protocol;
+    __u8 unused[3];
+};
+
+struct pk_record {
+    __u64 session;
+    __u64 sequence; /* from 1, with no holes: a record that finds no room gets no number */
+    __u64 time;     /* CLOCK_BOOTTIME */
+    __u64 rule;     /* pk_rule_key(), or 0 */
+    struct pk_actor actor;
+    __u16 slot;
+    __u16 flags;
+    __u8 type;
+    __u8 outcome;
+    __u8 layer; /* whose policy has the rule */
+    __u8 role;
+    union {
+        struct {
+            __u64 previous_image; /* what the process ran before */
+            __u64 inode;
+        } exec;
+        struct {
+            __u32 status; /* as wait(2) gives it */
+        } exit;
+        struct {
+            __u64 inode;
+            __u16 mode; /* its type bits are 0 if unknown */
+            __u8 op;
+            __u8 access;
+        } file;
+        struct pk_net_detail net;
+        struct {
+            __u32 op;       /* enum pk_operation */
+            __u32 pid;      /* the target process, or 0 */
+            __u32 argument; /* the signal, bpf() command, ioctl or socket family */
+        } operation;
+    } detail;
+    __u16 text_size[PK_TEXTS];
+    __u8 text_flags[PK_TEXTS];
+    __u32 size; /* with the texts, which follow back to back; arguments are NUL-terminated */
+};
+PK_ASSERT_SIZE(struct pk_record, 168);

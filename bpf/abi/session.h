@@ -1,0 +1,85 @@
+/* Sessions and their members. The collector maps the session table into its own memory. */
+#pragma once
+
+#include "abi/limits.h"
+#include "abi/types.h"
+
+enum pk_record_level {
+    PK_RECORD_VIOLATIONS,
+    PK_RECORD_ACTIVITY,
+    PK_RECORD_EVERYTHING,
+};
+
+enum pk_ring {
+    PK_RING_ALERTS,
+    PK_RING_ACTIVITY,
+    PK_RING_COUNT,
+};
+
+enum pk_loss {
+    PK_LOSS_ALERT_RING,    /* the ring, or the session's share of it, was full */
+    PK_LOSS_ACTIVITY_RING, /* likewise */
+    PK_LOSS_SCRATCH,       /* no work area was free */
+    PK_LOSS_COUNT,
+};
+
+/* A layer is a policy slot and a mode in one word, so that one store replaces it. */
+#define PK_LAYER_AUDIT 0x80000000U
+#define PK_LAYER_SLOT(layer) ((layer) & ~PK_LAYER_AUDIT)
+
+struct pk_session {
+    __u64 id; /* 0 in a free slot */
+    __u32 layers[PK_LAYERS_MAX];
+    __u8 layer_count;
+    __u8 inherited_layers; /* the first ones, from parent sessions: to them, all are tools */
+    __u8 record;           /* enum pk_record_level */
+    __u8 resolver_count;
+    __u32 net_namespace; /* at launch: where its resolvers are */
+    __u32 root_slot;     /* of the outermost session, which owns the DNS budget and exposure */
+    __u32 parent_slot;   /* its own slot if it has no parent */
+    union pk_address resolvers[PK_RESOLVERS_MAX];
+
+    /* The kernel changes these atomically. */
+    __u64 sequence; /* the last event number given out; the collector draws from it too */
+    __u64 tasks;    /* members that have not exited */
+    __u64 exposed;  /* not 0 once a member has read a secret */
+    __u64 queued[PK_RING_COUNT];
+    __u64 lost[PK_LOSS_COUNT];
+
+    /* The collector keeps these here so that they outlive it. */
+    __u64 drained[PK_RING_COUNT];
+    __u64 announced[PK_LOSS_COUNT];
+};
+PK_ASSERT_SIZE(struct pk_session, 208);
+
+/* Who is asking, as far as a rule's exceptions care. */
+struct pk_subject {
+    __u64 programs[PK_PROGRAMS_MAX]; /* the program nodes that it matched, then zeros */
+    __u8 role;
+    __u8 unused[7];
+};
+
+enum pk_member_flag {
+    PK_MEMBER_LAUNCHING = 1 << 0, /* enrolled, and yet to run the command */
+    PK_MEMBER_VIA_ENV = 1 << 1,   /* a script whose interpreter is env(1) is about to go on */
+    PK_MEMBER_RELAUNCHED = 1 << 2,
+    PK_MEMBER_DOOMED = 1 << 3, /* compat: over the task quota, and to be killed */
+    PK_MEMBER_SCRIPT = 1 << 4, /* lsm: the exec under way has noted its first file */
+};
+
+struct pk_member {
+    __u64 session;
+    __u64 image;   /* names the exec that it runs; a fork keeps it */
+    __u64 program; /* a hash of that program's identity */
+    __u64 binary;  /* the same for the executable, which for a script is its interpreter */
+    __u64 script;  /* a hash of the script's base name, or 0 */
+    struct pk_subject subject;
+    __u32 slot;
+    __u32 pid; /* as the collector numbers them; 0 until the fork completes */
+    __u32 tid;
+    __u32 exited;
+    __u32 reported; /* on a process's first thread: its exit record is out */
+    __u16 flags;
+    __u16 stage; /* of the launch chain */
+};
+PK_ASSERT_SIZE(struct pk_member, 104);

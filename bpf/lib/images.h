@@ -1,0 +1,30 @@
+/* Compiled policies: one array map each, by slot. */
+#pragma once
+
+#include "abi/image.h"
+
+#include <bpf/bpf_helpers.h>
+
+typedef __u32 pk_image;
+
+struct image_map {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_INNER_MAP);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(union pk_cell));
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, PK_POLICIES_MAX);
+    __type(key, __u32);
+    __array(values, struct image_map);
+} images SEC(".maps");
+
+static __always_inline const union pk_cell *pk_cell_at(pk_image image, __u32 index)
+{
+    void *cells = bpf_map_lookup_elem(&images, &image);
+
+    return cells ? bpf_map_lookup_elem(cells, &index) : NULL;
+}

@@ -1,0 +1,75 @@
+/* The keys of an image, shared by the compiler that writes it and the code that reads it. */
+#pragma once
+
+#include "logic/hash.h"
+
+enum pk_key_kind {
+    PK_KEY_ROOT = 1,   /* (enum pk_root, 0): a node */
+    PK_KEY_NAME,       /* (node, name hash): its child of that name */
+    PK_KEY_WILDCARD,   /* (node, pk_wildcard_hash()): its child `prefix*suffix` */
+    PK_KEY_DEEP,       /* (node, 0): its child `**`, which matches zero or more components */
+    PK_KEY_RANGE,      /* see pk_range_key(): a node */
+    PK_KEY_OPERATION,  /* (enum pk_operation, 0): a node */
+    PK_KEY_SHAPE_ITEM, /* (node, index): a shape */
+    PK_KEY_GUARD_ITEM, /* (node, index): the key of a guard */
+    PK_KEY_GUARD,      /* (node, rule): a guard */
+    PK_KEY_EXCEPT,     /* (node, rule): present if the rule leaves out that path or address */
+    PK_KEY_PROGRAM,    /* (node, rule): present if the rule excepts that program */
+    PK_KEY_DNS,        /* the first of the kinds that the DNS logic defines */
+};
+
+enum pk_root {
+    PK_ROOT_PATH = 1,
+    PK_ROOT_ABSTRACT, /* abstract socket names: one component, which may hold '/' */
+    PK_ROOT_ADDRESS,  /* its shapes are the prefix lengths in use */
+};
+
+PK_INLINE __u64 pk_key(__u64 kind, __u64 a, __u64 b)
+{
+    return pk_mix(pk_mix(kind, a), b) | 1;
+}
+
+PK_INLINE __u64 pk_root_key(enum pk_root root)
+{
+    return pk_key(PK_KEY_ROOT, root, 0);
+}
+
+/* The node of a pattern's leading `**`. */
+PK_INLINE __u64 pk_anywhere_key(void)
+{
+    return pk_key(PK_KEY_DEEP, pk_root_key(PK_ROOT_PATH), 0);
+}
+
+/* `fixed` is the hash of the prefix and the suffix, back to back. */
+PK_INLINE __u64 pk_wildcard_hash(__u64 fixed, __u8 prefix_size)
+{
+    return pk_mix(fixed, prefix_size);
+}
+
+/* The first `bits` bits, of at most 64, of a word in network order. */
+PK_INLINE __u64 pk_leading_bits(__u64 word, __u64 bits)
+{
+    return bits ? __builtin_bswap64(word) >> (64 - bits) : 0;
+}
+
+/* `port` is 0 for a range that covers every port. */
+PK_INLINE __u64 pk_range_key(struct pk_hasher *hasher, const union pk_address *address, __u8 bits,
+                             __u16 port)
+{
+    __u64 high = pk_leading_bits(address->halves[0], bits < 64 ? bits : 64);
+    __u64 low = pk_leading_bits(address->halves[1], bits < 64 ? 0 : bits - 64);
+
+    return pk_key(PK_KEY_RANGE, pk_hash_pair(hasher, high, low), (__u64)bits << 16 | port);
+}
+
+#ifndef __bpf__
+/* Unseeded, so that a record names its rule to any reader. The compiler refuses a collision. */
+PK_INLINE __u64 pk_rule_key(const char *id)
+{
+    __u64 key = 0;
+
+    for (; *id; id++)
+        key = pk_mix(key, (__u8)*id);
+    return key | 1;
+}
+#endif

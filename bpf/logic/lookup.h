@@ -1,0 +1,49 @@
+/* Reading an image. */
+#pragma once
+
+#include "logic/keys.h"
+
+PK_INLINE const struct pk_header *pk_header_of(pk_image image)
+{
+    const union pk_cell *cell = pk_cell_at(image, 0);
+
+    return cell ? &cell->header : NULL;
+}
+
+/* The cell that probe number `probe` for `key` reads. */
+PK_INLINE __u32 pk_probe(__u64 key, __u32 probe, __u32 mask)
+{
+    return 1 + (((__u32)(key >> 32) + probe) & mask);
+}
+
+/* The index of the cell with `key`, or 0. */
+PK_FUNCTION __u32 pk_find_index(pk_image image, __u64 key)
+{
+    const struct pk_header *header = pk_header_of(image);
+
+    for (__u32 probe = 0; header && probe < PK_PROBES_MAX; probe++) {
+        __u32 index = pk_probe(key, probe, header->mask);
+        const union pk_cell *cell = pk_cell_at(image, index);
+
+        if (!cell || !cell->entry.key)
+            break;
+        if (cell->entry.key == key)
+            return index;
+    }
+    return 0;
+}
+
+PK_INLINE const struct pk_entry *pk_find(pk_image image, __u64 key)
+{
+    __u32 index = pk_find_index(image, key);
+    const union pk_cell *cell = index ? pk_cell_at(image, index) : NULL;
+
+    return cell ? &cell->entry : NULL;
+}
+
+PK_INLINE __u32 pk_features(pk_image image)
+{
+    const struct pk_header *header = pk_header_of(image);
+
+    return header ? header->features : 0;
+}

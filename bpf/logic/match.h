@@ -1,0 +1,216 @@
+/*
+ * From a path, an address or an operation to the nodes that it matches, and from nodes to guards.
+ *
+ *     pk_match_open(m, image);
+ *     pk_match_start(m, pk_root_key(PK_ROOT_PATH));
+ *     for each component: put it in m->name, then pk_match_step(m);
+ *     pk_match_collect(m);
+ *
+ * A thing with several names is matched once for each, and m->guards gathers them all. So an
+ * exception lifts a guard only from the name that it matches.
+ */
+#pragma once
+
+#include "logic/lookup.h"
+#include "logic/set.h"
+
+struct pk_match {
+    pk_image image;
+    struct pk_hasher hasher;
+    struct pk_set nodes;
+    struct pk_set guards;
+    struct pk_name name;
+    /* Working state. */
+    struct pk_set before;
+    struct pk_name fixed;
+    union pk_address address;
+    __u64 name_hash;
+    __u64 node;
+    __u32 port;
+};
+
+/* A loop's context has to be on the stack. */
+struct pk_match_loop {
+    struct pk_match *match;
+};
+
+PK_INLINE struct pk_match *pk_match_of(void *context)
+{
+    return ((struct pk_match_loop *)context)->match;
+}
+
+PK_INLINE void pk_match_open(struct pk_match *match, pk_image image)
+{
+    const struct pk_header *header = pk_header_of(image);
+
+    match->image = image;
+    match->hasher.seed[0] = header ? header->seed[0] : 0;
+    match->hasher.seed[1] = header ? header->seed[1] : 0;
+    pk_set_clear(&match->nodes);
+    pk_set_clear(&match->guards);
+    /* An image that is gone cannot allow anything. */
+    match->guards.overflowed = !header;
+}
+
+/* Adds the node if the image has it, and its `**` child with it. */
+PK_FUNCTION int pk_match_add(struct pk_match *match, __u64 key)
+{
+    const struct pk_entry *entry = match ? pk_find(match->image, key) : NULL;
+
+    if (!entry)
+        return 0;
+    pk_set_add(&match->nodes, key);
+    if (entry->node.flags & PK_NODE_HAS_DEEP)
+        pk_set_add(&match->nodes, pk_key(PK_KEY_DEEP, key, 0));
+    return 1;
+}
+
+PK_INLINE void pk_match_start(struct pk_match *match, __u64 node)
+{
+    pk_set_clear(&match->nodes);
+    pk_match_add(match, node);
+}
+
+static long pk_match_wildcard(__u64 index, void *context)
+{
+    struct pk_match *match = pk_match_of(context);
+    const struct pk_entry *item =
+        pk_find(match->image, pk_key(PK_KEY_SHAPE_ITEM, match->node, index));
+
+    if (!item)
+        return 1;
+    __u8 prefix = item->shape.prefix, suffix = item->shape.suffix;
+
+    if ((__u32)prefix + suffix > match->name.size)
+        return 0;
+    pk_copy(match->fixed.bytes, match->name.bytes, pk_index(prefix, 256));
+    pk_copy(&match->fixed.bytes[pk_index(prefix, 256)],
+            &match->name.bytes[pk_index(match->name.size - suffix, 256)], pk_index(suffix, 256));
+    match->fixed.size = prefix + suffix;
+    __u64 hash = pk_wildcard_hash(pk_hash_name(&match->hasher, &match->fixed), prefix);
+
+    pk_match_add(match, pk_key(PK_KEY_WILDCARD, match->node, hash));
+    return 0;
+}
+
+static long pk_match_children(__u64 index, void *context)
+{
+    struct pk_match *match = pk_match_of(context);
+    __u64 node = pk_set_at(&match->before, index);
+    const struct pk_entry *entry = pk_find(match->image, node);
+
+    if (!entry)
+        return 0;
+    if (entry->node.flags & PK_NODE_DEEP)
+        pk_set_add(&match->nodes, node);
+    if (entry->node.flags & PK_NODE_HAS_NAMES)
+        pk_match_add(match, pk_key(PK_KEY_NAME, node, match->name_hash));
+    match->node = node;
+    pk_loop(entry->node.shapes, pk_match_wildcard, context);
+    return 0;
+}
+
+/* Moves m->nodes down by the component in m->name. */
+PK_FUNCTION int pk_match_step(struct pk_match *match)
+{
+    struct pk_match_loop loop = {match};
+
+    if (!match)
+        return 0;
+    match->before = match->nodes;
+    match->nodes.count = 0;
+    match->name_hash = pk_hash_name(&match->hasher, &match->name);
+    pk_loop(match->before.count, pk_match_children, &loop);
+    return 0;
+}
+
+static long pk_match_range(__u64 index, void *context)
+{
+    struct pk_match *match = pk_match_of(context);
+    const struct pk_entry *item =
+        pk_find(match->image, pk_key(PK_KEY_SHAPE_ITEM, pk_root_key(PK_ROOT_ADDRESS), index));
+
+    if (!item)
+        return 1;
+    pk_match_add(match, pk_range_key(&match->hasher, &match->address, item->range_shape.bits,
+                                     item->range_shape.has_port ? match->port : 0));
+    return 0;
+}
+
+/* Sets m->nodes to the ranges that hold m->address and m->port. */
+PK_FUNCTION int pk_match_address(struct pk_match *match)
+{
+    struct pk_match_loop loop = {match};
+    const struct pk_entry *root =
+        match ? pk_find(match->image, pk_root_key(PK_ROOT_ADDRESS)) : NULL;
+
+    if (!match)
+        return 0;
+    pk_set_clear(&match->nodes);
+    if (root)
+        pk_loop(root->node.shapes, pk_match_range, &loop);
+    return 0;
+}
+
+PK_FUNCTION __u32 pk_node_flags(pk_image image, __u64 node)
+{
+    const struct pk_entry *entry = pk_find(image, node);
+
+    return entry ? entry->node.flags : 0;
+}
+
+/* The flags of all of m->nodes together. */
+PK_FUNCTION __u32 pk_match_flags(const struct pk_match *match)
+{
+    __u32 flags = 0;
+
+    for (__u32 i = 0; match && i < PK_SET_MAX && i < match->nodes.count; i++)
+        flags |= pk_node_flags(match->image, match->nodes.keys[i]);
+    return flags;
+}
+
+/* Whether one of m->nodes is an exception to the rule. */
+PK_FUNCTION int pk_match_excepts(const struct pk_match *match, __u64 rule)
+{
+    for (__u32 i = 0; match && i < PK_SET_MAX && i < match->nodes.count; i++) {
+        if (pk_find_index(match->image, pk_key(PK_KEY_EXCEPT, match->nodes.keys[i], rule)))
+            return 1;
+    }
+    return 0;
+}
+
+static long pk_match_guard(__u64 index, void *context)
+{
+    struct pk_match *match = pk_match_of(context);
+    const struct pk_entry *item =
+        pk_find(match->image, pk_key(PK_KEY_GUARD_ITEM, match->node, index));
+    const struct pk_entry *guard = item ? pk_find(match->image, item->item) : NULL;
+
+    if (guard && !pk_match_excepts(match, guard->guard.rule))
+        pk_set_add(&match->guards, guard->key);
+    return 0;
+}
+
+static long pk_match_guards(__u64 index, void *context)
+{
+    struct pk_match *match = pk_match_of(context);
+
+    match->node = pk_set_at(&match->nodes, index);
+    const struct pk_entry *entry = pk_find(match->image, match->node);
+
+    if (entry)
+        pk_loop(entry->node.guards, pk_match_guard, context);
+    return 0;
+}
+
+/* Adds to m->guards those of m->nodes that no exception among m->nodes lifts. */
+PK_FUNCTION int pk_match_collect(struct pk_match *match)
+{
+    struct pk_match_loop loop = {match};
+
+    if (!match)
+        return 0;
+    pk_loop(match->nodes.count, pk_match_guards, &loop);
+    match->guards.overflowed |= match->nodes.overflowed;
+    return 0;
+}

@@ -1,0 +1,52 @@
+/*
+ * What lets one source serve the kernel and the host.
+ *
+ * PK_FUNCTION is a global BPF function, which the verifier checks once and not at every call. It
+ * takes at most five arguments, each a scalar or a pointer to a struct that it must test for null,
+ * and returns a scalar. State that changes in a loop belongs in such a struct: the verifier does
+ * not track its values, so loops converge at once.
+ */
+#pragma once
+
+#include "abi/image.h"
+
+#define PK_INLINE static inline __attribute__((always_inline, unused))
+
+#ifdef __bpf__
+
+#include "lib/images.h"
+
+#define PK_FUNCTION __attribute__((noinline))
+/* Hides a value's origin from the compiler, which would otherwise drop a mask or a bound. */
+#define PK_OPAQUE(value) asm volatile("" : "+r"(value))
+#define pk_loop(count, step, context) bpf_loop((count), (step), (context), 0)
+#define pk_copy(to, from, size) bpf_probe_read_kernel((to), (size), (from))
+
+#else
+
+#define PK_FUNCTION static inline __attribute__((unused))
+#define PK_OPAQUE(value) ((void)(value))
+#define pk_copy(to, from, size) __builtin_memcpy((to), (from), (size))
+
+typedef const union pk_cell *pk_image;
+
+PK_INLINE const union pk_cell *pk_cell_at(pk_image image, __u32 index)
+{
+    return &image[index];
+}
+
+/* Calls `step` with 0, 1, ... until it returns 1. */
+PK_INLINE void pk_loop(__u32 count, long (*step)(__u64, void *), void *context)
+{
+    for (__u32 i = 0; i < count && !step(i, context); i++)
+        continue;
+}
+
+#endif
+
+/* An index that the verifier can see is below `size`, a power of two. */
+PK_INLINE __u64 pk_index(__u64 index, __u64 size)
+{
+    PK_OPAQUE(index);
+    return index & (size - 1);
+}

@@ -1,0 +1,43 @@
+/* A small set of keys. One that has overflowed no longer says what matches, so it denies. */
+#pragma once
+
+#include "logic/portable.h"
+
+struct pk_set {
+    __u64 keys[PK_SET_MAX];
+    __u32 count;
+    __u32 overflowed;
+};
+
+PK_INLINE void pk_set_clear(struct pk_set *set)
+{
+    set->count = 0;
+    set->overflowed = 0;
+}
+
+PK_INLINE __u64 pk_set_at(const struct pk_set *set, __u64 index)
+{
+    return set->keys[pk_index(index, PK_SET_MAX)];
+}
+
+PK_FUNCTION int pk_set_has(const struct pk_set *set, __u64 key)
+{
+    for (__u32 i = 0; set && i < PK_SET_MAX && i < set->count; i++) {
+        if (set->keys[i] == key)
+            return 1;
+    }
+    return 0;
+}
+
+PK_FUNCTION int pk_set_add(struct pk_set *set, __u64 key)
+{
+    if (!set || pk_set_has(set, key))
+        return 0;
+    if (set->count >= PK_SET_MAX) {
+        set->overflowed = 1;
+        return 0;
+    }
+    set->keys[pk_index(set->count, PK_SET_MAX)] = key;
+    set->count++;
+    return 1;
+}

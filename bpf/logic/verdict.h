@@ -1,0 +1,112 @@
+/* The one verdict routine: of the guards that cover an access, the strictest wins. */
+#pragma once
+
+#include "abi/record.h"
+#include "abi/session.h"
+#include "logic/match.h"
+
+struct pk_question {
+    struct pk_subject subject;
+    __u8 access;
+    __u8 audit;      /* of the policy being asked */
+    __u8 layer;      /* likewise */
+    __u8 own_server; /* the socket is served from inside the session */
+};
+
+/* Zero before the first policy is asked; later ones can only make it stricter. */
+struct pk_verdict {
+    __u64 rule;
+    __u32 rank;  /* 0 while nothing has matched */
+    __u16 flags; /* enum pk_record_flag */
+    __u8 outcome;
+    __u8 layer;
+    __u8 rule_flags;
+    __u8 exposes; /* some matching rule calls it a secret, and does not except this reader */
+};
+
+PK_FUNCTION int pk_program_excepted(pk_image image, const struct pk_subject *subject, __u64 rule)
+{
+    for (int i = 0; subject && i < PK_PROGRAMS_MAX && subject->programs[i]; i++) {
+        if (pk_find_index(image, pk_key(PK_KEY_PROGRAM, subject->programs[i], rule)))
+            return 1;
+    }
+    return 0;
+}
+
+PK_INLINE __u8 pk_outcome_of(__u8 action, __u8 audit)
+{
+    if (action == PK_ACTION_DENY)
+        return audit ? PK_WOULD_DENY : PK_DENIED;
+    return action == PK_ACTION_ALERT ? PK_ALERTED : PK_RECORDED;
+}
+
+PK_FUNCTION int pk_weigh(pk_image image, __u64 key, const struct pk_question *question,
+                         struct pk_verdict *verdict)
+{
+    const struct pk_entry *entry = pk_find(image, key);
+
+    if (!entry || !question || !verdict)
+        return 0;
+    const struct pk_guard *guard = &entry->guard;
+
+    if (!(guard->access & question->access) ||
+        (guard->flags & PK_RULE_OWN_SERVERS && question->own_server))
+        return 0;
+    bool excepted = guard->except_roles & question->subject.role ||
+                    (guard->flags & PK_RULE_PROGRAMS &&
+                     pk_program_excepted(image, &question->subject, guard->rule));
+    __u8 outcome = excepted ? PK_EXCEPTED : pk_outcome_of(guard->action, question->audit);
+    bool quiet = guard->flags & PK_RULE_QUIET;
+    bool secret = guard->flags & PK_RULE_SECRET;
+    __u32 rank = (outcome + 1U) << 16 | !quiet << 8 | guard->severity;
+
+    if (secret && !excepted && guard->access & question->access & PK_ACCESS_READ)
+        verdict->exposes = 1;
+    /* The rule's key settles a tie, so that the order of rules never shows. */
+    if (rank < verdict->rank || (rank == verdict->rank && guard->rule <= verdict->rule))
+        return 0;
+    verdict->rank = rank;
+    verdict->rule = guard->rule;
+    verdict->outcome = outcome;
+    verdict->layer = question->layer;
+    verdict->rule_flags = guard->flags;
+    verdict->flags = (quiet ? PK_FLAG_QUIET : 0) | (secret ? PK_FLAG_SECRET : 0);
+    return 0;
+}
+
+/* A bound ran out, so what matches is unknown. A rule that denies anyway keeps the credit. */
+PK_INLINE void pk_weigh_bound(const struct pk_question *question, struct pk_verdict *verdict)
+{
+    __u8 outcome = pk_outcome_of(PK_ACTION_DENY, question->audit);
+    __u32 rank = (outcome + 1U) << 16;
+
+    if (rank > verdict->rank)
+        *verdict = (struct pk_verdict){
+            .rank = rank, .outcome = outcome, .flags = PK_FLAG_BOUND, .layer = question->layer};
+}
+
+/* Weighs m->guards into the verdict. */
+PK_FUNCTION int pk_decide(const struct pk_match *match, const struct pk_question *question,
+                          struct pk_verdict *verdict)
+{
+    if (!match || !question || !verdict)
+        return 0;
+    for (__u32 i = 0; i < PK_SET_MAX && i < match->guards.count; i++)
+        pk_weigh(match->image, match->guards.keys[i], question, verdict);
+    if (match->guards.overflowed)
+        pk_weigh_bound(question, verdict);
+    return 0;
+}
+
+/* Weighs the rules for an operation into the verdict. */
+PK_FUNCTION int pk_decide_operation(struct pk_match *match, __u32 operation,
+                                    struct pk_question *question, struct pk_verdict *verdict)
+{
+    if (!match || !question)
+        return 0;
+    pk_match_open(match, match->image);
+    pk_match_start(match, pk_key(PK_KEY_OPERATION, operation, 0));
+    pk_match_collect(match);
+    question->access = PK_ACCESS_PERFORM;
+    return pk_decide(match, question, verdict);
+}

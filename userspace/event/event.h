@@ -1,0 +1,100 @@
+/* An event: what the journal stores and every sink and query reads. It borrows all it points to. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "abi/record.h"
+#include "base/text.h"
+
+/* The numbers are stored in journals: add at the end. */
+enum event_type {
+    EVENT_EXEC = 1,
+    EVENT_EXIT,
+    EVENT_FILE,
+    EVENT_CONNECT,
+    EVENT_LISTEN,
+    EVENT_UNIX,
+    EVENT_DNS,
+    EVENT_OPERATION,
+    EVENT_FINDING,
+    EVENT_START,  /* of a session, or of a collector */
+    EVENT_STOP,   /* likewise */
+    EVENT_POLICY, /* a session's policy was replaced */
+    EVENT_HEARTBEAT,
+    EVENT_STATUS, /* frozen, thawed, killed, a limit reached, a protection lost */
+    EVENT_LOSS,
+    EVENT_CHECKPOINT,
+    EVENT_TOOL_CALL,
+};
+
+/* What all events of one session share. A collector's own events have one too, with `host` set. */
+struct event_session {
+    uint64_t id;                           /* shown as "s-" and 12 hex digits */
+    uint64_t ancestors[PK_LAYERS_MAX - 1]; /* parent first, then zeros */
+    uint32_t uid;                          /* its owner */
+    bool host;
+    struct text boot_id, hostname, machine_id;
+    struct text agent; /* or empty */
+};
+
+enum event_process_flag {
+    PROCESS_ARGS_CUT = 1 << 0,
+    PROCESS_ARGS_UNKNOWN = 1 << 1,
+    PROCESS_PATH_CUT = 1 << 2,
+};
+
+struct event_process {
+    uint64_t start; /* with the boot id and pid, its process.uid */
+    uint64_t image; /* the exec that it runs: equal for equal path, args and cwd; or 0 */
+    uint32_t pid, uid, euid, login_uid;
+    uint32_t flags;
+    struct text name, user, path, script, cwd, build_id;
+    struct text args; /* each NUL-terminated; secrets already masked */
+};
+
+/* A named value under `unmapped`, for the rarer events. Dots in the name nest objects. */
+struct event_field {
+    enum {
+        FIELD_NUMBER = 1,
+        FIELD_TEXT,
+        FIELD_BOOL,
+        FIELD_LIST, /* texts, each NUL-terminated */
+    } kind;
+    struct text name;
+    uint64_t number;
+    struct text text;
+};
+
+struct event {
+    enum event_type type;
+    const struct event_session *session;
+    uint64_t sequence;
+    uint64_t time; /* nanoseconds since 1970 */
+    uint8_t severity;
+    uint8_t outcome;           /* enum pk_outcome */
+    uint8_t role;              /* enum pk_role, or 0 */
+    uint16_t flags;            /* enum pk_record_flag */
+    struct text rule, attacks; /* attacks: ATT&CK ids, each NUL-terminated */
+    struct text policy_name, policy_hash;
+    const struct event_process *process, *parent; /* either may be null */
+
+    /* A path, socket or DNS name (dotted, odd bytes as \DDD); the new path or a tunnel's domain. */
+    struct text target, second;
+    bool target_cut, second_cut;
+    union pk_address address;
+    uint16_t port, query_type, mode;
+    uint8_t protocol, access;
+    uint32_t op;     /* enum pk_file_op, or enum pk_operation */
+    uint32_t status; /* of an exit; an operation's argument */
+    uint32_t target_pid;
+
+    uint64_t count;               /* of a finding or a loss */
+    uint64_t related;             /* a finding: the number of the first event behind it */
+    enum event_type related_type; /* and that event's type, whose fields the finding repeats */
+    const struct event_process *ancestry; /* a finding: from the grandparent up */
+    size_t ancestry_count;
+    struct text message; /* a finding's title; a sentence for the rarer events */
+    const struct event_field *fields;
+    size_t field_count;
+};

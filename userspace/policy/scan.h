@@ -1,0 +1,46 @@
+/*
+ * Finds what a policy's path patterns name on disk now, so that inodes can be labelled. A scan
+ * is bounded, has the user's rights, and never enters a network or FUSE mount.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/user.h"
+#include "logic/set.h"
+#include "policy/policy.h"
+
+struct scan_find {
+    int fd;           /* O_PATH, with symbolic links followed; borrowed */
+    const char *path; /* as the pattern spells it */
+    mode_t mode;
+    nlink_t links;
+    dev_t device;
+    ino_t inode;
+    /* What to label it with. A folder: its nodes, less pk_anywhere_key(). Anything else: its
+     * guards after path exceptions, and its nodes that end a program pattern. May be empty. */
+    struct pk_set label;
+    uint8_t denied_access; /* of the deny rules that guard it; of a folder, or what is below it */
+    uint8_t rule_flags;    /* of those rules, together */
+    bool by_search;        /* found by the search for patterns that start with `**` */
+    bool awaited;          /* a folder in which a new entry could need a label */
+};
+
+struct scan_request {
+    const struct image *image;
+    const struct user *user;
+    int root;              /* the session's root folder: paths and links resolve inside it */
+    const char *search[3]; /* where to search for deny patterns that start with `**`; or null */
+    /* Called with the caller's own rights. A negative errno ends the scan and is its result. */
+    int (*found)(const struct scan_find *find, void *context);
+    void *context;
+};
+
+struct scan_report {
+    bool patterns_cut; /* a bound ran out below a pattern's fixed start */
+    bool search_cut;
+    char skipped_mount[256]; /* a network or FUSE mount that a pattern led into, or empty */
+};
+
+int policy_scan(const struct scan_request *request, struct scan_report *report,
+                struct error *error);
