@@ -30,7 +30,7 @@ size_t utf8_decode(const char *data, size_t size, uint32_t *character)
     return length;
 }
 
-static bool is_unsafe(uint32_t c)
+bool character_is_unsafe(uint32_t c)
 {
     return c < 0x20 || (c >= 0x7f && c < 0xa0) || c == 0x61c || (c >= 0x200b && c <= 0x200f) ||
            (c >= 0x2028 && c <= 0x202e) || (c >= 0x2060 && c <= 0x2069) || c == 0xfeff ||
@@ -43,7 +43,7 @@ void text_escape(struct buf *out, const char *data, size_t size)
         uint32_t character = 0;
         size_t length = utf8_decode(data + at, size - at, &character);
 
-        if (length && !is_unsafe(character)) {
+        if (length && !character_is_unsafe(character)) {
             buf_append(out, data + at, length);
             at += length;
         } else {

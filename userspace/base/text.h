@@ -30,6 +30,8 @@ static inline bool starts_with(const char *string, const char *prefix)
 
 /* The length of the well-formed UTF-8 character at `data`, or 0 if there is none. */
 size_t utf8_decode(const char *data, size_t size, uint32_t *character);
+/* Whether a terminal would act on it, or it would reorder or hide the text around it. */
+bool character_is_unsafe(uint32_t c);
 
 /*
  * Appends text that is safe on a terminal: controls, invalid UTF-8, and characters that reorder or

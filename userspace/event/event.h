@@ -23,9 +23,9 @@ enum event_type {
     EVENT_POLICY, /* a session's policy was replaced */
     EVENT_HEARTBEAT,
     EVENT_STATUS, /* frozen, thawed, killed, a limit reached, a protection lost */
-    EVENT_LOSS,
+    EVENT_LOSS, /* the field gap.reason says why */
     EVENT_CHECKPOINT,
-    EVENT_TOOL_CALL,
+    EVENT_TOOL_CALL, /* `target` is the tool's name, and the field tool_call.id the call's */
 };
 
 /* What all events of one session share. A collector's own events have one too, with `host` set. */
@@ -53,7 +53,10 @@ struct event_process {
     struct text args; /* each NUL-terminated; secrets already masked */
 };
 
-/* A named value under `unmapped`, for the rarer events. Dots in the name nest objects. */
+/*
+ * A named value under `unmapped`, for the rarer events. Dots in the name nest objects. These names
+ * are taken: rule, agent.name, agent.role, and all under picket.
+ */
 struct event_field {
     enum {
         FIELD_NUMBER = 1,
@@ -71,7 +74,7 @@ struct event {
     const struct event_session *session;
     uint64_t sequence;
     uint64_t time; /* nanoseconds since 1970 */
-    uint8_t severity;
+    uint8_t severity;          /* as OCSF numbers them; 0 counts as 1, informational */
     uint8_t outcome;           /* enum pk_outcome */
     uint8_t role;              /* enum pk_role, or 0 */
     uint16_t flags;            /* enum pk_record_flag */
@@ -94,7 +97,52 @@ struct event {
     enum event_type related_type; /* and that event's type, whose fields the finding repeats */
     const struct event_process *ancestry; /* a finding: from the grandparent up */
     size_t ancestry_count;
+    bool update; /* a finding that was sent before, with a new count */
     struct text message; /* a finding's title; a sentence for the rarer events */
     const struct event_field *fields;
     size_t field_count;
 };
+
+#define EVENT_TYPE_LAST EVENT_TOOL_CALL
+
+static inline struct event_field field_number(const char *name, uint64_t number)
+{
+    return (struct event_field){.kind = FIELD_NUMBER, .name = text_of(name), .number = number};
+}
+
+static inline struct event_field field_bool(const char *name, bool value)
+{
+    return (struct event_field){.kind = FIELD_BOOL, .name = text_of(name), .number = value};
+}
+
+static inline struct event_field field_text(const char *name, struct text text)
+{
+    return (struct event_field){.kind = FIELD_TEXT, .name = text_of(name), .text = text};
+}
+
+static inline struct event_field field_list(const char *name, struct text texts)
+{
+    return (struct event_field){.kind = FIELD_LIST, .name = text_of(name), .text = texts};
+}
+
+/* Null if it has none of that name. */
+const struct event_field *event_field(const struct event *event, const char *name);
+/* Empty, or 0, if it has none of that name. */
+struct text event_field_text(const struct event *event, const char *name);
+uint64_t event_field_number(const struct event *event, const char *name);
+
+/* The type whose fields the event has: for a finding, that of the event behind it. */
+static inline enum event_type event_subject(const struct event *event)
+{
+    return event->type == EVENT_FINDING ? event->related_type : event->type;
+}
+
+/* Whether `session` is `id` or lies below it. */
+bool session_within(const struct event_session *session, uint64_t id);
+bool session_equal(const struct event_session *a, const struct event_session *b);
+bool process_equal(const struct event_process *a, const struct event_process *b);
+
+/* Deep copies, each in one allocation for free(). */
+struct event *event_copy(const struct event *event);
+struct event_process *event_process_copy(const struct event_process *process);
+struct event_session *event_session_copy(const struct event_session *session);

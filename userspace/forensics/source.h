@@ -1,0 +1,64 @@
+/*
+ * Where a query gets its events: the state folder, a bundle, an OCSF log or a Kafka topic. It
+ * streams, drops duplicates, shows progress on a terminal, and says on standard error what it had
+ * to skip. Each session's events come in order.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "event/event.h"
+
+struct source;
+
+/* As they were typed. */
+struct source_options {
+    const char *state; /* null is the default folder */
+    const char *bundle, *log;
+    const char *kafka, *topic, *kafka_config;
+    const char *session; /* an id or "last", with the sessions below it; null takes all */
+    const char *from, *to;
+    uint32_t types; /* bits, by enum event_type; 0 takes all */
+    bool follow;    /* wait for more at the end */
+};
+
+/* Rows for a table of struct cli_option. */
+// clang-format off
+#define SOURCE_PLACE_OPTIONS(o) \
+    {"state", "DIR", "read this state folder (default " DEFAULT_STATE ")", &(o).state, NULL}, \
+    {"bundle", "FILE", "read a bundle from 'picket export'", &(o).bundle, NULL}, \
+    {"log", "FILE", "read an OCSF log, plain or zstd; - is standard input", &(o).log, NULL}, \
+    {"kafka", "BROKERS", "read from Kafka", &(o).kafka, NULL}, \
+    {"topic", "NAME", "the Kafka topic", &(o).topic, NULL}, \
+    {"kafka-config", "FILE", "librdkafka properties, NAME=VALUE a line", &(o).kafka_config, NULL}
+#define SOURCE_OPTIONS(o) \
+    SOURCE_PLACE_OPTIONS(o), \
+    {"session", "ID", "one session and those below it; 'last' is the latest", &(o).session, NULL}
+#define SOURCE_TIME_OPTIONS(o) \
+    {"from", "TIME", "start here: 2026-03-01T14:00:00Z, 14:00, or 15m ago", &(o).from, NULL}, \
+    {"to", "TIME", "end here", &(o).to, NULL}
+// clang-format on
+
+/* What stood in the way so far, for a report's account of its completeness. */
+struct source_notes {
+    const char *name;    /* the path or topic */
+    uint64_t damaged;    /* lines, messages or blocks that could not be read */
+    uint64_t duplicates; /* dropped */
+    bool torn;           /* the last line was cut off */
+    struct error first;  /* where the first damage is */
+};
+
+int source_open(const struct source_options *options, struct source **out, struct error *error);
+void source_close(struct source *source);
+DEFINE_CLEANUP(struct source *, source_close)
+
+/*
+ * Gives 1 and an event that lasts until the next call (see event_copy()), or 0 at the end. A
+ * session that was asked for and is not in the record is an error.
+ */
+int source_next(struct source *source, const struct event **event, struct error *error);
+/* Starts again, for a second pass. */
+int source_rewind(struct source *source, struct error *error);
+
+/* The session that was asked for, with "last" resolved, or 0. */
+uint64_t source_session(const struct source *source);
+const struct source_notes *source_notes(const struct source *source);

@@ -1,0 +1,55 @@
+/*
+ * The writer of STATE/journal. There is one for a state folder, and one thread calls it.
+ *
+ * A block costs about 400 bytes beyond its events, so gather for some 100 ms before a commit unless
+ * someone waits. The journal numbers its own events (checkpoints, a torn tail) in a host session of
+ * its own, and signs a checkpoint by itself after each EVENT_STOP.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "event/event.h"
+
+struct journal;
+
+/* Zero in a limit picks its default. */
+struct journal_options {
+    const char *state;
+    const struct event_session *host; /* for its boot id, host name and machine id; copied */
+    const char *group;                /* a name or number that may read the journal, or null */
+    uint64_t max_bytes;               /* 1 GiB */
+    uint64_t max_age_seconds;         /* 30 days */
+    uint64_t segment_bytes;           /* an eighth of max_bytes, and at most 16 MiB */
+    uint64_t checkpoint_seconds;      /* 60 */
+};
+
+struct journal_stats {
+    uint64_t blocks, events; /* ever written */
+    uint64_t bytes;          /* on disk now */
+    uint64_t lost;           /* events that could not be written since journal_open() */
+    uint64_t torn_bytes;     /* cut off at journal_open() */
+    int failure;             /* the negative errno of the last write, or 0 */
+};
+
+int journal_open(const struct journal_options *options, struct journal **out, struct error *error);
+/* Commits, signs a last checkpoint and flushes to disk. Stop the sinks first. */
+void journal_close(struct journal *journal);
+
+/* Copies the event into the open block, which is committed by itself when it is full. */
+void journal_add(struct journal *journal, const struct event *event);
+/*
+ * Writes the open block, if it has events. On failure they are counted for their sessions, and
+ * announced by an EVENT_LOSS once there is room: the caller goes on, and advances the ring.
+ */
+int journal_commit(struct journal *journal, struct error *error);
+/* Call about once a second: checkpoints, retention, and losses that wait for room. */
+void journal_tick(struct journal *journal);
+/* Commits and signs now, if anything is unsigned. */
+int journal_checkpoint(struct journal *journal, struct error *error);
+
+/*
+ * The highest number of a session near the end of the journal as it was opened, or 0. A record that
+ * the ring replays with a number up to this one is stored already.
+ */
+uint64_t journal_last_sequence(const struct journal *journal, uint64_t session);
+void journal_stats(const struct journal *journal, struct journal_stats *out);

@@ -1,0 +1,30 @@
+/* Reads the events of a journal or a bundle, from any thread or process, while it is written. */
+#pragma once
+
+#include "base/error.h"
+#include "event/event.h"
+
+struct journal_reader;
+
+/* Zero takes all. What does not match is skipped by the block's header, unread. */
+struct journal_filter {
+    uint64_t session;  /* it and the sessions below it */
+    uint64_t from, to; /* nanoseconds since 1970, both included */
+    uint32_t types;    /* bits, by enum event_type */
+    uint8_t severity;  /* the least */
+};
+
+/* `path` is a state folder, its journal folder, or a bundle. `filter` may be null. */
+int journal_reader_open(const char *path, const struct journal_filter *filter,
+                        struct journal_reader **out, struct error *error);
+void journal_reader_close(struct journal_reader *reader);
+DEFINE_CLEANUP(struct journal_reader *, journal_reader_close)
+
+/*
+ * Gives 1 and an event that lasts until the next call, or 0 at the present end; a later call finds
+ * what was written since. After -EBADMSG, which names a damaged or missing part, the next call goes
+ * on behind it.
+ */
+int journal_read(struct journal_reader *reader, const struct event **event, struct error *error);
+
+bool journal_filter_takes(const struct journal_filter *filter, const struct event *event);
