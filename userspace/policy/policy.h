@@ -7,10 +7,62 @@
 #include "abi/image.h"
 #include "base/buf.h"
 #include "base/error.h"
+#include "base/table.h"
+#include "policy/document.h"
 
 struct strings {
     char **items;
     size_t count;
+};
+
+/* Limits, over a policy and all that it extends. */
+#define POLICY_FILES_MAX 16
+#define POLICY_RULES_MAX 12000
+#define POLICY_PATTERNS_MAX 20000 /* with braces and port ranges written out */
+
+/* A path pattern in the canonical form of pattern.h, or @ and an abstract socket's name. */
+struct pattern {
+    char *text;
+    struct place place;
+};
+
+struct patterns {
+    struct pattern *items;
+    size_t count;
+};
+
+struct range {
+    union pk_address address;
+    uint8_t bits;  /* of 128, also for IPv4 */
+    uint16_t port; /* 0 for every port */
+    struct place place;
+};
+
+struct ranges {
+    struct range *items;
+    size_t count;
+};
+
+struct host_name {
+    char *name;    /* dotted, in lower case, with no "*." before it and no dot after it */
+    bool wildcard; /* it was written "*.name" */
+    uint16_t port; /* 0 for every port */
+    struct place place;
+};
+
+struct host_names {
+    struct host_name *items;
+    size_t count;
+};
+
+struct exceptions {
+    struct patterns programs;
+    struct patterns paths;
+    struct ranges addresses;
+    struct ranges ports;
+    struct strings agents;
+    uint8_t roles; /* enum pk_role */
+    bool own_servers;
 };
 
 struct rule {
@@ -20,10 +72,28 @@ struct rule {
     int severity; /* as OCSF numbers it */
     char *title;  /* a short phrase for findings, or null */
     struct strings attacks;
-    char *source; /* where it was last set */
+    const char *source; /* where it was last set */
     int line;
-    bool shipped; /* what it names comes from a shipped pack alone */
+    int column;
+    bool shipped; /* what it denies comes from a shipped pack alone */
     bool best_effort;
+    bool quiet;
+
+    struct patterns files;
+    uint8_t access; /* to `files` */
+    struct patterns sockets;
+    struct ranges connects;
+    uint32_t operations; /* 1 << enum pk_operation */
+    struct exceptions except;
+    struct patterns quiet_for; /* programs that meet the rule with no alert or notice */
+};
+
+#define CHAIN_STEPS_MAX 8
+
+struct launch_chain {
+    struct strings commands;
+    struct patterns steps[CHAIN_STEPS_MAX];
+    bool relaunch;
 };
 
 /* The user's files that a policy was read from, so that another process can load the same. */
@@ -45,6 +115,19 @@ struct policy {
     struct rule *rules;
     size_t rule_count;
     struct policy_sources sources; /* empty for a shipped profile */
+
+    struct launch_chain chain;
+    bool dns_default_deny;
+    struct host_names dns_allow;
+    struct host_names dns_deny;
+    bool egress_default_deny;
+    struct host_names egress_names;
+    struct ranges egress_ranges;
+    uint32_t min_ttl;
+
+    struct table rules_by_key;
+    struct document **documents; /* which the places borrow from */
+    size_t document_count;
 };
 
 /* Errors read "FILE:LINE:COLUMN: cause". Files are read with the calling thread's rights. */
@@ -69,7 +152,8 @@ struct policy_context {
     uid_t uid;
     const char *homes[2];     /* $HOME at launch, and the password database's; either may be null */
     char *const *environment; /* NAME=VALUE, null-terminated: see policy_reads_variable() */
-    /* The policy whose agent the session runs, where that is another one. May be null. */
+    /* The policy whose agent the session runs, where that is another one: it wins over this
+     * policy's own `agent`. May be null. */
     const struct policy *agent_of;
     char *const *own_files;   /* null-terminated: picket's files and folders, for tamper.files */
     char *const *own_secrets; /* likewise, and not to be read either: for tamper.state */

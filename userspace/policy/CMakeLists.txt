@@ -1,0 +1,3 @@
+pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
+pkg_check_modules(crypto REQUIRED IMPORTED_TARGET libcrypto)
+picket_layer(policy picket_base PkgConfig::yaml PkgConfig::crypto)
