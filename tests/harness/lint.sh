@@ -1,0 +1,57 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2154 # selection is set by tests/run
+# The lint suite. SELECTION is a pattern for the names of the checks; a second one picks files.
+
+ruff_version=0.14.0
+
+# sources PATTERN...: the project's files of those names, tracked or new.
+sources() {
+    git -c safe.directory="$PWD" ls-files --cached --others --exclude-standard "$@" |
+        { grep -E "${selection[1]:-.}" || :; }
+}
+
+lint_warnings() {
+    build_plain all
+}
+
+lint_clang_format() {
+    sources '*.[ch]' | xargs -r clang-format-19 --dry-run --Werror
+}
+
+lint_clang_tidy() {
+    local bpf=(-target bpf -D__TARGET_ARCH_x86 -Ibpf -isystem build/generated)
+    local tidy=(xargs -r -P "$(nproc)" -I{} clang-tidy-19 --quiet {})
+    build_plain picket || return
+    {
+        sources '*.c' ':!*.bpf.c' | "${tidy[@]}" -p build &&
+            sources '*.bpf.c' | "${tidy[@]}" -- "${bpf[@]}"
+    } 2>&1 | sed '/^[0-9]* warnings\? generated/d'
+}
+
+lint_shellcheck() {
+    sources | xargs grep -lIE '^(#!/bin/(ba|busybox )?sh|# shellcheck shell=)' |
+        grep -vE '\.(py|md|c)$' | xargs -r shellcheck -x
+}
+
+# Debian 12 has no ruff.
+lint_ruff() {
+    local home=${PICKET_CACHE:-/var/cache/picket-tests}/ruff-$ruff_version
+    if [[ ! -x $home/bin/ruff ]]; then
+        /usr/bin/python3 -m venv "$home" && quietly "$home/bin/pip" install "ruff==$ruff_version"
+    fi || return
+    sources '*.py' | xargs -r "$home/bin/ruff" check --quiet --no-cache &&
+        sources '*.py' | xargs -r "$home/bin/ruff" format --quiet --no-cache --diff
+}
+
+lint_mypy() {
+    sources '*.py' ':!tests' | xargs -r mypy --strict --cache-dir=/dev/null
+}
+
+suite_lint() {
+    local check
+    for check in warnings clang_format shellcheck ruff mypy clang_tidy; do
+        [[ $check =~ ${selection[0]:-.} ]] || continue
+        echo "$check"
+        if "lint_$check"; then note passed; else note failed "$check"; fi
+    done
+}

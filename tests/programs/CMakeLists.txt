@@ -1,0 +1,18 @@
+# NAME.c, or all the C files of the folder NAME, is the program NAME on the end-to-end tests' PATH.
+# They are static, which halves the cost of starting one under emulation.
+add_custom_target(test_programs)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c */*.c)
+foreach(source ${sources})
+  string(REGEX MATCH "^[^./]+" name ${source})
+  if(NOT TARGET program_${name})
+    add_executable(program_${name})
+    set_target_properties(program_${name} PROPERTIES OUTPUT_NAME ${name})
+    target_link_libraries(program_${name} Threads::Threads)
+    if(NOT PICKET_SANITIZE)
+      set_target_properties(program_${name} PROPERTIES LINK_OPTIONS -static)
+    endif()
+    add_dependencies(test_programs program_${name})
+  endif()
+  target_sources(program_${name} PRIVATE ${source})
+endforeach()
