@@ -99,6 +99,9 @@ check_events() {
 suite_e2e() {
     local out=$PWD/build/results/$suite status outcome test
     build_plain picket test_programs || return
+    if [[ $suite == kafka && -x tests/harness/prepare-kafka ]]; then
+        tests/harness/prepare-kafka || return
+    fi
     rm -rf "$out"
     mkdir -p "$out"
     touch "$out/results"
