@@ -1,13 +1,9 @@
 /* Fixed-width types for code that compiles both for BPF and for the host. */
 #pragma once
 
-#ifdef __bpf__
-#include "vmlinux.h"
-#else
 #include <linux/types.h>
 #include <stdbool.h>
 #include <stddef.h>
-#endif
 
 /* Changes with any layout in this folder. Pinned state carries it. */
 #define PK_ABI_VERSION 1

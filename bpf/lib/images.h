@@ -3,7 +3,7 @@
 
 #include "abi/image.h"
 
-#include <bpf/bpf_helpers.h>
+#include "lib/kernel.h"
 
 typedef __u32 pk_image;
 

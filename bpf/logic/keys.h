@@ -15,6 +15,7 @@ enum pk_key_kind {
     PK_KEY_GUARD,      /* (node, rule): a guard */
     PK_KEY_EXCEPT,     /* (node, rule): present if the rule leaves out that path or address */
     PK_KEY_PROGRAM,    /* (node, rule): present if the rule excepts that program */
+    PK_KEY_BELOW,      /* (node, one access): the key of a deny guard at or below the node */
     PK_KEY_DNS,        /* the first of the kinds that the DNS logic defines */
 };
 

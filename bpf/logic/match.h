@@ -27,6 +27,7 @@ struct pk_match {
     __u64 name_hash;
     __u64 node;
     __u32 port;
+    __u32 shapes_left;
 };
 
 /* A loop's context has to be on the stack. */
@@ -48,8 +49,6 @@ PK_INLINE void pk_match_open(struct pk_match *match, pk_image image)
     match->hasher.seed[1] = header ? header->seed[1] : 0;
     pk_set_clear(&match->nodes);
     pk_set_clear(&match->guards);
-    /* An image that is gone cannot allow anything. */
-    match->guards.overflowed = !header;
 }
 
 /* Adds the node if the image has it, and its `**` child with it. */
@@ -71,18 +70,18 @@ PK_INLINE void pk_match_start(struct pk_match *match, __u64 node)
     pk_match_add(match, node);
 }
 
-static long pk_match_wildcard(__u64 index, void *context)
+/* Adds the child of m->node that has its shape number `index` and matches m->name. */
+PK_INLINE void pk_match_wildcard(struct pk_match *match, __u32 index)
 {
-    struct pk_match *match = pk_match_of(context);
     const struct pk_entry *item =
         pk_find(match->image, pk_key(PK_KEY_SHAPE_ITEM, match->node, index));
 
     if (!item)
-        return 1;
+        return;
     __u8 prefix = item->shape.prefix, suffix = item->shape.suffix;
 
     if ((__u32)prefix + suffix > match->name.size)
-        return 0;
+        return;
     pk_copy(match->fixed.bytes, match->name.bytes, pk_index(prefix, 256));
     pk_copy(&match->fixed.bytes[pk_index(prefix, 256)],
             &match->name.bytes[pk_index(match->name.size - suffix, 256)], pk_index(suffix, 256));
@@ -90,23 +89,30 @@ static long pk_match_wildcard(__u64 index, void *context)
     __u64 hash = pk_wildcard_hash(pk_hash_name(&match->hasher, &match->fixed), prefix);
 
     pk_match_add(match, pk_key(PK_KEY_WILDCARD, match->node, hash));
-    return 0;
 }
 
-static long pk_match_children(__u64 index, void *context)
+/* One loop serves the nodes and the shapes of each, to save a level of calls. */
+PK_STEP pk_match_children(__u64 turn, void *context)
 {
     struct pk_match *match = pk_match_of(context);
-    __u64 node = pk_set_at(&match->before, index);
-    const struct pk_entry *entry = pk_find(match->image, node);
+
+    (void)turn;
+    if (match->shapes_left) {
+        pk_match_wildcard(match, --match->shapes_left);
+        return 0;
+    }
+    if (!match->before.count)
+        return 1;
+    match->node = pk_set_at(&match->before, --match->before.count);
+    const struct pk_entry *entry = pk_find(match->image, match->node);
 
     if (!entry)
         return 0;
     if (entry->node.flags & PK_NODE_DEEP)
-        pk_set_add(&match->nodes, node);
+        pk_set_add(&match->nodes, match->node);
     if (entry->node.flags & PK_NODE_HAS_NAMES)
-        pk_match_add(match, pk_key(PK_KEY_NAME, node, match->name_hash));
-    match->node = node;
-    pk_loop(entry->node.shapes, pk_match_wildcard, context);
+        pk_match_add(match, pk_key(PK_KEY_NAME, match->node, match->name_hash));
+    match->shapes_left = entry->node.shapes;
     return 0;
 }
 
@@ -119,12 +125,13 @@ PK_FUNCTION int pk_match_step(struct pk_match *match)
         return 0;
     match->before = match->nodes;
     match->nodes.count = 0;
+    match->shapes_left = 0;
     match->name_hash = pk_hash_name(&match->hasher, &match->name);
-    pk_loop(match->before.count, pk_match_children, &loop);
+    pk_loop(PK_SET_MAX * (PK_SHAPES_MAX + 1), pk_match_children, &loop);
     return 0;
 }
 
-static long pk_match_range(__u64 index, void *context)
+PK_STEP pk_match_range(__u64 index, void *context)
 {
     struct pk_match *match = pk_match_of(context);
     const struct pk_entry *item =
@@ -179,7 +186,7 @@ PK_FUNCTION int pk_match_excepts(const struct pk_match *match, __u64 rule)
     return 0;
 }
 
-static long pk_match_guard(__u64 index, void *context)
+PK_STEP pk_match_guard(__u64 index, void *context)
 {
     struct pk_match *match = pk_match_of(context);
     const struct pk_entry *item =
@@ -191,7 +198,7 @@ static long pk_match_guard(__u64 index, void *context)
     return 0;
 }
 
-static long pk_match_guards(__u64 index, void *context)
+PK_STEP pk_match_guards(__u64 index, void *context)
 {
     struct pk_match *match = pk_match_of(context);
 

@@ -5,12 +5,16 @@
  * takes at most five arguments, each a scalar or a pointer to a struct that it must test for null,
  * and returns a scalar. State that changes in a loop belongs in such a struct: the verifier does
  * not track its values, so loops converge at once.
+ *
+ * A program may nest eight calls, loop steps included, on 512 bytes of stack in all.
  */
 #pragma once
 
 #include "abi/image.h"
 
 #define PK_INLINE static inline __attribute__((always_inline, unused))
+/* The body of a pk_loop(). */
+#define PK_STEP static __attribute__((unused)) long
 
 #ifdef __bpf__
 

@@ -20,9 +20,9 @@ PK_INLINE __u64 pk_set_at(const struct pk_set *set, __u64 index)
     return set->keys[pk_index(index, PK_SET_MAX)];
 }
 
-PK_FUNCTION int pk_set_has(const struct pk_set *set, __u64 key)
+PK_INLINE int pk_set_has(const struct pk_set *set, __u64 key)
 {
-    for (__u32 i = 0; set && i < PK_SET_MAX && i < set->count; i++) {
+    for (__u32 i = 0; i < PK_SET_MAX && i < set->count; i++) {
         if (set->keys[i] == key)
             return 1;
     }

@@ -85,7 +85,7 @@ PK_INLINE void pk_weigh_bound(const struct pk_question *question, struct pk_verd
             .rank = rank, .outcome = outcome, .flags = PK_FLAG_BOUND, .layer = question->layer};
 }
 
-/* Weighs m->guards into the verdict. */
+/* Weighs m->guards into the verdict. An image that is gone allows nothing. */
 PK_FUNCTION int pk_decide(const struct pk_match *match, const struct pk_question *question,
                           struct pk_verdict *verdict)
 {
@@ -93,7 +93,7 @@ PK_FUNCTION int pk_decide(const struct pk_match *match, const struct pk_question
         return 0;
     for (__u32 i = 0; i < PK_SET_MAX && i < match->guards.count; i++)
         pk_weigh(match->image, match->guards.keys[i], question, verdict);
-    if (match->guards.overflowed)
+    if (match->guards.overflowed || !pk_header_of(match->image))
         pk_weigh_bound(question, verdict);
     return 0;
 }
