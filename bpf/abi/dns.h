@@ -69,7 +69,7 @@ enum pk_zone_flag {
 #define PK_ZONE_DEPTH_MAX 8 /* labels */
 #define PK_ZONE_PROBES_MAX 32
 
-/* In a policy image, a name's entry has these in words[0], and its count of ports in words[1]. */
+/* In a policy image, a name's entry has these in words[0]. */
 enum pk_dns_list_flag {
     PK_DNS_ALLOW = 1 << 0,
     PK_DNS_DENY = 1 << 1,

@@ -54,11 +54,12 @@ enum pk_operation {
 
 enum pk_feature {
     PK_FEATURE_EXEC_RULES = 1 << 0,
-    PK_FEATURE_AGENT = 1 << 1,        /* the session's profile describes an agent */
-    PK_FEATURE_RELAUNCH = 1 << 2,     /* that agent may start itself again, once */
-    PK_FEATURE_DNS_DENY = 1 << 3,     /* dns.default: deny */
-    PK_FEATURE_EGRESS_DENY = 1 << 4,  /* egress.default: deny */
-    PK_FEATURE_EGRESS_NAMES = 1 << 5, /* egress.allow holds a name */
+    PK_FEATURE_AGENT = 1 << 1,         /* the session's profile describes an agent */
+    PK_FEATURE_RELAUNCH = 1 << 2,      /* that agent may start itself again, once */
+    PK_FEATURE_DNS_DENY = 1 << 3,      /* dns.default: deny */
+    PK_FEATURE_EGRESS_DENY = 1 << 4,   /* egress.default: deny */
+    PK_FEATURE_EGRESS_NAMES = 1 << 5,  /* egress.allow holds a name */
+    PK_FEATURE_DNS_DENY_LIST = 1 << 6, /* dns.deny holds a name */
 };
 
 struct pk_header {
@@ -136,6 +137,7 @@ struct pk_entry {
 union pk_cell {
     struct pk_header header;
     struct pk_entry entry;
+    __u64 bucket[4]; /* in PK_ZONES_SLOT: see abi/dns.h */
 };
 PK_ASSERT_SIZE(union pk_cell, 32);
 

@@ -1,0 +1,208 @@
+/*
+ * The verdict on one message to port 53, under each of a session's policies.
+ *
+ *     pk_dns_open(dns, zones, ...);
+ *     for each policy: pk_dns_add_layer(dns, image, &question);
+ *     for each message: put it in dns->message.reader.bytes, then pk_dns_judge(dns, state, size);
+ */
+#pragma once
+
+#include "logic/dns_lists.h"
+#include "logic/dns_tunnel.h"
+#include "logic/verdict.h"
+
+/* What one policy would say to each kind of fault. */
+struct pk_dns_layer {
+    pk_image image;
+    __u32 features;
+    __u16 audit;
+    __u16 exempts; /* working state: it allows the name */
+    struct pk_verdict name;
+    struct pk_verdict tunnel;
+    struct pk_verdict malformed;
+    struct pk_verdict stranger; /* a server that is not one of the session's resolvers */
+};
+
+struct pk_dns {
+    struct pk_dns_message message;
+    struct pk_dns_score score;
+    struct pk_dns_listing listing;
+    struct pk_dns_layer layers[PK_LAYERS_MAX];
+    __u32 layer_count;
+    __u32 enforcing; /* some layer is not in audit mode */
+    __u32 scored;    /* some layer wants the name scored */
+    __u32 is_tunnel; /* the verdict is for a tunnel, which `score` describes */
+    struct pk_verdict verdict;
+};
+
+/* `search` may be null. `trusted` is whether the server is one of the session's resolvers. */
+PK_INLINE void pk_dns_open(struct pk_dns *dns, pk_image zones, const __u64 *search, bool trusted,
+                           __u64 now)
+{
+    dns->score.zones = zones;
+    dns->score.trusted = trusted;
+    dns->score.now = now;
+    for (int i = 0; i < PK_DNS_SEARCH_MAX; i++)
+        dns->score.search.configured[i] = search && trusted ? search[i] : 0;
+    dns->layer_count = 0;
+    dns->enforcing = 0;
+}
+
+PK_INLINE bool pk_dns_stricter(struct pk_verdict *verdict, const struct pk_verdict *other)
+{
+    if (other->rank <= verdict->rank)
+        return false;
+    *verdict = *other;
+    return true;
+}
+
+/* As pk_decide_operation(), which nests more calls than a packet hook has frames left for. */
+PK_FUNCTION int pk_dns_weigh(pk_image image, __u32 operation, const struct pk_question *question,
+                             struct pk_verdict *verdict)
+{
+    __u64 node = pk_key(PK_KEY_OPERATION, operation, 0);
+
+    if (!question || !verdict)
+        return 0;
+    for (__u32 i = 0; i <= PK_SET_MAX; i++) {
+        const struct pk_entry *item = pk_find(image, pk_key(PK_KEY_GUARD_ITEM, node, i));
+
+        if (!item && pk_header_of(image))
+            return 0;
+        if (!item)
+            break;
+        pk_weigh(image, item->item, question, verdict);
+    }
+    pk_weigh_bound(question, verdict);
+    return 0;
+}
+
+/* `server_listed` is whether the policy's egress.allow holds the server's address. */
+PK_FUNCTION int pk_dns_add_layer(struct pk_dns *dns, pk_image image, struct pk_question *question,
+                                 __u32 server_listed)
+{
+    if (!dns || !question)
+        return 0;
+    struct pk_dns_layer *layer = &dns->layers[pk_index(dns->layer_count++, PK_LAYERS_MAX)];
+
+    *layer = (struct pk_dns_layer){
+        .image = image, .features = pk_features(image), .audit = question->audit};
+    if (!pk_header_of(image))
+        layer->features = PK_FEATURE_DNS_DENY;
+    dns->enforcing |= !question->audit;
+    question->access = PK_ACCESS_PERFORM;
+    pk_dns_weigh(image, PK_OP_DNS_TUNNEL, question, &layer->tunnel);
+    pk_dns_weigh(image, PK_OP_DNS_MALFORMED, question, &layer->malformed);
+    if (layer->features & (PK_FEATURE_DNS_DENY | PK_FEATURE_DNS_DENY_LIST))
+        pk_dns_weigh(image, PK_OP_DNS_NAME, question, &layer->name);
+    if (dns->score.trusted || server_listed)
+        return 0;
+    if (layer->features & PK_FEATURE_DNS_DENY)
+        layer->stranger = layer->name;
+    if (layer->features & PK_FEATURE_EGRESS_DENY)
+        pk_dns_weigh(image, PK_OP_EGRESS, question, &layer->stranger);
+    return 0;
+}
+
+/* Sets score.labels, for the name in the reader. */
+PK_FUNCTION int pk_dns_strip(struct pk_dns *dns)
+{
+    if (!dns)
+        return 0;
+    struct pk_dns_score *score = &dns->score;
+    struct pk_dns_reader *reader = &dns->message.reader;
+
+    score->labels = reader->name.labels;
+    if (score->search.configured[0]) {
+        pk_zone_of(score->zones, &reader->name, score->labels, &score->zone);
+        score->labels = pk_dns_strip_configured(&score->search, reader, &score->zone);
+    }
+    return 0;
+}
+
+/* After pk_dns_strip(): fills dns->listing for the name, with and without its search suffix. */
+PK_FUNCTION __u32 pk_dns_lists(struct pk_dns *dns, pk_image image)
+{
+    if (!dns)
+        return 0;
+    const struct pk_dns_name *name = &dns->message.reader.name;
+
+    pk_dns_listing_open(&dns->listing, image);
+    pk_dns_match(&dns->listing, name, name->labels);
+    if (dns->score.labels != name->labels)
+        pk_dns_match(&dns->listing, name, dns->score.labels);
+    return dns->listing.lists;
+}
+
+PK_FUNCTION int pk_dns_judge_lists(struct pk_dns *dns, __u32 index)
+{
+    if (!dns)
+        return 0;
+    struct pk_dns_layer *layer = &dns->layers[pk_index(index, PK_LAYERS_MAX)];
+    __u32 lists = pk_dns_lists(dns, layer->image);
+
+    if (lists & PK_DNS_DENY || (layer->features & PK_FEATURE_DNS_DENY && !(lists & PK_DNS_ALLOW)))
+        pk_dns_stricter(&dns->verdict, &layer->name);
+    pk_dns_stricter(&dns->verdict, &layer->stranger);
+    layer->exempts = lists & PK_DNS_ALLOW && dns->score.trusted;
+    dns->scored |= layer->tunnel.rank && !layer->exempts;
+    return 0;
+}
+
+/* The verdict on bytes that are not a plain query, and so could hold any name. */
+PK_FUNCTION int pk_dns_judge_malformed(struct pk_dns *dns)
+{
+    if (!dns)
+        return 0;
+    dns->verdict = (struct pk_verdict){0};
+    dns->is_tunnel = 0;
+    for (__u32 i = 0; i < PK_LAYERS_MAX && i < dns->layer_count; i++)
+        pk_dns_stricter(&dns->verdict, &dns->layers[i].malformed);
+    struct pk_verdict unread = {0};
+
+    for (__u32 i = 0; i < PK_LAYERS_MAX && i < dns->layer_count; i++) {
+        pk_dns_stricter(&unread, &dns->layers[i].name);
+        pk_dns_stricter(&unread, &dns->layers[i].stranger);
+    }
+    if (unread.outcome > dns->verdict.outcome)
+        dns->verdict = unread;
+    return 0;
+}
+
+PK_FUNCTION int pk_dns_judge_tunnel(struct pk_dns *dns, __u32 by_name)
+{
+    for (__u32 i = 0; dns && i < PK_LAYERS_MAX && i < dns->layer_count; i++) {
+        if (!(by_name && dns->layers[i].exempts))
+            dns->is_tunnel |= pk_dns_stricter(&dns->verdict, &dns->layers[i].tunnel);
+    }
+    return 0;
+}
+
+/* Sets dns->verdict for a message of `size` bytes, of which the reader holds the first. */
+PK_FUNCTION int pk_dns_judge(struct pk_dns *dns, struct pk_dns_state *state, __u32 size)
+{
+    if (!dns || !state)
+        return 0;
+    struct pk_dns_score *score = &dns->score;
+
+    pk_dns_reader_open(&dns->message.reader, score->zones, size);
+    if (!pk_dns_read_query(&dns->message, size))
+        return pk_dns_judge_malformed(dns);
+    dns->verdict = (struct pk_verdict){0};
+    dns->is_tunnel = 0;
+    dns->scored = 0;
+    pk_dns_strip(dns);
+    for (__u32 i = 0; i < PK_LAYERS_MAX && i < dns->layer_count; i++)
+        pk_dns_judge_lists(dns, i);
+    /* What does not leave costs nothing, and audit mode keeps the same account. */
+    if (dns->verdict.outcome >= (dns->enforcing ? PK_DENIED : PK_WOULD_DENY))
+        return 0;
+    if (!pk_dns_score_rest(score, &dns->message, state)) {
+        pk_dns_place(score, &dns->message.reader, state);
+        score->leaked = state->leaked;
+        pk_dns_judge_tunnel(dns, false);
+    } else if (dns->scored && !pk_dns_score_name(score, &dns->message, state)) {
+        pk_dns_judge_tunnel(dns, true);
+    }
+    return 0;
+}

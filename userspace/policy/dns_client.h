@@ -1,0 +1,30 @@
+/* A session that exists only in memory, judged by the kernel's own DNS logic. */
+#pragma once
+
+#include "base/text.h"
+#include "logic/dns.h"
+#include "policy/policy.h"
+
+struct dns_client {
+    const struct image *image; /* borrowed */
+    struct image zones;
+    bool audit;
+    bool to_stranger; /* it sends to a server that is not one of its resolvers */
+    __u64 search[PK_DNS_SEARCH_MAX];
+    struct pk_dns_state state;
+    struct pk_dns dns;
+};
+
+int dns_client_new(const struct image *image, bool audit, struct dns_client **out,
+                   struct error *error);
+void dns_client_free(struct dns_client *client);
+DEFINE_CLEANUP(struct dns_client *, dns_client_free)
+
+/* Makes it a new session. */
+void dns_client_restart(struct dns_client *client);
+/* The verdict on a message that a tool sends at `now`, in nanoseconds. */
+struct pk_verdict dns_client_send(struct dns_client *client, const void *message, size_t size,
+                                  uint64_t now);
+
+/* Replaces `out` with a query for a dotted name, which may hold escapes as in RFC 1035. */
+int dns_query_build(struct text name, uint16_t type, struct buf *out, struct error *error);
