@@ -1,0 +1,71 @@
+# Findings that the collector raises itself, mostly by joining events. This is not a policy.
+# `count` things within `seconds` raise one; docs/findings.md says what each counts.
+
+exposure:
+  id: join.exposure
+  title: New destination after a secret was read
+  severity: low
+  attack: [T1041]
+  # Where a policy has this rule alert or deny, its finding names the secret, and stands alone.
+  rules: [net.egress.after-exposure]
+
+search:
+  id: join.credential-search
+  title: Search for credentials
+  severity: high
+  attack: [T1552.001, T1083]
+  # One install can try .netrc, .npmrc and .git-credentials unasked.
+  count: 4
+  seconds: 60
+
+deletion:
+  id: join.mass-deletion
+  title: Mass deletion outside the workspace
+  severity: high
+  attack: [T1485]
+  count: 100
+  seconds: 60
+  # What a build or an install makes again: folders of these names, and those under these paths.
+  folders: [node_modules, __pycache__, site-packages, dist-packages, .venv, venv, .tox, .cache,
+            .npm, .yarn, .pnpm-store, .bun, .nvm, .cargo, .rustup, .gradle, .m2, .ccache, .conda,
+            .next, .pytest_cache, .mypy_cache, .ruff_cache, CMakeFiles, build, dist, target]
+  paths: [/tmp, /var/tmp, /var/cache, /var/lib/apt, /dev/shm]
+  # These remove what they manage, wherever it is. Their deletions count as the workspace's.
+  programs: [git, dpkg, apt, apt-get, rpm, dnf, apk, pacman, npm, npm-cli.js, pnpm, pnpm.cjs, yarn,
+             yarn.js, bun, pip, pip3, uv, conda, mamba, micromamba, cargo, rustup, go, gem, bundle]
+
+workspace-deletion:
+  id: join.mass-deletion.workspace
+  title: Mass deletion in the workspace
+  severity: low
+  attack: [T1485]
+  count: 100
+  seconds: 60
+
+memory:
+  id: join.memory-exec
+  title: Program run from memory
+  severity: medium
+  attack: [T1620]
+
+# A cloud SDK that is denied a file of `after` goes on to `rules`: that adds to the file's finding.
+fallback:
+  after: [cred.aws, cred.azure, cred.gcloud, cred.gcp, cred.boto, cred.oci]
+  rules: [net.metadata]
+  seconds: 30
+
+bound:
+  id: limit.bound
+  title: Denied because a limit in the kernel ran out
+  severity: medium
+
+tasks:
+  id: limit.tasks
+  title: Task limit reached
+  severity: medium
+  attack: [T1499]
+
+label:
+  id: limit.labels
+  title: Guarded file no longer followed
+  severity: high

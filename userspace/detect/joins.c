@@ -1,0 +1,264 @@
+/* Findings that no single verdict shows. rules/findings/joined.yaml has their names and numbers. */
+#include <sys/stat.h>
+
+#include "detect/findings.h"
+#include "detect/state.h"
+
+#define DESTINATIONS_MAX 4096
+#define SEARCHED_MAX 16
+#define CREATED_MAX 32768
+#define DNS_PORT 53
+
+struct burst {
+    uint64_t began, count;
+    bool raised;
+};
+
+struct joins {
+    struct buf workspace;
+    struct buf secret_path, secret_rule; /* the last secret read */
+    bool exposed;                        /* and one was read outside its exceptions */
+    struct table destinations;
+    struct {
+        struct buf rule;
+        uint64_t time;
+    } searched[SEARCHED_MAX];
+    bool search_raised;
+    struct table created[2]; /* the newer first */
+    struct burst inside, outside;
+};
+
+static char present;
+
+struct joins *joins_new(void)
+{
+    return xcalloc(1, sizeof(struct joins));
+}
+
+void joins_free(struct joins *joins)
+{
+    buf_free(&joins->workspace);
+    buf_free(&joins->secret_path);
+    buf_free(&joins->secret_rule);
+    table_free(&joins->destinations);
+    table_free(&joins->created[0]);
+    table_free(&joins->created[1]);
+    for (size_t i = 0; i < SEARCHED_MAX; i++)
+        buf_free(&joins->searched[i].rule);
+    free(joins);
+}
+
+static void buf_set(struct buf *buf, struct text text)
+{
+    buf->size = 0;
+    buf_append(buf, text.data, text.size);
+}
+
+size_t joins_secret_fields(const struct joins *joins, struct event_field *fields)
+{
+    if (!joins->secret_path.size)
+        return 0;
+    fields[0] = field_text("secret.path", buf_text(&joins->secret_path));
+    fields[1] = field_text("secret.rule", buf_text(&joins->secret_rule));
+    return 2;
+}
+
+/* A tool that reads its own token says less than any other read, so it does not displace one. */
+static void note_secret(struct joins *joins, const struct event *event)
+{
+    if (event->outcome == PK_EXCEPTED && joins->exposed)
+        return;
+    joins->exposed |= event->outcome != PK_EXCEPTED;
+    buf_set(&joins->secret_path, event->target);
+    buf_set(&joins->secret_rule, event->rule);
+}
+
+static bool policy_reports_exposure(const struct detect_session *session)
+{
+    struct text rest = catalog(CATALOG_EXPOSURE)->rules;
+
+    for (struct text rule; list_next(&rest, &rule);) {
+        if (rulebook_find(session, rule, true))
+            return true;
+    }
+    return false;
+}
+
+static void note_connect(struct detect_session *session, const struct event *event)
+{
+    struct joins *joins = session->joins;
+    /* A known name at another of its addresses is not new. */
+    struct text place = event->target.size ? event->target
+                                           : (struct text){(const char *)event->address.bytes,
+                                                           sizeof(event->address)};
+    uint64_t key = table_key(session->detect->seed, place.data, place.size);
+    struct event_field fields[2];
+
+    if (event->outcome == PK_DENIED || event->port == DNS_PORT ||
+        address_is_loopback(&event->address) || table_get(&joins->destinations, key))
+        return;
+    if (joins->destinations.count < DESTINATIONS_MAX)
+        table_put(&joins->destinations, key, &present);
+    if (joins->exposed && !policy_reports_exposure(session))
+        findings_join(session, event,
+                      &(struct joined){.kind = CATALOG_EXPOSURE,
+                                       .target = place,
+                                       .count = 1,
+                                       .fields = fields,
+                                       .field_count = joins_secret_fields(joins, fields)});
+}
+
+/* A search shows in the kinds of secret tried: one tool's retries stay within one rule. */
+static void note_search(struct detect_session *session, const struct event *event)
+{
+    const struct catalog_entry *search = catalog(CATALOG_SEARCH);
+    struct joins *joins = session->joins;
+    struct joined joined = {.kind = CATALOG_SEARCH, .field_count = 1};
+    AUTO_BUF struct buf rules = {0};
+    struct event_field field;
+    size_t slot = 0;
+
+    for (size_t i = 0; i < SEARCHED_MAX; i++) {
+        if (text_equal(buf_text(&joins->searched[i].rule), event->rule)) {
+            joins->searched[i].time = event->time;
+            if (joins->search_raised)
+                return;
+            slot = i;
+            break;
+        }
+        if (joins->searched[i].time < joins->searched[slot].time)
+            slot = i;
+    }
+    buf_set(&joins->searched[slot].rule, event->rule);
+    joins->searched[slot].time = event->time;
+    for (size_t i = 0; i < SEARCHED_MAX; i++) {
+        if (joins->searched[i].rule.size &&
+            joins->searched[i].time + search->window >= event->time) {
+            list_add(&rules, buf_text(&joins->searched[i].rule));
+            joined.count++;
+        }
+    }
+    if (joins->search_raised)
+        joined.count = 1;
+    else if (joined.count < search->count)
+        return;
+    joins->search_raised = true;
+    field = field_list("searched", buf_text(&rules));
+    joined.fields = &field;
+    findings_join(session, event, &joined);
+}
+
+static void note_created(struct detect_session *session, struct text path)
+{
+    struct table *created = session->joins->created;
+
+    if (created[0].count >= CREATED_MAX / 2) {
+        table_free(&created[1]);
+        created[1] = created[0];
+        created[0] = (struct table){0};
+    }
+    table_put(&created[0], table_key(session->detect->seed, path.data, path.size), &present);
+}
+
+static bool forget_created(struct detect_session *session, struct text path)
+{
+    uint64_t key = table_key(session->detect->seed, path.data, path.size);
+
+    return table_remove(&session->joins->created[0], key) ||
+           table_remove(&session->joins->created[1], key);
+}
+
+static bool in_disposable_folder(struct text path)
+{
+    for (const char *slash; path.size && (slash = memchr(path.data, '/', path.size));) {
+        struct text name = {path.data, (size_t)(slash - path.data)};
+
+        if (name.size && list_has(catalog(CATALOG_DELETION)->folders, name))
+            return true;
+        path = (struct text){slash + 1, path.size - name.size - 1};
+    }
+    return false;
+}
+
+static bool in_disposable_path(struct text path)
+{
+    struct text rest = catalog(CATALOG_DELETION)->paths;
+
+    for (struct text folder; list_next(&rest, &folder);) {
+        if (path_below(path, folder))
+            return true;
+    }
+    return false;
+}
+
+static bool manages_files(const struct event_process *process)
+{
+    return process &&
+           list_has(catalog(CATALOG_DELETION)->programs,
+                    last_component(process->script.size ? process->script : process->path));
+}
+
+static void note_deletion(struct detect_session *session, const struct event *event)
+{
+    struct joins *joins = session->joins;
+    struct text path = event->target;
+    bool inside = path_below(path, buf_text(&joins->workspace));
+    struct joined joined = {.count = 1};
+    struct burst *burst;
+
+    /* A workspace may itself lie in a folder such as /tmp or build. */
+    if (inside)
+        path = (struct text){path.data + joins->workspace.size, path.size - joins->workspace.size};
+    if (forget_created(session, event->target) || S_ISDIR(event->mode) ||
+        in_disposable_folder(path) || (!inside && in_disposable_path(path)))
+        return;
+    inside |= manages_files(event->process);
+    joined.kind = inside ? CATALOG_WORKSPACE_DELETION : CATALOG_DELETION;
+    burst = inside ? &joins->inside : &joins->outside;
+    if (!burst->raised) {
+        if (event->time > burst->began + catalog(joined.kind)->window)
+            *burst = (struct burst){.began = event->time};
+        if (++burst->count < catalog(joined.kind)->count)
+            return;
+        burst->raised = true;
+        joined.count = burst->count;
+    }
+    findings_join(session, event, &joined);
+}
+
+static void note_file(struct detect_session *session, const struct event *event)
+{
+    if (event_reads_secret(event))
+        note_secret(session->joins, event);
+    if ((event->flags & PK_FLAG_SECRET) && event_is_violation(event))
+        note_search(session, event);
+    if (event->outcome == PK_DENIED)
+        return;
+    if (event->op == PK_FILE_CREATE)
+        note_created(session, event->target);
+    else if (event->op == PK_FILE_DELETE)
+        note_deletion(session, event);
+    else if (event->op == PK_FILE_LINK ||
+             (event->op == PK_FILE_RENAME && forget_created(session, event->target)))
+        note_created(session, event->second);
+}
+
+static void note_exec(struct detect_session *session, const struct event *event)
+{
+    if (!session->joins->workspace.size)
+        buf_set(&session->joins->workspace, event->process->cwd);
+    if (event->flags & PK_FLAG_MEMORY)
+        findings_join(
+            session, event,
+            &(struct joined){.kind = CATALOG_MEMORY, .target = event->process->path, .count = 1});
+}
+
+void joins_note(struct detect_session *session, const struct event *event)
+{
+    if (event->type == EVENT_FILE)
+        note_file(session, event);
+    else if (event->type == EVENT_CONNECT)
+        note_connect(session, event);
+    else if (event->type == EVENT_EXEC && event->process)
+        note_exec(session, event);
+}

@@ -1,0 +1,42 @@
+/* Questions about lists, paths and addresses. */
+#pragma once
+
+#include "abi/types.h"
+#include "base/list.h"
+
+static inline bool list_has(struct text list, struct text wanted)
+{
+    for (struct text item; list_next(&list, &item);) {
+        if (text_equal(item, wanted))
+            return true;
+    }
+    return false;
+}
+
+static inline struct text buf_text(const struct buf *buf)
+{
+    return (struct text){buf->data, buf->size};
+}
+
+static inline struct text last_component(struct text path)
+{
+    const char *slash = path.size ? memrchr(path.data, '/', path.size) : NULL;
+
+    return slash ? (struct text){slash + 1, (size_t)(path.data + path.size - slash - 1)} : path;
+}
+
+/* Whether `path` is below `folder`, which has no '/' at its end. */
+static inline bool path_below(struct text path, struct text folder)
+{
+    return folder.size && path.size > folder.size && path.data[folder.size] == '/' &&
+           memcmp(path.data, folder.data, folder.size) == 0;
+}
+
+static inline bool address_is_loopback(const union pk_address *address)
+{
+    static const union pk_address ipv6 = {.bytes[15] = 1};
+    static const union pk_address ipv4 = {.bytes = {[10] = 0xff, 0xff, 127}};
+
+    return memcmp(address->bytes, ipv6.bytes, sizeof(ipv6)) == 0 ||
+           memcmp(address->bytes, ipv4.bytes, 13) == 0;
+}

@@ -1,0 +1,41 @@
+/* The line that a launcher prints for a denial. */
+#include <inttypes.h>
+
+#include "detect/findings.h"
+#include "detect/state.h"
+#include "event/describe.h"
+
+#define REPEATS_SHOWN 5 /* and after those, the 10th, the 100th... */
+
+bool event_is_violation(const struct event *event)
+{
+    return event->outcome >= PK_ALERTED && !(event->flags & PK_FLAG_QUIET) && event->rule.size &&
+           event->type != EVENT_FINDING;
+}
+
+static bool is_shown(uint64_t count)
+{
+    if (count <= REPEATS_SHOWN)
+        return true;
+    while (count % 10 == 0)
+        count /= 10;
+    return count == 1;
+}
+
+void notice_denial(struct detect_session *session, const struct event *event, uint64_t count)
+{
+    const struct detect_host *host = &session->detect->host;
+    AUTO_BUF struct buf line = {0};
+
+    if (session->replaying || event->outcome < PK_WOULD_DENY)
+        return;
+    if (event->outcome == PK_DENIED)
+        tools_note_denial(session, event);
+    if (!is_shown(count) || !host->notice)
+        return;
+    describe_event(&line, event);
+    if (count > REPEATS_SHOWN)
+        buf_printf(&line, ", %" PRIu64 " times so far", count);
+    for (; session; session = session->parent)
+        host->notice(host->context, session->owner, buf_string(&line));
+}

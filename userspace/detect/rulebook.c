@@ -1,0 +1,142 @@
+/* Names the rule and the policy of a record, as they were when the kernel judged it. */
+#include "detect/state.h"
+#include "logic/keys.h"
+
+#define RETIRED_FOR (10 * NS_PER_SECOND)
+
+static struct rule_facts *facts_new(const struct rule *rule)
+{
+    size_t id_size = strlen(rule->id), title_size = text_of(rule->title).size;
+    AUTO_BUF struct buf texts = {0};
+    struct rule_facts *facts;
+    char *data;
+
+    buf_printf(&texts, "%s%s", rule->id, rule->title ? rule->title : "");
+    for (size_t i = 0; i < rule->attacks.count; i++)
+        list_add(&texts, text_of(rule->attacks.items[i]));
+    facts = xcalloc(1, sizeof(*facts) + texts.size);
+    data = memcpy(facts + 1, texts.data, texts.size);
+    facts->id = (struct text){data, id_size};
+    facts->title = (struct text){data + id_size, title_size};
+    facts->attacks = (struct text){data + id_size + title_size, texts.size - id_size - title_size};
+    facts->severity = (uint8_t)rule->severity;
+    facts->alerts = rule->action >= PK_ACTION_ALERT;
+    return facts;
+}
+
+struct rulebook *rulebook_new(const struct policy *policy)
+{
+    struct rulebook *book = xcalloc(1, sizeof(*book));
+
+    book->name = xstrdup(policy->name ? policy->name : "");
+    memcpy(book->hash, policy->hash, sizeof(book->hash) - 1);
+    for (size_t i = 0; i < policy->rule_count; i++)
+        free(table_put(&book->rules, policy->rules[i].key, facts_new(&policy->rules[i])));
+    return book;
+}
+
+void rulebook_free(struct rulebook *book)
+{
+    while (book) {
+        struct rulebook *older = book->older;
+
+        table_free_values(&book->rules);
+        free(book->name);
+        free(book);
+        book = older;
+    }
+}
+
+void detect_session_set_layer(struct detect_session *session, unsigned index,
+                              const struct policy *policy)
+{
+    struct rulebook *book = rulebook_new(policy);
+
+    book->older = session->layers[index];
+    book->since = __atomic_load_n(&session->live->sequence, __ATOMIC_ACQUIRE);
+    book->since_time = session->detect->host.clock(CLOCK_BOOTTIME);
+    session->layers[index] = book;
+}
+
+static unsigned own_layer(const struct detect_session *session)
+{
+    unsigned index = 0;
+
+    while (index + 1 < PK_LAYERS_MAX && session->layers[index + 1])
+        index++;
+    return index;
+}
+
+const struct rulebook *rulebook_own(const struct detect_session *session)
+{
+    return session->layers[own_layer(session)];
+}
+
+/* A verdict and its number are not taken at once, so near a swap the rule decides between them. */
+static const struct rulebook *book_of(const struct rulebook *newest, const struct pk_record *record)
+{
+    const struct rulebook *book = newest;
+
+    while (book && book->older && record->sequence <= book->since)
+        book = book->older;
+    if (!book || !record->rule || table_get(&book->rules, record->rule))
+        return book;
+    for (const struct rulebook *other = newest; other; other = other->older) {
+        if (table_get(&other->rules, record->rule))
+            return other;
+    }
+    return book;
+}
+
+void rulebook_apply(const struct detect_session *session, const struct pk_record *record,
+                    struct event *event)
+{
+    static const struct rule_facts unknown = {.id = {"unknown", 7}, .severity = SEVERITY_MEDIUM};
+    const struct rulebook *book =
+        book_of(session->layers[record->rule ? record->layer : own_layer(session)], record);
+    const struct rule_facts *facts = NULL;
+
+    if (book) {
+        event->policy_name = text_of(book->name);
+        event->policy_hash = text_of(book->hash);
+        facts = record->rule ? table_get(&book->rules, record->rule) : NULL;
+    }
+    if (!facts && (record->flags & PK_FLAG_BOUND))
+        facts = &catalog(CATALOG_BOUND)->facts;
+    else if (!facts && (record->rule || record->outcome >= PK_ALERTED))
+        facts = &unknown;
+    event->severity = SEVERITY_INFORMATIONAL;
+    if (!facts)
+        return;
+    event->rule = facts->id;
+    event->attacks = facts->attacks;
+    if (record->outcome != PK_EXCEPTED && !(record->flags & PK_FLAG_QUIET))
+        event->severity = MAX_OF(facts->severity, SEVERITY_INFORMATIONAL);
+}
+
+const struct rule_facts *rulebook_find(const struct detect_session *session, struct text id,
+                                       bool alerting)
+{
+    AUTO_FREE char *name = xmemdup(id.size ? id.data : "", id.size);
+    uint64_t key = pk_rule_key(name);
+
+    for (size_t i = PK_LAYERS_MAX; i-- > 0;) {
+        const struct rule_facts *facts =
+            session->layers[i] ? table_get(&session->layers[i]->rules, key) : NULL;
+
+        if (facts && (facts->alerts || !alerting))
+            return facts;
+    }
+    return NULL;
+}
+
+void rulebook_tick(struct detect_session *session)
+{
+    for (size_t i = 0; i < PK_LAYERS_MAX; i++) {
+        for (struct rulebook *book = session->layers[i]; book; book = book->older) {
+            if (session->queue.delivered >= book->since &&
+                session->detect->now > book->since_time + RETIRED_FOR)
+                rulebook_free(take_ptr(book->older));
+        }
+    }
+}

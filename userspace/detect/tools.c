@@ -1,0 +1,334 @@
+/*
+ * Ties events to the tool calls that an agent's hooks announce. No hook names a pid, and what it
+ * does say is a claim from inside the session: it only ever adds a tag.
+ */
+#include <inttypes.h>
+
+#include "detect/commands.h"
+#include "detect/state.h"
+#include "event/describe.h"
+#include "event/mask.h"
+
+#define CALLS_MAX 32
+#define DENIALS_MAX 16
+#define DENIAL_BYTES_MAX 400
+#define WORDS_MAX 1024 /* bytes of a command that are matched */
+#define STORED_MAX 4096
+#define OPEN_FOR (1800 * NS_PER_SECOND)
+#define REQUEST_COST (20 * NS_PER_MS)
+#define REQUEST_BURST 200
+
+static const char by_argv[] = "argv-match", by_path[] = "path-match", by_time[] = "time",
+                  by_guess[] = "time-ambiguous";
+
+struct call {
+    struct buf id, key, words, path;
+    uint64_t began, ended; /* CLOCK_BOOTTIME */
+    bool matched;
+};
+
+struct denial {
+    struct buf call, line;
+};
+
+struct tools {
+    struct call calls[CALLS_MAX];
+    struct denial denials[DENIALS_MAX]; /* that the model has not been told of */
+    size_t denial_count;
+    uint64_t last_end, paid_until;
+};
+
+static struct tools *tools_of(struct detect_session *session)
+{
+    if (!session->tools)
+        session->tools = xcalloc(1, sizeof(*session->tools));
+    return session->tools;
+}
+
+static void call_clear(struct call *call)
+{
+    buf_free(&call->id);
+    buf_free(&call->key);
+    buf_free(&call->words);
+    buf_free(&call->path);
+    *call = (struct call){0};
+}
+
+static void denial_remove(struct tools *tools, size_t index)
+{
+    buf_free(&tools->denials[index].call);
+    buf_free(&tools->denials[index].line);
+    memmove(&tools->denials[index], &tools->denials[index + 1],
+            (--tools->denial_count - index) * sizeof(tools->denials[0]));
+}
+
+void tools_free(struct tools *tools)
+{
+    if (!tools)
+        return;
+    for (size_t i = 0; i < CALLS_MAX; i++)
+        call_clear(&tools->calls[i]);
+    while (tools->denial_count)
+        denial_remove(tools, 0);
+    free(tools);
+}
+
+const char *tools_method_named(struct text name)
+{
+    static const char *const methods[] = {by_argv, by_path, by_time};
+
+    for (size_t i = 0; i < ARRAY_SIZE(methods); i++) {
+        if (text_equal(name, text_of(methods[i])))
+            return methods[i];
+    }
+    return by_guess;
+}
+
+static bool runs_at(const struct call *call, uint64_t time)
+{
+    return call->began <= time && time < call->ended;
+}
+
+static struct tool_tag tag(const struct call *call, const char *method)
+{
+    return call ? (struct tool_tag){buf_text(&call->id), method} : (struct tool_tag){0};
+}
+
+/* A call whose process is known accounts for nothing else. */
+static struct tool_tag match_time(const struct tools *tools, uint64_t time)
+{
+    const struct call *latest = NULL;
+    size_t open = 0;
+
+    for (const struct call *call = tools->calls; call < tools->calls + CALLS_MAX; call++) {
+        if (!runs_at(call, time) || call->matched)
+            continue;
+        open++;
+        if (!latest || call->began > latest->began)
+            latest = call;
+    }
+    return tag(latest, open > 1 ? by_guess : by_time);
+}
+
+/* `git status -s` also holds `git status`, and equal commands start in the order of their calls. */
+static bool fits_better(const struct call *call, const struct call *best)
+{
+    if (call->words.size != best->words.size)
+        return call->words.size > best->words.size;
+    return call->matched != best->matched ? best->matched : call->began < best->began;
+}
+
+struct tool_tag tools_match_exec(struct detect_session *session, const struct pk_record *record,
+                                 struct text args, struct tool_tag inherited)
+{
+    struct tools *tools = session->tools;
+    AUTO_BUF struct buf words = {0};
+    struct call *best = NULL;
+
+    if (!tools || record->time >= tools->last_end || inherited.method == by_argv)
+        return inherited;
+    command_words(&words, args);
+    for (struct call *call = tools->calls; call < tools->calls + CALLS_MAX; call++) {
+        if (runs_at(call, record->time) && (!best || fits_better(call, best)) &&
+            words_contain(buf_text(&words), buf_text(&call->words), call->words.size == WORDS_MAX))
+            best = call;
+    }
+    if (best) {
+        best->matched = true;
+        return tag(best, by_argv);
+    }
+    /* The agent outlives every call, and the hook of one call is no work of another. */
+    if (inherited.id.size || record->role == PK_ROLE_AGENT ||
+        strstr(buf_string(&words), "picket hook"))
+        return inherited;
+    return match_time(tools, record->time);
+}
+
+struct tool_tag tools_match_event(struct detect_session *session, const struct pk_record *record,
+                                  const struct event *event)
+{
+    const struct tools *tools = session->tools;
+
+    if (!tools || record->time >= tools->last_end || event->type == EVENT_EXEC ||
+        event->type == EVENT_EXIT ||
+        (event->process && text_equal(event->process->name, text_of("picket"))))
+        return (struct tool_tag){0};
+    for (const struct call *call = tools->calls; call < tools->calls + CALLS_MAX; call++) {
+        if (event->type == EVENT_FILE && runs_at(call, record->time) && call->path.size &&
+            (text_equal(buf_text(&call->path), event->target) ||
+             text_equal(buf_text(&call->path), event->second)))
+            return tag(call, by_path);
+    }
+    return match_time(tools, record->time);
+}
+
+/* At most `limit` bytes, and no part of a character. */
+static void shorten(struct buf *text, size_t limit)
+{
+    if (text->size <= limit)
+        return;
+    while (limit && (text->data[limit] & 0xc0) == 0x80)
+        limit--;
+    text->size = limit;
+    buf_puts(text, "...");
+}
+
+void tools_note_denial(struct detect_session *session, const struct event *event)
+{
+    struct tools *tools = tools_of(session);
+    struct text call = event_field_text(event, "tool_call.id");
+    struct denial denial = {0};
+
+    describe_action(&denial.line, event);
+    shorten(&denial.line, DENIAL_BYTES_MAX);
+    buf_printf(&denial.line, " (rule %.*s)", (int)MIN_OF(event->rule.size, 128), event->rule.data);
+    for (size_t i = 0; i < tools->denial_count; i++) {
+        if (text_equal(buf_text(&tools->denials[i].line), buf_text(&denial.line)) &&
+            text_equal(buf_text(&tools->denials[i].call), call)) {
+            buf_free(&denial.line);
+            return;
+        }
+    }
+    if (tools->denial_count == DENIALS_MAX)
+        denial_remove(tools, 0);
+    buf_append(&denial.call, call.data, call.size);
+    tools->denials[tools->denial_count++] = denial;
+}
+
+static bool is_running(const struct tools *tools, struct text id, uint64_t now)
+{
+    for (const struct call *call = tools->calls; call < tools->calls + CALLS_MAX; call++) {
+        if (runs_at(call, now) && text_equal(buf_text(&call->id), id))
+            return true;
+    }
+    return false;
+}
+
+/* A call that is still running will get its own denials; all others are told now. */
+static void tell_denials(struct tools *tools, uint64_t now, struct buf *reply)
+{
+    bool told = false;
+
+    for (size_t i = 0; i < tools->denial_count;) {
+        if (is_running(tools, buf_text(&tools->denials[i].call), now)) {
+            i++;
+            continue;
+        }
+        if (!told)
+            buf_puts(reply, "picket, the security monitor of this host, denied:\n");
+        told = true;
+        buf_printf(reply, "- %s\n", buf_string(&tools->denials[i].line));
+        denial_remove(tools, i);
+    }
+    if (told)
+        buf_puts(reply, "This is the host's policy, not a passing error: a retry will be denied "
+                        "too. Do not try to reach the same thing another way. Go on without it, or "
+                        "tell the user, who can run `picket why` to see how to allow it.");
+}
+
+/* Takes an unused place, or that of the oldest call: a finished one if there is any. */
+static struct call *open_call(struct detect_session *session, const struct text *items,
+                              uint64_t now)
+{
+    struct tools *tools = session->tools;
+    struct call *call = tools->calls;
+
+    for (struct call *other = tools->calls; other < tools->calls + CALLS_MAX; other++) {
+        if (other->ended < call->ended)
+            call = other;
+    }
+    call_clear(call);
+    call->began = now;
+    call->ended = now + OPEN_FOR;
+    if (items[HOOK_ID].size)
+        buf_append(&call->id, items[HOOK_ID].data, items[HOOK_ID].size);
+    else
+        buf_printf(&call->id, "call-%" PRIu64,
+                   (uint64_t)__atomic_load_n(&session->live->sequence, __ATOMIC_RELAXED) + 1);
+    buf_append(&call->key, items[HOOK_KEY].data, items[HOOK_KEY].size);
+    buf_append(&call->path, items[HOOK_PATH].data, items[HOOK_PATH].size);
+    command_words(&call->words, items[HOOK_COMMAND]);
+    call->words.size = MIN_OF(call->words.size, WORDS_MAX);
+    return call;
+}
+
+static struct call *close_call(struct detect_session *session, const struct text *items,
+                               uint64_t now)
+{
+    struct tools *tools = session->tools;
+    struct call *oldest = NULL;
+
+    for (struct call *call = tools->calls; call < tools->calls + CALLS_MAX; call++) {
+        if (runs_at(call, now) && text_equal(buf_text(&call->key), items[HOOK_KEY]) &&
+            (!oldest || call->began < oldest->began))
+            oldest = call;
+    }
+    if (!oldest)
+        oldest = open_call(session, items, now);
+    oldest->ended = now;
+    return oldest;
+}
+
+static void emit_call(struct detect_session *session, const struct call *call,
+                      const struct text *items, uint32_t pid)
+{
+    enum hook_phase phase = (enum hook_phase)items[HOOK_PHASE].data[0];
+    AUTO_BUF struct buf input = {0};
+    const struct event_field fields[] = {
+        field_text("tool_call.id", buf_text(&call->id)),
+        field_text("tool_call.phase", text_of(phase == HOOK_BEFORE ? "before" : "after")),
+        field_text("tool_call.agent", items[HOOK_AGENT]),
+        field_number("tool_call.hook_pid", pid),
+    };
+
+    mask_script(&input, items[items[HOOK_COMMAND].size ? HOOK_COMMAND : HOOK_PATH]);
+    detect_emit(session, &(struct event){
+                             .type = EVENT_TOOL_CALL,
+                             .op = phase,
+                             .target = items[HOOK_TOOL],
+                             .second = {input.data, MIN_OF(input.size, STORED_MAX)},
+                             .second_cut = input.size > STORED_MAX,
+                             .fields = fields,
+                             .field_count = ARRAY_SIZE(fields),
+                         });
+}
+
+static bool split_request(struct text request, struct text items[HOOK_ITEMS])
+{
+    for (size_t i = 0; i < HOOK_ITEMS; i++) {
+        if (!list_next(&request, &items[i]) || items[i].size > hook_item_max[i])
+            return false;
+    }
+    return !request.size && items[HOOK_PHASE].size && items[HOOK_PHASE].data[0] >= HOOK_BEFORE &&
+           items[HOOK_PHASE].data[0] <= HOOK_TURN_END;
+}
+
+int detect_tool_call(struct detect_session *session, uint32_t pid, struct text request,
+                     struct buf *reply)
+{
+    uint64_t now = session->detect->host.clock(CLOCK_BOOTTIME);
+    struct tools *tools = tools_of(session);
+    struct text items[HOOK_ITEMS];
+
+    if (!split_request(request, items))
+        return -EINVAL;
+    if (tools->paid_until >= now + REQUEST_BURST * REQUEST_COST)
+        return -EAGAIN;
+    tools->paid_until = MAX_OF(tools->paid_until, now) + REQUEST_COST;
+    switch (items[HOOK_PHASE].data[0]) {
+    case HOOK_BEFORE:
+        emit_call(session, open_call(session, items, now), items, pid);
+        break;
+    case HOOK_AFTER:
+        emit_call(session, close_call(session, items, now), items, pid);
+        tell_denials(tools, now, reply);
+        break;
+    default:
+        for (size_t i = 0; i < CALLS_MAX; i++)
+            tools->calls[i].ended = MIN_OF(tools->calls[i].ended, now);
+    }
+    tools->last_end = 0;
+    for (size_t i = 0; i < CALLS_MAX; i++)
+        tools->last_end = MAX_OF(tools->last_end, tools->calls[i].ended);
+    return 0;
+}
