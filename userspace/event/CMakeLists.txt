@@ -1,0 +1,1 @@
+picket_layer(event picket_base)

@@ -1,0 +1,366 @@
+/*
+ * One pass over arguments and the scripts within them. At each word it asks whether the word is a
+ * token, or introduces a secret. A look ahead is either bounded or consumed, which keeps it linear.
+ */
+#include "event/mask.h"
+
+#include <ctype.h>
+
+#include "base/mem.h"
+#include "event/secrets.h"
+
+enum {
+    LOOK_AHEAD = 256,
+};
+
+struct scan {
+    struct buf *out;
+    const char *at, *end;
+    const char *start, *copied;
+    const char *argument; /* where the present one starts */
+    bool script;          /* it is known to be a script */
+    bool script_next, remote;
+    bool setting;     /* after "set" or "config", a name and its value stand apart */
+    uint32_t options; /* the secret options of the programs in this command */
+};
+
+/* A byte at or after the start, or NUL past the end. */
+static char peek(const struct scan *scan, const char *at, size_t ahead)
+{
+    return (char)((size_t)(scan->end - at) > ahead ? at[ahead] : '\0');
+}
+
+static char byte_before(const struct scan *scan, const char *at)
+{
+    return (char)(at > scan->start ? at[-1] : '\0');
+}
+
+static bool is_one_of(char byte, const char *bytes)
+{
+    return byte && strchr(bytes, byte);
+}
+
+static bool is_word_byte(char byte)
+{
+    return isalnum((unsigned char)byte) || byte == '_' || byte == '-' || byte == '.';
+}
+
+static struct text rest_from(const struct scan *scan, const char *at)
+{
+    return (struct text){at, (size_t)(scan->end - at)};
+}
+
+static struct text word_at(const struct scan *scan, const char *at, size_t limit)
+{
+    size_t size = 0;
+
+    while (size < limit && is_word_byte(peek(scan, at, size)))
+        size++;
+    return (struct text){at, size};
+}
+
+static bool has_prefix(const struct scan *scan, const char *at, const char *prefix)
+{
+    return rest_from(scan, at).size >= strlen(prefix) && !memcmp(at, prefix, strlen(prefix));
+}
+
+static const char *skip_blanks(const struct scan *scan, const char *at)
+{
+    for (size_t i = 0; i < LOOK_AHEAD; i++) {
+        if (is_one_of(peek(scan, at, 0), " \t"))
+            at++;
+        else if (has_prefix(scan, at, "\\\n"))
+            at += 2;
+        else
+            break;
+    }
+    return at;
+}
+
+static void hide(struct scan *scan, const char *from, const char *to)
+{
+    if (from >= to)
+        return;
+    buf_append(scan->out, scan->copied, (size_t)(from - scan->copied));
+    buf_puts(scan->out, MASK);
+    scan->copied = scan->at = to;
+}
+
+/* A value, and what ends it: a quote, the end of the argument, or else the end of a shell word. */
+struct value {
+    const char *start;
+    char quote;
+    bool escaped; /* the quote has a backslash, as in JSON within a string */
+    bool whole;
+};
+
+static struct value value_at(const struct scan *scan, const char *at, bool whole)
+{
+    bool escaped = peek(scan, at, 0) == '\\';
+    char quote = peek(scan, at, escaped);
+
+    if (whole || !is_one_of(quote, "'\""))
+        return (struct value){.start = at, .whole = whole};
+    return (struct value){.start = at + escaped + 1, .quote = quote, .escaped = escaped};
+}
+
+static bool ends_value(const struct scan *scan, const struct value *value, const char *at)
+{
+    char byte = peek(scan, at, 0);
+
+    /* A command within a value is no secret, and must not hide behind one. */
+    if (!byte || (value->quote != '\'' && !value->whole && has_prefix(scan, at, "$(")))
+        return true;
+    if (value->escaped)
+        return byte == '\\' && peek(scan, at, 1) == value->quote;
+    if (value->quote)
+        return byte == value->quote && (byte == '\'' || byte_before(scan, at) != '\\');
+    if (value->whole)
+        return false;
+    if (byte == '\\')
+        return is_one_of(peek(scan, at, 1), "'\"\n");
+    return is_one_of(byte, " \t\r\n;&|<>()'\"`") && byte_before(scan, at) != '\\';
+}
+
+/* Whether it only refers to a secret, is a switch, or is what follows a closing quote. */
+static bool is_harmless(const struct scan *scan, const struct value *value)
+{
+    const char *at = value->start;
+    struct text word = word_at(scan, at + (peek(scan, at, 0) == '$'), LOOK_AHEAD);
+    bool alone = ends_value(scan, value, word.data + word.size);
+
+    if (value->quote && is_one_of(peek(scan, at, 0), " \t\n);|"))
+        return true;
+    if (has_prefix(scan, at, "$(") || has_prefix(scan, at, "${") || has_prefix(scan, at, "`"))
+        return true;
+    if (word.data > at)
+        return alone && word.size &&
+               ((!value->whole && value->quote != '\'') || memchr(word.data, '_', word.size));
+    return alone && word_among(word, " true false yes no on off none null 0 1 2 ");
+}
+
+static void hide_value(struct scan *scan, struct value value)
+{
+    const char *end = value.start;
+
+    if (is_harmless(scan, &value))
+        return;
+    while (!ends_value(scan, &value, end))
+        end++;
+    hide(scan, value.start, end);
+}
+
+/* Hides what follows the first `separator` of a value, as in user:password. */
+static void hide_after(struct scan *scan, struct value value, char separator)
+{
+    for (size_t i = 0; i < LOOK_AHEAD && !ends_value(scan, &value, value.start + i); i++) {
+        if (value.start[i] == separator) {
+            value.start += i + 1;
+            hide_value(scan, value);
+            return;
+        }
+    }
+}
+
+/* The argument or shell word after the present word, unless it is an option. */
+static bool next_value(const struct scan *scan, struct value *value)
+{
+    const char *at = skip_blanks(scan, scan->at);
+    bool whole = scan->at < scan->end && !*scan->at;
+
+    if (!whole && at == scan->at)
+        return false;
+    *value = value_at(scan, whole ? at + 1 : at, whole);
+    return value->quote || peek(scan, value->start, 0) != '-';
+}
+
+/* Whether `word` starts an argument that no shell will split. */
+static bool starts_argument(const struct scan *scan, struct text word)
+{
+    return word.data == scan->argument && !scan->script;
+}
+
+/* The value at `at`, which belongs to the name `word` and shares its quotes. */
+static struct value value_of(const struct scan *scan, struct text word, const char *at)
+{
+    struct value value = value_at(scan, at, starts_argument(scan, word));
+    char before = byte_before(scan, word.data);
+
+    if (!value.quote && is_one_of(before, "'\"") && !is_one_of(peek(scan, scan->at, 0), "'\"\\")) {
+        value.quote = before;
+        value.escaped = byte_before(scan, word.data - 1) == '\\';
+    }
+    return value;
+}
+
+static void hide_if(struct scan *scan, enum secrecy secrecy, struct value value)
+{
+    if (secrecy == SECRET_YES || looks_generated(rest_from(scan, value.start)))
+        hide_value(scan, value);
+}
+
+/* "Name: value" is a header, JSON or YAML; but also prose, or a type in a program. */
+static void mask_colon(struct scan *scan, struct text name, enum secrecy secrecy, const char *at)
+{
+    bool header = memchr(name.data + 1, '-', name.size - 1) ||
+                  word_among(name, " authorization cookie apikey ");
+    struct value value = value_of(scan, name, skip_blanks(scan, at));
+    struct text scheme = word_at(scan, value.start, LOOK_AHEAD);
+
+    if (word_among(scheme, " bearer basic token digest negotiate apikey ") &&
+        peek(scan, scheme.data, scheme.size) == ' ')
+        value.start = skip_blanks(scan, scheme.data + scheme.size);
+    else if (!header && !is_one_of(byte_before(scan, value.start), "'\""))
+        secrecy = SECRET_MAYBE;
+    hide_if(scan, secrecy, value);
+}
+
+static void mask_named(struct scan *scan, struct text name, enum secrecy secrecy)
+{
+    struct value value = value_at(scan, scan->at, false);
+    const char *sign = skip_blanks(scan, value.start);
+
+    if (peek(scan, sign, 0) == ':' && !is_one_of(peek(scan, sign, 1), ":/")) {
+        mask_colon(scan, name, secrecy, sign + 1);
+    } else if (peek(scan, sign, 0) == '=' && peek(scan, sign, 1) != '=') {
+        value = sign == scan->at ? value_of(scan, name, sign + 1)
+                                 : value_at(scan, skip_blanks(scan, sign + 1), false);
+        hide_if(scan, sign == scan->at || value.quote ? secrecy : SECRET_MAYBE, value);
+    } else if (next_value(scan, &value)) {
+        if (name.data[0] == '-' || (scan->setting && !word_among(name, " secret token ")))
+            hide_if(scan, secrecy, value);
+        else if (word_among(name, " bearer "))
+            hide_if(scan, SECRET_MAYBE, value);
+    }
+}
+
+static void mask_option(struct scan *scan, struct text word, const struct secret_option *option)
+{
+    const char *after = word.data + strlen(option->option);
+    struct value value;
+
+    if (!next_value(scan, &value) || after < scan->at) {
+        if (option->option[1] == '-' && peek(scan, after, 0) == '=')
+            after++;
+        else if (!option->attached)
+            return;
+        value = value_at(scan, after, starts_argument(scan, word));
+    } else if (!option->separate) {
+        return;
+    }
+    if (option->after)
+        hide_after(scan, value, option->after);
+    else
+        hide_value(scan, value);
+}
+
+/* scheme://user:password@host, or a token in place of the user. */
+static void mask_url(struct scan *scan)
+{
+    const char *start = scan->at + strlen("://");
+    const char *colon = NULL, *sign = NULL;
+
+    for (const char *at = start; peek(scan, at, 0) && !is_one_of(*at, "/ \t\n'\""); at++) {
+        if (*at == '@')
+            sign = at;
+        else if (*at == ':' && !colon)
+            colon = at;
+    }
+    if (!sign)
+        return;
+    if (looks_generated(rest_from(scan, start)))
+        hide(scan, start, sign);
+    else if (colon && colon < sign && colon[1] != '$')
+        hide(scan, colon + 1, sign);
+}
+
+/* The body of a PEM private key, up to its last line or to where it was cut off. */
+static void mask_private_key(struct scan *scan)
+{
+    static const char label[] = "PRIVATE KEY-----";
+    const char *found =
+        memmem(scan->at, MIN_OF(rest_from(scan, scan->at).size, 32U), label, strlen(label));
+    const char *start, *end;
+
+    if (!found || memchr(scan->at, '\0', (size_t)(found - scan->at)))
+        return;
+    for (end = start = found + strlen(label); !has_prefix(scan, end, "-----END"); end++) {
+        if (!is_word_byte(peek(scan, end, 0)) && !is_one_of(peek(scan, end, 0), "+/=:, \t\r\n\\"))
+            break;
+    }
+    hide(scan, start, end);
+}
+
+static void note_context(struct scan *scan, struct text word)
+{
+    if (word.data[0] == '-') {
+        scan->script_next = word.size <= 4 && word.data[word.size - 1] == 'c';
+    } else if (!peek(scan, scan->at, 0) || *scan->at == ' ') {
+        scan->options |= secret_options_of(word);
+        scan->setting |= word_among(word, " set config setenv ");
+        scan->remote |= word_among(word, " ssh watch ");
+    }
+}
+
+static void mask_word(struct scan *scan)
+{
+    struct text word = word_at(scan, scan->at, SIZE_MAX);
+    const struct secret_option *option;
+    size_t prefix, token = token_length(word, &prefix);
+    enum secrecy secrecy;
+
+    scan->at += word.size;
+    if (token) {
+        hide(scan, word.data + prefix, word.data + token);
+    } else if (has_prefix(scan, scan->at, "://")) {
+        mask_url(scan);
+    } else if (text_equal(word, text_of("-----BEGIN")) ||
+               text_equal(word, text_of("n-----BEGIN"))) {
+        mask_private_key(scan);
+    } else if (word.data[0] == '-' && (option = secret_option_find(scan->options, word))) {
+        mask_option(scan, word, option);
+    } else {
+        note_context(scan, word);
+        if ((secrecy = secrecy_of(word)) != SECRET_NO)
+            mask_named(scan, word, secrecy);
+    }
+}
+
+static void mask(struct buf *out, struct text text, bool script)
+{
+    struct scan scan = {.out = out, .script = script};
+
+    if (!text.size)
+        return;
+    scan.start = scan.at = scan.copied = scan.argument = text.data;
+    scan.end = text.data + text.size;
+    while (scan.at < scan.end) {
+        if (is_word_byte(*scan.at)) {
+            mask_word(&scan);
+            continue;
+        }
+        if (!*scan.at) {
+            scan.argument = scan.at + 1;
+            scan.script = scan.script_next || scan.remote;
+            scan.script_next = false;
+        } else if (is_one_of(*scan.at, ";|&\n") && byte_before(&scan, scan.at) != '\\' &&
+                   scan.script) {
+            scan.options = 0;
+            scan.setting = false;
+        }
+        scan.at++;
+    }
+    buf_append(out, scan.copied, (size_t)(scan.end - scan.copied));
+}
+
+void mask_args(struct buf *out, struct text args)
+{
+    mask(out, args, false);
+    if (args.size && args.data[args.size - 1])
+        buf_putc(out, '\0');
+}
+
+void mask_script(struct buf *out, struct text script)
+{
+    mask(out, script, true);
+}

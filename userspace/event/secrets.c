@@ -1,0 +1,225 @@
+#include "event/secrets.h"
+
+#include <ctype.h>
+
+#include "base/mem.h"
+#include "event/mask.h"
+
+enum {
+    WORD_MAX = 24,
+    GENERATED_MIN = 16,
+    GENERATED_MAX = 64,
+};
+
+static const struct {
+    const char *prefix;
+    size_t least; /* bytes after the prefix */
+} shapes[] = {
+    {"ghp_", 30},
+    {"gho_", 30},
+    {"ghu_", 30},
+    {"ghs_", 30},
+    {"ghr_", 30},
+    {"github_pat_", 30},
+    {"glpat-", 20},
+    {"glrt-", 20},
+    {"npm_", 36},
+    {"pypi-", 50},
+    {"sk-ant-", 20},
+    {"sk-", 20},
+    {"sk_live_", 16},
+    {"sk_test_", 16},
+    {"rk_live_", 16},
+    {"whsec_", 24},
+    {"xoxb-", 20},
+    {"xoxp-", 20},
+    {"xoxa-", 20},
+    {"xoxs-", 20},
+    {"xapp-", 20},
+    {"AKIA", 16},
+    {"ASIA", 16},
+    {"AIza", 35},
+    {"ya29.", 20},
+    {"GOCSPX-", 20},
+    {"hf_", 30},
+    {"gsk_", 40},
+    {"xai-", 40},
+    {"dop_v1_", 40},
+    {"dckr_pat_", 20},
+    {"hvs.", 24},
+    {"SG.", 60},
+    {"shpat_", 32},
+    {"tskey-", 20},
+    {"eyJ", 30},
+    {"AGE-SECRET-KEY-", 40},
+};
+
+static const struct secret_option secret_options[] = {
+    {" mysql mysqldump mysqladmin mariadb mariadb-dump 7z 7za rar unrar ", "-p", true, false, 0},
+    {" sshpass login mongo mongosh mongodump mongorestore ", "-p", true, true, 0},
+    {" redis-cli valkey-cli ", "-a", false, true, 0},
+    {" zip unzip sqlcmd mosquitto_pub mosquitto_sub ipmitool ", "-P", false, true, 0},
+    {" ldapsearch ldapadd ldapmodify ldapdelete ", "-w", false, true, 0},
+    {" openssl ", "-k", false, true, 0},
+    {" openssl ", "-passin", false, true, ':'},
+    {" openssl ", "-passout", false, true, ':'},
+    {" curl ", "-u", true, true, ':'},
+    {" curl ", "-su", false, true, ':'},
+    {" curl ", "-U", true, true, ':'},
+    {" curl ", "--user", false, true, ':'},
+    {" curl ", "--proxy-user", false, true, ':'},
+    {" curl ", "--cookie", false, true, '='},
+    {" curl ", "-b", false, true, '='},
+    {" http https xh ", "-a", false, true, ':'},
+    {" http https xh ", "--auth", false, true, ':'},
+    {" smbclient ", "-U", true, true, '%'},
+    {" secret ", "--body", false, true, 0},
+    {" secret ", "-b", false, true, 0},
+    {" secret ", "--from-literal", false, true, '='},
+    {" ssh-keygen ", "-N", false, true, 0},
+};
+_Static_assert(ARRAY_SIZE(secret_options) <= 32, "they are kept as bits");
+
+bool word_among(struct text word, const char *words)
+{
+    char padded[WORD_MAX + 3] = " ";
+
+    if (word.size == 0 || word.size > WORD_MAX)
+        return false;
+    for (size_t i = 0; i < word.size; i++)
+        padded[i + 1] = (char)tolower((unsigned char)word.data[i]);
+    padded[word.size + 1] = ' ';
+    return strstr(words, padded);
+}
+
+/* Takes the last word off a name, as "Key" off "apiKey" and "KEY" off "API_KEY_2". */
+static struct text take_last_word(struct text *name)
+{
+    const unsigned char *bytes = (const unsigned char *)name->data;
+    size_t end = name->size, start;
+
+    while (end && !isalpha(bytes[end - 1]))
+        end--;
+    for (start = end; start && isalpha(bytes[start - 1]); start--) {
+        if (start < end && isupper(bytes[start]) && islower(bytes[start - 1]))
+            break;
+    }
+    name->size = start;
+    return end ? (struct text){name->data + start, end - start} : (struct text){0};
+}
+
+static bool ends_with(struct text word, const char *suffix)
+{
+    size_t size = strlen(suffix);
+
+    return word.size >= size && strncasecmp(word.data + word.size - size, suffix, size) == 0;
+}
+
+enum secrecy secrecy_of(struct text name)
+{
+    struct text rest = name;
+    struct text last = take_last_word(&rest);
+    struct text before = take_last_word(&rest);
+
+    if (last.size < 3 || text_equal(name, text_of("PWD")) ||
+        word_among(before, " no ask with without skip use show prompt enable disable has is max "))
+        return SECRET_NO;
+    if (ends_with(last, "token"))
+        return word_among(before, " bos eos pad unk page next continuation ") ? SECRET_NO
+                                                                              : SECRET_YES;
+    if (ends_with(last, "password") || ends_with(last, "passwd") || ends_with(last, "secret") ||
+        ends_with(last, "apikey") ||
+        word_among(last, " passphrase pwd sshpass storepass keypass requirepass secretkey accesskey"
+                         " authorization cookie bearer "))
+        return SECRET_YES;
+    if (word_among(last, " key "))
+        return word_among(before,
+                          " api access secret private auth license encryption signing master"
+                          " account subscription ")
+                   ? SECRET_YES
+                   : SECRET_MAYBE;
+    if (word_among(last, " pass "))
+        return word_among(before, " first second single multi render proxy ") ? SECRET_NO
+                                                                              : SECRET_YES;
+    if (word_among(last, " base string value ") && word_among(before, " key secret "))
+        return SECRET_MAYBE;
+    return word_among(last, " auth credential credentials pat sig signature ") ? SECRET_MAYBE
+                                                                               : SECRET_NO;
+}
+
+bool mask_is_secret_name(struct text name)
+{
+    enum secrecy secrecy = secrecy_of(name);
+
+    return secrecy == SECRET_YES || (secrecy == SECRET_MAYBE && memchr(name.data, '_', name.size));
+}
+
+bool looks_generated(struct text value)
+{
+    size_t size = 0, changes = 0;
+    int last = 0;
+
+    /* Words and paths stay in one kind of character for long; generated text keeps changing. */
+    for (; size < MIN_OF(value.size, (size_t)GENERATED_MAX); size++) {
+        unsigned char byte = (unsigned char)value.data[size];
+        int kind = isdigit(byte) ? 1 : isupper(byte) ? 2 : islower(byte) ? 3 : 0;
+
+        if (!kind && (!byte || !strchr("_-+/%", byte)))
+            break;
+        changes += kind && last && kind != last;
+        last = kind;
+    }
+    return size >= GENERATED_MIN && changes * 5 >= size;
+}
+
+/* A token has digits or capitals, which a package such as sk-learn-model-selection lacks. */
+static size_t tail_length(struct text tail, bool dotted)
+{
+    bool varied = false;
+    size_t size = 0;
+
+    for (; size < tail.size && (dotted || tail.data[size] != '.'); size++)
+        varied |=
+            isdigit((unsigned char)tail.data[size]) || isupper((unsigned char)tail.data[size]);
+    return varied ? size : 0;
+}
+
+size_t token_length(struct text word, size_t *prefix)
+{
+    for (size_t i = 0; word.size >= 20 && i < ARRAY_SIZE(shapes); i++) {
+        const char *start = shapes[i].prefix;
+        size_t size = strlen(start), tail;
+
+        if (word.data[0] != start[0] || memcmp(word.data, start, size) != 0)
+            continue;
+        tail = tail_length((struct text){word.data + size, word.size - size},
+                           strchr(start, '.') || strcmp(start, "eyJ") == 0);
+        if (tail >= shapes[i].least) {
+            *prefix = size;
+            return size + tail;
+        }
+    }
+    return 0;
+}
+
+uint32_t secret_options_of(struct text word)
+{
+    uint32_t options = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(secret_options); i++)
+        options |= (uint32_t)word_among(word, secret_options[i].programs) << i;
+    return options;
+}
+
+const struct secret_option *secret_option_find(uint32_t options, struct text word)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(secret_options); i++) {
+        const struct secret_option *option = &secret_options[i];
+        size_t size = strlen(option->option);
+
+        if ((options >> i & 1) && word.size >= size && !memcmp(word.data, option->option, size) &&
+            (option->attached || word.size == size))
+            return option;
+    }
+    return NULL;
+}

@@ -1,0 +1,34 @@
+/* What the masker knows about secrets: their names, their shapes, and the programs that take them.
+ */
+#pragma once
+
+#include "base/text.h"
+
+enum secrecy {
+    SECRET_NO,
+    SECRET_MAYBE, /* the value decides, as with "key" */
+    SECRET_YES,
+};
+
+enum secrecy secrecy_of(struct text name);
+/* Whether the start of `value` looks generated. It reads a bounded number of bytes. */
+bool looks_generated(struct text value);
+/* The length of the token that `word` starts with, or 0. `*prefix` bytes of it say only its kind.
+ */
+size_t token_length(struct text word, size_t *prefix);
+
+/* A program that takes a secret after an option whose name does not say so. */
+struct secret_option {
+    const char *programs; /* each between spaces */
+    const char *option;
+    bool attached, separate; /* -pVALUE, -p VALUE */
+    char after;              /* the secret starts after this byte of the value, as in user:secret */
+};
+
+/* A bit for each secret_option of the program or subcommand `word`. */
+uint32_t secret_options_of(struct text word);
+/* The one of `options` that `word` starts with, or null. */
+const struct secret_option *secret_option_find(uint32_t options, struct text word);
+
+/* Whether `word` is in `words`, where each is between spaces. It ignores letter case. */
+bool word_among(struct text word, const char *words);
