@@ -28,3 +28,7 @@ DEFINE_CLEANUP(struct journal_reader *, journal_reader_close)
 int journal_read(struct journal_reader *reader, const struct event **event, struct error *error);
 
 bool journal_filter_takes(const struct journal_filter *filter, const struct event *event);
+/* The session that was started last among those with no parent, or 0 if there is none. */
+int journal_last_session(const char *path, uint64_t *session, struct error *error);
+/* Bytes passed and in all, for a progress bar. */
+void journal_reader_progress(const struct journal_reader *reader, uint64_t *done, uint64_t *total);

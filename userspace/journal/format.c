@@ -1,0 +1,106 @@
+#include "journal/format.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <openssl/evp.h>
+#include <pthread.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/mem.h"
+
+static EVP_MD *algorithm;
+
+static void fetch_algorithm(void)
+{
+    /* A sink that is stuck in a write outlives main(), so libcrypto must not be torn down. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+    algorithm = EVP_MD_fetch(NULL, "SHA256", NULL);
+}
+
+void sha256(const void *data, size_t size, uint8_t out[HASH_SIZE])
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, fetch_algorithm);
+    if (!algorithm || !EVP_Digest(data, size, out, NULL, algorithm, NULL)) {
+        say("libcrypto cannot compute SHA-256; check its configuration");
+        _exit(EXIT_PICKET_FAILED);
+    }
+}
+
+void segment_header_hash(const struct segment_header *header, uint8_t out[HASH_SIZE])
+{
+    sha256(header, offsetof(struct segment_header, hash), out);
+}
+
+void block_hash(const void *block, uint32_t part_count, uint8_t out[HASH_SIZE])
+{
+    const size_t skipped = offsetof(struct block_header, part_count);
+
+    sha256((const char *)block + skipped,
+           sizeof(struct block_header) - skipped + part_count * sizeof(struct part_entry), out);
+}
+
+struct segment_header segment_header_at(const uint8_t journal[JOURNAL_ID_SIZE],
+                                        const struct journal_position *position, uint64_t session,
+                                        uint64_t end_block)
+{
+    struct segment_header header = {
+        .format = JOURNAL_FORMAT,
+        .created = clock_ns(CLOCK_REALTIME),
+        .block = position->block,
+        .events = position->events,
+        .session = session,
+        .end_block = end_block,
+    };
+
+    memcpy(header.magic, SEGMENT_MAGIC, sizeof(header.magic));
+    memcpy(header.journal, journal, JOURNAL_ID_SIZE);
+    memcpy(header.previous, position->previous, HASH_SIZE);
+    segment_header_hash(&header, header.hash);
+    return header;
+}
+
+char *segment_name(uint64_t block, char out[SEGMENT_NAME_SIZE])
+{
+    snprintf(out, SEGMENT_NAME_SIZE, "%016" PRIu64 ".pkj", block);
+    return out;
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+
+    return (left > right) - (left < right);
+}
+
+int segments_list(int folder, uint64_t **segments, size_t *count)
+{
+    AUTO_CLOSE int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSEDIR DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    char name[SEGMENT_NAME_SIZE];
+
+    *segments = NULL;
+    *count = 0;
+    if (!listing)
+        return error_negative(errno);
+    take_fd(&fd);
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        uint64_t block = strtoull(entry->d_name, NULL, 10);
+
+        if (block < INT64_MAX && strcmp(entry->d_name, segment_name(block, name)) == 0)
+            *ARRAY_PUSH(*segments, *count) = block;
+    }
+    if (*count)
+        qsort(*segments, *count, sizeof(**segments), compare_numbers);
+    return 0;
+}
+
+bool part_within(const struct part_entry *part, uint64_t session)
+{
+    struct event_session lineage = {.id = part->session};
+
+    memcpy(lineage.ancestors, part->ancestors, sizeof(lineage.ancestors));
+    return session_within(&lineage, session);
+}

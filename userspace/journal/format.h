@@ -1,0 +1,106 @@
+/*
+ * The journal on disk, format 1. docs/journal.md describes it.
+ *
+ *   segment = segment_header block...
+ *   block   = block_header part_entry... payload...      (one part for each session)
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "event/event.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+               "the format is these structs as they are");
+
+#define JOURNAL_FORMAT 1
+#define JOURNAL_FOLDER "journal"
+#define JOURNAL_HEAD "head"
+#define JOURNAL_PUBLIC_KEY "key.pub"
+#define SEGMENT_MAGIC "PICKETJ\n"
+#define BLOCK_MAGIC "\xb1PKB"
+
+enum {
+    HASH_SIZE = 32,
+    JOURNAL_ID_SIZE = 16,
+    SEGMENT_NAME_SIZE = 25,
+    BLOCK_PARTS_MAX = 4096,
+    BLOCK_EVENTS_MAX = 8192,
+    BLOCK_ITEMS_MAX = 65536, /* processes, ancestors and fields */
+    BLOCK_RAW_MAX = 16 << 20,
+    BLOCK_STORED_MAX = BLOCK_RAW_MAX + (1 << 20),
+};
+
+struct segment_header {
+    char magic[8];
+    uint32_t format;
+    uint32_t unused;
+    uint8_t journal[JOURNAL_ID_SIZE];
+    uint64_t created;
+    uint64_t block, events; /* how many came before this segment */
+    uint8_t previous[HASH_SIZE];
+    uint64_t session;        /* of a bundle, which has the payloads of that session alone; else 0 */
+    uint64_t end_block;      /* of a bundle: the number after its last */
+    uint8_t hash[HASH_SIZE]; /* of all above */
+};
+PK_ASSERT_SIZE(struct segment_header, 136);
+
+struct block_header {
+    char magic[4];
+    uint8_t hash[HASH_SIZE]; /* of all below and the part entries, so of the payloads too */
+    uint32_t part_count;
+    uint8_t previous[HASH_SIZE];
+    uint64_t number;
+    uint64_t events; /* before this block */
+    uint64_t written;
+    uint64_t earliest, latest; /* among its events' times */
+};
+PK_ASSERT_SIZE(struct block_header, 112);
+
+struct part_entry {
+    uint64_t session;
+    uint64_t ancestors[3];
+    uint64_t first, last; /* sequence numbers */
+    uint32_t types;       /* bits, by enum event_type */
+    uint16_t count;
+    uint8_t severity; /* the highest */
+    uint8_t host;
+    uint32_t raw_size, stored_size;
+    uint8_t hash[HASH_SIZE]; /* of the stored payload, which is one zstd frame */
+};
+PK_ASSERT_SIZE(struct part_entry, 96);
+_Static_assert(PK_LAYERS_MAX - 1 == 3, "more ancestors need a new format");
+
+/* The place before a block. */
+struct journal_position {
+    uint64_t block, events; /* how many come before it */
+    uint8_t previous[HASH_SIZE];
+    uint64_t segment, offset;
+};
+
+void sha256(const void *data, size_t size, uint8_t out[HASH_SIZE]);
+void segment_header_hash(const struct segment_header *header, uint8_t out[HASH_SIZE]);
+/* `block` is a header with its `part_count` entries behind it. */
+void block_hash(const void *block, uint32_t part_count, uint8_t out[HASH_SIZE]);
+
+/* A sealed header for a segment or bundle whose first block stands at `position`. */
+struct segment_header segment_header_at(const uint8_t journal[JOURNAL_ID_SIZE],
+                                        const struct journal_position *position, uint64_t session,
+                                        uint64_t end_block);
+
+/* A segment is named by the number of its first block. Gives `out`. */
+char *segment_name(uint64_t block, char out[SEGMENT_NAME_SIZE]);
+/* Those numbers, in rising order, in an array for free(). */
+int segments_list(int folder, uint64_t **segments, size_t *count);
+
+bool part_within(const struct part_entry *part, uint64_t session);
+
+static inline bool part_has(const struct part_entry *part, enum event_type type)
+{
+    return part->types >> type & 1;
+}
+
+static inline bool bundle_holds(uint64_t session, const struct part_entry *part)
+{
+    return part_within(part, session) || part->types == 1U << EVENT_CHECKPOINT;
+}

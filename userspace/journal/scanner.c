@@ -1,0 +1,438 @@
+#include "journal/scanner.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "base/mem.h"
+#include "event/names.h"
+
+enum {
+    WINDOW_SIZE = 16384,
+};
+
+enum finding {
+    FOUND_BLOCK,
+    FOUND_END,
+    FOUND_SHORT, /* a sound header, and too few bytes behind it */
+    FOUND_STUB,  /* too few bytes to tell */
+    FOUND_DAMAGE,
+};
+
+static char *file_name(const struct scanner *scanner)
+{
+    char name[SEGMENT_NAME_SIZE];
+
+    if (scanner->folder < 0)
+        return xstrdup(scanner->path);
+    return xasprintf("%s/%s", scanner->path, segment_name(scanner->next.segment, name));
+}
+
+int scanner_blame(const struct scanner *scanner, uint64_t offset, struct error *error,
+                  const char *format, ...)
+{
+    AUTO_FREE char *name = file_name(scanner);
+    AUTO_BUF struct buf what = {0};
+    va_list arguments;
+
+    va_start(arguments, format);
+    buf_vprintf(&what, format, arguments);
+    va_end(arguments);
+    return error_set(error, EBADMSG, "%s, byte %" PRIu64 ": %s", name, offset, buf_string(&what));
+}
+
+static int refuse(int code, const char *path, struct error *error)
+{
+    if (code == EACCES)
+        return error_set(error, code,
+                         "cannot read %s: permission denied. A journal holds every user's command "
+                         "lines, so only root and the journal's group may read it: use sudo, or "
+                         "read your own run's log with --log",
+                         path);
+    if (code == ENOENT)
+        return error_set(error, code, "there is no journal at %s", path);
+    return error_errno(error, code, "cannot read %s", path);
+}
+
+static int open_folder(struct scanner *scanner, struct error *error)
+{
+    AUTO_FREE char *inner = xasprintf("%s/" JOURNAL_FOLDER, scanner->path);
+
+    if ((scanner->folder = open(inner, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >= 0) {
+        free(scanner->path);
+        scanner->path = take_ptr(inner);
+        return 0;
+    }
+    if (errno != ENOENT)
+        return refuse(errno, inner, error);
+    if ((scanner->folder = open(scanner->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return refuse(errno, scanner->path, error);
+    if (faccessat(scanner->folder, JOURNAL_PUBLIC_KEY, F_OK, 0) < 0) {
+        AUTO_FREE uint64_t *segments = NULL;
+        size_t count;
+
+        if (segments_list(scanner->folder, &segments, &count) < 0 || !count)
+            return refuse(ENOENT, inner, error);
+    }
+    return 0;
+}
+
+int scanner_open(struct scanner *scanner, const char *path, struct error *error)
+{
+    struct stat status;
+
+    *scanner = (struct scanner)SCANNER_INIT;
+    scanner->path = xstrdup(path);
+    if (stat(path, &status) < 0)
+        return refuse(errno, path, error);
+    if (S_ISDIR(status.st_mode))
+        return open_folder(scanner, error);
+    if (!S_ISREG(status.st_mode))
+        return error_set(error, EINVAL, "%s is neither a folder nor a regular file", path);
+    return 0;
+}
+
+void scanner_close(struct scanner *scanner)
+{
+    close_fd(&scanner->folder);
+    close_fd(&scanner->fd);
+    buf_free(&scanner->window);
+    free(scanner->path);
+    free(scanner->parts);
+    free(scanner->payloads);
+    *scanner = (struct scanner)SCANNER_INIT;
+}
+
+/* Null past the size that refresh() saw, or if the bytes cannot be read. */
+static const char *look(struct scanner *scanner, uint64_t offset, size_t size)
+{
+    struct buf *window = &scanner->window;
+
+    if (offset > scanner->size || size > scanner->size - offset)
+        return NULL;
+    if (!window->size || offset < scanner->window_offset ||
+        offset + size > scanner->window_offset + window->size) {
+        size_t wanted = MIN_OF(MAX_OF(size, (size_t)WINDOW_SIZE), scanner->size - offset);
+        ssize_t n;
+
+        window->size = 0;
+        n = TEMP_FAILURE_RETRY(
+            pread(scanner->fd, buf_reserve(window, wanted), wanted, (off_t)offset));
+        if (n < (ssize_t)size)
+            return NULL;
+        window->size = (size_t)n;
+        scanner->window_offset = offset;
+    }
+    return window->data + (offset - scanner->window_offset);
+}
+
+/* The writer takes back a block that it could not finish, so the window is dropped too. */
+static void refresh(struct scanner *scanner)
+{
+    struct stat status;
+
+    scanner->size = fstat(scanner->fd, &status) == 0 ? (uint64_t)status.st_size : 0;
+    scanner->window.size = 0;
+}
+
+bool scanner_holds(const struct scanner *scanner, uint32_t part)
+{
+    return !scanner->segment.session ||
+           bundle_holds(scanner->segment.session, &scanner->parts[part]);
+}
+
+/* Reads the block at `offset` into the scanner, and sets `after` to the position behind it. */
+static enum finding examine(struct scanner *scanner, uint64_t offset,
+                            struct journal_position *after)
+{
+    struct block_header *header = &scanner->header;
+    const char *bytes = look(scanner, offset, sizeof(*header));
+    uint64_t raw = 0, stored = 0, events = 0, table;
+    uint8_t hash[HASH_SIZE];
+
+    if (!bytes)
+        return offset >= scanner->size ? FOUND_END : FOUND_STUB;
+    memcpy(header, bytes, sizeof(*header));
+    if (memcmp(header->magic, BLOCK_MAGIC, sizeof(header->magic)) != 0 || !header->part_count ||
+        header->part_count > BLOCK_PARTS_MAX)
+        return FOUND_DAMAGE;
+    table = header->part_count * sizeof(*scanner->parts);
+    if (!(bytes = look(scanner, offset, sizeof(*header) + table)))
+        return FOUND_STUB;
+    block_hash(bytes, header->part_count, hash);
+    if (memcmp(hash, header->hash, HASH_SIZE) != 0)
+        return FOUND_DAMAGE;
+
+    scanner->parts =
+        memcpy(xreallocarray(scanner->parts, 1, table), bytes + sizeof(*header), table);
+    scanner->payloads = xreallocarray(scanner->payloads, header->part_count, sizeof(uint64_t));
+    offset += sizeof(*header) + table;
+    for (uint32_t i = 0; i < header->part_count; i++) {
+        scanner->payloads[i] = offset + stored;
+        stored += scanner_holds(scanner, i) ? scanner->parts[i].stored_size : 0;
+        raw += scanner->parts[i].raw_size;
+        events += scanner->parts[i].count;
+    }
+    if (raw > BLOCK_RAW_MAX || stored > BLOCK_STORED_MAX || events > BLOCK_EVENTS_MAX)
+        return FOUND_DAMAGE;
+    *after = (struct journal_position){.block = header->number + 1,
+                                       .events = header->events + events,
+                                       .segment = scanner->next.segment,
+                                       .offset = offset + stored};
+    memcpy(after->previous, hash, HASH_SIZE);
+    return after->offset <= scanner->size ? FOUND_BLOCK : FOUND_SHORT;
+}
+
+/* The offset of the next sound block after damage, or 0. */
+static uint64_t resynchronise(struct scanner *scanner)
+{
+    struct journal_position after;
+    const char *bytes;
+
+    for (uint64_t at = scanner->next.offset + 1; (bytes = look(scanner, at, 4)); at++) {
+        if (memcmp(bytes, BLOCK_MAGIC, 4) == 0 && examine(scanner, at, &after) == FOUND_BLOCK)
+            return at;
+    }
+    return 0;
+}
+
+/* The first segment from `least` on. Gives 1, or 0 if there is none. */
+static int find_segment(const struct scanner *scanner, uint64_t least, uint64_t *found,
+                        struct error *error)
+{
+    AUTO_FREE uint64_t *segments = NULL;
+    size_t count;
+    int r;
+
+    *found = 0;
+    if (scanner->folder < 0)
+        return least == 0;
+    if ((r = segments_list(scanner->folder, &segments, &count)) < 0)
+        return refuse(-r, scanner->path, error);
+    for (size_t i = 0; i < count; i++) {
+        if (segments[i] >= least) {
+            *found = segments[i];
+            return 1;
+        }
+    }
+    return 0;
+}
+
+static int read_segment_header(struct scanner *scanner, struct error *error)
+{
+    const char *bytes = look(scanner, 0, sizeof(scanner->segment));
+    AUTO_FREE char *name = file_name(scanner);
+    struct segment_header header = {0};
+    uint8_t hash[HASH_SIZE];
+
+    if (bytes)
+        memcpy(&header, bytes, sizeof(header));
+    segment_header_hash(&header, hash);
+    if (memcmp(hash, header.hash, HASH_SIZE) != 0) {
+        scanner->segment.session = scanner->segment.format = 0;
+        if (scanner->folder >= 0)
+            return scanner_blame(scanner, 0, error, "the segment's header is damaged");
+        return error_set(error, EINVAL, "%s is not a picket bundle, or its header is damaged",
+                         name);
+    }
+    if (header.format != JOURNAL_FORMAT)
+        return error_set(error, EPROTONOSUPPORT,
+                         "%s has format %" PRIu32 ", and this picket reads format %d", name,
+                         header.format, JOURNAL_FORMAT);
+    scanner->segment = header;
+    if (!scanner->chained) {
+        scanner->next.block = header.block;
+        scanner->next.events = header.events;
+        memcpy(scanner->next.previous, header.previous, HASH_SIZE);
+        scanner->chained = true;
+    }
+    return 1;
+}
+
+/* Opens the segment of `next`, or else the first after it. Gives 1, or 0 if there is none. */
+static int enter_segment(struct scanner *scanner, struct error *error)
+{
+    char name[SEGMENT_NAME_SIZE];
+    uint64_t found;
+
+    /* Retention may remove a segment between the listing and the open. */
+    for (uint64_t least = scanner->next.segment + scanner->started; scanner->fd < 0;
+         least = found + 1) {
+        int r = find_segment(scanner, least, &found, error);
+
+        if (r <= 0)
+            return r;
+        scanner->fd = scanner->folder < 0 ? open(scanner->path, O_RDONLY | O_CLOEXEC)
+                                          : openat(scanner->folder, segment_name(found, name),
+                                                   O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        if (scanner->fd < 0 && (errno != ENOENT || scanner->folder < 0))
+            return refuse(errno, scanner->path, error);
+    }
+    if (found != scanner->next.segment || !scanner->next.offset)
+        scanner->next.offset = sizeof(struct segment_header);
+    scanner->next.segment = found;
+    scanner->started = true;
+    refresh(scanner);
+    return read_segment_header(scanner, error);
+}
+
+static int accept_block(struct scanner *scanner, const struct journal_position *after,
+                        struct error *error)
+{
+    const struct block_header *header = &scanner->header;
+    const struct journal_position *next = &scanner->next;
+    bool chained = scanner->chained;
+
+    scanner->chained = false;
+    if (chained && header->number > next->block)
+        return scanner_blame(scanner, next->offset, error,
+                             "blocks %" PRIu64 " to %" PRIu64 " (%" PRIu64
+                             " events) are missing before this one",
+                             next->block, header->number - 1, header->events - next->events);
+    if (chained && header->number < next->block)
+        return scanner_blame(scanner, next->offset, error,
+                             "block %" PRIu64 " is out of order: block %" PRIu64 " belongs here",
+                             header->number, next->block);
+    if (chained && memcmp(header->previous, next->previous, HASH_SIZE) != 0)
+        return scanner_blame(scanner, next->offset, error,
+                             "block %" PRIu64 " does not follow from the one before it: one of "
+                             "the two was rewritten",
+                             header->number);
+    scanner->at =
+        (struct journal_position){header->number, header->events, {0}, next->segment, next->offset};
+    memcpy(scanner->at.previous, header->previous, HASH_SIZE);
+    scanner->next = *after;
+    scanner->chained = true;
+    scanner->tail = 0;
+    return 1;
+}
+
+static int skip_damage(struct scanner *scanner, uint64_t end, const char *what, struct error *error)
+{
+    uint64_t start = scanner->next.offset;
+
+    scanner->next.offset = end;
+    scanner->chained = false;
+    return scanner_blame(scanner, start, error,
+                         "block %" PRIu64 " is %s; %" PRIu64 " bytes skipped", scanner->next.block,
+                         what, end - start);
+}
+
+/* A bundle is not being written, so its end is final. */
+static int end_of_bundle(struct scanner *scanner, struct error *error)
+{
+    if (scanner->tail)
+        return skip_damage(scanner, scanner->size, "cut off or damaged", error);
+    if (!scanner->chained || scanner->next.block >= scanner->segment.end_block)
+        return 0;
+    scanner->chained = false;
+    return scanner_blame(scanner, scanner->size, error,
+                         "the bundle is cut off: blocks %" PRIu64 " to %" PRIu64 " are missing",
+                         scanner->next.block, scanner->segment.end_block - 1);
+}
+
+int scanner_next(struct scanner *scanner, struct error *error)
+{
+    for (;;) {
+        struct journal_position after;
+        enum finding found;
+        uint64_t later, sound;
+        int r, more;
+
+        if (scanner->fd < 0 && (r = enter_segment(scanner, error)) <= 0)
+            return r;
+        if (examine(scanner, scanner->next.offset, &after) == FOUND_BLOCK)
+            return accept_block(scanner, &after, error);
+
+        /* In this order: once a later segment exists, this one no longer changes. */
+        if ((more = find_segment(scanner, scanner->next.segment + 1, &later, error)) < 0)
+            return more;
+        refresh(scanner);
+        if ((found = examine(scanner, scanner->next.offset, &after)) == FOUND_BLOCK)
+            return accept_block(scanner, &after, error);
+        if (found >= FOUND_STUB && (sound = resynchronise(scanner)))
+            return skip_damage(scanner, sound, "damaged", error);
+        scanner->tail = found == FOUND_END ? 0 : scanner->size - scanner->next.offset;
+        if (!more && found == FOUND_DAMAGE)
+            return skip_damage(scanner, scanner->size, "damaged", error);
+        if (!more)
+            return scanner->segment.session ? end_of_bundle(scanner, error) : 0;
+        if (scanner->tail)
+            return skip_damage(scanner, scanner->size, "cut off or damaged", error);
+        close_fd(&scanner->fd);
+    }
+}
+
+void scanner_seek(struct scanner *scanner, const struct journal_position *position)
+{
+    if (scanner->fd < 0 || position->segment != scanner->next.segment) {
+        close_fd(&scanner->fd);
+        scanner->started = false;
+    }
+    scanner->next = *position;
+    scanner->chained = true;
+}
+
+void scanner_restart(struct scanner *scanner, uint64_t segment)
+{
+    close_fd(&scanner->fd);
+    scanner->next = (struct journal_position){.segment = segment};
+    scanner->started = scanner->chained = false;
+}
+
+static int blame_part(const struct scanner *scanner, uint32_t part, const char *what,
+                      struct error *error)
+{
+    const struct part_entry *entry = &scanner->parts[part];
+    char id[SESSION_ID_SIZE];
+
+    return scanner_blame(scanner, scanner->payloads[part], error,
+                         "events %" PRIu64 " to %" PRIu64 " of %s, in block %" PRIu64 ", %s",
+                         entry->first, entry->last, session_id_format(entry->session, id),
+                         scanner->header.number, what);
+}
+
+int scanner_payload(struct scanner *scanner, uint32_t part, struct text *stored,
+                    struct error *error)
+{
+    const struct part_entry *entry = &scanner->parts[part];
+    uint8_t hash[HASH_SIZE];
+
+    *stored = (struct text){look(scanner, scanner->payloads[part], entry->stored_size),
+                            entry->stored_size};
+    if (!stored->data)
+        return blame_part(scanner, part, "cannot be read", error);
+    sha256(stored->data, stored->size, hash);
+    if (memcmp(hash, entry->hash, HASH_SIZE) != 0)
+        return blame_part(scanner, part, "were edited or damaged", error);
+    return 0;
+}
+
+int scanner_decode(struct scanner *scanner, uint32_t part, struct decoded *out, struct error *error)
+{
+    struct text stored;
+    int r = scanner_payload(scanner, part, &stored, error);
+
+    if (r == 0 && decode_part(out, &scanner->parts[part], stored) < 0)
+        return blame_part(scanner, part, "cannot be decoded", error);
+    return r;
+}
+
+void scanner_progress(const struct scanner *scanner, uint64_t *done, uint64_t *total)
+{
+    AUTO_FREE uint64_t *segments = NULL;
+    char name[SEGMENT_NAME_SIZE];
+    struct stat status;
+    size_t count = 0;
+
+    *done = scanner->next.offset;
+    *total = scanner->folder < 0 ? scanner->size : 0;
+    if (scanner->folder < 0 || segments_list(scanner->folder, &segments, &count) < 0)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        if (fstatat(scanner->folder, segment_name(segments[i], name), &status, 0) < 0)
+            continue;
+        *total += (uint64_t)status.st_size;
+        *done += segments[i] < scanner->next.segment ? (uint64_t)status.st_size : 0;
+    }
+}

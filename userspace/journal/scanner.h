@@ -1,0 +1,57 @@
+/* Walks the blocks of a journal or a bundle, and checks each header and the chain between them. */
+#pragma once
+
+#include "base/error.h"
+#include "journal/decode.h"
+
+struct scanner {
+    char *path;
+    int folder; /* -1 for a single file */
+    int fd;     /* -1 before the first segment */
+    struct segment_header segment;
+    struct journal_position next;
+    bool started; /* `next.segment` has been opened, or tried */
+    bool chained; /* the next block must follow from `next` */
+    uint64_t size;
+    uint64_t tail; /* at the end: the bytes after the last whole block */
+
+    /* The block that scanner_next() gave. */
+    struct journal_position at;
+    struct block_header header;
+    struct part_entry *parts;
+    uint64_t *payloads; /* where each part's is */
+
+    struct buf window;
+    uint64_t window_offset;
+};
+
+#define SCANNER_INIT {.folder = -1, .fd = -1}
+
+/* `path` is a state folder, a journal folder, a segment or a bundle. */
+int scanner_open(struct scanner *scanner, const char *path, struct error *error);
+void scanner_close(struct scanner *scanner);
+
+/*
+ * Gives 1 for a block, or 0 at the present end. -EBADMSG names damage or a break in the chain, and
+ * the next call goes on behind it.
+ */
+int scanner_next(struct scanner *scanner, struct error *error);
+/* To a position that this journal is known to have had. */
+void scanner_seek(struct scanner *scanner, const struct journal_position *position);
+/* To the first block of the first segment from `segment` on. */
+void scanner_restart(struct scanner *scanner, uint64_t segment);
+
+/* A part's payload, checked against its hash. It lasts until the next call on the scanner. */
+int scanner_payload(struct scanner *scanner, uint32_t part, struct text *stored,
+                    struct error *error);
+int scanner_decode(struct scanner *scanner, uint32_t part, struct decoded *out,
+                   struct error *error);
+/* A bundle lacks the payloads of other sessions. */
+bool scanner_holds(const struct scanner *scanner, uint32_t part);
+
+/* Sets "FILE, byte N: ..." for the block at `offset`, and gives -EBADMSG. */
+__attribute__((format(printf, 4, 5))) int scanner_blame(const struct scanner *scanner,
+                                                        uint64_t offset, struct error *error,
+                                                        const char *format, ...);
+/* Bytes up to the present block and in all, for a progress bar. */
+void scanner_progress(const struct scanner *scanner, uint64_t *done, uint64_t *total);

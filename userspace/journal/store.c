@@ -1,0 +1,317 @@
+#include "journal/store.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <stdatomic.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/mem.h"
+#include "base/thread.h"
+#include "journal/scanner.h"
+
+#define DRAFT "segment.new"
+#define NS_PER_DAY (86400 * NS_PER_SECOND)
+
+static int find_group(const char *name, gid_t *group, struct error *error)
+{
+    const struct group *entry = getgrnam(name);
+    char *end;
+    unsigned long number = strtoul(name, &end, 10);
+
+    if (!entry && (end == name || *end || number >= (gid_t)-1))
+        return error_set(error, EINVAL, "the journal's group '%s' does not exist", name);
+    *group = entry ? entry->gr_gid : (gid_t)number;
+    return 0;
+}
+
+/* With no group named, a folder keeps the one that it has. */
+static int open_folder(struct store *store, const struct journal_options *options,
+                       struct error *error)
+{
+    struct stat status;
+    int r = 0;
+
+    if (mkdir(store->path, 0700) < 0 && errno != EEXIST)
+        return error_errno(error, errno, "cannot make %s", store->path);
+    store->folder = open(store->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (store->folder < 0 || fstat(store->folder, &status) < 0)
+        return error_errno(error, errno, "cannot open %s", store->path);
+    if (status.st_uid != geteuid())
+        return error_set(error, EPERM, "%s belongs to uid %u, who could rewrite the record",
+                         store->path, status.st_uid);
+    store->group = status.st_gid;
+    if (options->group && (r = find_group(options->group, &store->group, error)) < 0)
+        return r;
+    if ((store->group != status.st_gid && fchown(store->folder, (uid_t)-1, store->group) < 0) ||
+        fchmod(store->folder, options->group ? 0750 : status.st_mode & 0750) < 0)
+        return error_errno(error, errno, "cannot set the rights of %s", store->path);
+    return 0;
+}
+
+int store_open_file(const struct store *store, const char *name, int flags)
+{
+    AUTO_CLOSE int fd = openat(store->folder, name, O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0600);
+
+    if (fd < 0 || fchown(fd, (uid_t)-1, store->group) < 0 || fchmod(fd, 0640) < 0)
+        return -errno;
+    return take_fd(&fd);
+}
+
+static int list_segments(struct store *store, struct error *error)
+{
+    AUTO_FREE uint64_t *blocks = NULL;
+    char name[SEGMENT_NAME_SIZE];
+    struct stat status;
+    size_t count;
+    int r = segments_list(store->folder, &blocks, &count);
+
+    if (r < 0)
+        return error_errno(error, r, "cannot list %s", store->path);
+    for (size_t i = 0; i < count; i++) {
+        if (fstatat(store->folder, segment_name(blocks[i], name), &status, 0) < 0 ||
+            (status.st_gid != store->group &&
+             fchownat(store->folder, name, (uid_t)-1, store->group, AT_SYMLINK_NOFOLLOW) < 0))
+            return error_errno(error, errno, "cannot use %s/%s", store->path, name);
+        *ARRAY_PUSH(store->segments, store->segment_count) = (struct stored_segment){
+            blocks[i], (uint64_t)status.st_size, (uint64_t)status.st_mtime * NS_PER_SECOND};
+    }
+    return 0;
+}
+
+uint64_t store_last_sequence(const struct store *store, uint64_t session)
+{
+    const uint64_t *last = table_get(&store->last_sequences, session);
+
+    return last ? *last : 0;
+}
+
+void store_note_sequence(struct store *store, uint64_t session, uint64_t sequence)
+{
+    uint64_t *last = table_get(&store->last_sequences, session);
+
+    if (!last)
+        table_put(&store->last_sequences, session, last = xcalloc(1, sizeof(*last)));
+    *last = MAX_OF(*last, sequence);
+}
+
+/* Sets `end` behind the last sound block. Gives whether its segment has a sound header. */
+static int find_end(struct store *store, struct error *error)
+{
+    CLEANUP(scanner_close) struct scanner scanner = SCANNER_INIT;
+    int r = scanner_open(&scanner, store->path, error);
+
+    if (r < 0)
+        return r;
+    scanner_restart(&scanner, store->segments[MAX_OF(store->segment_count, 2U) - 2].block);
+    do {
+        r = scanner_next(&scanner, error);
+        if (scanner.segment.format)
+            memcpy(store->id, scanner.segment.journal, JOURNAL_ID_SIZE);
+        if (scanner.segment.format && store->end.block <= scanner.segment.block &&
+            store->end.segment <= scanner.segment.block) {
+            store->end = (struct journal_position){scanner.segment.block,
+                                                   scanner.segment.events,
+                                                   {0},
+                                                   scanner.next.segment,
+                                                   sizeof(scanner.segment)};
+            memcpy(store->end.previous, scanner.segment.previous, HASH_SIZE);
+        }
+        if (r > 0)
+            store->end = scanner.next;
+        for (uint32_t i = 0; r > 0 && i < scanner.header.part_count; i++)
+            store_note_sequence(store, scanner.parts[i].session, scanner.parts[i].last);
+    } while (r > 0 || r == -EBADMSG);
+    store->created = scanner.segment.created;
+    return r < 0 ? r : scanner.segment.format != 0;
+}
+
+static int recover(struct store *store, struct error *error)
+{
+    struct stored_segment *last = &store->segments[store->segment_count - 1];
+    char name[SEGMENT_NAME_SIZE];
+    int sound = find_end(store, error);
+
+    if (sound < 0)
+        return sound;
+    segment_name(last->block, name);
+    if (store->end.segment != last->block || !store->end.offset) {
+        /* Nothing in it can be read. It is set aside, since the next segment may need its name. */
+        AUTO_FREE char *aside = xasprintf("%s.damaged", name);
+
+        store->torn_bytes = last->size;
+        store->segment_count--;
+        if (renameat(store->folder, name, store->folder, aside) < 0)
+            return error_errno(error, errno, "cannot rename %s/%s", store->path, name);
+        return 0;
+    }
+    if ((store->fd = store_open_file(store, name, O_APPEND)) < 0)
+        return error_errno(error, store->fd, "cannot open %s/%s", store->path, name);
+    store->torn_bytes = last->size - store->end.offset;
+    if (store->torn_bytes && ftruncate(store->fd, (off_t)store->end.offset) < 0)
+        return error_errno(error, errno, "cannot cut the torn tail off %s/%s", store->path, name);
+    last->size = store->end.offset;
+    if (!sound)
+        close_fd(&store->fd);
+    return 0;
+}
+
+int store_open(struct store *store, const struct journal_options *options, struct error *error)
+{
+    const uint64_t century = 36500ULL * 86400;
+    int r;
+
+    store->path = xasprintf("%s/" JOURNAL_FOLDER, options->state);
+    store->max_bytes = options->max_bytes ? options->max_bytes : 1 << 30;
+    store->max_age = options->max_age_seconds
+                         ? MIN_OF(options->max_age_seconds, century) * NS_PER_SECOND
+                         : 30 * NS_PER_DAY;
+    store->segment_bytes =
+        options->segment_bytes ? options->segment_bytes : MIN_OF(store->max_bytes / 8, 16U << 20);
+    arc4random_buf(store->id, sizeof(store->id));
+    if ((r = open_folder(store, options, error)) < 0 || (r = list_segments(store, error)) < 0)
+        return r;
+    return store->segment_count ? recover(store, error) : 0;
+}
+
+void store_close(struct store *store)
+{
+    if (store->fd >= 0 && store->dirty)
+        fdatasync(store->fd);
+    close_fd(&store->fd);
+    close_fd(&store->folder);
+    table_free_values(&store->last_sequences);
+    free(store->segments);
+    free(store->path);
+}
+
+static atomic_int flushing;
+
+static void *flush_and_close(void *argument)
+{
+    AUTO_CLOSE int fd = (int)(intptr_t)argument;
+
+    fdatasync(fd);
+    flushing--;
+    return NULL;
+}
+
+static void start_flush(struct store *store)
+{
+    AUTO_CLOSE int fd = store->dirty ? fcntl(store->fd, F_DUPFD_CLOEXEC, 0) : -1;
+    pthread_t thread;
+
+    if (fd < 0 || thread_start(&thread, flush_and_close, (void *)(intptr_t)fd) < 0)
+        return;
+    take_fd(&fd);
+    pthread_detach(thread);
+    flushing++;
+    store->dirty = false;
+}
+
+void store_flush(struct store *store)
+{
+    if (flushing <= 0)
+        start_flush(store);
+}
+
+/* The rename means that no reader sees a segment without its header and first block. */
+static int start_segment(struct store *store, struct text block)
+{
+    struct segment_header header = segment_header_at(store->id, &store->end, 0, 0);
+    AUTO_CLOSE int fd = store_open_file(store, DRAFT, O_CREAT | O_TRUNC | O_APPEND);
+    char name[SEGMENT_NAME_SIZE];
+    int r = fd < 0 ? fd : write_all(fd, &header, sizeof(header));
+
+    if (r == 0)
+        r = write_all(fd, block.data, block.size);
+    if (r == 0 &&
+        renameat(store->folder, DRAFT, store->folder, segment_name(header.block, name)) < 0)
+        r = -errno;
+    if (r < 0) {
+        unlinkat(store->folder, DRAFT, 0);
+        return r;
+    }
+    start_flush(store);
+    close_fd(&store->fd);
+    store->fd = take_fd(&fd);
+    store->created = header.created;
+    store->end.segment = header.block;
+    store->end.offset = sizeof(header);
+    ARRAY_PUSH(store->segments, store->segment_count)->block = header.block;
+    return 0;
+}
+
+static bool needs_segment(const struct store *store, uint64_t now)
+{
+    struct stat status;
+
+    if (store->fd < 0)
+        return true;
+    if (store->end.block == store->end.segment)
+        return false;
+    /* Blocks for a segment that was removed or cut behind our back would be lost in silence. */
+    if (fstat(store->fd, &status) == 0 &&
+        (status.st_nlink == 0 || (uint64_t)status.st_size != store->end.offset))
+        return true;
+    return store->end.offset >= store->segment_bytes ||
+           now > store->created + MIN_OF(store->max_age / 8, NS_PER_DAY);
+}
+
+int store_append(struct store *store, struct text block, uint64_t events,
+                 struct journal_position *at)
+{
+    uint64_t now = clock_ns(CLOCK_REALTIME);
+    int r;
+
+    if (needs_segment(store, now)) {
+        r = start_segment(store, block);
+    } else if ((r = write_all(store->fd, block.data, block.size)) < 0 &&
+               ftruncate(store->fd, (off_t)store->end.offset) < 0) {
+        close_fd(&store->fd);
+    }
+    if (r < 0)
+        return r;
+    *at = store->end;
+    store->end.block++;
+    store->end.events += events;
+    store->end.offset += block.size;
+    memcpy(store->end.previous, block.data + offsetof(struct block_header, hash), HASH_SIZE);
+    store->segments[store->segment_count - 1].size = store->end.offset;
+    store->segments[store->segment_count - 1].changed = now;
+    store->dirty = true;
+    return 0;
+}
+
+uint64_t store_bytes(const struct store *store)
+{
+    uint64_t bytes = 0;
+
+    for (size_t i = 0; i < store->segment_count; i++)
+        bytes += store->segments[i].size;
+    return bytes;
+}
+
+size_t store_expired(const struct store *store, uint64_t now)
+{
+    uint64_t bytes = store_bytes(store);
+    size_t count = 0;
+
+    while (count + 1 < store->segment_count &&
+           (bytes > store->max_bytes || store->segments[count].changed + store->max_age < now))
+        bytes -= store->segments[count++].size;
+    return count;
+}
+
+void store_remove(struct store *store, size_t count)
+{
+    char name[SEGMENT_NAME_SIZE];
+
+    for (size_t i = 0; i < count; i++)
+        unlinkat(store->folder, segment_name(store->segments[i].block, name), 0);
+    store->segment_count -= count;
+    memmove(store->segments, store->segments + count,
+            store->segment_count * sizeof(*store->segments));
+    memset(store->segments + store->segment_count, 0, count * sizeof(*store->segments));
+}

@@ -1,0 +1,49 @@
+/* The writer's side of the journal's folder: its rights, its segments, and how they end. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/table.h"
+#include "journal/checkpoint.h"
+#include "journal/journal.h"
+
+struct stored_segment {
+    uint64_t block, size;
+    uint64_t changed;
+};
+
+struct store {
+    char *path;
+    int folder;
+    int fd; /* the last segment, or -1 if the next block starts a new one */
+    gid_t group;
+    uint8_t id[JOURNAL_ID_SIZE];
+    struct journal_position end;
+    uint64_t created; /* of the last segment */
+    uint64_t max_bytes, max_age, segment_bytes;
+    struct stored_segment *segments;
+    size_t segment_count;
+    uint64_t torn_bytes;
+    bool dirty;
+    struct table last_sequences; /* by session */
+};
+
+/* Makes the folder, or finds its end and cuts a torn tail off. */
+int store_open(struct store *store, const struct journal_options *options, struct error *error);
+void store_close(struct store *store);
+/* Opens a file of the folder for writing, with the rights that readers need. */
+int store_open_file(const struct store *store, const char *name, int flags);
+
+/* Writes a whole block and moves `end` past its `events`, or leaves nothing of it. */
+int store_append(struct store *store, struct text block, uint64_t events,
+                 struct journal_position *at);
+/* Starts a flush to disk, and does not wait for it. */
+void store_flush(struct store *store);
+
+uint64_t store_bytes(const struct store *store);
+/* How many of the oldest segments are past the limits. */
+size_t store_expired(const struct store *store, uint64_t now);
+void store_remove(struct store *store, size_t count);
+
+uint64_t store_last_sequence(const struct store *store, uint64_t session);
+void store_note_sequence(struct store *store, uint64_t session, uint64_t sequence);

@@ -1,0 +1,24 @@
+/* How a reader in the writer's process learns of new blocks. */
+#pragma once
+
+#include "journal/format.h"
+#include "journal/journal.h"
+
+/* Its function runs in the writer's thread, and must not block. */
+struct journal_watch {
+    uint64_t session; /* only blocks with it or the sessions below it; or 0 */
+    void (*written)(struct journal_watch *watch, const struct journal_position *at,
+                    const struct journal_position *after);
+};
+
+void journal_watch(struct journal *journal, struct journal_watch *watch);
+void journal_unwatch(struct journal *journal, struct journal_watch *watch);
+
+struct journal_view {
+    const char *state;
+    const uint8_t *id;
+    const struct event_session *host;
+    struct journal_position end;
+};
+
+struct journal_view journal_view(const struct journal *journal);
