@@ -34,6 +34,7 @@ struct patterns {
 struct range {
     union pk_address address;
     uint8_t bits;  /* of 128, also for IPv4 */
+    bool ipv6;     /* it was written so */
     uint16_t port; /* 0 for every port */
     struct place place;
 };
@@ -86,6 +87,7 @@ struct rule {
     uint32_t operations; /* 1 << enum pk_operation */
     struct exceptions except;
     struct patterns quiet_for; /* programs that meet the rule with no alert or notice */
+    uint64_t quiet_key;        /* names the rule in their records */
 };
 
 #define CHAIN_STEPS_MAX 8

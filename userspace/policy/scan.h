@@ -1,6 +1,7 @@
 /*
  * Finds what a policy's path patterns name on disk now, so that inodes can be labelled. A scan
- * is bounded, has the user's rights, and never enters a network or FUSE mount.
+ * is bounded, has the user's rights, and never enters a network or FUSE mount, procfs or sysfs.
+ * An inode may be found more than once; its label is all of those together.
  */
 #pragma once
 
@@ -13,6 +14,7 @@
 struct scan_find {
     int fd;           /* O_PATH, with symbolic links followed; borrowed */
     const char *path; /* as the pattern spells it */
+    const char *real; /* with no symbolic link in it */
     mode_t mode;
     nlink_t links;
     dev_t device;
@@ -20,10 +22,11 @@ struct scan_find {
     /* What to label it with. A folder: its nodes, less pk_anywhere_key(). Anything else: its
      * guards after path exceptions, and its nodes that end a program pattern. May be empty. */
     struct pk_set label;
-    uint8_t denied_access; /* of the deny rules that guard it; of a folder, or what is below it */
-    uint8_t rule_flags;    /* of those rules, together */
-    bool by_search;        /* found by the search for patterns that start with `**` */
-    bool awaited;          /* a folder in which a new entry could need a label */
+    uint8_t denied_access;  /* of the deny rules that guard it; of a folder, or what is below it */
+    uint8_t denied_entries; /* of a folder: the same for entries directly in it, present or not */
+    uint8_t rule_flags;     /* of those rules, together */
+    bool by_search;         /* found by the search for patterns that start with `**` */
+    bool awaited;           /* a folder in which a new entry could need a label */
 };
 
 struct scan_request {

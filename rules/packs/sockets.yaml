@@ -1,0 +1,65 @@
+# Sockets whose servers act for a client, outside its process tree.
+version: 1
+rules:
+  - id: sock.runtime
+    title: Container or virtual machine runtime
+    socket:
+      # Under these names wherever they are, as when one is mounted into a container.
+      - "**/{docker,dockershim,cri-dockerd,containerd,crio,podman,buildkitd}.sock"
+      - "**/containerd.sock.ttrpc"
+      - "{,/var}/run/{docker,dockershim,cri-dockerd}.sock"
+      - "{,/var}/run/{docker/containerd/*.sock,docker/containerd/*.ttrpc,crio/crio.sock,nri/nri.sock}"
+      - "{,/var}/run/{containerd,k3s/containerd}/{containerd.sock,containerd.sock.ttrpc,s/*}"
+      - "{,/var}/run/{podman/podman.sock,buildkit/buildkitd.sock,libvirt/*-sock}"
+      - "{,/var}/run/firecracker.{sock,socket}"
+      - /var/snap/microk8s/common/run/containerd.sock{,.ttrpc}
+      - /var/{lib/lxd,snap/lxd/common/lxd,snap/lxd/common/lxd-user,lib/incus}/unix.socket{,.user}
+      - /run/incus/unix.socket
+      - /tmp/firecracker.{sock,socket}
+      - /srv/jailer/firecracker/*/root/run/firecracker.socket
+      # Rootless, and Docker Desktop
+      - /run/user/*/{docker.sock,podman/podman.sock,buildkit/buildkitd.sock,libvirt/*-sock}
+      - $XDG_RUNTIME_DIR/{docker.sock,podman/podman.sock}
+      - ~/.docker/{run,desktop}/*.sock
+      - "@/containerd-shim/*"
+    connect: ["*:2375", "*:2376", "*:10250"]
+    severity: critical
+    attack: [T1611, T1552.007]
+
+  - id: sock.delegate
+    title: A service that starts work outside the session
+    socket:
+      - "{,/var}/run/systemd/{private,io.systemd.Manager,machine/io.systemd.Machine}"
+      - "{/run/user/*,$XDG_RUNTIME_DIR}/{bus,systemd/private,systemd/io.systemd.Manager}"
+      # The system bus reaches systemd, and resolves names through systemd-resolved.
+      - "{,/var}/run/dbus/system_bus_socket"
+      - "@/tmp/dbus-*"
+      - /tmp/dbus-*
+    # dbus-run-session starts a bus of its own, for tests.
+    except: {own_servers: true}
+    # These try a bus unasked, and do without.
+    quiet_for: ["{,/usr}/bin/{sudo,su,apt,apt-get,gdbus}"]
+    severity: high
+    attack: T1559
+
+  - id: sock.delegate.terminal
+    title: A tmux or screen server outside the session
+    socket:
+      - "{/tmp,$TMUX_TMPDIR}/tmux-*/*"
+      - "{/run/screen,/var/run/screen,/tmp/screens,/tmp/uscreens}/S-*/*"
+      - $SCREENDIR/*
+    except: {own_servers: true}
+    severity: high
+    attack: T1059.004
+
+  - id: sock.delegate.key-agent
+    title: ssh-agent or gpg-agent
+    socket:
+      - $SSH_AUTH_SOCK
+      - "**/{S.gpg-agent,S.gpg-agent.ssh,S.gpg-agent.extra}"
+      - /tmp/ssh-*/agent.*
+      - ~/.ssh/agent/*
+      - $XDG_RUNTIME_DIR/{keyring/ssh,gcr/ssh,ssh-agent.socket,openssh_agent}
+    action: record
+    severity: low
+    attack: T1563.001

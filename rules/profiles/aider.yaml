@@ -1,0 +1,11 @@
+version: 1
+extends: default
+agent:
+  name: aider
+  commands: [aider]
+  chain:
+    # pyenv reaches a console script through three of its own.
+    - [$PYENV_ROOT/shims/aider]
+    - ["$PYENV_ROOT/{bin,libexec}/pyenv"]
+    - [$PYENV_ROOT/libexec/pyenv-exec]
+    - ["**/bin/aider"]

@@ -1,0 +1,27 @@
+/* Addresses, ranges, ports and host names, as a policy writes them. */
+#pragma once
+
+#include "policy/policy.h"
+
+/* These add what one scalar stands for, and take their number from `*budget`. */
+int ranges_read(const struct doc_node *node, struct ranges *out, size_t *budget,
+                struct error *error);
+/* A port, or FIRST-LAST, on every address. */
+int ports_read(const struct doc_node *node, struct ranges *out, size_t *budget,
+               struct error *error);
+int host_name_read(const struct doc_node *node, bool takes_port, struct host_names *out,
+                   size_t *budget, struct error *error);
+void host_names_free(struct host_names *names);
+
+/* Whether the text is meant as an address, and not as a name. */
+bool looks_like_address(const char *text);
+/*
+ * IPv4 is matched as ::ffff:0:0/96, so a wide IPv6 range holds it too. Refuses such a range among
+ * those from `first` on, unless the list asks for all of IPv4 as well.
+ */
+int ranges_check_families(const struct ranges *ranges, size_t first, struct error *error);
+
+bool range_holds(const struct range *outer, const struct range *inner);
+void range_format(const struct range *range, struct buf *out);
+/* One address with a port, as on a command line. The error has no place. */
+int endpoint_parse(const char *text, struct range *out, struct error *error);

@@ -1,0 +1,43 @@
+/*
+ * Path patterns. The canonical form has no braces and no `.`, starts with `/`, `~`, `$NAME` or
+ * `**`, never has two `**` in a row, and keeps its backslash escapes. A pattern that covers a
+ * folder's contents ends in `**`. An abstract socket is @ and one component.
+ */
+#pragma once
+
+#include "abi/limits.h"
+#include "base/text.h"
+#include "policy/policy.h"
+
+#define PATTERN_BYTES_MAX 4096
+
+enum pattern_use {
+    PATTERN_FILE,
+    PATTERN_SOCKET, /* may be abstract */
+    PATTERN_PROGRAM,
+};
+
+/* Adds what the node stands for, and takes their number from `*budget`. */
+int pattern_read(const struct doc_node *node, enum pattern_use use, struct patterns *out,
+                 size_t *budget, struct error *error);
+void patterns_free(struct patterns *patterns);
+/* Takes one from `*budget`, or says that the policy is too large. */
+int pattern_charge(const struct doc_node *node, size_t *budget, struct error *error);
+
+enum component_kind {
+    COMPONENT_NAME,
+    COMPONENT_WILDCARD,
+    COMPONENT_DEEP,
+};
+
+struct component {
+    enum component_kind kind;
+    size_t prefix; /* of a wildcard: the bytes before it */
+    size_t size;
+    char bytes[PK_NAME_MAX + 1]; /* without escapes or the wildcard, and terminated */
+};
+
+/* "~" or "$NAME"; empty for any other canonical pattern. */
+struct text pattern_start(const char *pattern);
+/* Reads the next component of what follows a canonical pattern's start or its @. */
+bool pattern_next(const char **at, bool abstract, struct component *out);

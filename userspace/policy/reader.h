@@ -1,0 +1,34 @@
+/* Lays one document's keys over a policy. For the loader alone. */
+#pragma once
+
+#include "policy/pattern.h"
+
+struct policy_reader {
+    struct policy *policy;
+    bool shipped;   /* the document is */
+    size_t *budget; /* patterns, addresses and names left */
+    struct error *error;
+};
+
+/* All but `extends`, which the caller has followed already. */
+int read_policy_keys(const struct policy_reader *reader, const struct doc_node *root);
+int read_rules(const struct policy_reader *reader, const struct doc_node *list);
+/* Settles what depends on several documents. */
+void settle_policy(struct policy *policy);
+
+/* Adds a list's patterns. */
+int read_patterns(const struct policy_reader *reader, const struct doc_node *list,
+                  enum pattern_use use, struct patterns *out);
+/* Letters, digits, dots, dashes and underscores. */
+int read_identifier(const struct policy_reader *reader, const struct doc_node *node,
+                    const char *what, const char **out);
+/* `[]`, which takes away inherited exceptions and allowances. */
+bool is_empty_list(const struct doc_node *node);
+
+/* In any letter case. */
+struct rule *find_rule(const struct policy *policy, const char *id);
+void set_rule_place(struct rule *rule, struct place place);
+void rule_free(struct rule *rule);
+void launch_chain_free(struct launch_chain *chain);
+
+void policy_digest(struct policy *policy);

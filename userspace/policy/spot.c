@@ -1,0 +1,148 @@
+#include "policy/spot.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+
+#include "base/mem.h"
+
+/* Links followed, and `..` taken, for one path. The kernel allows 40 links. */
+#define RESTARTS_MAX 96
+#define RESTART 1
+
+void spot_free(struct spot *spot)
+{
+    close_fd(&spot->fd);
+    free(spot->real);
+    spot->real = NULL;
+}
+
+static void spot_move(struct spot *to, struct spot *from)
+{
+    spot_free(to);
+    *to = *from;
+    *from = (struct spot){.fd = -1};
+}
+
+static int describe(struct mounts *mounts, struct spot *spot)
+{
+    const int flags = AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC;
+    struct statx about;
+    enum mount_kind kind;
+
+    if (spot->fd < 0)
+        return -errno;
+    /* Another user's FUSE mount refuses even this. */
+    if (statx(spot->fd, "", flags, STATX_TYPE | STATX_MODE | STATX_NLINK | STATX_INO, &about) < 0)
+        return errno == EACCES || errno == ENOTCONN ? -EREMOTE : -errno;
+    spot->mode = about.stx_mode;
+    spot->links = about.stx_nlink;
+    spot->device = makedev(about.stx_dev_major, about.stx_dev_minor);
+    spot->inode = about.stx_ino;
+    spot->mount = about.stx_mnt_id;
+    kind = mounts_kind(mounts, spot->mount, spot->device, spot->fd);
+    if (kind == MOUNT_REMOTE || about.stx_attributes & STATX_ATTR_AUTOMOUNT)
+        return -EREMOTE;
+    return kind == MOUNT_KERNEL ? -EXDEV : 0;
+}
+
+int spot_root(struct mounts *mounts, int root, struct spot *out)
+{
+    spot_free(out);
+    out->real = xstrdup("");
+    out->fd = fcntl(root, F_DUPFD_CLOEXEC, 0);
+    return describe(mounts, out);
+}
+
+int spot_entry(struct mounts *mounts, const struct spot *folder, const char *name, struct spot *out)
+{
+    /* O_DIRECTORY would trigger an automount. */
+    struct open_how how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
+                           .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH};
+
+    spot_free(out);
+    out->real = xasprintf("%s/%s", folder->real, name);
+    if (strchr(name, '/'))
+        out->fd = (int)syscall(SYS_openat2, folder->fd, name, &how, sizeof(how));
+    else
+        out->fd = openat(folder->fd, name, (int)how.flags);
+    return describe(mounts, out);
+}
+
+static int redirect(const struct spot *link, const char *folder, const char *rest, char **path)
+{
+    char target[PATH_MAX];
+    ssize_t size = readlinkat(link->fd, "", target, sizeof(target));
+
+    if (size <= 0 || size == sizeof(target))
+        return -ELOOP;
+    *path = xasprintf("%s/%.*s%s", *target == '/' ? "" : folder, (int)size, target, rest);
+    return RESTART;
+}
+
+/* Walks `path` from the root, or gives RESTART with the path to walk in its place. */
+static int walk(struct mounts *mounts, const char *path, struct spot *out, struct spot *holder,
+                char **instead)
+{
+    while (*(path += strspn(path, "/"))) {
+        AUTO_FREE char *name = xmemdup(path, strcspn(path, "/"));
+        const char *slash = strrchr(out->real, '/');
+        int r;
+
+        path += strlen(name);
+        if (strcmp(name, ".") == 0)
+            continue;
+        if (strcmp(name, "..") == 0) {
+            *instead = xasprintf("%.*s/%s", slash ? (int)(slash - out->real) : 0, out->real, path);
+            return RESTART;
+        }
+        if (!S_ISDIR(out->mode))
+            return -ENOTDIR;
+        spot_move(holder, out);
+        if ((r = spot_entry(mounts, holder, name, out)) < 0)
+            return r;
+        if (S_ISLNK(out->mode))
+            return redirect(out, holder->real, path, instead);
+    }
+    return 0;
+}
+
+int spot_resolve(struct mounts *mounts, const struct spot *root, const char *path, struct spot *out,
+                 struct spot *holder)
+{
+    AUTO_FREE char *pending = xstrdup(path);
+
+    for (int turn = 0; turn < RESTARTS_MAX && strlen(pending) < 2 * PATH_MAX; turn++) {
+        char *instead = NULL;
+        int r = spot_root(mounts, root->fd, out);
+
+        spot_free(holder);
+        if (r < 0 || (r = walk(mounts, pending, out, holder, &instead)) != RESTART || !instead)
+            return r;
+        free(pending);
+        pending = instead;
+    }
+    return -ELOOP;
+}
+
+DIR *spot_list(const struct spot *folder)
+{
+    AUTO_CLOSE int fd = openat(folder->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+
+    if (listing)
+        take_fd(&fd);
+    return listing;
+}
+
+const struct dirent *next_entry(DIR *listing)
+{
+    const struct dirent *entry;
+
+    do
+        entry = readdir(listing);
+    while (entry && (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..")));
+    return entry;
+}

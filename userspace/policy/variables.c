@@ -1,0 +1,196 @@
+#include "policy/variables.h"
+
+#include <limits.h>
+
+#include "base/mem.h"
+
+/* A longer list is cut: every entry costs a chain of nodes in each pattern that uses it. */
+#define LIST_ENTRIES_MAX 64
+
+struct variable {
+    const char *name;
+    const char *usual; /* below the home: covered whether or not the variable is set */
+    bool list;         /* separated by colons */
+};
+
+static const struct variable variables[] = {
+    {"HOME", "", false},
+    {"PATH", NULL, true},
+    {"XDG_CONFIG_HOME", ".config", false},
+    {"XDG_DATA_HOME", ".local/share", false},
+    {"XDG_RUNTIME_DIR", NULL, false},
+    {"ZDOTDIR", "", false},
+    {"CLAUDE_CONFIG_DIR", ".claude", false},
+    {"CODEX_HOME", ".codex", false},
+    {"GEMINI_CLI_HOME", "", false},
+    {"AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials", false},
+    {"AWS_WEB_IDENTITY_TOKEN_FILE", NULL, false},
+    {"AZURE_CONFIG_DIR", ".azure", false},
+    {"CLOUDSDK_CONFIG", ".config/gcloud", false},
+    {"GOOGLE_APPLICATION_CREDENTIALS", NULL, false},
+    {"KUBECONFIG", ".kube/config", true},
+    {"DOCKER_CONFIG", ".docker", false},
+    {"GNUPGHOME", ".gnupg", false},
+    {"PASSWORD_STORE_DIR", ".password-store", false},
+    {"GH_CONFIG_DIR", ".config/gh", false},
+    {"CARGO_HOME", ".cargo", false},
+    {"RUSTUP_HOME", ".rustup", false},
+    {"PYENV_ROOT", ".pyenv", false},
+    {"SSH_AUTH_SOCK", NULL, false},
+    {"TMUX_TMPDIR", NULL, false},
+    {"SCREENDIR", ".screen", false},
+};
+
+void strings_add(struct strings *strings, const char *text)
+{
+    if (!strings_have(strings, text))
+        *ARRAY_PUSH(strings->items, strings->count) = xstrdup(text);
+}
+
+bool strings_have(const struct strings *strings, const char *text)
+{
+    for (size_t i = 0; i < strings->count; i++) {
+        if (strcmp(strings->items[i], text) == 0)
+            return true;
+    }
+    return false;
+}
+
+void strings_free(struct strings *strings)
+{
+    for (size_t i = 0; i < strings->count; i++)
+        free(strings->items[i]);
+    free(strings->items);
+    *strings = (struct strings){0};
+}
+
+static const struct variable *find_variable(struct text name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
+        if (text_equal(name, text_of(variables[i].name)))
+            return &variables[i];
+    }
+    return NULL;
+}
+
+bool policy_reads_variable(const char *name)
+{
+    return find_variable(text_of(name)) != NULL;
+}
+
+bool variable_exists(const char *name)
+{
+    return policy_reads_variable(name) || !strcmp(name, &VARIABLE_OWN_FILES[1]) ||
+           !strcmp(name, &VARIABLE_OWN_STATE[1]);
+}
+
+const char *variable_nearest(const char *name)
+{
+    const char *names[ARRAY_SIZE(variables) + 1] = {0};
+
+    for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
+        names[i] = variables[i].name;
+    return nearest_word(name, names);
+}
+
+char *path_plain(const char *path)
+{
+    struct buf out = {0};
+
+    for (const char *at = path; *(at += strspn(at, "/"));) {
+        struct text name = {at, strcspn(at, "/")};
+
+        if (text_equal(name, text_of(".."))) {
+            while (out.size && out.data[--out.size] != '/')
+                continue;
+        } else if (!text_equal(name, text_of("."))) {
+            buf_putc(&out, '/');
+            buf_append(&out, name.data, name.size);
+        }
+        at += name.size;
+    }
+    if (!out.size)
+        buf_putc(&out, '/');
+    return buf_string(&out);
+}
+
+/* People switch a file off by naming /dev/null, and pass one as /dev/stdin or /dev/fd/N. */
+static bool is_stand_in(const char *path)
+{
+    return (starts_with(path, "/dev/") && !starts_with(path, "/dev/shm/")) ||
+           starts_with(path, "/proc/");
+}
+
+static void add_path(struct strings *out, const char *path)
+{
+    AUTO_FREE char *plain = NULL;
+
+    if (!path || *path != '/' || strlen(path) >= PATH_MAX)
+        return;
+    plain = path_plain(path);
+    if (!is_stand_in(plain))
+        strings_add(out, plain);
+}
+
+static void add_below_homes(struct strings *out, const struct policy_context *context,
+                            const char *rest)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(context->homes); i++) {
+        const char *home = context->homes[i];
+        AUTO_FREE char *path = home && *home ? xasprintf("%s/%s", home, rest) : NULL;
+
+        add_path(out, path);
+    }
+}
+
+static const char *value_of(const struct policy_context *context, const char *name)
+{
+    for (char *const *entry = context->environment; entry && *entry; entry++) {
+        if (starts_with(*entry, name) && (*entry)[strlen(name)] == '=')
+            return *entry + strlen(name) + 1;
+    }
+    return NULL;
+}
+
+static void add_value(struct strings *out, const struct policy_context *context,
+                      const struct variable *variable, const char *value)
+{
+    AUTO_FREE char *copy = xstrdup(value);
+    char *rest = copy;
+
+    for (int i = 0; rest && i < LIST_ENTRIES_MAX; i++) {
+        const char *entry = strsep(&rest, variable->list ? ":" : "");
+
+        if (starts_with(entry, "~/"))
+            add_below_homes(out, context, entry + 2);
+        else
+            add_path(out, entry);
+    }
+}
+
+void variable_expand(struct text start, const struct policy_context *context, struct strings *out)
+{
+    const struct variable *variable = find_variable((struct text){start.data + 1, start.size - 1});
+    char *const *own = NULL;
+    const char *value;
+
+    if (text_equal(start, text_of("~")))
+        add_below_homes(out, context, "");
+    else if (text_equal(start, text_of(VARIABLE_OWN_FILES)))
+        own = context->own_files;
+    else if (text_equal(start, text_of(VARIABLE_OWN_STATE)))
+        own = context->own_secrets;
+    for (; own && *own; own++)
+        add_path(out, *own);
+    if (!variable)
+        return;
+    if (variable->usual)
+        add_below_homes(out, context, variable->usual);
+    if (strcmp(variable->name, "XDG_RUNTIME_DIR") == 0) {
+        AUTO_FREE char *usual = xasprintf("/run/user/%u", context->uid);
+
+        add_path(out, usual);
+    }
+    if ((value = value_of(context, variable->name)))
+        add_value(out, context, variable, value);
+}
