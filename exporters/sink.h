@@ -37,7 +37,7 @@ struct sink_options {
      */
     const char *name;
     const char *format; /* "ocsf" */
-    uint8_t severity;   /* the least; losses and checkpoints always pass */
+    uint8_t severity;   /* the least; losses and checkpoints are exempt */
     uint32_t types;     /* from sink_parse_class(); losses always pass */
     uint64_t session;   /* only this one and those below it */
     int notify_fd;      /* an eventfd, raised when the sink catches up, fails or recovers */

@@ -1,0 +1,166 @@
+#include "base/mem.h"
+#include "exporters/ocsf_parts.h"
+
+enum {
+    NESTING_MAX = 16,
+};
+
+static void put_word(struct buf *out, const char *key, enum vocabulary vocabulary, uint32_t number)
+{
+    if (word_for(vocabulary, number))
+        json_put_string(out, key, word_for(vocabulary, number));
+    else
+        json_put_number(out, key, number);
+}
+
+static inline void put_leftover(struct buf *out, const struct event *rest,
+                                const struct leftover *left)
+{
+    const void *member = (const char *)rest + left->offset;
+    uint64_t number = 0;
+
+    if (left->kind == LEFT_TEXT) {
+        json_put_optional(out, left->name, *(const struct text *)member);
+        return;
+    }
+    memcpy(&number, member, left->size);
+    if (!number)
+        return;
+    if (left->kind == LEFT_BOOL) {
+        json_put_bool(out, left->name, true);
+    } else if (left->kind == LEFT_NUMBER) {
+        put_integer(out, left->name, number);
+    } else if (left->kind == LEFT_WORD) {
+        put_word(out, left->name, left->vocabulary, (uint32_t)number);
+    } else {
+        json_begin_list(out, left->name);
+        for (; number; number &= number - 1)
+            put_word(out, NULL, left->vocabulary, (uint32_t)__builtin_ctzll(number));
+        json_end_list(out);
+    }
+}
+
+static void put_session(struct buf *out, const struct event_session *session)
+{
+    char id[SESSION_ID_SIZE];
+
+    json_put_number(out, "owner", session->uid);
+    if (session->host)
+        json_put_bool(out, "host", true);
+    if (!session->ancestors[0])
+        return;
+    json_begin_list(out, "parent_sessions");
+    for (size_t i = 0; i < ARRAY_SIZE(session->ancestors) && session->ancestors[i]; i++)
+        json_put_string(out, NULL, session_id_format(session->ancestors[i], id));
+    json_end_list(out);
+}
+
+static void put_own(struct buf *out, const struct event *rest)
+{
+    char address[ADDRESS_TEXT_SIZE];
+
+    json_begin(out, "picket");
+    put_session(out, rest->session);
+    if (event_subject(rest) == EVENT_FILE || (rest->op && rest->type != EVENT_TOOL_CALL))
+        put_word(out, "op", op_vocabulary(rest), rest->op);
+    else if (rest->op)
+        json_put_number(out, "op", rest->op);
+#pragma GCC unroll 32
+    for (size_t i = 0; i < ARRAY_SIZE(ocsf_leftovers); i++)
+        put_leftover(out, rest, &ocsf_leftovers[i]);
+    if (rest->address.halves[0] || rest->address.halves[1])
+        json_put_string(out, "address", address_format(&rest->address, address));
+    if (!rest->process && rest->parent) {
+        ocsf_begin_process(out, "parent", rest->session, rest->parent);
+        json_end(out);
+    }
+    /* OCSF's own `ancestry` has room for only a few of a process's members. */
+    if (rest->ancestry_count) {
+        json_begin_list(out, "ancestry");
+        for (size_t i = 0; i < rest->ancestry_count; i++) {
+            ocsf_begin_process(out, NULL, rest->session, &rest->ancestry[i]);
+            json_end(out);
+        }
+        json_end_list(out);
+    }
+    json_end(out);
+}
+
+static void put_value(struct buf *out, const struct event_field *field)
+{
+    if (field->kind == FIELD_NUMBER)
+        put_integer(out, NULL, field->number);
+    else if (field->kind == FIELD_BOOL)
+        json_put_bool(out, NULL, field->number);
+    else if (field->kind == FIELD_LIST)
+        json_put_texts(out, NULL, field->text);
+    else
+        json_put_text(out, NULL, field->text);
+}
+
+/* The part of a field's name after `prefix`, up to a dot; or a null text if it is not below it. */
+static struct text key_below(struct text prefix, const struct event_field *field, bool last)
+{
+    struct text rest;
+    const char *dot;
+
+    if (field->name.size <= prefix.size || memcmp(field->name.data, prefix.data, prefix.size) != 0)
+        return (struct text){0};
+    rest = (struct text){field->name.data + prefix.size, field->name.size - prefix.size};
+    dot = last ? NULL : memchr(rest.data, '.', rest.size);
+    return dot ? (struct text){rest.data, (size_t)(dot - rest.data)} : rest;
+}
+
+static bool is_taken(struct text prefix, struct text key)
+{
+    if (text_equal(prefix, text_of("agent.")))
+        return text_equal(key, text_of("name")) || text_equal(key, text_of("role"));
+    return !prefix.size && (text_equal(key, text_of("rule")) || text_equal(key, text_of("agent")) ||
+                            text_equal(key, text_of("picket")));
+}
+
+/* Writes the fields below `prefix`. Of two with one name the first wins, so no key repeats. */
+static void put_fields(struct buf *out, const struct event *event, struct text prefix, int depth)
+{
+    for (size_t i = 0; i < event->field_count; i++) {
+        const struct event_field *field = &event->fields[i];
+        struct text key = key_below(prefix, field, depth == NESTING_MAX);
+        bool seen = !key.size || is_taken(prefix, key);
+
+        for (size_t j = i; !seen && j-- > 0;)
+            seen = text_equal(key, key_below(prefix, &event->fields[j], depth == NESTING_MAX));
+        if (seen)
+            continue;
+        json_put_text(out, NULL, key);
+        buf_putc(out, ':');
+        if (prefix.size + key.size == field->name.size) {
+            put_value(out, field);
+        } else {
+            json_begin(out, NULL);
+            put_fields(out, event, (struct text){field->name.data, prefix.size + key.size + 1},
+                       depth + 1);
+            json_end(out);
+        }
+    }
+}
+
+void ocsf_put_unmapped(struct buf *out, const struct event *rest)
+{
+    size_t before;
+
+    json_begin(out, "unmapped");
+    before = out->size;
+    json_begin(out, "agent");
+    json_put_optional(out, "name", rest->session->agent);
+    if (rest->role)
+        put_word(out, "role", WORDS_ROLE, rest->role);
+    put_fields(out, rest, text_of("agent."), 1);
+    if (out->data[out->size - 1] == '{')
+        out->size = before;
+    else
+        json_end(out);
+    json_put_optional(out, "rule", rest->rule);
+    put_fields(out, rest, text_of(""), 0);
+    put_own(out, rest);
+    json_end(out);
+}
