@@ -1,0 +1,41 @@
+#include "daemon/daemon.h"
+#include "cli/client.h"
+
+static int run_daemon(const struct command *command, int argc, char **argv)
+{
+    struct daemon_flags flags = {0};
+    const struct cli_option options[] = {
+        {"config", "FILE", "Settings in YAML; the flags below win over them", &flags.config, NULL},
+        {"engine", "auto|lsm|compat", "auto prefers lsm, and says if it falls back", &flags.engine,
+         NULL},
+        STATE_OPTION(flags.state),
+        {"log", "FILE", "Append every event here as OCSF lines; - is standard output", &flags.log,
+         NULL},
+        {"kafka", "BROKERS", "Send every event to Kafka", &flags.kafka, NULL},
+        {"topic", "NAME", "The Kafka topic", &flags.topic, NULL},
+        {0},
+    };
+
+    if (cli_parse(command, options, false, argc, argv) != argc)
+        return cli_misuse(command, "it takes no operands");
+    if (!flags.kafka != !flags.topic)
+        return cli_misuse(command, "--kafka and --topic go together");
+    return daemon_main(&flags, state_default());
+}
+
+static int run_collector(const struct command *command, int argc, char **argv)
+{
+    struct daemon_flags flags = {.state = DEFAULT_STATE};
+    const struct cli_option options[] = {
+        {"engine", "auto|lsm|compat", "The engine", &flags.engine, NULL},
+        STATE_OPTION(flags.state),
+        {0},
+    };
+
+    cli_parse(command, options, false, argc, argv);
+    return collector_main(&flags);
+}
+
+COMMAND(daemon, "daemon", "[OPTION...]", "Serve every user's sessions, and stream their events",
+        run_daemon);
+COMMAND(collector, COLLECTOR_COMMAND, "[OPTION...]", NULL, run_collector);

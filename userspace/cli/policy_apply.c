@@ -1,0 +1,42 @@
+#include "cli/client.h"
+#include "session/policy_message.h"
+
+static int apply_main(const struct command *command, int argc, char **argv)
+{
+    const char *state = state_default();
+    const char *session = NULL;
+    const char *file = NULL;
+    const char *profile = NULL;
+    const char *mode = NULL;
+    const struct cli_option options[] = {
+        {"policy", "FILE", "The policy, if it is not given as the operand", &file, NULL},
+        {"profile", "NAME", "A shipped policy, in place of a file", &profile, NULL},
+        {"session", "ID", "Replace this session's own policy, not the administrator's", &session,
+         NULL},
+        {"mode", "enforce|audit", "With --session: change its mode too", &mode, NULL},
+        STATE_OPTION(state),
+        {0},
+    };
+    int first = cli_parse(command, options, false, argc, argv);
+    CLEANUP(policy_free_p) struct policy *policy = NULL;
+    AUTO_BUF struct buf request = {0};
+    struct error error;
+
+    if (argc - first + !!file + !!profile != 1)
+        return cli_misuse(command, "give one policy file, or --profile");
+    if (mode && !session)
+        return cli_misuse(command, "--mode needs --session; the administrator's is in the file");
+    if ((profile ? policy_load_profile(profile, &policy, &error)
+                 : policy_load_file(file ?: argv[first], &policy, &error)) < 0) {
+        say("%s", error.message);
+        return EXIT_PICKET_FAILED;
+    }
+    message_begin(&request, MESSAGE_APPLY);
+    message_put_policy(&request, policy);
+    message_put_string(&request, TAG_TARGET, session);
+    message_put_number(&request, TAG_MODE, mode_from_name(mode));
+    return client_ask(state, &request);
+}
+
+COMMAND(policy_apply, "policy apply", "[OPTION...] FILE", "Replace a policy in running sessions",
+        apply_main);

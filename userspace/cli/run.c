@@ -1,0 +1,131 @@
+#include <sys/stat.h>
+
+#include "base/mem.h"
+#include "cli/client.h"
+#include "detect/detect.h"
+#include "session/launch.h"
+#include "session/policy_message.h"
+
+struct run_options {
+    const char *policy, *profile, *mode, *engine, *record, *log, *state, *user;
+};
+
+static int load_policy(const struct run_options *options, const struct identity *identity,
+                       const char *command, struct policy **out, struct error *error)
+{
+    struct rights rights;
+    int r;
+
+    if (!options->policy)
+        return policy_load_profile(options->profile ?: policy_profile_for(command), out, error);
+    r = rights_borrow(&identity->user, &rights);
+    if (r < 0)
+        return error_errno(error, r, "cannot read %s as %s", options->policy, identity->user.name);
+    r = policy_load_file(options->policy, out, error);
+    rights_restore(&rights);
+    return r;
+}
+
+static void put_command(struct buf *start, char **argv)
+{
+    AUTO_BUF struct buf line = {0};
+
+    for (; *argv && line.size <= COMMAND_BYTES_MAX; argv++)
+        buf_append(&line, *argv, strlen(*argv) + 1);
+    if (line.size > COMMAND_BYTES_MAX) {
+        line.size = COMMAND_BYTES_MAX;
+        line.data[line.size - 1] = '\0';
+        message_put_number(start, TAG_COMMAND_CUT, 1);
+    }
+    message_put(start, TAG_COMMAND, line.data, line.size);
+}
+
+static void put_surroundings(struct buf *start, const struct user *user)
+{
+    AUTO_FREE char *cwd = getcwd(NULL, 0);
+    AUTO_BUF struct buf secrets = {0};
+
+    detect_secret_variables(environ, &secrets);
+    message_put(start, TAG_SECRET_VARIABLES, secrets.data, secrets.size);
+    message_put_number(start, TAG_UID, user->uid);
+    message_put_number(start, TAG_GID, user->gid);
+    message_put_string(start, TAG_HOME, getenv("HOME"));
+    message_put_string(start, TAG_CWD, cwd);
+    for (char **entry = environ; *entry; entry++) {
+        AUTO_FREE char *name = xmemdup(*entry, strcspn(*entry, "="));
+
+        if (policy_reads_variable(name))
+            message_put_string(start, TAG_VARIABLE, *entry);
+    }
+}
+
+static int prepare(const struct run_options *options, const struct identity *identity, char **argv,
+                   struct buf *start, struct error *error)
+{
+    CLEANUP(policy_free_p) struct policy *policy = NULL;
+    int r = load_policy(options, identity, argv[0], &policy, error);
+
+    if (r < 0)
+        return r;
+    message_begin(start, MESSAGE_START);
+    message_put_policy(start, policy);
+    message_put_number(start, TAG_IMPLIED, !options->policy && !options->profile);
+    message_put_number(start, TAG_MODE, mode_from_name(options->mode));
+    message_put_string(start, TAG_ENGINE, options->engine);
+    message_put_string(start, TAG_RECORD, options->record);
+    put_command(start, argv);
+    put_surroundings(start, &identity->user);
+    return 0;
+}
+
+static bool is_same_file(int one, int other)
+{
+    struct stat a;
+    struct stat b;
+
+    return fstat(one, &a) == 0 && fstat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+static int run_main(const struct command *command, int argc, char **argv)
+{
+    struct run_options options = {.engine = "auto", .state = state_default()};
+    const struct cli_option table[] = {
+        {"policy", "FILE", "The policy to apply", &options.policy, NULL},
+        {"profile", "NAME", "A shipped policy (default: by the command's name)", &options.profile,
+         NULL},
+        {"mode", "enforce|audit", "Deny, or only report (default: as the policy says)",
+         &options.mode, NULL},
+        {"engine", "auto|lsm|compat", "auto prefers lsm, and says if it falls back",
+         &options.engine, NULL},
+        {"record", "violations|activity|everything", "What to record (default: activity)",
+         &options.record, NULL},
+        {"log", "FILE", "Append the run's events here as OCSF lines", &options.log, NULL},
+        STATE_OPTION(options.state),
+        {"user", "NAME", "Run as this user (default: sudo's caller)", &options.user, NULL},
+        {0},
+    };
+    int first = cli_parse(command, table, true, argc, argv);
+    CLEANUP(identity_free) struct identity identity = {0};
+    AUTO_BUF struct buf start = {0};
+    AUTO_CLOSE int log = -1;
+    struct error error;
+
+    if (first == argc)
+        return cli_misuse(command, "there is no command to run");
+    if (options.policy && options.profile)
+        return cli_misuse(command, "give --policy or --profile, not both");
+    if (identity_choose(options.user, &identity, &error) < 0 ||
+        prepare(&options, &identity, argv + first, &start, &error) < 0 ||
+        (options.log && (log = identity_open_log(&identity, options.log, &error)) < 0)) {
+        say("%s", error.message);
+        return EXIT_PICKET_FAILED;
+    }
+    if (is_same_file(log, STDOUT_FILENO) || is_same_file(log, STDERR_FILENO))
+        message_put_number(&start, TAG_LOG_SHARED, 1);
+    return launch(&(struct launch_request){options.state, options.engine, &identity, &start, log,
+                                           argv + first});
+}
+
+COMMAND(run, "run", "[OPTION...] -- COMMAND...", "Run a command with its process tree watched",
+        run_main);

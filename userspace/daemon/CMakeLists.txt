@@ -1,0 +1,1 @@
+picket_layer(daemon picket_session picket_detect picket_journal picket_exporters Threads::Threads)

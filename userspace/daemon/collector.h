@@ -1,0 +1,92 @@
+/* What the parts of the collector share. One thread uses it; only sinks have their own. */
+#pragma once
+
+#include <sys/epoll.h>
+
+#include "base/deadline.h"
+#include "base/mem.h"
+#include "base/table.h"
+#include "daemon/config.h"
+#include "detect/detect.h"
+#include "session/message.h"
+#include "session/state.h"
+
+struct collector;
+
+/* A descriptor in the event loop. */
+struct watch {
+    int fd;
+    uint32_t events;
+    void (*ready)(struct collector *collector, struct watch *watch, uint32_t events);
+};
+
+struct collector {
+    bool is_daemon;
+    const struct daemon_flags *flags;
+    char *cwd; /* at the start, for the flags' paths */
+    struct config config;
+    struct state state;
+    int lock;
+    char *binary;
+    struct event_session host;
+    uint64_t started_at, collected_at; /* these and the times below are clock_ms() */
+
+    struct sensor *sensor;
+    struct journal *journal;
+    struct detect *detect;
+    struct detect_session *own; /* for the collector's events */
+    struct sink *sinks[SINKS_MAX];
+    bool sink_failing[SINKS_MAX];
+    bool journal_failing;
+
+    struct rulebook *rulebooks;
+    struct compiled *images;
+    struct rulebook *configured; /* the configuration's policy; null without a daemon */
+    struct rulebook *governing;  /* that, or what `policy apply` put in its place */
+
+    struct session **sessions; /* oldest first, so a parent is before its children */
+    size_t session_count;
+    struct table by_id;
+    struct client *clients;
+    struct table accounts; /* by uid: see client.c */
+
+    int epoll;
+    struct watch listener, metrics, signals, rings, sink_news;
+    uint64_t read_at, tick_at, heartbeat_at, wake_at, kill_at, recover_at, complain_at;
+    uint64_t rest_until; /* of the rings' watch */
+    bool committed;      /* the last read left no record in a ring */
+    bool has_doomed;
+    bool unguarded; /* compat: there is no responder */
+    uint64_t refused;
+    const char *stopping; /* why, once it is */
+};
+
+/* loop.c */
+int watch_add(struct collector *collector, struct watch *watch);
+void watch_change(struct collector *collector, struct watch *watch, uint32_t events);
+int loop_open(struct collector *collector, struct error *error);
+int loop_listen(struct collector *collector, struct error *error);
+void loop_run(struct collector *collector);
+/* Moves what the rings hold, and the events made here, into the journal. */
+void collect(struct collector *collector);
+/* For long jobs: keeps the rings and the watchdog served. No session ends in it. */
+void breathe(struct collector *collector);
+/* Has the loop come round again within this time. */
+void wake_within(struct collector *collector, unsigned ms);
+
+/* sinks.c */
+int sinks_start(struct collector *collector, struct error *error);
+void sinks_reopen(struct collector *collector);
+/* Announces those that began or ceased to fail. */
+void sinks_check(struct collector *collector);
+void sinks_stop(struct collector *collector);
+
+/* metrics.c */
+int metrics_listen(struct collector *collector, struct error *error);
+
+/* adopt.c: takes over the sessions that an earlier collector left. */
+void adopt_sessions(struct collector *collector);
+
+/* systemd.c: sd_notify(3). It does nothing outside a service. */
+void systemd_open(void);
+void systemd_notify(const char *state);

@@ -1,0 +1,288 @@
+#include "daemon/layer.h"
+
+#include "daemon/session.h"
+#include "session/policy_message.h"
+
+enum {
+    /* A hook that began before a policy was replaced may still be reading the old one. */
+    IDLE_MS = 1000,
+};
+
+struct rulebook *rulebook_share(struct rulebook *book)
+{
+    book->users++;
+    return book;
+}
+
+void rulebook_drop(struct rulebook **book)
+{
+    if (*book)
+        take_ptr(*book)->users--;
+}
+
+struct rulebook *rulebook_of(struct collector *collector, struct policy *policy)
+{
+    struct rulebook *book = xcalloc(1, sizeof(*book));
+
+    message_begin(&book->sources, MESSAGE_SAVED_POLICY);
+    message_put_policy(&book->sources, policy);
+    for (struct rulebook *known = collector->rulebooks; known; known = known->next) {
+        if (text_equal(message_view(&known->sources).body, message_view(&book->sources).body)) {
+            policy_free(policy);
+            buf_free(&book->sources);
+            free(book);
+            return rulebook_share(known);
+        }
+    }
+    book->policy = policy;
+    book->next = collector->rulebooks;
+    collector->rulebooks = book;
+    return rulebook_share(book);
+}
+
+static struct rulebook *known_profile(const struct collector *collector, const char *name)
+{
+    for (struct rulebook *book = collector->rulebooks; book && name; book = book->next) {
+        if (!book->policy->sources.count && strcmp(book->policy->name, name) == 0)
+            return rulebook_share(book);
+    }
+    return NULL;
+}
+
+int rulebook_from_message(struct collector *collector, const struct message *message,
+                          struct rulebook **out, struct error *error)
+{
+    struct policy *policy = NULL;
+    int r;
+
+    *out = known_profile(collector, message_string(message, TAG_PROFILE));
+    if (*out)
+        return 0;
+    r = message_load_policy(message, &policy, error);
+    if (r == 0)
+        *out = rulebook_of(collector, policy);
+    return r;
+}
+
+struct rulebook *rulebook_from_profile(struct collector *collector, const char *name)
+{
+    struct rulebook *book = known_profile(collector, name);
+    struct policy *policy = NULL;
+    struct error ignored;
+
+    if (!book && name && policy_load_profile(name, &policy, &ignored) == 0)
+        book = rulebook_of(collector, policy);
+    return book;
+}
+
+int rulebook_check(const struct collector *collector, const struct rulebook *book,
+                   struct error *error)
+{
+    if (sensor_info(collector->sensor)->engine != ENGINE_COMPAT)
+        return 0;
+    return policy_check_compat(book->policy, error);
+}
+
+/* Borrows the strings, and leaves a null pointer after them. */
+static void add_fields(struct strings *list, const struct message *message, enum message_tag tag)
+{
+    struct text value;
+
+    for (size_t position = 0; message_next(message, tag, &position, &value);)
+        *ARRAY_PUSH(list->items, list->count) = (char *)value.data;
+    *ARRAY_PUSH(list->items, list->count) = NULL;
+}
+
+static int compile(struct collector *collector, const struct session *session,
+                   const struct layer *layer, struct image *out, struct error *error)
+{
+    const struct policy *policy = layer->book->policy;
+    const struct message *facts = &session->facts;
+    /* A shipped profile, so that no user's policy decides whom the administrator's excepts. */
+    AUTO_RULEBOOK struct rulebook *agent =
+        policy->agent ? NULL
+                      : rulebook_from_profile(collector, message_string(facts, TAG_AGENT_PROFILE));
+    struct policy_context context = {.uid = session->user.uid,
+                                     .homes = {message_string(facts, TAG_HOME), session->user.home},
+                                     .agent_of = agent ? agent->policy : NULL};
+    struct strings variables = {0};
+    struct strings files = {0};
+    struct strings secrets = {0};
+    int r;
+
+    memcpy(context.seed, sensor_info(collector->sensor)->seed, sizeof(context.seed));
+    for (size_t i = 0; i < policy->sources.count; i++)
+        *ARRAY_PUSH(files.items, files.count) = policy->sources.items[i].name;
+    add_fields(&files, facts, TAG_OWN_FILE);
+    add_fields(&secrets, facts, TAG_OWN_SECRET);
+    add_fields(&variables, facts, TAG_VARIABLE);
+    context.environment = variables.items;
+    context.own_files = files.items;
+    context.own_secrets = secrets.items;
+    r = policy_compile(policy, &context, out, error);
+    free(variables.items);
+    free(files.items);
+    free(secrets.items);
+    return r;
+}
+
+static struct compiled *find_equal(const struct collector *collector, const struct compiled *new)
+{
+    for (struct compiled *known = collector->images; known; known = known->next) {
+        /* Not an idle one: the labels that ended sessions left on it would go on adding up. */
+        if (known->users && known->uid == new->uid &&
+            known->image.count ==
+                new->image.count &&memcmp(known->image.cells, new->image.cells,
+                                          new->image.count * sizeof(union pk_cell)) == 0)
+            return known;
+    }
+    return NULL;
+}
+
+static int place(struct collector *collector, struct compiled *compiled, const uint32_t *held,
+                 struct error *error)
+{
+    int slot;
+
+    if (held && sensor_policy_adopt(collector->sensor, *held, &compiled->image) >= 0)
+        slot = (int)*held;
+    else
+        slot = sensor_policy_add(collector->sensor, &compiled->image, error);
+    if (slot < 0)
+        return slot;
+    compiled->slot = (uint32_t)slot;
+    compiled->next = collector->images;
+    collector->images = compiled;
+    return 0;
+}
+
+int layer_compile(struct collector *collector, const struct session *session, struct layer *layer,
+                  const uint32_t *held, struct error *error)
+{
+    AUTO_FREE struct compiled *new = xcalloc(1, sizeof(*new));
+    int r = compile(collector, session, layer, &new->image, error);
+
+    if (r < 0)
+        return r;
+    new->uid = session->user.uid;
+    layer->compiled = find_equal(collector, new);
+    if (layer->compiled || (r = place(collector, new, held, error)) < 0)
+        image_free(&new->image);
+    else
+        layer->compiled = take_ptr(new);
+    if (layer->compiled)
+        layer->compiled->users++;
+    return r;
+}
+
+static void add_new(struct strings *list, const struct strings *more)
+{
+    for (size_t i = 0; i < more->count; i++) {
+        size_t known = 0;
+
+        while (known < list->count && strcmp(list->items[known], more->items[i]) != 0)
+            known++;
+        if (known == list->count)
+            *ARRAY_PUSH(list->items, list->count) = xstrdup(more->items[i]);
+    }
+}
+
+int layer_guard(struct collector *collector, const struct session *session,
+                const struct layer *layer, struct guard_report *report, struct error *error)
+{
+    struct guard_request request = {.user = &session->user, .root = session->root};
+    const char *places[] = {message_string(&session->facts, TAG_CWD),
+                            message_string(&session->facts, TAG_HOME), session->user.home};
+    CLEANUP(guard_report_free) struct guard_report found = {0};
+    size_t count = 0;
+    int r;
+
+    for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+        if (places[i] && (!count || strcmp(places[i], request.search[count - 1]) != 0))
+            request.search[count++] = places[i];
+    }
+    r = sensor_policy_guard(collector->sensor, layer->compiled->slot, &request, &found, error);
+    if (r < 0)
+        return r;
+    /* A mask denies, whatever the mode. */
+    if (!layer_audits(layer))
+        add_new(&report->masks, &found.masks);
+    add_new(&report->gaps, &found.gaps);
+    if (session->log.file < 0 || message_number(&session->facts, TAG_LOG_SHARED, 0))
+        return 0;
+    return sensor_policy_guard_log(collector->sensor, layer->compiled->slot, session->log.file,
+                                   error);
+}
+
+bool layer_audits(const struct layer *layer)
+{
+    return layer->mode == MODE_OF_POLICY ? layer->book->policy->audit : layer->mode == MODE_AUDIT;
+}
+
+const char *layer_mode_name(const struct layer *layer)
+{
+    return layer_audits(layer) ? "audit" : "enforce";
+}
+
+uint32_t layer_word(const struct layer *layer)
+{
+    return layer->compiled->slot | (layer_audits(layer) ? PK_LAYER_AUDIT : 0);
+}
+
+size_t layer_bytes(const struct layer *layer)
+{
+    const struct compiled *compiled = layer->compiled;
+
+    if (!compiled)
+        return 0;
+    return compiled->image.count * sizeof(union pk_cell) / compiled->users +
+           layer->book->sources.size / layer->book->users;
+}
+
+void layer_release(struct layer *layer)
+{
+    if (layer->compiled) {
+        layer->compiled->users--;
+        layer->compiled->idle_since = clock_ms();
+    }
+    rulebook_drop(&layer->book);
+    *layer = (struct layer){0};
+}
+
+static void sweep(struct collector *collector, bool all)
+{
+    uint64_t now = clock_ms();
+
+    for (struct compiled **at = &collector->images, *compiled; (compiled = *at);) {
+        if (!all && (compiled->users || now - compiled->idle_since < IDLE_MS)) {
+            at = &compiled->next;
+            continue;
+        }
+        *at = compiled->next;
+        if (!all)
+            sensor_policy_remove(collector->sensor, compiled->slot);
+        image_free(&compiled->image);
+        free(compiled);
+    }
+    for (struct rulebook **at = &collector->rulebooks, *book; (book = *at);) {
+        /* The shipped profiles are few, and stay. */
+        if (!all && (book->users || !book->policy->sources.count)) {
+            at = &book->next;
+            continue;
+        }
+        *at = book->next;
+        policy_free(book->policy);
+        buf_free(&book->sources);
+        free(book);
+    }
+}
+
+void layers_sweep(struct collector *collector)
+{
+    sweep(collector, false);
+}
+
+void layers_free(struct collector *collector)
+{
+    sweep(collector, true);
+}

@@ -1,0 +1,65 @@
+/* The policies of sessions: loaded once for equal sources, and in the kernel once for equal images.
+ */
+#pragma once
+
+#include "daemon/collector.h"
+
+struct session;
+
+struct rulebook {
+    struct rulebook *next;
+    unsigned users;
+    struct policy *policy;
+    struct buf sources; /* a message with the policy's fields */
+};
+
+struct compiled {
+    struct compiled *next;
+    unsigned users;
+    uint64_t idle_since;
+    uid_t uid;
+    uint32_t slot;
+    struct image image;
+};
+
+struct layer {
+    struct rulebook *book;
+    struct compiled *compiled; /* null if the kernel holds an image that is not known here */
+    enum mode_choice mode;
+    bool governing; /* it follows the administrator's policy */
+    bool unknown;   /* it was adopted without its sources, and `book` only names its rules */
+};
+
+/* Each of these gives a reference. */
+struct rulebook *rulebook_of(struct collector *collector, struct policy *policy);
+int rulebook_from_message(struct collector *collector, const struct message *message,
+                          struct rulebook **out, struct error *error);
+/* Null if there is no such profile. */
+struct rulebook *rulebook_from_profile(struct collector *collector, const char *name);
+struct rulebook *rulebook_share(struct rulebook *book);
+void rulebook_drop(struct rulebook **book);
+#define AUTO_RULEBOOK CLEANUP(rulebook_drop)
+/* Refuses a policy that this collector's engine cannot hold. */
+int rulebook_check(const struct collector *collector, const struct rulebook *book,
+                   struct error *error);
+
+/*
+ * Compiles the layer's policy for the session and puts it in the kernel. If the image in `*held` is
+ * the same, it is taken over; `held` may be null.
+ */
+int layer_compile(struct collector *collector, const struct session *session, struct layer *layer,
+                  const uint32_t *held, struct error *error);
+/* Labels the files that it names, and the session's log. Adds to `report`. */
+int layer_guard(struct collector *collector, const struct session *session,
+                const struct layer *layer, struct guard_report *report, struct error *error);
+bool layer_audits(const struct layer *layer);
+const char *layer_mode_name(const struct layer *layer);
+/* For struct pk_session. */
+uint32_t layer_word(const struct layer *layer);
+size_t layer_bytes(const struct layer *layer);
+void layer_release(struct layer *layer);
+
+/* Frees what no session has used for a moment. */
+void layers_sweep(struct collector *collector);
+/* Frees everything, after sensor_close(). */
+void layers_free(struct collector *collector);

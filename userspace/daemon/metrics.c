@@ -1,0 +1,150 @@
+/* Prometheus metrics, in the text format, over just enough HTTP. */
+#include <inttypes.h>
+
+#include "daemon/client.h"
+#include "daemon/session.h"
+
+enum {
+    REQUEST_BYTES_MAX = 8192,
+};
+
+static void describe(struct buf *out, const char *name, const char *type, const char *help)
+{
+    buf_printf(out, "# HELP picket_%s %s\n# TYPE picket_%s %s\n", name, help, name, type);
+}
+
+static void put_single(struct buf *out, const char *name, const char *type, const char *help,
+                       uint64_t value)
+{
+    describe(out, name, type, help);
+    buf_printf(out, "picket_%s %" PRIu64 "\n", name, value);
+}
+
+/* A rule's id comes from a user's policy. */
+static void put_label(struct buf *out, const char *text)
+{
+    AUTO_BUF struct buf plain = {0};
+
+    text_escape(&plain, text, strlen(text));
+    for (size_t i = 0; i < plain.size; i++) {
+        if (plain.data[i] == '"' || plain.data[i] == '\\')
+            buf_putc(out, '\\');
+        buf_putc(out, plain.data[i]);
+    }
+}
+
+static void put_verdicts(const struct detect_verdicts *verdicts, void *out)
+{
+    for (uint32_t outcome = 0; outcome < ARRAY_SIZE(verdicts->outcomes); outcome++) {
+        if (!verdicts->outcomes[outcome])
+            continue;
+        buf_puts(out, "picket_verdicts_total{rule=\"");
+        put_label(out, verdicts->rule);
+        buf_printf(out, "\",outcome=\"%s\"} %" PRIu64 "\n", word_for(WORDS_OUTCOME, outcome),
+                   verdicts->outcomes[outcome]);
+    }
+}
+
+static void put_sinks(struct buf *out, const struct collector *collector)
+{
+    static const char *const kinds[][3] = {
+        {"sink_delivered_total", "counter", "Events that the sink has delivered."},
+        {"sink_lost_total", "counter", "Events that left the journal before the sink sent them."},
+        {"sink_backlog_events", "gauge", "Events in the journal that the sink has yet to pass."},
+        {"sink_backlog_age_seconds", "gauge", "Age of the oldest of those."},
+        {"sink_failing", "gauge", "1 while the sink cannot deliver."},
+    };
+
+    for (size_t kind = 0; kind < ARRAY_SIZE(kinds); kind++) {
+        describe(out, kinds[kind][0], kinds[kind][1], kinds[kind][2]);
+        for (size_t i = 0; i < collector->config.sink_count; i++) {
+            struct sink_status status;
+
+            sink_status(collector->sinks[i], &status);
+            buf_printf(out, "picket_%s{sink=\"%s\"} %" PRIu64 "\n", kinds[kind][0],
+                       collector->config.sinks[i].name,
+                       (uint64_t[]){status.delivered, status.lost, status.backlog,
+                                    status.backlog_age / NS_PER_SECOND,
+                                    status.state >= SINK_FAILING}[kind]);
+        }
+    }
+}
+
+static void put_metrics(struct buf *out, const struct collector *collector)
+{
+    const struct detect_counters *counters = detect_counters(collector->detect);
+    struct journal_stats journal;
+    uint64_t frozen = 0;
+
+    journal_stats(collector->journal, &journal);
+    for (size_t i = 0; i < collector->session_count; i++)
+        frozen += collector->sessions[i]->frozen != FROZEN_NOT;
+    describe(out, "info", "gauge", "The version and the engine.");
+    buf_printf(out, "picket_info{version=\"" PICKET_VERSION "\",engine=\"%s\"} 1\n",
+               engine_name(sensor_info(collector->sensor)->engine));
+    put_single(out, "enforcing", "gauge", "1 when 'picket status' succeeds.",
+               !collector->unguarded && !collector->governing->policy->audit);
+    put_single(out, "sessions", "gauge", "Sessions.", collector->session_count);
+    put_single(out, "sessions_frozen", "gauge", "Frozen sessions.", frozen);
+    put_single(out, "events_total", "counter", "Events.", counters->events);
+    put_single(out, "findings_total", "counter", "Findings.", counters->findings);
+    put_single(out, "requests_refused_total", "counter", "Refused connections and requests.",
+               collector->refused);
+    put_single(out, "journal_bytes", "gauge", "Size of the journal.", journal.bytes);
+    describe(out, "verdicts_total", "counter", "Verdicts, by rule and outcome.");
+    detect_verdicts(collector->detect, put_verdicts, out);
+    describe(out, "lost_total", "counter", "Events lost before they were stored, by cause.");
+    for (unsigned cause = 0; cause < DETECT_LOSS_COUNT; cause++)
+        buf_printf(out, "picket_lost_total{cause=\"%s\"} %" PRIu64 "\n", detect_loss_name(cause),
+                   counters->lost[cause]);
+    buf_printf(out, "picket_lost_total{cause=\"journal\"} %" PRIu64 "\n", journal.lost);
+    put_sinks(out, collector);
+}
+
+static size_t serve(struct collector *collector, struct client *client, struct text input)
+{
+    AUTO_FREE char *request = xmemdup(input.data, MIN_OF(input.size, REQUEST_BYTES_MAX));
+    bool whole = strstr(request, "\r\n\r\n") || strstr(request, "\n\n");
+    bool found =
+        whole && (starts_with(request, "GET /metrics ") || starts_with(request, "GET /metrics?"));
+    AUTO_BUF struct buf body = {0};
+    AUTO_BUF struct buf reply = {0};
+
+    if (!whole && input.size < REQUEST_BYTES_MAX)
+        return 0;
+    if (found)
+        put_metrics(&body, collector);
+    else
+        buf_puts(&body, "picket serves GET /metrics\n");
+    buf_printf(&reply,
+               "HTTP/1.1 %s\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
+               "Content-Length: %zu\r\nConnection: close\r\n\r\n%s",
+               found ? "200 OK" : "404 Not Found", body.size, buf_string(&body));
+    client_answer(collector, client, &reply);
+    return input.size;
+}
+
+static void on_connection(struct collector *collector, struct watch *watch, uint32_t events)
+{
+    (void)events;
+    clients_accept(collector, watch, serve);
+}
+
+int metrics_listen(struct collector *collector, struct error *error)
+{
+    const union socket_address *address = &collector->config.metrics;
+    struct watch *watch = &collector->metrics;
+    const int on = 1;
+
+    if (address->any.sa_family == AF_UNSPEC)
+        return 0;
+    *watch = (struct watch){
+        socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), EPOLLIN,
+        on_connection};
+    if (watch->fd < 0 || setsockopt(watch->fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
+        bind(watch->fd, &address->any, sizeof(*address)) < 0 || listen(watch->fd, SOMAXCONN) < 0 ||
+        watch_add(collector, watch) < 0)
+        return error_errno(error, errno, "cannot serve metrics on port %u",
+                           ntohs(address->v4.sin_port));
+    return 0;
+}

@@ -1,0 +1,125 @@
+/* The log of one run: a sink on a descriptor that the launcher opened with the user's rights. */
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "daemon/announce.h"
+#include "daemon/client.h"
+
+enum {
+    STALL_MS = 10000,
+    RECHECK_MS = 20,
+};
+
+void run_log_note(struct buf *facts, int fd)
+{
+    AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", fd);
+    char path[PATH_MAX];
+    ssize_t length = readlink(link, path, sizeof(path));
+    mode_t mode;
+
+    message_put_number(facts, TAG_LOG_FILE, file_identity(fd, &mode));
+    if (S_ISREG(mode) && length > 0)
+        message_put(facts, TAG_LOG_PATH, path, (size_t)length);
+}
+
+int run_log_start(struct collector *collector, struct session *session, int *fd,
+                  struct error *error)
+{
+    AUTO_FREE char *name = xasprintf(RUN_CURSOR_PREFIX "%s", session->name);
+    struct sink_options options = {.kind = SINK_DESCRIPTOR,
+                                   .name = name,
+                                   .session = session->id,
+                                   .notify_fd = collector->sink_news.fd,
+                                   .descriptor = {*fd, session->user.uid}};
+    struct run_log *log = &session->log;
+    int flags = fcntl(*fd, F_GETFL);
+    mode_t mode;
+    int r;
+
+    file_identity(*fd, &mode);
+    if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY)
+        return error_set(error, EBADF, "the log is not open for writing");
+    if (S_ISREG(mode) && log->file < 0)
+        log->file = fcntl(*fd, F_DUPFD_CLOEXEC, 0);
+    r = sink_start(collector->journal, &options, &log->sink, error);
+    if (r < 0)
+        return r;
+    *fd = -1;
+    free(take_ptr(log->trouble));
+    return 0;
+}
+
+static int open_again(const struct session *session, const char *path)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
+    AUTO_CLOSE int found = (int)syscall(SYS_openat2, session->root, path, &how, sizeof(how));
+    AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", found);
+    mode_t mode;
+
+    if (found < 0 ||
+        file_identity(found, &mode) != message_number(&session->facts, TAG_LOG_FILE, 0) ||
+        !S_ISREG(mode))
+        return -1;
+    return open(link, O_WRONLY | O_APPEND | O_NONBLOCK | O_CLOEXEC);
+}
+
+void run_log_resume(struct collector *collector, struct session *session)
+{
+    const char *path = message_string(&session->facts, TAG_LOG_PATH);
+    AUTO_CLOSE int fd = -1;
+    struct rights rights;
+    struct error error;
+
+    if (!message_number(&session->facts, TAG_LOG_FILE, 0))
+        return;
+    if (path && rights_borrow(&session->user, &rights) == 0) {
+        fd = open_again(session, path);
+        rights_restore(&rights);
+    }
+    if (fd < 0 || run_log_start(collector, session, &fd, &error) < 0)
+        session->log.trouble =
+            xstrdup("it could not be opened again after the collector's restart");
+}
+
+void run_log_want(struct run_log *log)
+{
+    log->wanted_at = log->progress_at = clock_ms();
+}
+
+bool run_log_settled(struct collector *collector, struct session *session)
+{
+    struct run_log *log = &session->log;
+    uint64_t now = clock_ms();
+    struct sink_status status;
+
+    if (!log->sink)
+        return true;
+    sink_status(log->sink, &status);
+    free(take_ptr(log->trouble));
+    /* While others keep writing it may never catch up, but it has passed what is waited for. */
+    if (status.state == SINK_CAUGHT_UP ||
+        (status.state == SINK_BEHIND && status.backlog_age &&
+         status.backlog_age / NS_PER_MS + RECHECK_MS < now - log->wanted_at))
+        return true;
+    if (status.delivered != log->delivered) {
+        log->delivered = status.delivered;
+        log->progress_at = now;
+    }
+    if (status.state == SINK_FAILED || status.state == SINK_FAILING)
+        log->trouble = xstrdup(status.error.message);
+    else if (now - log->progress_at >= STALL_MS)
+        log->trouble = xasprintf("nothing has read it for %d seconds", STALL_MS / 1000);
+    else
+        wake_within(collector, RECHECK_MS);
+    return log->trouble != NULL;
+}
+
+void run_log_close(struct run_log *log, unsigned wait_ms)
+{
+    if (log->sink)
+        sink_stop(take_ptr(log->sink), wait_ms);
+}

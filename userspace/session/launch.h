@@ -1,0 +1,17 @@
+/* `picket run`: enrols a child in a session, and stands in for it until it ends. */
+#pragma once
+
+#include "base/buf.h"
+#include "session/identity.h"
+
+struct launch_request {
+    const char *state;
+    const char *engine;
+    const struct identity *identity;
+    const struct buf *start; /* the MESSAGE_START */
+    int log;                 /* or -1 */
+    char **argv;
+};
+
+/* Gives the exit status, or dies by the command's signal. */
+int launch(const struct launch_request *request);

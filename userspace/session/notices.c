@@ -1,0 +1,41 @@
+#include "session/notices.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/mem.h"
+
+static bool can_show(void)
+{
+    struct pollfd output = {STDERR_FILENO, POLLOUT, 0};
+    struct termios terminal;
+
+    if (tcgetattr(STDERR_FILENO, &terminal) == 0 && !(terminal.c_lflag & ICANON))
+        return false;
+    return poll(&output, 1, 0) > 0;
+}
+
+void notices_add(struct notices *notices, const char *line)
+{
+    if (can_show())
+        say("%s", line);
+    else if (notices->held_count < NOTICES_HELD_MAX)
+        notices->held[notices->held_count++] = xstrdup(line);
+    else
+        notices->dropped++;
+}
+
+void notices_flush(struct notices *notices)
+{
+    for (size_t i = 0; i < notices->held_count; i++) {
+        say("%s", notices->held[i]);
+        free(notices->held[i]);
+    }
+    if (notices->dropped)
+        say("%zu more lines like these were not kept; 'picket events' has them all",
+            notices->dropped);
+    *notices = (struct notices){0};
+}

@@ -1,0 +1,98 @@
+/*
+ * What is said on the control socket. Session files hold the same messages, so the numbers are
+ * stored: add at the end. A reader passes over tags that it does not know.
+ */
+#pragma once
+
+#define PROTOCOL_VERSION 1
+#define MESSAGE_MAX (8U << 20)
+#define COMMAND_BYTES_MAX 8192 /* of a command line in a start request; the rest is cut */
+
+enum message_type {
+    /* Replies. */
+    MESSAGE_ERROR = 1, /* TEXT */
+    MESSAGE_DONE,      /* TEXT for standard output, NOTE..., STATUS */
+    MESSAGE_STARTED,   /* SESSION, TOKEN, NESTED, MASK..., NOTE... */
+    MESSAGE_NOTICE,    /* TEXT */
+    MESSAGE_SUMMARY,   /* NOTE..., CLOSING */
+
+    /* A launcher's requests. The first two may carry the log's descriptor. */
+    MESSAGE_START = 32,
+    MESSAGE_ATTACH, /* SESSION, TOKEN: after the collector was replaced */
+    MESSAGE_FINISH, /* the command has ended */
+
+    MESSAGE_STATUS = 64, /* JSON */
+    MESSAGE_SESSIONS,    /* JSON */
+    MESSAGE_FREEZE,      /* TARGET, JSON */
+    MESSAGE_THAW,
+    MESSAGE_KILL,
+    MESSAGE_APPLY, /* a policy, MODE, TARGET */
+    MESSAGE_YIELD, /* FORCE: stop, and leave the sessions to another collector */
+    MESSAGE_HOOK,  /* TEXT: a member's claim about a tool call */
+
+    /* On disk. */
+    MESSAGE_SAVED_SESSION = 128,
+    MESSAGE_SAVED_LAYER,
+    MESSAGE_SAVED_POLICY,
+    MESSAGE_SAVED_RETENTION,
+};
+
+enum message_tag {
+    TAG_TEXT = 1,
+    TAG_NOTE, /* a line for standard error */
+    TAG_STATUS,
+    TAG_SESSION,
+    TAG_TOKEN,
+    TAG_NESTED,
+    TAG_MASK,
+    TAG_CLOSING, /* the collector is about to unload and exit */
+    TAG_JSON,
+    TAG_TARGET, /* a session's id as it is shown, or "last" */
+    TAG_FORCE,
+
+    /* A policy is a PROFILE, or SOURCE_NAME and SOURCE_TEXT in pairs. */
+    TAG_PROFILE = 32,
+    TAG_SOURCE_NAME,
+    TAG_SOURCE_TEXT,
+    TAG_IMPLIED, /* the caller named no policy */
+    TAG_MODE,    /* enum mode_choice */
+    TAG_ENGINE,
+    TAG_RECORD,
+    TAG_UID, /* heeded from root alone */
+    TAG_GID,
+    TAG_HOME,
+    TAG_CWD,
+    TAG_VARIABLE, /* NAME=VALUE */
+    TAG_COMMAND,  /* arguments, each NUL-terminated */
+    TAG_COMMAND_CUT,
+    TAG_SECRET_VARIABLES, /* their names, each NUL-terminated */
+    TAG_LOG_SHARED,       /* the log is also the command's output */
+
+    TAG_BOOT = 64,
+    TAG_FACTS, /* a MESSAGE_SAVED_SESSION with what never changes */
+    TAG_PARENT,
+    TAG_CALLER,
+    TAG_PID,
+    TAG_LAUNCHER,
+    TAG_TIME,
+    TAG_LAYER, /* a MESSAGE_SAVED_LAYER */
+    TAG_ADMINISTRATOR,
+    TAG_AGENT_PROFILE,
+    TAG_FROZEN,
+    TAG_PINNED,
+    TAG_LOG_PATH,
+    TAG_LOG_FILE, /* as file_identity() gives it */
+    TAG_ROOT_FILE,
+    TAG_OWN_FILE,
+    TAG_OWN_SECRET,
+    TAG_HASH,
+    TAG_GROUP,
+    TAG_MAX_BYTES,
+    TAG_MAX_AGE,
+};
+
+enum mode_choice {
+    MODE_OF_POLICY,
+    MODE_ENFORCE,
+    MODE_AUDIT,
+};
