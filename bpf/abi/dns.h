@@ -7,6 +7,12 @@
 #define PK_DNS_PORT 53
 #define PK_DNS_SEARCH_MAX 6
 
+/* Entries in the tables that all sessions share. */
+#define PK_DNS_PENDING_MAX 16384 /* queries that await an answer */
+#define PK_DNS_GRANTS_MAX 8192   /* addresses that answers have opened */
+#define PK_DNS_LABELLED_MAX 8192 /* addresses whose name is known */
+#define PK_DNS_VISITS_MAX 16384  /* destinations that sessions have been to */
+
 /* All are powers of two. */
 #define PK_DNS_DOMAINS 512       /* domains with a budget of their own */
 #define PK_DNS_SHARED_DOMAINS 64 /* budgets that later domains share */
@@ -40,9 +46,9 @@ struct pk_dns_state {
     __u64 recent[PK_DNS_RECENT]; /* names, and the suffixes that they were asked with */
     __u32 learned[PK_DNS_LEARNED];
     __u32 learned_count;
-    __u32 run;                     /* encoded-looking bytes lately, over all domains */
-    __u32 run_refusals;            /* enough of them, and the run no longer drains */
-    __u32 leaked;                  /* as a domain's, over all domains; stops short of overflow */
+    __u32 run;          /* encoded-looking bytes lately, over all domains */
+    __u32 run_refusals; /* enough of them, and the run no longer drains */
+    __u32 unused;
     __u32 cookies[PK_DNS_COOKIES]; /* server cookies that resolvers gave */
     __u32 seen[PK_DNS_SEEN];       /* a name's tag << 8 | a hash of its first spelling */
     struct pk_dns_domain domains[PK_DNS_DOMAINS];

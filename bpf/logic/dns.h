@@ -3,7 +3,7 @@
  *
  *     pk_dns_open(dns, zones, ...);
  *     for each policy: pk_dns_add_layer(dns, image, &question);
- *     for each message: put it in dns->message.reader.bytes, then pk_dns_judge(dns, state, size);
+ *     for each message: put it in dns->message.reader.bytes, then pk_dns_judge(dns, ...);
  */
 #pragma once
 
@@ -15,12 +15,11 @@
 struct pk_dns_layer {
     pk_image image;
     __u32 features;
-    __u16 audit;
+    __u16 refuses_server;
     __u16 exempts; /* working state: it allows the name */
     struct pk_verdict name;
     struct pk_verdict tunnel;
     struct pk_verdict malformed;
-    struct pk_verdict stranger; /* a server that is not one of the session's resolvers */
 };
 
 struct pk_dns {
@@ -85,8 +84,7 @@ PK_FUNCTION int pk_dns_add_layer(struct pk_dns *dns, pk_image image, struct pk_q
         return 0;
     struct pk_dns_layer *layer = &dns->layers[pk_index(dns->layer_count++, PK_LAYERS_MAX)];
 
-    *layer = (struct pk_dns_layer){
-        .image = image, .features = pk_features(image), .audit = question->audit};
+    *layer = (struct pk_dns_layer){.image = image, .features = pk_features(image)};
     if (!pk_header_of(image))
         layer->features = PK_FEATURE_DNS_DENY;
     dns->enforcing |= !question->audit;
@@ -95,12 +93,8 @@ PK_FUNCTION int pk_dns_add_layer(struct pk_dns *dns, pk_image image, struct pk_q
     pk_dns_weigh(image, PK_OP_DNS_MALFORMED, question, &layer->malformed);
     if (layer->features & (PK_FEATURE_DNS_DENY | PK_FEATURE_DNS_DENY_LIST))
         pk_dns_weigh(image, PK_OP_DNS_NAME, question, &layer->name);
-    if (dns->score.trusted || server_listed)
-        return 0;
-    if (layer->features & PK_FEATURE_DNS_DENY)
-        layer->stranger = layer->name;
-    if (layer->features & PK_FEATURE_EGRESS_DENY)
-        pk_dns_weigh(image, PK_OP_EGRESS, question, &layer->stranger);
+    layer->refuses_server =
+        layer->features & PK_FEATURE_DNS_DENY && !dns->score.trusted && !server_listed;
     return 0;
 }
 
@@ -121,10 +115,8 @@ PK_FUNCTION int pk_dns_strip(struct pk_dns *dns)
 }
 
 /* After pk_dns_strip(): fills dns->listing for the name, with and without its search suffix. */
-PK_FUNCTION __u32 pk_dns_lists(struct pk_dns *dns, pk_image image)
+PK_INLINE __u32 pk_dns_lists(struct pk_dns *dns, pk_image image)
 {
-    if (!dns)
-        return 0;
     const struct pk_dns_name *name = &dns->message.reader.name;
 
     pk_dns_listing_open(&dns->listing, image);
@@ -141,9 +133,9 @@ PK_FUNCTION int pk_dns_judge_lists(struct pk_dns *dns, __u32 index)
     struct pk_dns_layer *layer = &dns->layers[pk_index(index, PK_LAYERS_MAX)];
     __u32 lists = pk_dns_lists(dns, layer->image);
 
-    if (lists & PK_DNS_DENY || (layer->features & PK_FEATURE_DNS_DENY && !(lists & PK_DNS_ALLOW)))
+    if (lists & PK_DNS_DENY || layer->refuses_server ||
+        (layer->features & PK_FEATURE_DNS_DENY && !(lists & PK_DNS_ALLOW)))
         pk_dns_stricter(&dns->verdict, &layer->name);
-    pk_dns_stricter(&dns->verdict, &layer->stranger);
     layer->exempts = lists & PK_DNS_ALLOW && dns->score.trusted;
     dns->scored |= layer->tunnel.rank && !layer->exempts;
     return 0;
@@ -160,10 +152,8 @@ PK_FUNCTION int pk_dns_judge_malformed(struct pk_dns *dns)
         pk_dns_stricter(&dns->verdict, &dns->layers[i].malformed);
     struct pk_verdict unread = {0};
 
-    for (__u32 i = 0; i < PK_LAYERS_MAX && i < dns->layer_count; i++) {
+    for (__u32 i = 0; i < PK_LAYERS_MAX && i < dns->layer_count; i++)
         pk_dns_stricter(&unread, &dns->layers[i].name);
-        pk_dns_stricter(&unread, &dns->layers[i].stranger);
-    }
     if (unread.outcome > dns->verdict.outcome)
         dns->verdict = unread;
     return 0;
@@ -178,15 +168,16 @@ PK_FUNCTION int pk_dns_judge_tunnel(struct pk_dns *dns, __u32 by_name)
     return 0;
 }
 
-/* Sets dns->verdict for a message of `size` bytes, of which the reader holds the first. */
-PK_FUNCTION int pk_dns_judge(struct pk_dns *dns, struct pk_dns_state *state, __u32 size)
+/* Sets dns->verdict for the `size` bytes in the reader. `whole`: they are all that will be sent. */
+PK_FUNCTION int pk_dns_judge(struct pk_dns *dns, struct pk_dns_state *state, __u32 size,
+                             __u32 whole)
 {
     if (!dns || !state)
         return 0;
     struct pk_dns_score *score = &dns->score;
 
     pk_dns_reader_open(&dns->message.reader, score->zones, size);
-    if (!pk_dns_read_query(&dns->message, size))
+    if (!pk_dns_read_query(&dns->message, size) || !whole)
         return pk_dns_judge_malformed(dns);
     dns->verdict = (struct pk_verdict){0};
     dns->is_tunnel = 0;
@@ -199,7 +190,6 @@ PK_FUNCTION int pk_dns_judge(struct pk_dns *dns, struct pk_dns_state *state, __u
         return 0;
     if (!pk_dns_score_rest(score, &dns->message, state)) {
         pk_dns_place(score, &dns->message.reader, state);
-        score->leaked = state->leaked;
         pk_dns_judge_tunnel(dns, false);
     } else if (dns->scored && !pk_dns_score_name(score, &dns->message, state)) {
         pk_dns_judge_tunnel(dns, true);

@@ -42,11 +42,9 @@ PK_INLINE void pk_dns_take_address(const struct pk_dns_reader *reader, struct pk
 }
 
 /* Aliases are followed in the order given, as the C library follows them. */
-PK_FUNCTION int pk_dns_read_record(struct pk_dns_message *message, struct pk_dns_answer *answer,
-                                   __u32 is_answer)
+PK_INLINE void pk_dns_read_record(struct pk_dns_message *message, struct pk_dns_answer *answer,
+                                  __u32 is_answer)
 {
-    if (!message || !answer)
-        return 0;
     struct pk_dns_reader *reader = &message->reader;
 
     pk_dns_read_name(reader, PK_DNS_POINTERS_MAX);
@@ -58,7 +56,7 @@ PK_FUNCTION int pk_dns_read_record(struct pk_dns_message *message, struct pk_dns
 
     reader->failed |= end > reader->size;
     if (reader->failed)
-        return 0;
+        return;
     /* RFC 2181: a TTL with its top bit set means zero. */
     ttl = ttl >> 31 ? 0 : ttl;
     ttl = ttl < answer->chain_ttl ? ttl : answer->chain_ttl;
@@ -75,7 +73,6 @@ PK_FUNCTION int pk_dns_read_record(struct pk_dns_message *message, struct pk_dns
         }
     }
     reader->at = end;
-    return 0;
 }
 
 struct pk_dns_answer_loop {
@@ -93,12 +90,10 @@ PK_STEP pk_dns_record_step(__u64 index, void *context)
 }
 
 /* Follows pk_dns_read_reply(), and leaves the question's name in the reader again. */
-PK_FUNCTION int pk_dns_read_answer(struct pk_dns_message *message, struct pk_dns_answer *answer)
+PK_INLINE void pk_dns_read_answer(struct pk_dns_message *message, struct pk_dns_answer *answer)
 {
     struct pk_dns_answer_loop loop = {message, answer};
 
-    if (!message || !answer)
-        return 0;
     struct pk_dns_reader *reader = &message->reader;
     __u32 records = pk_dns_count(reader, PK_DNS_ANSWERS) +
                     pk_dns_count(reader, PK_DNS_AUTHORITIES) +
@@ -110,5 +105,4 @@ PK_FUNCTION int pk_dns_read_answer(struct pk_dns_message *message, struct pk_dns
     pk_loop(records < PK_DNS_RECORDS_MAX ? records : PK_DNS_RECORDS_MAX, pk_dns_record_step, &loop);
     reader->at = PK_DNS_HEADER_SIZE;
     pk_dns_read_name(reader, 0);
-    return 0;
 }

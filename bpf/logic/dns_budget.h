@@ -10,7 +10,7 @@
 #define PK_DNS_SESSION_BUDGET 16384
 #define PK_DNS_GROWTH_SHIFT 34 /* session budgets gain a unit in 2^34 ns, about 17 s */
 #define PK_DNS_RATION 32       /* what a domain may have spent, once the session's budget is gone */
-#define PK_DNS_RUN_MAX 1280
+#define PK_DNS_RUN_MAX 1024
 #define PK_DNS_RUN_ALLOWANCE 16 /* strangeness that any name may have */
 #define PK_DNS_RUN_DRAIN 16
 #define PK_DNS_RUN_REFUSALS 4

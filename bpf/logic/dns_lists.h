@@ -20,16 +20,15 @@ PK_INLINE void pk_dns_listing_open(struct pk_dns_listing *listing, pk_image imag
     pk_set_clear(&listing->egress);
 }
 
-PK_FUNCTION int pk_dns_list_entry(struct pk_dns_listing *listing, __u64 key)
+PK_INLINE void pk_dns_list_entry(struct pk_dns_listing *listing, __u64 key)
 {
-    const struct pk_entry *entry = listing ? pk_find(listing->image, key) : NULL;
+    const struct pk_entry *entry = pk_find(listing->image, key);
 
     if (!entry)
-        return 0;
+        return;
     listing->lists |= entry->words[0];
     if (entry->words[0] & PK_DNS_EGRESS)
         pk_set_add(&listing->egress, key);
-    return 0;
 }
 
 struct pk_dns_list_loop {

@@ -146,10 +146,8 @@ PK_INLINE __u64 pk_dns_lower_word(__u64 word)
 }
 
 /* Adds the label at the cursor to the name. */
-PK_FUNCTION int pk_dns_take_label(struct pk_dns_reader *reader)
+PK_INLINE void pk_dns_take_label(struct pk_dns_reader *reader)
 {
-    if (!reader)
-        return 0;
     struct pk_dns_name *name = &reader->name;
     const __u8 *from = &reader->bytes[pk_index(reader->cursor, PK_DNS_MESSAGE_MAX)];
     __u64 size = pk_index(*from, PK_DNS_LABEL_MAX + 1);
@@ -165,7 +163,6 @@ PK_FUNCTION int pk_dns_take_label(struct pk_dns_reader *reader)
     name->labels++;
     name->size += size + 1;
     reader->cursor += size + 1;
-    return 0;
 }
 
 PK_STEP pk_dns_name_step(__u64 index __attribute__((unused)), void *context)

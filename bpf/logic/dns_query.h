@@ -98,10 +98,8 @@ PK_FUNCTION int pk_dns_read_options(struct pk_dns_message *message, __u32 size)
 }
 
 /* Reads the header and the first question, and gives the header's flags. */
-PK_FUNCTION __u32 pk_dns_read_question(struct pk_dns_message *message)
+PK_INLINE __u32 pk_dns_read_question(struct pk_dns_message *message)
 {
-    if (!message)
-        return 0;
     struct pk_dns_reader *reader = &message->reader;
 
     message->options = (struct pk_dns_options){0};

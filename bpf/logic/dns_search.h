@@ -103,7 +103,8 @@ PK_STEP pk_dns_learned_step(__u64 index, void *context)
     search->key = pk_dns_child_key(search->key, pk_dns_label_hash(&reader->name, label));
     if (index + 1 < search->least_depth || !pk_dns_ends_host(search->zones, &reader->name, label))
         return 0;
-    pk_dns_note_suffix(loop->state, pk_dns_key(reader, label, label), (__u32)search->key);
+    if (!pk_dns_is_learned(loop->state, (__u32)search->key))
+        pk_dns_note_suffix(loop->state, pk_dns_key(reader, label, label), (__u32)search->key);
     if (pk_dns_is_learned(loop->state, (__u32)search->key))
         search->labels = label;
     return 0;

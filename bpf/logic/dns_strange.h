@@ -8,7 +8,7 @@
 
 /*
  * How often the column's letter follows the row's in the lower-case words of Debian's wamerican:
- * '#' in at least 1 pair of 2,000, '+' in 1 of 20,000, '.' in fewer.
+ * '#' in at least 1 pair of 2,000, '+' in 1 of 20,000, '.' in fewer. "ww" is added.
  */
 static const char pk_dns_letter_pairs[32][32] = {
     /* abcdefghijklmnopqrstuvwxyz */
@@ -34,7 +34,7 @@ static const char pk_dns_letter_pairs[32][32] = {
     "#+#+#++##..#++#+.####.+.#+", /* t */
     "#######.#.+###+#.###.+.+.+", /* u */
     "#...#...#.....#.....+...+.", /* v */
-    "#+.+#..##.++.##..+#.......", /* w */
+    "#+.+#..##.++.##..+#...#...", /* w */
     "+.+.+..+#.....+#...++..++.", /* x */
     "++++#+++#..++++#.+#++.+...", /* y */
     "+...#...#..+..+.........++", /* z */
@@ -45,7 +45,8 @@ enum pk_dns_surprise {
     PK_SURPRISE_USUAL_PAIR = -4,
     PK_SURPRISE_ODD_PAIR = 5,
     PK_SURPRISE_RARE_PAIR = 14,
-    PK_SURPRISE_DIGIT = 6,
+    PK_SURPRISE_NUMBER = 8,
+    PK_SURPRISE_FURTHER_DIGIT = 4,
     PK_SURPRISE_LETTER_AFTER_DIGIT = 12,
     PK_SURPRISE_OTHER = 16,
 };
@@ -79,10 +80,10 @@ struct pk_dns_look {
     __u32 number;
 };
 
-PK_FUNCTION int pk_dns_surprise(__u32 previous, __u32 byte)
+PK_INLINE int pk_dns_surprise(__u32 previous, __u32 byte)
 {
     if (pk_dns_among(byte, '0', 10))
-        return PK_SURPRISE_DIGIT;
+        return pk_dns_among(previous, '0', 10) ? PK_SURPRISE_FURTHER_DIGIT : PK_SURPRISE_NUMBER;
     if (!pk_dns_among(byte, 'a', 26))
         return PK_SURPRISE_OTHER;
     if (!pk_dns_among(previous, 'a', 26))
@@ -105,16 +106,14 @@ PK_INLINE void pk_dns_end_token(struct pk_dns_look *look)
     look->previous = 0;
 }
 
-PK_FUNCTION int pk_dns_look_at(struct pk_dns_look *look, __u32 offset, __u32 byte)
+PK_INLINE void pk_dns_look_at(struct pk_dns_look *look, __u32 offset, __u32 byte)
 {
-    if (!look)
-        return 0;
     if (offset == look->next_label) {
         look->next_label += byte + 1;
         look->not_octets |= offset < look->data_size && byte > 3;
         look->number = 0;
         pk_dns_end_token(look);
-        return 0;
+        return;
     }
     __u32 letter_case =
         pk_dns_among(byte, 'a', 26) * PK_CASE_LOWER | pk_dns_among(byte, 'A', 26) * PK_CASE_UPPER;
@@ -123,7 +122,7 @@ PK_FUNCTION int pk_dns_look_at(struct pk_dns_look *look, __u32 offset, __u32 byt
     look->spelling = pk_mix(look->spelling, byte);
     if (offset >= look->data_size) {
         look->rest_case |= letter_case;
-        return 0;
+        return;
     }
     look->data_case |= letter_case;
     look->number = look->number * 10 + (byte & 0xf);
@@ -131,12 +130,11 @@ PK_FUNCTION int pk_dns_look_at(struct pk_dns_look *look, __u32 offset, __u32 byt
     look->not_hex |= !(pk_dns_among(byte, '0', 10) | pk_dns_among(byte | 0x20, 'a', 6));
     if (byte == '-' || byte == '_') {
         pk_dns_end_token(look);
-        return 0;
+        return;
     }
     look->surprise += pk_dns_surprise(look->previous, pk_dns_lower(byte));
     look->previous = pk_dns_lower(byte);
     look->token_size++;
-    return 0;
 }
 
 struct pk_dns_look_loop {

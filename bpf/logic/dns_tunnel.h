@@ -48,6 +48,7 @@ PK_FUNCTION int pk_dns_place(struct pk_dns_score *score, struct pk_dns_reader *r
     pk_zone_of(score->zones, &reader->name, score->labels, &score->zone);
     score->domain_start = score->labels > score->zone.depth ? score->labels - score->zone.depth : 0;
     score->domain_end = score->labels;
+    score->leaked = 0;
     score->domain_key = pk_dns_key(reader, score->labels, score->zone.depth);
     score->has_domain = !(score->trusted && score->zone.flags & PK_ZONE_PROVIDER);
     __u32 number = pk_dns_find_domain(state, score->domain_key, false);
@@ -92,7 +93,6 @@ PK_FUNCTION int pk_dns_pay(struct pk_dns_score *score, struct pk_dns_state *stat
         if (spent > PK_DNS_DOMAIN_BUDGET)
             return 0;
     }
-    score->leaked = state->leaked;
     if (!score->suffixed && !pk_dns_extend_run(state, score->look.strange))
         return 0;
     return pk_dns_spend(state, PK_DNS_BUDGET_NAMES, session_units, score->now) ||
@@ -115,7 +115,6 @@ PK_FUNCTION int pk_dns_charge_name(struct pk_dns_score *score, const struct pk_d
     if (!pk_dns_pay(score, state, domain_units,
                     PK_DNS_NAME_COST + score->look.data_size + score->look.strange))
         return 0;
-    pk_dns_count_leak(&state->leaked, score->look.data_size - 1);
     if (domain_units)
         pk_dns_count_leak(
             &pk_dns_domain_at(state, pk_dns_find_domain(state, score->domain_key, true))->leaked,

@@ -41,7 +41,7 @@ struct pk_verdict dns_client_send(struct dns_client *client, const void *message
     pk_dns_open(dns, client->zones.cells, client->search, !client->to_stranger, now);
     pk_dns_add_layer(dns, client->image->cells, &question, false);
     memcpy(dns->message.reader.bytes, message, MIN_OF(size, PK_DNS_MESSAGE_MAX));
-    pk_dns_judge(dns, &client->state, size);
+    pk_dns_judge(dns, &client->state, size, true);
     return dns->verdict;
 }
 
