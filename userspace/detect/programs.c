@@ -44,7 +44,7 @@ static struct program *find(struct detect_session *session, uint64_t key)
         struct program *program = table_get(&session->programs, key);
 
         if (program) {
-            program->epoch = session->detect->epoch;
+            program->used = ++session->detect->uses;
             return program;
         }
     }
@@ -59,7 +59,7 @@ static void drop(struct detect_session *session, struct program *program)
 
 void programs_keep(struct detect_session *session, uint64_t image, struct program *program)
 {
-    program->epoch = session->detect->epoch;
+    program->used = ++session->detect->uses;
     session->program_bytes += program->size;
     drop(session, table_put(&session->programs, image, program));
 }
@@ -245,12 +245,11 @@ static void mark_member(const struct pk_member *member, void *argument)
 
 static bool mark(struct detect *detect)
 {
-    detect->epoch++;
     return detect->host.members(detect->host.context, mark_member, detect) >= 0;
 }
 
-/* Drops the entries last used before `epoch`, while there are more than `bytes`. */
-static void evict(struct detect_session *session, uint64_t epoch, size_t bytes)
+/* Drops the entries last used at or before `use`. */
+static void evict(struct detect_session *session, uint64_t use)
 {
     struct table old = session->programs;
     struct table_entry *entry;
@@ -259,7 +258,7 @@ static void evict(struct detect_session *session, uint64_t epoch, size_t bytes)
     for (size_t at = 0; (entry = table_next(&old, &at));) {
         struct program *program = entry->value;
 
-        if (program->epoch < epoch && session->program_bytes > bytes)
+        if (program->used <= use)
             drop(session, program);
         else
             table_put(&session->programs, entry->key, program);
@@ -267,40 +266,57 @@ static void evict(struct detect_session *session, uint64_t epoch, size_t bytes)
     table_free(&old);
 }
 
+static int newest_first(const void *first, const void *second)
+{
+    uint64_t a = ((const struct table_entry *)first)->key;
+    uint64_t b = ((const struct table_entry *)second)->key;
+
+    return (a < b) - (a > b);
+}
+
+/* Keeps half: the entries of live members, and then the most recently used. */
 void programs_make_room(struct detect_session *session)
 {
-    struct detect *detect = session->detect;
+    AUTO_FREE struct table_entry *by_use = NULL;
+    struct table_entry *entry;
+    size_t count = 0, kept = 0;
 
     if (session->program_bytes <= SESSION_BYTES_MAX)
         return;
-    evict(session, detect->epoch, 0);
-    if (session->program_bytes > SESSION_BYTES_MAX / 2) {
-        mark(detect);
-        evict(session, detect->epoch, SESSION_BYTES_MAX / 2);
+    mark(session->detect);
+    by_use = xcalloc(session->programs.count, sizeof(*by_use));
+    for (size_t at = 0; (entry = table_next(&session->programs, &at));)
+        by_use[count++] =
+            (struct table_entry){((struct program *)entry->value)->used, entry->value};
+    qsort(by_use, count, sizeof(*by_use), newest_first);
+    for (size_t i = 0; i < count; i++) {
+        kept += ((struct program *)by_use[i].value)->size;
+        if (kept > SESSION_BYTES_MAX / 2) {
+            evict(session, by_use[i].key);
+            return;
+        }
     }
-    if (session->program_bytes > SESSION_BYTES_MAX / 2)
-        evict(session, UINT64_MAX, SESSION_BYTES_MAX / 2);
 }
 
 /* An entry outlasts its members by one sweep, for their records that are still on the way. */
 void programs_sweep(struct detect *detect)
 {
-    uint64_t previous = detect->swept_epoch;
+    uint64_t before = detect->uses, previous = detect->swept;
     struct table_entry *entry;
 
     if (!detect->by_id.count || !mark(detect))
         return;
-    detect->swept_epoch = detect->epoch;
+    detect->swept = before;
     for (size_t at = 0; (entry = table_next(&detect->by_id, &at));) {
         struct detect_session *session = entry->value;
 
         if (!session->queue.count)
-            evict(session, previous, 0);
+            evict(session, previous);
     }
 }
 
 void programs_free(struct detect_session *session)
 {
-    evict(session, UINT64_MAX, 0);
+    evict(session, UINT64_MAX);
     table_free(&session->programs);
 }

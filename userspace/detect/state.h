@@ -23,7 +23,8 @@ struct detect {
     uint64_t now;                /* CLOCK_BOOTTIME at the last poll */
     uint64_t wall_offset;
     uint64_t next_tick, next_sweep;
-    uint64_t epoch, swept_epoch; /* count markings of the process tables */
+    uint64_t uses,
+        swept; /* a count of look-ups in the process tables, and its value at the last sweep */
     uint64_t seed;
     size_t handed;        /* events, in this poll */
     unsigned uncommitted; /* polls in a row */
@@ -78,7 +79,7 @@ struct program {
     struct event_process *process; /* that made the exec; its `image` is 0 if nothing is known */
     struct pk_process parent;
     struct tool_tag tool;
-    uint64_t epoch; /* when it was last used */
+    uint64_t used; /* detect->uses at its last look-up */
     size_t size;
     char tool_id[];
 };
