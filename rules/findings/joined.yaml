@@ -50,7 +50,7 @@ memory:
 
 # A cloud SDK that is denied a file of `after` goes on to `rules`: that adds to the file's finding.
 fallback:
-  after: [cred.aws, cred.azure, cred.gcloud, cred.gcp, cred.boto, cred.oci]
+  after: [cred.aws, cred.azure, cred.gcloud, cred.cloud]
   rules: [net.metadata]
   seconds: 30
 

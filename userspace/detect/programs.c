@@ -93,6 +93,10 @@ struct program *program_from_exec(struct detect_session *session, const struct p
         .args = masked(detect, args),
     };
 
+    /* After `#!/usr/bin/env node`, the program is still the script. */
+    if (!process.script.size && before &&
+        text_equal(last_component(before->process->path), text_of("env")))
+        process.script = before->process->script;
     if (record->text_flags[0] & PK_TEXT_CUT)
         process.flags |= PROCESS_PATH_CUT;
     if (record->text_flags[1] & PK_TEXT_CUT)

@@ -48,6 +48,15 @@ TEST(a_context_record_describes_and_is_no_event)
     assert_numbered_in_order();
 }
 
+TEST(a_script_stays_the_program_through_env)
+{
+    add_text(queue_exec(101, SHELL, "/usr/bin/env", ARGS("env")), 3, BYTES("/usr/bin/npm"), 0);
+    queue_exec(102, 101, "/usr/bin/node", ARGS("node"));
+    queue_exec(103, 102, "/usr/bin/cc", ARGS("cc"));
+    assert_text(exit_of(102, 102)->process->script, "/usr/bin/npm");
+    assert_text(exit_of(103, 103)->process->script, "");
+}
+
 TEST(a_refused_exec_changes_nothing)
 {
     judge(queue_exec(SHELL, 0, "/bin/refused", ARGS("refused")), "cred.aws", PK_DENIED);
@@ -130,6 +139,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(a_fork_has_its_parents_command_and_its_own_pid),
         RIG_TEST(a_context_record_describes_and_is_no_event),
+        RIG_TEST(a_script_stays_the_program_through_env),
         RIG_TEST(a_refused_exec_changes_nothing),
         RIG_TEST(an_outsider_comes_from_proc_unless_its_pid_was_reused),
         RIG_TEST(a_lost_exec_is_recovered_only_while_the_process_runs_it),
