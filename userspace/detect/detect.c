@@ -119,7 +119,7 @@ static void tick(struct detect *detect)
     for (size_t at = 0; (entry = table_next(&detect->sessions, &at));) {
         losses_announce(entry->value);
         findings_report(entry->value, false);
-        rulebook_tick(entry->value);
+        ruleset_tick(entry->value);
     }
 }
 

@@ -270,7 +270,7 @@ void findings_note(struct detect_session *session, const struct event *event)
     target_of(event, &target);
     finding = obtain(session, event->rule, buf_text(&target));
     if (!finding->event) {
-        const struct rule_facts *known = rulebook_find(session, event->rule, false);
+        const struct rule_facts *known = ruleset_find(session, event->rule, false);
         struct rule_facts facts = {.id = event->rule,
                                    .title = known ? known->title : event->message,
                                    .attacks = event->attacks,

@@ -78,7 +78,7 @@ static bool policy_reports_exposure(const struct detect_session *session)
     struct text rest = catalog(CATALOG_EXPOSURE)->rules;
 
     for (struct text rule; list_next(&rest, &rule);) {
-        if (rulebook_find(session, rule, true))
+        if (ruleset_find(session, rule, true))
             return true;
     }
     return false;

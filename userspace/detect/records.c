@@ -199,7 +199,7 @@ static void deliver_as(struct detect_session *session, const struct pk_record *r
     }
     if (record->type != PK_EXEC && record->type != PK_EXIT)
         set_targets(detect, record, &event);
-    rulebook_apply(session, record, &event);
+    ruleset_apply(session, record, &event);
     set_detail(record, &event);
     event.field_count = set_fields(
         record, &event,

@@ -38,7 +38,7 @@ struct detect_session *detect_session_open(struct detect *detect,
     session->joins = joins_new();
     copy_shared(&session->shared, spec->session);
     for (size_t i = 0; i < PK_LAYERS_MAX && spec->layers[i]; i++)
-        session->layers[i] = rulebook_new(spec->layers[i]);
+        session->layers[i] = ruleset_new(spec->layers[i]);
     for (size_t cause = 0; cause < PK_LOSS_COUNT; cause++) {
         session->losses_made[cause] = session->live->announced[cause];
         session->losses_handed[cause] = session->live->announced[cause];
@@ -87,7 +87,7 @@ void detect_session_free(struct detect_session *session)
     joins_free(session->joins);
     tools_free(session->tools);
     for (size_t i = 0; i < PK_LAYERS_MAX; i++)
-        rulebook_free(session->layers[i]);
+        ruleset_free(session->layers[i]);
     free_shared(&session->shared);
     free(session);
 }
@@ -103,16 +103,16 @@ void session_wake(struct detect_session *session)
 
 void session_stamp(const struct detect_session *session, struct event *event)
 {
-    const struct rulebook *book = rulebook_own(session);
+    const struct ruleset *set = ruleset_own(session);
 
     event->session = &session->shared;
     if (!event->time)
         event->time = wall_time(session->detect);
     if (!event->severity)
         event->severity = SEVERITY_INFORMATIONAL;
-    if (!event->policy_name.size && book) {
-        event->policy_name = text_of(book->name);
-        event->policy_hash = text_of(book->hash);
+    if (!event->policy_name.size && set) {
+        event->policy_name = text_of(set->name);
+        event->policy_hash = text_of(set->hash);
     }
 }
 

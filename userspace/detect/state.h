@@ -61,8 +61,8 @@ struct queue {
 };
 
 /* What events need of a policy. */
-struct rulebook {
-    struct rulebook *older; /* what it replaced, while records of that one may be queued */
+struct ruleset {
+    struct ruleset *older; /* what it replaced, while records of that one may be queued */
     uint64_t since, since_time;
     char *name;
     char hash[65];
@@ -93,7 +93,7 @@ struct detect_session {
     struct pk_session *live; /* points at `unshared` for the collector's own */
     struct pk_session unshared;
     uint64_t opened;
-    struct rulebook *layers[PK_LAYERS_MAX];
+    struct ruleset *layers[PK_LAYERS_MAX];
     struct queue queue;
     struct table programs; /* by image */
     size_t program_bytes;
@@ -128,17 +128,17 @@ bool record_valid(const struct pk_record *record);
 struct text record_text(const struct pk_record *record, unsigned index, struct buf *scratch);
 void record_deliver(struct detect_session *session, const struct pk_record *record);
 
-/* rulebook.c */
-struct rulebook *rulebook_new(const struct policy *policy);
-void rulebook_free(struct rulebook *book);
-const struct rulebook *rulebook_own(const struct detect_session *session);
+/* ruleset.c */
+struct ruleset *ruleset_new(const struct policy *policy);
+void ruleset_free(struct ruleset *set);
+const struct ruleset *ruleset_own(const struct detect_session *session);
 /* Fills in the rule, its severity and its policy. */
-void rulebook_apply(const struct detect_session *session, const struct pk_record *record,
-                    struct event *event);
+void ruleset_apply(const struct detect_session *session, const struct pk_record *record,
+                   struct event *event);
 /* From the last layer that has it; or null. With `alerting`, only one that alerts or denies. */
-const struct rule_facts *rulebook_find(const struct detect_session *session, struct text id,
-                                       bool alerting);
-void rulebook_tick(struct detect_session *session);
+const struct rule_facts *ruleset_find(const struct detect_session *session, struct text id,
+                                      bool alerting);
+void ruleset_tick(struct detect_session *session);
 
 /* programs.c */
 /* Call it before a record's look-ups: what they give stays valid until the next call. */

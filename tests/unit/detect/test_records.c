@@ -72,6 +72,16 @@ TEST(a_rule_gives_its_id_severity_and_attacks)
     assert_int_equal(detect_session_counters(rig.session)->denied, 1);
 }
 
+TEST(a_rule_is_known_by_its_quiet_key_too)
+{
+    struct rule rule = {.id = "cred.history", .key = 3, .quiet_key = 5, .quiet_for.count = 1};
+
+    detect_session_set_layer(rig.session, 0, &(struct policy){.rules = &rule, .rule_count = 1});
+    queue_file(SHELL, PK_FILE_OPEN, "/a")->rule = rule.quiet_key;
+    collect();
+    assert_text(last(EVENT_FILE, NULL)->rule, "cred.history");
+}
+
 TEST(a_denial_without_a_known_rule_is_still_reported)
 {
     struct pk_record *record = queue_file(SHELL, PK_FILE_OPEN, "/deep");
@@ -158,6 +168,7 @@ int main(void)
         RIG_TEST(dns_names_are_dotted),
         RIG_TEST(times_follow_a_suspend_and_a_clock_step),
         RIG_TEST(a_rule_gives_its_id_severity_and_attacks),
+        RIG_TEST(a_rule_is_known_by_its_quiet_key_too),
         RIG_TEST(a_denial_without_a_known_rule_is_still_reported),
         RIG_TEST(queued_records_keep_the_policy_that_judged_them),
         RIG_TEST(a_nested_session_names_the_layer_and_tells_both_launchers),

@@ -24,38 +24,43 @@ static struct rule_facts *facts_new(const struct rule *rule)
     return facts;
 }
 
-struct rulebook *rulebook_new(const struct policy *policy)
+struct ruleset *ruleset_new(const struct policy *policy)
 {
-    struct rulebook *book = xcalloc(1, sizeof(*book));
+    struct ruleset *set = xcalloc(1, sizeof(*set));
 
-    book->name = xstrdup(policy->name ? policy->name : "");
-    memcpy(book->hash, policy->hash, sizeof(book->hash) - 1);
-    for (size_t i = 0; i < policy->rule_count; i++)
-        free(table_put(&book->rules, policy->rules[i].key, facts_new(&policy->rules[i])));
-    return book;
+    set->name = xstrdup(policy->name ? policy->name : "");
+    memcpy(set->hash, policy->hash, sizeof(set->hash) - 1);
+    for (size_t i = 0; i < policy->rule_count; i++) {
+        const struct rule *rule = &policy->rules[i];
+
+        free(table_put(&set->rules, rule->key, facts_new(rule)));
+        if (rule->quiet_for.count)
+            free(table_put(&set->rules, rule->quiet_key, facts_new(rule)));
+    }
+    return set;
 }
 
-void rulebook_free(struct rulebook *book)
+void ruleset_free(struct ruleset *set)
 {
-    while (book) {
-        struct rulebook *older = book->older;
+    while (set) {
+        struct ruleset *older = set->older;
 
-        table_free_values(&book->rules);
-        free(book->name);
-        free(book);
-        book = older;
+        table_free_values(&set->rules);
+        free(set->name);
+        free(set);
+        set = older;
     }
 }
 
 void detect_session_set_layer(struct detect_session *session, unsigned index,
                               const struct policy *policy)
 {
-    struct rulebook *book = rulebook_new(policy);
+    struct ruleset *set = ruleset_new(policy);
 
-    book->older = session->layers[index];
-    book->since = __atomic_load_n(&session->live->sequence, __ATOMIC_ACQUIRE);
-    book->since_time = session->detect->host.clock(CLOCK_BOOTTIME);
-    session->layers[index] = book;
+    set->older = session->layers[index];
+    set->since = __atomic_load_n(&session->live->sequence, __ATOMIC_ACQUIRE);
+    set->since_time = session->detect->host.clock(CLOCK_BOOTTIME);
+    session->layers[index] = set;
 }
 
 static unsigned own_layer(const struct detect_session *session)
@@ -67,39 +72,39 @@ static unsigned own_layer(const struct detect_session *session)
     return index;
 }
 
-const struct rulebook *rulebook_own(const struct detect_session *session)
+const struct ruleset *ruleset_own(const struct detect_session *session)
 {
     return session->layers[own_layer(session)];
 }
 
 /* A verdict and its number are not taken at once, so near a swap the rule decides between them. */
-static const struct rulebook *book_of(const struct rulebook *newest, const struct pk_record *record)
+static const struct ruleset *set_of(const struct ruleset *newest, const struct pk_record *record)
 {
-    const struct rulebook *book = newest;
+    const struct ruleset *set = newest;
 
-    while (book && book->older && record->sequence <= book->since)
-        book = book->older;
-    if (!book || !record->rule || table_get(&book->rules, record->rule))
-        return book;
-    for (const struct rulebook *other = newest; other; other = other->older) {
+    while (set && set->older && record->sequence <= set->since)
+        set = set->older;
+    if (!set || !record->rule || table_get(&set->rules, record->rule))
+        return set;
+    for (const struct ruleset *other = newest; other; other = other->older) {
         if (table_get(&other->rules, record->rule))
             return other;
     }
-    return book;
+    return set;
 }
 
-void rulebook_apply(const struct detect_session *session, const struct pk_record *record,
-                    struct event *event)
+void ruleset_apply(const struct detect_session *session, const struct pk_record *record,
+                   struct event *event)
 {
     static const struct rule_facts unknown = {.id = {"unknown", 7}, .severity = SEVERITY_MEDIUM};
-    const struct rulebook *book =
-        book_of(session->layers[record->rule ? record->layer : own_layer(session)], record);
+    const struct ruleset *set =
+        set_of(session->layers[record->rule ? record->layer : own_layer(session)], record);
     const struct rule_facts *facts = NULL;
 
-    if (book) {
-        event->policy_name = text_of(book->name);
-        event->policy_hash = text_of(book->hash);
-        facts = record->rule ? table_get(&book->rules, record->rule) : NULL;
+    if (set) {
+        event->policy_name = text_of(set->name);
+        event->policy_hash = text_of(set->hash);
+        facts = record->rule ? table_get(&set->rules, record->rule) : NULL;
     }
     if (!facts && (record->flags & PK_FLAG_BOUND))
         facts = &catalog(CATALOG_BOUND)->facts;
@@ -114,8 +119,8 @@ void rulebook_apply(const struct detect_session *session, const struct pk_record
         event->severity = MAX_OF(facts->severity, SEVERITY_INFORMATIONAL);
 }
 
-const struct rule_facts *rulebook_find(const struct detect_session *session, struct text id,
-                                       bool alerting)
+const struct rule_facts *ruleset_find(const struct detect_session *session, struct text id,
+                                      bool alerting)
 {
     AUTO_FREE char *name = xmemdup(id.size ? id.data : "", id.size);
     uint64_t key = pk_rule_key(name);
@@ -130,13 +135,13 @@ const struct rule_facts *rulebook_find(const struct detect_session *session, str
     return NULL;
 }
 
-void rulebook_tick(struct detect_session *session)
+void ruleset_tick(struct detect_session *session)
 {
     for (size_t i = 0; i < PK_LAYERS_MAX; i++) {
-        for (struct rulebook *book = session->layers[i]; book; book = book->older) {
-            if (session->queue.delivered >= book->since &&
-                session->detect->now > book->since_time + RETIRED_FOR)
-                rulebook_free(take_ptr(book->older));
+        for (struct ruleset *set = session->layers[i]; set; set = set->older) {
+            if (session->queue.delivered >= set->since &&
+                session->detect->now > set->since_time + RETIRED_FOR)
+                ruleset_free(take_ptr(set->older));
         }
     }
 }
