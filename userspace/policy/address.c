@@ -19,6 +19,11 @@ struct port_span {
 
 static const struct range all_ipv4 = {.address.bytes = {[10] = 0xff, 0xff}, .bits = MAPPED_BITS};
 
+static const struct range loopback[] = {
+    {.address.bytes = {[10] = 0xff, 0xff, 127}, .bits = MAPPED_BITS + 8},
+    {.address.bytes = {[15] = 1}, .bits = 128},
+};
+
 static bool parse_number(const char *text, unsigned least, unsigned most, unsigned *out)
 {
     size_t digits = strspn(text, "0123456789");
@@ -85,6 +90,25 @@ bool range_holds(const struct range *outer, const struct range *inner)
 
     return outer->bits <= inner->bits && (!outer->port || outer->port == inner->port) &&
            memcmp(start.bytes, outer->address.bytes, sizeof(start.bytes)) == 0;
+}
+
+bool address_is_loopback(const union pk_address *address)
+{
+    struct range one = {.address = *address, .bits = 128};
+
+    return range_holds(&loopback[0], &one) || range_holds(&loopback[1], &one);
+}
+
+union pk_address address_reached(const union pk_address *address)
+{
+    union pk_address reached = *address;
+
+    if (memcmp(address->bytes, all_ipv4.address.bytes, sizeof(address->bytes)) == 0)
+        reached = loopback[0].address;
+    else if (address->halves[0] || address->halves[1])
+        return reached;
+    reached.bytes[15] = 1;
+    return reached;
 }
 
 void range_format(const struct range *range, struct buf *out)
@@ -172,10 +196,6 @@ static int refuse_url(const char *text, struct error *error)
 int ranges_read(const struct doc_node *node, struct ranges *out, size_t *budget,
                 struct error *error)
 {
-    static const struct range loopback[] = {
-        {.address.bytes = {[10] = 0xff, 0xff, 127}, .bits = MAPPED_BITS + 8},
-        {.address.bytes = {[15] = 1}, .bits = 128},
-    };
     AUTO_FREE char *host = NULL;
     const char *text = "";
     struct port_span ports;
@@ -191,8 +211,15 @@ int ranges_read(const struct doc_node *node, struct ranges *out, size_t *budget,
         parse_ports(port, &ports, &cause) < 0 ||
         (strcasecmp(host, "localhost") != 0 && parse_host(host, &range, &cause) < 0))
         return doc_error(error, node, "bad address '%.100s': %s", text, cause.message);
-    if (strcasecmp(host, "localhost") != 0)
+    if (strcasecmp(host, "localhost") != 0) {
+        if (range.bits == 128 &&
+            address_reached(&range.address).bytes[15] != range.address.bytes[15])
+            return doc_error(error, node,
+                             "bad address '%.100s': no packet goes there; write \"*\" for every "
+                             "address, or localhost",
+                             text);
         return add_ranges(node, range, ports, out, budget, error);
+    }
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(loopback); i++)
         r = add_ranges(node, loopback[i], ports, out, budget, error);
     return r;

@@ -21,6 +21,9 @@ bool looks_like_address(const char *text);
  */
 int ranges_check_families(const struct ranges *ranges, size_t first, struct error *error);
 
+bool address_is_loopback(const union pk_address *address);
+/* The kernel takes 0.0.0.0 and :: to mean loopback. */
+union pk_address address_reached(const union pk_address *address);
 bool range_holds(const struct range *outer, const struct range *inner);
 void range_format(const struct range *range, struct buf *out);
 /* One address with a port, as on a command line. The error has no place. */

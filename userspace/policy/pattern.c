@@ -189,7 +189,8 @@ static int add_pattern(const struct reading *reading, const char *text)
     if (r < 0)
         return r;
     *ARRAY_PUSH(reading->out->items, reading->out->count) = (struct pattern){
-        xstrdup(buf_string(&plain) + starts_with(buf_string(&plain), "/**")), reading->node->place};
+        .text = xstrdup(buf_string(&plain) + starts_with(buf_string(&plain), "/**")),
+        .place = reading->node->place};
     return 0;
 }
 

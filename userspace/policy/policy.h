@@ -24,6 +24,7 @@ struct strings {
 struct pattern {
     char *text;
     struct place place;
+    bool shipped;
 };
 
 struct patterns {

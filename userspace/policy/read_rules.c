@@ -23,10 +23,13 @@ bool is_empty_list(const struct doc_node *node)
 int read_patterns(const struct policy_reader *reader, const struct doc_node *list,
                   enum pattern_use use, struct patterns *out)
 {
+    size_t first = out->count;
     int r = 0;
 
     for (size_t i = 0; r == 0 && i < doc_length(list); i++)
         r = pattern_read(doc_at(list, i), use, out, reader->budget, reader->error);
+    for (size_t i = first; i < out->count; i++)
+        out->items[i].shipped = reader->shipped;
     return r;
 }
 
@@ -173,13 +176,30 @@ static int read_exceptions(const struct policy_reader *reader, const struct doc_
     return doc_bool(doc_get(map, "own_servers"), "own_servers", &out->own_servers, reader->error);
 }
 
+static int read_files(const struct policy_reader *reader, const struct doc_node *list,
+                      struct patterns *out)
+{
+    size_t first = out->count;
+    int r = read_patterns(reader, list, PATTERN_FILE, out);
+
+    for (size_t i = first; r == 0 && i < out->count; i++) {
+        const struct pattern *pattern = &out->items[i];
+
+        if (starts_with(pattern->text, "/dev/") && !starts_with(pattern->text, "/dev/shm/"))
+            return place_error(reader->error, pattern->place,
+                               "a file rule never applies to a device; disks are 'operation: "
+                               "raw-disk', and other devices need file permissions or a sandbox");
+    }
+    return r;
+}
+
 static int read_subjects(const struct policy_reader *reader, const struct doc_node *map,
                          struct rule *rule)
 {
     const struct doc_node *access = doc_get(map, "access");
     int r;
 
-    if ((r = read_patterns(reader, doc_get(map, "file"), PATTERN_FILE, &rule->files)) < 0 ||
+    if ((r = read_files(reader, doc_get(map, "file"), &rule->files)) < 0 ||
         (r = read_patterns(reader, doc_get(map, "socket"), PATTERN_SOCKET, &rule->sockets)) < 0 ||
         (r = read_ranges(reader, doc_get(map, "connect"), ranges_read, &rule->connects)) < 0 ||
         (r = read_words(reader, doc_get(map, "operation"), "operation", operation_words)) < 0)

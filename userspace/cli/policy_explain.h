@@ -1,0 +1,22 @@
+/* One question to `policy explain`, and its answer. */
+#pragma once
+
+#include "cli/policy_setting.h"
+#include "policy/judge.h"
+
+#define NOTES_MAX 6
+
+struct explanation {
+    const char *kind;   /* file, socket, connect, dns or operation */
+    const char *access; /* as a verb */
+    char *target;
+    char *real; /* of a path that goes through a link */
+    char *program;
+    struct pk_question question;
+    struct judgement judgement;
+    const char *notes[NOTES_MAX];
+    size_t note_count;
+};
+
+void explanation_print(const struct explanation *explanation, const struct policy_setting *setting,
+                       bool json);

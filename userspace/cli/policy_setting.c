@@ -1,0 +1,85 @@
+#include "cli/policy_setting.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "policy/variables.h"
+
+char *absolute_path(const char *path)
+{
+    AUTO_FREE char *folder = *path == '/' ? NULL : getcwd(NULL, 0);
+
+    return *path == '/' ? xstrdup(path) : xasprintf("%s/%s", folder ? folder : "", path);
+}
+
+void print_line(const char *format, ...)
+{
+    AUTO_BUF struct buf raw = {0};
+    AUTO_BUF struct buf line = {0};
+    va_list arguments;
+
+    va_start(arguments, format);
+    buf_vprintf(&raw, format, arguments);
+    va_end(arguments);
+    text_escape(&line, raw.data, raw.size);
+    puts(buf_string(&line));
+}
+
+static int load_as_user(const struct policy_choice *choice, struct policy_setting *out,
+                        struct error *error)
+{
+    CLEANUP(rights_restore) struct rights rights = {0};
+    int r;
+
+    if (!choice->file)
+        return policy_load_profile(choice->profile ? choice->profile : "default", &out->policy,
+                                   error);
+    if ((r = rights_borrow(&out->identity.user, &rights)) < 0)
+        return error_errno(error, r, "cannot take the rights of %s", out->identity.user.name);
+    return policy_load_file(choice->file, &out->policy, error);
+}
+
+static void list_own_files(const struct policy_choice *choice, struct policy_setting *out)
+{
+    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+    const struct policy_sources *sources = &out->policy->sources;
+
+    if (program)
+        strings_add(&out->own_files, program);
+    for (size_t i = 0; i < sources->count; i++)
+        strings_add(&out->own_files, sources->items[i].name);
+    *ARRAY_PUSH(out->own_files.items, out->own_files.count) = NULL;
+    out->own_secrets[0] = absolute_path(choice->state ? choice->state : DEFAULT_STATE);
+}
+
+int policy_setting_load(const struct policy_choice *choice, struct policy_setting *out,
+                        struct error *error)
+{
+    int r;
+
+    if (choice->file && choice->profile)
+        return error_set(error, EINVAL, "give a policy file or --profile, not both");
+    if ((r = identity_choose(choice->user, &out->identity, error)) < 0 ||
+        (r = load_as_user(choice, out, error)) < 0 ||
+        (choice->agent && (r = policy_load_profile(choice->agent, &out->agent, error)) < 0))
+        return r;
+    list_own_files(choice, out);
+    /* No watched process sees this image, so the seed need not be secret. */
+    out->context = (struct policy_context){.uid = out->identity.user.uid,
+                                           .homes = {getenv("HOME"), out->identity.user.home},
+                                           .environment = environ,
+                                           .agent_of = out->agent,
+                                           .own_files = out->own_files.items,
+                                           .own_secrets = out->own_secrets};
+    return policy_compile(out->policy, &out->context, &out->image, error);
+}
+
+void policy_setting_free(struct policy_setting *setting)
+{
+    identity_free(&setting->identity);
+    image_free(&setting->image);
+    policy_free(setting->policy);
+    policy_free(setting->agent);
+    strings_free(&setting->own_files);
+    free(setting->own_secrets[0]);
+}

@@ -1,0 +1,33 @@
+/* A policy compiled as `picket run` would compile it, for the commands that only ask about it. */
+#pragma once
+
+#include "policy/policy.h"
+#include "session/identity.h"
+
+struct policy_choice {
+    const char *file;
+    const char *profile; /* "default" if this and `file` are null */
+    const char *agent;   /* the profile of the agent that runs under it, or null */
+    const char *user;
+    const char *state;
+};
+
+struct policy_setting {
+    struct identity identity;
+    struct policy *policy;
+    struct policy *agent;
+    struct policy_context context;
+    struct image image;
+    struct strings own_files;
+    char *own_secrets[2];
+};
+
+/* `out` starts as zero, and is freed also after a failure. */
+int policy_setting_load(const struct policy_choice *choice, struct policy_setting *out,
+                        struct error *error);
+void policy_setting_free(struct policy_setting *setting);
+
+/* From the working folder, if it is relative. The caller frees it. */
+char *absolute_path(const char *path);
+/* Writes a line to standard output, escaped for a terminal. */
+__attribute__((format(printf, 1, 2))) void print_line(const char *format, ...);
