@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#define DEFAULT_STATE "/var/lib/picket"
+#include "base/paths.h"
 
 struct command {
     const char *name;    /* one word, or two as in "policy check" */

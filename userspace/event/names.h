@@ -33,7 +33,7 @@ void process_uid_format(struct buf *out, const struct event_session *session,
 
 enum vocabulary {
     WORDS_TYPE,       /* enum event_type */
-    WORDS_SEVERITY,   /* as OCSF numbers them: 1 is "info", 5 is "critical" */
+    WORDS_SEVERITY,   /* as OCSF numbers them: 1 is "informational", 5 is "critical" */
     WORDS_OUTCOME,    /* enum pk_outcome */
     WORDS_ROLE,       /* enum pk_role */
     WORDS_FILE_OP,    /* enum pk_file_op */

@@ -21,8 +21,8 @@ static const char *const types[] = {
     [EVENT_CHECKPOINT] = "checkpoint",
     [EVENT_TOOL_CALL] = "tool-call",
 };
-static const char *const severities[] = {NULL,   "info",     "low",  "medium",
-                                         "high", "critical", "fatal"};
+static const char *const severities[] = {NULL,   "informational", "low",  "medium",
+                                         "high", "critical",      "fatal"};
 static const char *const outcomes[] = {
     [PK_RECORDED] = "recorded",     [PK_EXCEPTED] = "excepted", [PK_ALERTED] = "alerted",
     [PK_WOULD_DENY] = "would-deny", [PK_DENIED] = "denied",
@@ -91,6 +91,8 @@ const char *word_for(enum vocabulary vocabulary, uint32_t number)
 
 int word_number(enum vocabulary vocabulary, struct text word)
 {
+    if (vocabulary == WORDS_SEVERITY && text_equal(word, text_of("info")))
+        return 1;
     for (uint32_t number = 0; number < vocabularies[vocabulary].count; number++) {
         const char *known = word_for(vocabulary, number);
 

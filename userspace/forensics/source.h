@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/paths.h"
 #include "event/event.h"
 
 struct source;
@@ -19,6 +20,8 @@ struct source_options {
     const char *from, *to;
     uint32_t types; /* bits, by enum event_type; 0 takes all */
     bool follow;    /* wait for more at the end */
+    bool once;      /* there will be no source_rewind(), so a pipe need not be copied */
+    bool quiet;     /* no progress, as when the output goes to the terminal too */
 };
 
 /* Rows for a table of struct cli_option. */
@@ -26,7 +29,7 @@ struct source_options {
 #define SOURCE_PLACE_OPTIONS(o) \
     {"state", "DIR", "read this state folder (default " DEFAULT_STATE ")", &(o).state, NULL}, \
     {"bundle", "FILE", "read a bundle from 'picket export'", &(o).bundle, NULL}, \
-    {"log", "FILE", "read an OCSF log, plain or zstd; - is standard input", &(o).log, NULL}, \
+    {"log", "FILE", "read an OCSF log, also compressed; - is standard input", &(o).log, NULL}, \
     {"kafka", "BROKERS", "read from Kafka", &(o).kafka, NULL}, \
     {"topic", "NAME", "the Kafka topic", &(o).topic, NULL}, \
     {"kafka-config", "FILE", "librdkafka properties, NAME=VALUE a line", &(o).kafka_config, NULL}
@@ -62,3 +65,7 @@ int source_rewind(struct source *source, struct error *error);
 /* The session that was asked for, with "last" resolved, or 0. */
 uint64_t source_session(const struct source *source);
 const struct source_notes *source_notes(const struct source *source);
+/* Appends where the last event stood, as "events.jsonl, line 12". */
+void source_place(const struct source *source, struct buf *out);
+/* The path of the journal or bundle that it reads; null for a log or a topic. */
+const char *source_journal(const struct source *source);

@@ -200,7 +200,7 @@ static size_t items_of(const struct event *event)
     return 2 + 2 * event->ancestry_count + event->field_count;
 }
 
-bool builder_has_room(const struct block_builder *builder, const struct event *event)
+bool block_builder_has_room(const struct block_builder *builder, const struct event *event)
 {
     const struct part_builder *part = table_get(&builder->by_session, event->session->id);
 
@@ -213,7 +213,7 @@ bool builder_has_room(const struct block_builder *builder, const struct event *e
            builder->items + items_of(event) <= BLOCK_ITEMS_MAX;
 }
 
-void builder_add(struct block_builder *builder, const struct event *event)
+void block_builder_add(struct block_builder *builder, const struct event *event)
 {
     struct part_builder *part = table_get(&builder->by_session, event->session->id);
     size_t before;
@@ -251,8 +251,8 @@ static int compress_part(struct block_builder *builder, struct part_builder *par
     return 0;
 }
 
-int builder_finish(struct block_builder *builder, const struct journal_position *position,
-                   struct buf *out)
+int block_builder_finish(struct block_builder *builder, const struct journal_position *position,
+                         struct buf *out)
 {
     struct block_header header = {
         .part_count = (uint32_t)builder->part_count,
@@ -286,7 +286,7 @@ int builder_finish(struct block_builder *builder, const struct journal_position 
     return 0;
 }
 
-void builder_clear(struct block_builder *builder)
+void block_builder_clear(struct block_builder *builder)
 {
     for (size_t i = 0; i < builder->part_count; i++) {
         struct part_builder *part = builder->parts[i];
@@ -304,8 +304,8 @@ void builder_clear(struct block_builder *builder)
     *builder = (struct block_builder){.compressor = builder->compressor};
 }
 
-void builder_free(struct block_builder *builder)
+void block_builder_free(struct block_builder *builder)
 {
-    builder_clear(builder);
+    block_builder_clear(builder);
     ZSTD_freeCCtx(take_ptr(builder->compressor));
 }

@@ -31,10 +31,10 @@ struct block_builder {
 };
 
 /* False if the block must be written first. An empty one always has room. */
-bool builder_has_room(const struct block_builder *builder, const struct event *event);
-void builder_add(struct block_builder *builder, const struct event *event);
+bool block_builder_has_room(const struct block_builder *builder, const struct event *event);
+void block_builder_add(struct block_builder *builder, const struct event *event);
 /* Appends the block that would stand at `position`, or gives -EMSGSIZE. */
-int builder_finish(struct block_builder *builder, const struct journal_position *position,
-                   struct buf *out);
-void builder_clear(struct block_builder *builder);
-void builder_free(struct block_builder *builder);
+int block_builder_finish(struct block_builder *builder, const struct journal_position *position,
+                         struct buf *out);
+void block_builder_clear(struct block_builder *builder);
+void block_builder_free(struct block_builder *builder);

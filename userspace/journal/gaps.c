@@ -144,8 +144,8 @@ static void announce(const struct gap *gap, struct block_builder *block)
         .field_count = ARRAY_SIZE(fields),
     };
 
-    if (builder_has_room(block, &event))
-        builder_add(block, &event);
+    if (block_builder_has_room(block, &event))
+        block_builder_add(block, &event);
 }
 
 void gaps_announce(const struct gaps *gaps, struct block_builder *block)

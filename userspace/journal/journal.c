@@ -45,7 +45,7 @@ static int write_block(struct journal *journal, struct block_builder *block)
     int r;
 
     journal->block.size = 0;
-    r = builder_finish(block, &journal->store.end, &journal->block);
+    r = block_builder_finish(block, &journal->store.end, &journal->block);
     if (r == 0)
         r = store_append(&journal->store, (struct text){journal->block.data, journal->block.size},
                          block->events, &at);
@@ -64,7 +64,7 @@ static int write_gaps(struct journal *journal)
         gaps_announce(&journal->gaps, &journal->own);
         if ((r = write_block(journal, &journal->own)) == 0)
             gaps_forget(&journal->gaps, &journal->own);
-        builder_clear(&journal->own);
+        block_builder_clear(&journal->own);
     }
     return r;
 }
@@ -78,7 +78,7 @@ static int write_open_block(struct journal *journal)
         return r;
     if (r < 0 || (r = write_block(journal, &journal->open)) < 0)
         journal->lost += gaps_count(&journal->gaps, &journal->open, r);
-    builder_clear(&journal->open);
+    block_builder_clear(&journal->open);
     return r;
 }
 
@@ -100,9 +100,9 @@ static int write_checkpoint(struct journal *journal)
     checkpoint_to_event(&checkpoint, &signed_head);
     signed_head.event.session = journal->host;
     signed_head.event.sequence = journal->sequence + 1;
-    builder_add(&journal->own, &signed_head.event);
+    block_builder_add(&journal->own, &signed_head.event);
     r = write_block(journal, &journal->own);
-    builder_clear(&journal->own);
+    block_builder_clear(&journal->own);
     if (r < 0)
         return r;
     journal->sequence++;
@@ -145,9 +145,9 @@ int journal_commit(struct journal *journal, struct error *error)
 
 void journal_add(struct journal *journal, const struct event *event)
 {
-    if (!builder_has_room(&journal->open, event))
+    if (!block_builder_has_room(&journal->open, event))
         journal_commit(journal, NULL);
-    builder_add(&journal->open, event);
+    block_builder_add(&journal->open, event);
     journal->session_ended |= event->type == EVENT_STOP;
 }
 
@@ -217,11 +217,17 @@ static void compare_with_head(struct journal *journal)
 /* The lock is on the key, which unlike the folder no reader can open. */
 static int lock_key(struct journal *journal, struct error *error)
 {
-    AUTO_FREE char *path = xasprintf("%s/journal.key", journal->state);
+    AUTO_FREE char *path = NULL;
+    char *whole;
     int r;
 
     if ((r = make_folders(journal->state, 0755)) < 0)
         return error_errno(error, r, "cannot make %s", journal->state);
+    if ((whole = realpath(journal->state, NULL))) {
+        free(journal->state);
+        journal->state = whole;
+    }
+    path = xasprintf("%s/journal.key", journal->state);
     if ((journal->key_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)) < 0)
         return error_errno(error, errno, "cannot open %s", path);
     if (flock(journal->key_fd, LOCK_EX | LOCK_NB) < 0)
@@ -252,8 +258,8 @@ static void journal_free(struct journal *journal)
 {
     gaps_close(&journal->gaps);
     store_close(&journal->store);
-    builder_free(&journal->open);
-    builder_free(&journal->own);
+    block_builder_free(&journal->open);
+    block_builder_free(&journal->own);
     buf_free(&journal->block);
     signing_key_free(journal->key);
     close_fd(&journal->head_fd);
@@ -285,7 +291,7 @@ int journal_open(const struct journal_options *options, struct journal **out, st
     journal->checkpoint_every = MIN_OF(every, UINT32_MAX) * NS_PER_SECOND;
     journal->checkpoint_due = clock_ns(CLOCK_BOOTTIME) + journal->checkpoint_every;
     if ((r = lock_key(journal, error)) < 0 ||
-        (r = store_open(&journal->store, options, error)) < 0 ||
+        (r = store_open(&journal->store, journal->state, options, error)) < 0 ||
         (r = open_files(journal, error)) < 0)
         return r;
     compare_with_head(journal);

@@ -7,6 +7,7 @@ struct journal_reader {
     struct scanner scanner;
     struct journal_filter filter;
     struct decoded block;
+    struct progress *progress;
     uint32_t part, part_count; /* the next to decode */
     size_t event;              /* the next to give */
 };
@@ -84,35 +85,39 @@ int journal_read(struct journal_reader *reader, const struct event **event, stru
         }
         if ((r = scanner_next(&reader->scanner, error)) <= 0)
             return r;
+        if (reader->progress)
+            scanner_show_progress(&reader->scanner, reader->progress, "reading");
         decoded_clear(&reader->block);
         reader->event = reader->part = 0;
         reader->part_count = reader->scanner.header.part_count;
     }
 }
 
-void journal_reader_progress(const struct journal_reader *reader, uint64_t *done, uint64_t *total)
+void journal_reader_show_progress(struct journal_reader *reader, struct progress *progress)
 {
-    scanner_progress(&reader->scanner, done, total);
+    reader->progress = progress;
 }
 
-static int last_start_in(struct scanner *scanner, uint64_t segment, uint64_t *session,
-                         struct error *error)
+static int last_in(struct scanner *scanner, uint64_t segment, uint64_t *started, uint64_t *heard,
+                   struct error *error)
 {
+    bool heard_later = *heard;
     int r;
 
     scanner_restart(scanner, segment);
     while ((r = scanner_next(scanner, error)) > 0 || r == -EBADMSG) {
-        if (scanner->segment.session) {
-            *session = scanner->segment.session;
-            return 0;
-        }
-        if (scanner->next.segment != segment)
+        *started = scanner->segment.session ? scanner->segment.session : *started;
+        if (scanner->segment.session || scanner->next.segment != segment)
             return 0;
         for (uint32_t i = 0; r > 0 && i < scanner->header.part_count; i++) {
             const struct part_entry *part = &scanner->parts[i];
 
-            if (part_has(part, EVENT_START) && !part->host && !part->ancestors[0])
-                *session = part->session;
+            if (part->host || part->ancestors[0])
+                continue;
+            if (part_has(part, EVENT_START))
+                *started = part->session;
+            if (!heard_later)
+                *heard = part->session;
         }
     }
     return r;
@@ -122,17 +127,19 @@ int journal_last_session(const char *path, uint64_t *session, struct error *erro
 {
     CLEANUP(scanner_close) struct scanner scanner = SCANNER_INIT;
     AUTO_FREE uint64_t *segments = NULL;
-    size_t count;
+    uint64_t heard = 0;
+    size_t count = 0;
     int r = scanner_open(&scanner, path, error);
 
     *session = 0;
     if (r < 0)
         return r;
     if (scanner.folder < 0)
-        return last_start_in(&scanner, 0, session, error);
-    if ((r = segments_list(scanner.folder, &segments, &count)) < 0)
+        r = last_in(&scanner, 0, session, &heard, error);
+    else if ((r = segments_list(scanner.folder, &segments, &count)) < 0)
         return error_errno(error, r, "cannot list %s", scanner.path);
     while (count && !*session && r == 0)
-        r = last_start_in(&scanner, segments[--count], session, error);
+        r = last_in(&scanner, segments[--count], session, &heard, error);
+    *session = *session ? *session : heard;
     return r;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/progress.h"
 #include "event/event.h"
 
 struct journal_reader;
@@ -28,7 +29,12 @@ DEFINE_CLEANUP(struct journal_reader *, journal_reader_close)
 int journal_read(struct journal_reader *reader, const struct event **event, struct error *error);
 
 bool journal_filter_takes(const struct journal_filter *filter, const struct event *event);
-/* The session that was started last among those with no parent, or 0 if there is none. */
+
+/* From now on, journal_read() shows there how far it is. Null stops that. */
+void journal_reader_show_progress(struct journal_reader *reader, struct progress *progress);
+
+/*
+ * The session that was started last among those with no parent. Where retention has left no start,
+ * the last one heard of; or 0.
+ */
 int journal_last_session(const char *path, uint64_t *session, struct error *error);
-/* Bytes passed and in all, for a progress bar. */
-void journal_reader_progress(const struct journal_reader *reader, uint64_t *done, uint64_t *total);

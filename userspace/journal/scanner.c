@@ -418,7 +418,7 @@ int scanner_decode(struct scanner *scanner, uint32_t part, struct decoded *out, 
     return r;
 }
 
-void scanner_progress(const struct scanner *scanner, uint64_t *done, uint64_t *total)
+static void measure(const struct scanner *scanner, uint64_t *done, uint64_t *total)
 {
     AUTO_FREE uint64_t *segments = NULL;
     char name[SEGMENT_NAME_SIZE];
@@ -435,4 +435,15 @@ void scanner_progress(const struct scanner *scanner, uint64_t *done, uint64_t *t
         *total += (uint64_t)status.st_size;
         *done += segments[i] < scanner->next.segment ? (uint64_t)status.st_size : 0;
     }
+}
+
+void scanner_show_progress(const struct scanner *scanner, struct progress *progress,
+                           const char *doing)
+{
+    uint64_t done, total;
+
+    if (!progress_due(progress))
+        return;
+    measure(scanner, &done, &total);
+    progress_show(progress, doing, done, total);
 }

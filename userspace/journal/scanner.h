@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/progress.h"
 #include "journal/decode.h"
 
 struct scanner {
@@ -53,5 +54,6 @@ bool scanner_holds(const struct scanner *scanner, uint32_t part);
 __attribute__((format(printf, 4, 5))) int scanner_blame(const struct scanner *scanner,
                                                         uint64_t offset, struct error *error,
                                                         const char *format, ...);
-/* Bytes up to the present block and in all, for a progress bar. */
-void scanner_progress(const struct scanner *scanner, uint64_t *done, uint64_t *total);
+/* Shows how far the scanner is, when that is due. */
+void scanner_show_progress(const struct scanner *scanner, struct progress *progress,
+                           const char *doing);

@@ -157,12 +157,13 @@ static int recover(struct store *store, struct error *error)
     return 0;
 }
 
-int store_open(struct store *store, const struct journal_options *options, struct error *error)
+int store_open(struct store *store, const char *state, const struct journal_options *options,
+               struct error *error)
 {
     const uint64_t century = 36500ULL * 86400;
     int r;
 
-    store->path = xasprintf("%s/" JOURNAL_FOLDER, options->state);
+    store->path = xasprintf("%s/" JOURNAL_FOLDER, state);
     store->max_bytes = options->max_bytes ? options->max_bytes : 1 << 30;
     store->max_age = options->max_age_seconds
                          ? MIN_OF(options->max_age_seconds, century) * NS_PER_SECOND

@@ -29,7 +29,8 @@ struct store {
 };
 
 /* Makes the folder, or finds its end and cuts a torn tail off. */
-int store_open(struct store *store, const struct journal_options *options, struct error *error);
+int store_open(struct store *store, const char *state, const struct journal_options *options,
+               struct error *error);
 void store_close(struct store *store);
 /* Opens a file of the folder for writing, with the rights that readers need. */
 int store_open_file(const struct store *store, const char *name, int flags);

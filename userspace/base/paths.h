@@ -1,0 +1,3 @@
+#pragma once
+
+#define DEFAULT_STATE "/var/lib/picket"

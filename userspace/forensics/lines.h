@@ -1,0 +1,39 @@
+/*
+ * The lines of a text file as people keep it: plain, zstd or gzip; UTF-8 or UTF-16, with or without
+ * a byte order mark; ended by LF, CRLF or CR. It streams, and takes a pipe too.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/text.h"
+
+#define LINE_BYTES_MAX (16 << 20)
+
+struct lines;
+
+struct line {
+    struct text text; /* without space at either end, and never empty */
+    uint64_t number;
+    bool ended; /* false for a last line with no newline */
+};
+
+enum lines_flag {
+    LINES_FOLLOW = 1 << 0, /* keep an unfinished line back, and follow the path through rotation */
+    LINES_REWIND = 1 << 1, /* keep a copy of what a pipe gives, for lines_rewind() */
+};
+
+/* "-" is standard input. */
+int lines_open(const char *path, unsigned flags, struct lines **out, struct error *error);
+void lines_close(struct lines *lines);
+DEFINE_CLEANUP(struct lines *, lines_close)
+
+/*
+ * Gives 1 and a line that lasts until the next call, or 0 at the end. With LINES_FOLLOW, a file's
+ * end is -EAGAIN.
+ */
+int lines_next(struct lines *lines, struct line *line, struct error *error);
+int lines_rewind(struct lines *lines, struct error *error);
+/* Bytes of the file that have been read, and in all; 0 in all for a pipe. */
+void lines_progress(const struct lines *lines, uint64_t *done, uint64_t *total);
+/* Whether compressed data ended within a frame. */
+bool lines_torn(const struct lines *lines);
