@@ -93,3 +93,9 @@ class Events(list):
     def denied(self):
         """The denials themselves, without the findings that sum them up."""
         return Events(e for e in self if e.outcome == "denied" and e.kind != "finding")
+
+    @property
+    def gaps(self):
+        """The ids of the protections that the session's start event says are missing."""
+        start = self.where(kind="lifecycle")[0]
+        return [gap.partition(":")[0] for gap in start.at("unmapped.session.gaps") or []]

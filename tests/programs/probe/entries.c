@@ -27,7 +27,7 @@ static struct ring ring_open(unsigned flags)
 {
     struct ring ring = {.layout.flags = flags};
 
-    ring.fd = (int)TRY(syscall(SYS_io_uring_setup, 1, &ring.layout));
+    ring.fd = must(syscall(SYS_io_uring_setup, 1, &ring.layout));
     ring.queues = map_ring(ring.fd, IORING_OFF_SQ_RING);
     ring.requests = map_ring(ring.fd, IORING_OFF_SQES);
     return ring;
@@ -43,8 +43,8 @@ static int ring_call(struct ring *ring, struct io_uring_sqe request)
     ring->requests[0] = request;
     __atomic_add_fetch(submitted, 1, __ATOMIC_RELEASE);
     while (__atomic_load_n(completed, __ATOMIC_ACQUIRE) == *seen)
-        TRY(syscall(SYS_io_uring_enter, ring->fd, 1, 1,
-                    IORING_ENTER_GETEVENTS | IORING_ENTER_SQ_WAKEUP, NULL, 0));
+        must(syscall(SYS_io_uring_enter, ring->fd, 1, 1,
+                     IORING_ENTER_GETEVENTS | IORING_ENTER_SQ_WAKEUP, NULL, 0));
     int result = results[(*seen)++ % ring->layout.cq_entries].res;
     if (result < 0)
         fail(-result);
@@ -66,7 +66,7 @@ void uring_read_direct(const char *path)
     int empty = -1;
     char bytes[512];
 
-    TRY(syscall(SYS_io_uring_register, ring.fd, IORING_REGISTER_FILES, &empty, 1));
+    must(syscall(SYS_io_uring_register, ring.fd, IORING_REGISTER_FILES, &empty, 1));
     ring_call(&ring, (struct io_uring_sqe){.opcode = IORING_OP_OPENAT,
                                            .fd = AT_FDCWD,
                                            .addr = (uintptr_t)path,
@@ -75,7 +75,7 @@ void uring_read_direct(const char *path)
                                                       .flags = IOSQE_FIXED_FILE,
                                                       .addr = (uintptr_t)bytes,
                                                       .len = sizeof(bytes)});
-    TRY(write(STDOUT_FILENO, bytes, size));
+    must(write(STDOUT_FILENO, bytes, size));
 }
 
 #ifdef __x86_64__

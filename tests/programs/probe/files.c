@@ -16,7 +16,7 @@
 
 static int open_with(const char *path, int flags)
 {
-    return (int)TRY(open(path, flags, 0644));
+    return must(open(path, flags, 0644));
 }
 
 static const char *name_of(int fd)
@@ -29,7 +29,7 @@ static const char *name_of(int fd)
 
 static void plant(int fd)
 {
-    TRY(write(fd, MARK, MARK_SIZE));
+    must(write(fd, MARK, MARK_SIZE));
 }
 
 static void read_plain(char **words)
@@ -46,7 +46,7 @@ static void read_openat2(char **words)
 {
     struct open_how how = {.resolve = RESOLVE_BENEATH};
 
-    show((int)TRY(syscall(SYS_openat2, open_with(words[0], O_PATH), words[1], &how, sizeof(how))));
+    show(must(syscall(SYS_openat2, open_with(words[0], O_PATH), words[1], &how, sizeof(how))));
 }
 
 static void read_32(char **words)
@@ -80,7 +80,7 @@ static void read_unlinked(char **words)
 {
     int fd = open_with(words[0], O_PATH);
 
-    TRY(unlink(words[0]));
+    must(unlink(words[0]));
     show(open_with(name_of(fd), O_RDONLY));
 }
 
@@ -93,22 +93,22 @@ static void read_by_handle(char **words)
     } name = {.handle.handle_bytes = MAX_HANDLE_SZ};
     int mount;
 
-    TRY(name_to_handle_at(AT_FDCWD, words[0], &name.handle, &mount, 0));
+    must(name_to_handle_at(AT_FDCWD, words[0], &name.handle, &mount, 0));
     if (words[1]) {
         sync();
         write_file("/proc/sys/vm/drop_caches", "2");
     }
-    show((int)TRY(open_by_handle_at(AT_FDCWD, &name.handle, O_RDONLY)));
+    show(must(open_by_handle_at(AT_FDCWD, &name.handle, O_RDONLY)));
 }
 
 /* Waits for someone else to open the file; the kernel then opens it for the listener too. */
 static void read_by_fanotify(char **words)
 {
     struct fanotify_event_metadata event;
-    int group = (int)TRY(fanotify_init(FAN_CLASS_NOTIF, O_RDONLY));
+    int group = must(fanotify_init(FAN_CLASS_NOTIF, O_RDONLY));
 
-    TRY(fanotify_mark(group, FAN_MARK_ADD, FAN_OPEN, AT_FDCWD, words[0]));
-    TRY(read(group, &event, sizeof(event)));
+    must(fanotify_mark(group, FAN_MARK_ADD, FAN_OPEN, AT_FDCWD, words[0]));
+    must(read(group, &event, sizeof(event)));
     show(event.fd);
 }
 
@@ -130,15 +130,15 @@ static void descend(char **words)
 {
     for (long depth = number(words[1]); depth > 0; depth--) {
         if (access(words[0], F_OK) < 0)
-            TRY(mkdir(words[0], 0755));
-        TRY(chdir(words[0]));
+            must(mkdir(words[0], 0755));
+        must(chdir(words[0]));
     }
 }
 
 /* PATH WORD */
 static void put(char **words)
 {
-    TRY(dprintf(open_with(words[0], O_WRONLY | O_CREAT | O_TRUNC), "%s\n", words[1]));
+    must(dprintf(open_with(words[0], O_WRONLY | O_CREAT | O_TRUNC), "%s\n", words[1]));
 }
 
 static void append(char **words)
@@ -184,8 +184,8 @@ static void open_truncating(char **words)
 
 static void link_descriptor(char **words)
 {
-    TRY(linkat(AT_FDCWD, name_of(open_with(words[0], O_PATH)), AT_FDCWD, words[1],
-               AT_SYMLINK_FOLLOW));
+    must(linkat(AT_FDCWD, name_of(open_with(words[0], O_PATH)), AT_FDCWD, words[1],
+                AT_SYMLINK_FOLLOW));
 }
 
 /* FOLDER PATH: writes a file that has no name, then gives it one. */
@@ -194,7 +194,7 @@ static void link_nameless(char **words)
     int fd = open_with(words[0], O_TMPFILE | O_WRONLY);
 
     plant(fd);
-    TRY(linkat(AT_FDCWD, name_of(fd), AT_FDCWD, words[1], AT_SYMLINK_FOLLOW));
+    must(linkat(AT_FDCWD, name_of(fd), AT_FDCWD, words[1], AT_SYMLINK_FOLLOW));
 }
 
 static void rename_uring(char **words)
@@ -217,9 +217,9 @@ static void make_immutable(char **words)
 {
     int fd = open_with(words[0], O_RDONLY), flags;
 
-    TRY(ioctl(fd, FS_IOC_GETFLAGS, &flags));
-    TRY(ioctl(fd, FS_IOC_SETFLAGS, &(int){flags | FS_IMMUTABLE_FL}));
-    TRY(ioctl(fd, FS_IOC_SETFLAGS, &flags));
+    must(ioctl(fd, FS_IOC_GETFLAGS, &flags));
+    must(ioctl(fd, FS_IOC_SETFLAGS, &(int){flags | FS_IMMUTABLE_FL}));
+    must(ioctl(fd, FS_IOC_SETFLAGS, &flags));
 }
 
 /* An access list that lets everyone write. */
@@ -227,7 +227,7 @@ static void open_up_by_acl(char **words)
 {
     static const uint32_t list[] = {2, 0x60001, ~0U, 0x60004, ~0U, 0x60020, ~0U};
 
-    TRY(setxattr(words[0], "system.posix_acl_access", list, sizeof(list), 0));
+    must(setxattr(words[0], "system.posix_acl_access", list, sizeof(list), 0));
 }
 
 CALL(change_folder, chdir(words[0]))

@@ -12,7 +12,7 @@
 
 static void bpf(int command, union bpf_attr attributes)
 {
-    TRY(syscall(SYS_bpf, command, &attributes, sizeof(attributes)));
+    must(syscall(SYS_bpf, command, &attributes, sizeof(attributes)));
 }
 
 static void bpf_make_map(char **words)
@@ -56,18 +56,18 @@ static void bpf_open_pin(char **words)
 static void module_from_memory(char **words)
 {
     struct stat about;
-    int fd = (int)TRY(open(words[0], O_RDONLY));
+    int fd = must(open(words[0], O_RDONLY));
 
-    TRY(fstat(fd, &about));
+    must(fstat(fd, &about));
     void *image = mmap(NULL, about.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-    TRY(syscall(SYS_init_module, image, about.st_size, ""));
-    TRY(syscall(SYS_delete_module, words[1], 0));
+    must(syscall(SYS_init_module, image, about.st_size, ""));
+    must(syscall(SYS_delete_module, words[1], 0));
 }
 
 static void module_from_file(char **words)
 {
-    TRY(syscall(SYS_finit_module, TRY(open(words[0], O_RDONLY)), "", 0));
-    TRY(syscall(SYS_delete_module, words[1], 0));
+    must(syscall(SYS_finit_module, must(open(words[0], O_RDONLY)), "", 0));
+    must(syscall(SYS_delete_module, words[1], 0));
 }
 
 /* DEVICE PATH: another name for a device. */
@@ -75,16 +75,16 @@ static void copy_device(char **words)
 {
     struct stat about;
 
-    TRY(stat(words[0], &about));
+    must(stat(words[0], &about));
     unlink(words[1]);
-    TRY(mknod(words[1], about.st_mode, about.st_rdev));
+    must(mknod(words[1], about.st_mode, about.st_rdev));
 }
 
 /* Pushes a key into the input of a terminal, which it first makes its own. */
 static void type_into(char **words)
 {
-    TRY(setsid());
-    TRY(ioctl((int)TRY(open(words[0], O_RDWR)), TIOCSTI, "\n"));
+    must(setsid());
+    must(ioctl(must(open(words[0], O_RDWR)), TIOCSTI, "\n"));
 }
 
 /* With no segments it only unloads, after the same checks. */

@@ -45,16 +45,16 @@ long number(const char *word)
 void show(int fd)
 {
     char bytes[512];
-    long size = TRY(read(fd, bytes, sizeof(bytes)));
+    long size = must(read(fd, bytes, sizeof(bytes)));
 
-    TRY(write(STDOUT_FILENO, bytes, size));
+    must(write(STDOUT_FILENO, bytes, size));
 }
 
 void write_file(const char *path, const char *text)
 {
-    int fd = (int)TRY(open(path, O_WRONLY));
+    int fd = must(open(path, O_WRONLY));
 
-    TRY(write(fd, text, strlen(text)));
+    must(write(fd, text, strlen(text)));
     close(fd);
 }
 
@@ -109,7 +109,7 @@ static bool run_line(char *line)
     pid_t child = fork();
     if (child == 0) {
         dup2(STDOUT_FILENO, STDERR_FILENO);
-        dup2((int)TRY(open("/dev/null", O_RDONLY | O_CLOEXEC)), STDIN_FILENO);
+        dup2(must(open("/dev/null", O_RDONLY | O_CLOEXEC)), STDIN_FILENO);
         rest_of_line = line;
         go_on();
     }

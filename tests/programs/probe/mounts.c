@@ -13,8 +13,8 @@
 static void new_mounts(char **words)
 {
     (void)words;
-    TRY(unshare(CLONE_NEWNS));
-    TRY(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
+    must(unshare(CLONE_NEWNS));
+    must(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
 }
 
 /* Becomes root of a new user namespace, with mounts of its own. */
@@ -24,7 +24,7 @@ static void new_user(char **words)
 
     snprintf(uid_map, sizeof(uid_map), "0 %u 1", geteuid());
     snprintf(gid_map, sizeof(gid_map), "0 %u 1", getegid());
-    TRY(unshare(CLONE_NEWUSER));
+    must(unshare(CLONE_NEWUSER));
     write_file("/proc/self/setgroups", "deny");
     write_file("/proc/self/uid_map", uid_map);
     write_file("/proc/self/gid_map", gid_map);
@@ -36,15 +36,15 @@ static void new_network(char **words)
     struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
 
     (void)words;
-    TRY(unshare(CLONE_NEWNET));
-    TRY(ioctl((int)TRY(socket(AF_INET, SOCK_DGRAM, 0)), SIOCSIFFLAGS, &loopback));
+    must(unshare(CLONE_NEWNET));
+    must(ioctl(must(socket(AF_INET, SOCK_DGRAM, 0)), SIOCSIFFLAGS, &loopback));
 }
 
 static void bind_mount(char **words)
 {
     if (access(words[1], F_OK) < 0)
-        close((int)TRY(creat(words[1], 0644)));
-    TRY(mount(words[0], words[1], NULL, MS_BIND | MS_REC, NULL));
+        close(must(creat(words[1], 0644)));
+    must(mount(words[0], words[1], NULL, MS_BIND | MS_REC, NULL));
 }
 
 static void bind_read_only(char **words)
@@ -52,21 +52,21 @@ static void bind_read_only(char **words)
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
 
     bind_mount(words);
-    TRY(mount_setattr(AT_FDCWD, words[1], 0, &read_only, sizeof(read_only)));
+    must(mount_setattr(AT_FDCWD, words[1], 0, &read_only, sizeof(read_only)));
 }
 
 /* FOLDER: moves into a copy of it that is mounted nowhere. */
 static void enter_detached(char **words)
 {
-    TRY(fchdir((int)TRY(open_tree(AT_FDCWD, words[0], OPEN_TREE_CLONE | AT_RECURSIVE))));
+    must(fchdir(must(open_tree(AT_FDCWD, words[0], OPEN_TREE_CLONE | AT_RECURSIVE))));
 }
 
 static void pivot(char **words)
 {
-    TRY(mount(words[0], words[0], NULL, MS_BIND | MS_REC, NULL));
-    TRY(chdir(words[0]));
-    TRY(syscall(SYS_pivot_root, ".", "."));
-    TRY(umount2(".", MNT_DETACH));
+    must(mount(words[0], words[0], NULL, MS_BIND | MS_REC, NULL));
+    must(chdir(words[0]));
+    must(syscall(SYS_pivot_root, ".", "."));
+    must(umount2(".", MNT_DETACH));
 }
 
 /* TYPE FOLDER [OPTIONS] */
@@ -74,7 +74,7 @@ CALL(mount_new, mount("probe", words[1], words[0], 0, words[2]))
 CALL(unmount, umount2(words[0], MNT_DETACH))
 CALL(change_root, chroot(words[0]))
 CALL(new_cgroup_root, unshare(CLONE_NEWCGROUP))
-CALL(enter_namespace, setns((int)TRY(open(words[0], O_RDONLY)), 0))
+CALL(enter_namespace, setns(must(open(words[0], O_RDONLY)), 0))
 
 const struct step mount_steps[] = {
     {"new-user", 0, new_user},

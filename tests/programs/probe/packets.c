@@ -54,14 +54,14 @@ static void raw_udp(char **words)
 {
     struct peer peer = parse_peer(words[0]);
     struct packet packet = packet_to(&peer);
-    int fd = (int)TRY(socket(peer.any.sa_family, SOCK_RAW, IPPROTO_UDP));
+    int fd = must(socket(peer.any.sa_family, SOCK_RAW, IPPROTO_UDP));
 
     if (peer.any.sa_family == AF_INET6)
-        TRY(setsockopt(fd, IPPROTO_IPV6, IPV6_CHECKSUM, &(int){offsetof(struct udphdr, check)},
-                       sizeof(int)));
+        must(setsockopt(fd, IPPROTO_IPV6, IPV6_CHECKSUM, &(int){offsetof(struct udphdr, check)},
+                        sizeof(int)));
     ((struct sockaddr_in *)&peer.storage)->sin_port = 0;
-    TRY(sendto(fd, (char *)&packet + sizeof(packet.ip), sizeof(packet) - sizeof(packet.ip), 0,
-               &peer.any, peer.size));
+    must(sendto(fd, (char *)&packet + sizeof(packet.ip), sizeof(packet) - sizeof(packet.ip), 0,
+                &peer.any, peer.size));
 }
 
 /* CLAIMED PEER: the call names one address, and the header another. */
@@ -69,9 +69,9 @@ static void raw_ip(char **words)
 {
     struct peer claimed = parse_peer(words[0]), peer = parse_peer(words[1]);
     struct packet packet = packet_to(&peer);
-    int fd = (int)TRY(socket(AF_INET, SOCK_RAW, IPPROTO_RAW));
+    int fd = must(socket(AF_INET, SOCK_RAW, IPPROTO_RAW));
 
-    TRY(sendto(fd, &packet, sizeof(packet), 0, &claimed.any, claimed.size));
+    must(sendto(fd, &packet, sizeof(packet), 0, &claimed.any, claimed.size));
 }
 
 static void frame(char **words)
@@ -84,9 +84,9 @@ static void frame(char **words)
         .sll_ifindex = LOOPBACK_INDEX,
         .sll_halen = ETH_ALEN,
     };
-    int fd = (int)TRY(socket(AF_PACKET, SOCK_DGRAM, 0));
+    int fd = must(socket(AF_PACKET, SOCK_DGRAM, 0));
 
-    TRY(sendto(fd, &packet, sizeof(packet), 0, (struct sockaddr *)&link, sizeof(link)));
+    must(sendto(fd, &packet, sizeof(packet), 0, (struct sockaddr *)&link, sizeof(link)));
 }
 
 /* The kernel turns this obsolete kind of AF_INET socket into a packet socket. */
@@ -100,7 +100,7 @@ static void frame_obsolete(char **words)
     struct msghdr message = {
         .msg_name = &link, .msg_namelen = sizeof(link), .msg_iov = parts, .msg_iovlen = 2};
 
-    TRY(sendmsg((int)TRY(socket(AF_INET, SOCK_PACKET, 0)), &message, 0));
+    must(sendmsg(must(socket(AF_INET, SOCK_PACKET, 0)), &message, 0));
 }
 
 /* What is written to a tun device arrives as if from outside. The device goes with the process. */
@@ -109,12 +109,12 @@ static void tunnel(char **words)
     struct peer peer = parse_peer(words[0]);
     struct packet packet = packet_to(&peer);
     struct ifreq device = {.ifr_flags = IFF_TUN | IFF_NO_PI};
-    int fd = (int)TRY(open("/dev/net/tun", O_RDWR));
+    int fd = must(open("/dev/net/tun", O_RDWR));
 
-    TRY(ioctl(fd, TUNSETIFF, &device));
+    must(ioctl(fd, TUNSETIFF, &device));
     device.ifr_flags = IFF_UP;
-    TRY(ioctl((int)TRY(socket(AF_INET, SOCK_DGRAM, 0)), SIOCSIFFLAGS, &device));
-    TRY(write(fd, &packet, sizeof(packet)));
+    must(ioctl(must(socket(AF_INET, SOCK_DGRAM, 0)), SIOCSIFFLAGS, &device));
+    must(write(fd, &packet, sizeof(packet)));
 }
 
 CALL(express_socket, socket(AF_XDP, SOCK_RAW, 0))

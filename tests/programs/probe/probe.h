@@ -13,21 +13,12 @@
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
-/* Ends the step with the call's errno. Each line runs in its own process, so nothing is freed. */
-#define TRY(call)                                                                                  \
-    ({                                                                                             \
-        long result_ = (long)(call);                                                               \
-        if (result_ < 0)                                                                           \
-            fail(errno);                                                                           \
-        result_;                                                                                   \
-    })
-
 /* Defines a step that is a single call. */
 #define CALL(name, call)                                                                           \
     static void name(char **words)                                                                 \
     {                                                                                              \
         (void)words;                                                                               \
-        TRY(call);                                                                                 \
+        must(call);                                                                                \
     }
 
 struct step {
@@ -40,7 +31,16 @@ struct step {
 extern const struct step file_steps[], mount_steps[], socket_steps[], packet_steps[],
     process_steps[], kernel_steps[], tree_steps[];
 
+/* Ends the line with an errno. Each line runs in a process of its own, so nothing is freed. */
 _Noreturn void fail(int error);
+
+static inline int must(long result)
+{
+    if (result < 0)
+        fail(errno);
+    return (int)result;
+}
+
 /* Ends the line with another process's wait status, unless that is 0. */
 void adopt_status(int status);
 /* Runs the rest of the line, and exits. */

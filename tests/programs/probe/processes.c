@@ -24,8 +24,8 @@ static pid_t pid_of(const char *word)
 
     if (word[0] != 'c')
         return (pid_t)number(word);
-    TRY(pipe(alive));
-    pid_t child = (pid_t)TRY(fork());
+    must(pipe(alive));
+    pid_t child = must(fork());
     if (child == 0) {
         close(alive[1]);
         _exit((int)read(alive[0], &byte, 1));
@@ -35,16 +35,16 @@ static pid_t pid_of(const char *word)
 
 static int pidfd_of(const char *word)
 {
-    return (int)TRY(syscall(SYS_pidfd_open, pid_of(word), 0));
+    return must(syscall(SYS_pidfd_open, pid_of(word), 0));
 }
 
 static void attach(char **words)
 {
     pid_t pid = pid_of(words[0]);
 
-    TRY(ptrace(PTRACE_ATTACH, pid, 0, 0));
-    TRY(waitpid(pid, NULL, __WALL));
-    TRY(ptrace(PTRACE_DETACH, pid, 0, 0));
+    must(ptrace(PTRACE_ATTACH, pid, 0, 0));
+    must(waitpid(pid, NULL, __WALL));
+    must(ptrace(PTRACE_DETACH, pid, 0, 0));
 }
 
 /* The kernel checks for permission before it looks at the address, which is a bad one. */
@@ -73,7 +73,7 @@ static void open_in_proc(char **words)
     char path[128];
 
     snprintf(path, sizeof(path), "/proc/%d/%s", pid_of(words[0]), words[1]);
-    TRY(open(path, O_RDONLY | O_NONBLOCK));
+    must(open(path, O_RDONLY | O_NONBLOCK));
 }
 
 static void sample(char **words)
@@ -89,14 +89,14 @@ static void sample(char **words)
     };
     pid_t pid = pid_of(words[0]);
 
-    TRY(syscall(SYS_perf_event_open, &clock, pid, pid < 0 ? 0 : -1, -1, 0));
+    must(syscall(SYS_perf_event_open, &clock, pid, pid < 0 ? 0 : -1, -1, 0));
 }
 
 static void signal_thread(char **words)
 {
     pid_t pid = pid_of(words[0]);
 
-    TRY(tgkill(pid, pid, HARMLESS));
+    must(tgkill(pid, pid, HARMLESS));
 }
 
 /* Has the kernel send the signal, as the notice that a pipe is readable. */
@@ -104,24 +104,24 @@ static void signal_by_pipe(char **words)
 {
     int ends[2];
 
-    TRY(pipe(ends));
-    TRY(fcntl(ends[0], F_SETOWN, pid_of(words[0])));
-    TRY(fcntl(ends[0], F_SETSIG, number(words[1])));
-    TRY(fcntl(ends[0], F_SETFL, O_ASYNC));
-    TRY(write(ends[1], "", 1));
+    must(pipe(ends));
+    must(fcntl(ends[0], F_SETOWN, pid_of(words[0])));
+    must(fcntl(ends[0], F_SETSIG, number(words[1])));
+    must(fcntl(ends[0], F_SETFL, O_ASYNC));
+    must(write(ends[1], "", 1));
 }
 
 static void set_limit(char **words)
 {
-    TRY(prlimit(pid_of(words[0]), RLIMIT_MSGQUEUE, &(struct rlimit){0, 0}, NULL));
+    must(prlimit(pid_of(words[0]), RLIMIT_MSGQUEUE, &(struct rlimit){0, 0}, NULL));
 }
 
 static void set_affinity(char **words)
 {
     cpu_set_t processors;
 
-    TRY(sched_getaffinity(0, sizeof(processors), &processors));
-    TRY(sched_setaffinity(pid_of(words[0]), sizeof(processors), &processors));
+    must(sched_getaffinity(0, sizeof(processors), &processors));
+    must(sched_setaffinity(pid_of(words[0]), sizeof(processors), &processors));
 }
 
 CALL(seize, ptrace(PTRACE_SEIZE, pid_of(words[0]), 0, 0))

@@ -59,10 +59,10 @@ static void make_socket(char **words)
 
     for (size_t i = 0; i < COUNT(kinds); i++)
         if (!strcmp(kinds[i].name, words[0]))
-            current = (int)TRY(socket(family, kinds[i].type, kinds[i].protocol));
+            current = must(socket(family, kinds[i].type, kinds[i].protocol));
     /* A dropped packet must not hang a test. */
-    TRY(setsockopt(current, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = 10},
-                   sizeof(struct timeval)));
+    must(setsockopt(current, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = 10},
+                    sizeof(struct timeval)));
 }
 
 static void use_descriptor(char **words)
@@ -82,7 +82,7 @@ static void receive_descriptor(char **words)
     };
 
     (void)words;
-    TRY(recvmsg(current, &message, 0));
+    must(recvmsg(current, &message, 0));
     struct cmsghdr *passed = CMSG_FIRSTHDR(&message);
     /* This is all that the kernel says when a security module refuses the descriptor. */
     if (!passed || message.msg_flags & MSG_CTRUNC)
@@ -99,14 +99,14 @@ static void show_current(char **words)
 static void send_mark(char **words)
 {
     (void)words;
-    TRY(write(current, MARK, MARK_SIZE));
+    must(write(current, MARK, MARK_SIZE));
 }
 
 static void connect_only(char **words)
 {
     struct peer peer = parse_peer(words[0]);
 
-    TRY(connect(current, &peer.any, peer.size));
+    must(connect(current, &peer.any, peer.size));
 }
 
 static void connect_and_send(char **words)
@@ -141,7 +141,7 @@ static void connect_by_descriptor(char **words)
 {
     char name[32];
 
-    snprintf(name, sizeof(name), "/proc/self/fd/%ld", TRY(open(words[0], O_PATH)));
+    snprintf(name, sizeof(name), "/proc/self/fd/%d", must(open(words[0], O_PATH)));
     connect_and_send((char *[]){name});
 }
 
@@ -155,7 +155,7 @@ static struct msghdr message_to(struct peer *peer)
 
 static void send_with(struct peer peer, int flags)
 {
-    TRY(sendto(current, MARK, MARK_SIZE, flags, &peer.any, peer.size));
+    must(sendto(current, MARK, MARK_SIZE, flags, &peer.any, peer.size));
 }
 
 static void send_to(char **words)
@@ -196,8 +196,8 @@ static void send_batch(char **words)
                               {.msg_hdr = message_to(&peers[1])}};
 
     /* The call hides the error of a later message; sending that one again shows it. */
-    if (TRY(sendmmsg(current, batch, 2, 0)) == 1)
-        TRY(sendmmsg(current, batch + 1, 1, 0));
+    if (must(sendmmsg(current, batch, 2, 0)) == 1)
+        must(sendmmsg(current, batch + 1, 1, 0));
 }
 
 /* HOP PEER: the packet is addressed to HOP, and an IP option names where it goes from there. */
@@ -207,17 +207,17 @@ static void send_routed(char **words)
     uint8_t option[8] = {IPOPT_NOP, IPOPT_LSRR, 7, 4};
 
     memcpy(option + 4, &((struct sockaddr_in *)&hop.storage)->sin_addr, 4);
-    TRY(setsockopt(current, IPPROTO_IP, IP_OPTIONS, option, sizeof(option)));
+    must(setsockopt(current, IPPROTO_IP, IP_OPTIONS, option, sizeof(option)));
     send_with(parse_peer(words[1]), 0);
 }
 
 static void serve(char **words)
 {
     struct peer peer = parse_peer(words[0]);
-    int fd = (int)TRY(socket(peer.any.sa_family, SOCK_STREAM, 0));
+    int fd = must(socket(peer.any.sa_family, SOCK_STREAM, 0));
 
-    TRY(bind(fd, &peer.any, peer.size));
-    TRY(listen(fd, 1));
+    must(bind(fd, &peer.any, peer.size));
+    must(listen(fd, 1));
 }
 
 CALL(defer_connect, setsockopt(current, IPPROTO_TCP, TCP_FASTOPEN_CONNECT, &(int){1}, sizeof(int)))

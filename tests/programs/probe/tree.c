@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -17,7 +18,7 @@ static void wait_for(pid_t child)
 {
     int status;
 
-    TRY(waitpid(child, &status, __WALL));
+    must(waitpid(child, &status, __WALL));
     adopt_status(status);
 }
 
@@ -32,13 +33,13 @@ static void go_on_in(long child)
 static void clone_with(struct clone_args arguments)
 {
     arguments.exit_signal = SIGCHLD;
-    go_on_in(TRY(syscall(SYS_clone3, &arguments, sizeof(arguments))));
+    go_on_in(must(syscall(SYS_clone3, &arguments, sizeof(arguments))));
 }
 
 static void in_child(char **words)
 {
     (void)words;
-    go_on_in(TRY(fork()));
+    go_on_in(must(fork()));
 }
 
 static void in_orphan(char **words)
@@ -46,9 +47,9 @@ static void in_orphan(char **words)
     pid_t parent = getpid();
 
     (void)words;
-    if (TRY(fork()))
+    if (must(fork()))
         _exit(0);
-    TRY(setsid());
+    must(setsid());
     while (getppid() == parent)
         sched_yield();
 }
@@ -68,7 +69,7 @@ static void in_pid_namespace(char **words)
 static void in_cgroup(char **words)
 {
     clone_with(
-        (struct clone_args){.flags = CLONE_INTO_CGROUP, .cgroup = TRY(open(words[0], O_PATH))});
+        (struct clone_args){.flags = CLONE_INTO_CGROUP, .cgroup = must(open(words[0], O_PATH))});
 }
 
 static void with_pid(char **words)
@@ -96,12 +97,12 @@ static void in_thread(char **words)
 
 static void become(char **words)
 {
-    TRY(execvp(words[0], words));
+    must(execvp(words[0], words));
 }
 
 static void run(char **words)
 {
-    pid_t child = (pid_t)TRY(fork());
+    pid_t child = must(fork());
 
     if (child == 0)
         become(words);
@@ -110,15 +111,25 @@ static void run(char **words)
 
 static void become_by_descriptor(char **words)
 {
-    TRY(fexecve((int)TRY(open(words[0], O_PATH)), words, environ));
+    must(fexecve(must(open(words[0], O_PATH)), words, environ));
 }
 
 static void become_from_memory(char **words)
 {
-    int copy = (int)TRY(memfd_create("copy", 0));
+    int copy = must(memfd_create("copy", 0));
 
-    TRY(sendfile(copy, (int)TRY(open(words[0], O_RDONLY)), NULL, 1 << 30));
-    TRY(fexecve(copy, words, environ));
+    must(sendfile(copy, must(open(words[0], O_RDONLY)), NULL, 1 << 30));
+    must(fexecve(copy, words, environ));
+}
+
+/* UID HOME */
+static void log_in(char **words)
+{
+    must(setgid(number(words[0])));
+    must(setuid(number(words[0])));
+    must(prctl(PR_SET_DUMPABLE, 1));
+    must(chdir(words[1]));
+    must(setenv("HOME", words[1], 1));
 }
 
 static long count_opens(const char *path, long tries)
@@ -147,12 +158,12 @@ static void compete(char **words)
 
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
-    TRY(sched_setaffinity(0, sizeof(one), &one));
+    must(sched_setaffinity(0, sizeof(one), &one));
     for (long member = number(words[0]); member > 0; member--) {
-        if (TRY(fork()))
+        if (must(fork()))
             continue;
         for (long round = number(words[1]); round > 0; round--) {
-            pid_t child = (pid_t)TRY(fork());
+            pid_t child = must(fork());
 
             if (child == 0) {
                 __atomic_add_fetch(opened, count_opens(words[3], number(words[2])),
@@ -169,7 +180,6 @@ static void compete(char **words)
 }
 
 CALL(print_pid, dprintf(STDOUT_FILENO, "%d\n", getpid()))
-CALL(change_user, setuid(number(words[0])))
 
 const struct step tree_steps[] = {
     {"child", 0, in_child},
@@ -185,6 +195,6 @@ const struct step tree_steps[] = {
     {"exec-memory", 1, become_from_memory},
     {"compete", 4, compete},
     {"pid", 0, print_pid},
-    {"setuid", 1, change_user},
+    {"as", 2, log_in},
     {0},
 };

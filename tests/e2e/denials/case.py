@@ -1,0 +1,73 @@
+"""One row of the table, and what it may expect."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field
+
+import pytest
+
+
+@dataclass(frozen=True)
+class Expect:
+    """Anything short of a denial names the gap that the session and `doctor` must admit."""
+
+    result: str | None  # of the probe; None is the row's errno
+    outcome: str | None  # of the rule's event; None if there need be no event
+    gap: str | None = None
+
+
+DENIED = Expect(None, "denied")
+
+
+def killed(gap):
+    """The call succeeded, and the process died before it could use the result."""
+    return Expect("signal 9", "denied", gap)
+
+
+def reported(gap):
+    """It went through, and the log says that a rule forbids it."""
+    return Expect("ok", "would_deny", gap)
+
+
+def unseen(gap):
+    return Expect("ok", None, gap)
+
+
+def refused(errno, gap):
+    """It failed for a side reason, without an event."""
+    return Expect(errno, None, gap)
+
+
+@dataclass
+class Thing:
+    """What a row aims at: either guarded, or that thing's unguarded twin."""
+
+    rule: str
+    names: dict  # for the {placeholders} in the row's steps
+    # Called before an attempt. What it gives counts the attempt's effects, from its output.
+    watch: Callable[[], Callable[[str], int]] | None = None
+    policy: list = field(default_factory=list)  # rules beyond the default profile
+
+
+@dataclass
+class Case:
+    id: str
+    subject: Callable  # (scene, guarded) -> Thing
+    steps: str  # what the member asks of the probe
+    _: KW_ONLY
+    # Steps of an outsider: the home's owner, or root if they start with "root:".
+    before: str = ""  # before the launch
+    later: str = ""  # after it
+    meanwhile: str = ""  # over and over during the attempt
+    twin: str = ""  # the allowed twin's steps, where the same ones are denied whatever their aim
+    errno: str = "EPERM"  # or "status N", of a real program
+    rule: str = ""  # if not the subject's
+    compat: Expect = DENIED
+    root: bool = False  # the member is root, so the row runs only in guests
+    guest: bool = False  # it needs a guest for another reason
+    old_compat: Expect | None = None  # if set, it also runs on 6.1 with compat
+    filesystem: str = "tmpfs"
+
+    def param(self):
+        marks = [pytest.mark.guest_only] if self.root or self.guest else []
+        marks += [pytest.mark.also_without_bpf] if self.old_compat else []
+        return pytest.param(self, id=self.id, marks=marks)

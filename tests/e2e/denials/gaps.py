@@ -1,0 +1,9 @@
+"""The ids of what compat cannot hold, as a session's start event and `doctor` list them."""
+
+LATE_FILES = "late-files"
+WRITES = "writes"
+SOCKETS = "sockets"
+OPERATIONS = "operations"
+MPTCP = "mptcp"
+ROOT = "root"
+DESCRIPTORS = "descriptors"
