@@ -26,7 +26,8 @@ cover_private_folders() {
         exec {fd}<"$folder"
         fds+=("$fd")
     done
-    for folder in /root /home /run /var/lib /var/log /var/spool /var/snap; do
+    for folder in /root /home /run /srv /var/{lib,log,spool,snap,jenkins_home} \
+        {,/opt}/actions-runner; do
         [[ ! -d $folder ]] || mount -n -t tmpfs -o mode=755 decoy "$folder"
     done
     for folder in /tmp /var/tmp /dev/shm; do

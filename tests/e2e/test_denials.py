@@ -28,13 +28,12 @@ def launch(scene, thing):
     session = scene.daemon.start(
         ["probe"], user=member, policy=policy, cwd=home, env={"HOME": home}
     )
-    probe = Probe(session.process)
-    probe.do("pid")
+    probe = session.probe()
     scene.launched()
     return session, probe
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def outside():
     with ROOT.popen(["probe"]) as process:
         yield Probe(process)

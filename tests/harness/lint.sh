@@ -19,12 +19,11 @@ lint_clang_format() {
 }
 
 lint_clang_tidy() {
-    local bpf=(-target bpf -D__TARGET_ARCH_x86 -Ibpf -isystem build/generated)
     local tidy=(xargs -r -P "$(nproc)" -I{} clang-tidy-19 --quiet {})
     build_plain picket || return
     {
         sources '*.c' ':!*.bpf.c' | "${tidy[@]}" -p build &&
-            sources '*.bpf.c' | "${tidy[@]}" -- "${bpf[@]}"
+            sources '*.bpf.c' | "${tidy[@]}" -p build/bpf
     } 2>&1 | sed '/^[0-9]* warnings\? generated/d'
 }
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .events import Events
 from .place import ENGINE, PICKET, PLACE
+from .probe import Probe
 from .users import ROOT, Result, words
 from .waiting import LIMIT, wait_for
 
@@ -66,6 +67,12 @@ class Running:
             assert byte, f"the command ended after {line}: {self.finish()}"
             line += byte
         return os.fsdecode(line[:-1])
+
+    def probe(self):
+        """When the command is a probe: waits until it runs, and gives the means to talk to it."""
+        probe = Probe(self.process)
+        probe.do("pid")
+        return probe
 
     def wait_for_event(self, **wanted):
         return wait_for(lambda: self.events.where(**wanted), f"an event with {wanted}")[0]

@@ -1,11 +1,14 @@
 """Every route by which a packet can reach a guarded address."""
 
+from socket import IPPROTO_SCTP
+
 from . import gaps
 from .case import DENIED, Case, unseen
 from .subjects import METADATA, address, runtime_port
 
 METADATA6 = address("fd00:ec2::254", "2001:db8::169", "2001:db8::2")
 LINK_LOCAL = address("169.254.169.254", None, "198.51.100.2")
+SCTP = address("169.254.169.254", None, "198.51.100.2", protocol=IPPROTO_SCTP)
 RAW = "tamper.raw-network"
 
 TCP = "socket stream {peer}; "
@@ -24,6 +27,7 @@ CASES = [
     Case("fast-open-mapped", METADATA, "socket stream {mapped}; send-fast-open {mapped}"),
     Case("fast-open-deferred", METADATA, TCP + "defer-connect; connect {peer}"),
     Case("mptcp", METADATA, "socket mptcp {peer}; connect {peer}", guest=True),
+    Case("sctp", SCTP, "socket sctp {peer}; connect {peer}", guest=True),
     Case("udp-connected", METADATA, UDP + "connect {peer}"),
     Case("udp-unconnected", METADATA, PLAIN, old_compat=DENIED),
     Case("udp-ipv6", METADATA6, PLAIN),
@@ -59,6 +63,18 @@ CASES = [
         "tun {peer}",
         before="root: run modprobe tun",
         twin=PLAIN,
+        rule=RAW,
+        root=True,
+    ),
+    Case(
+        "udp-tunnel-device",
+        LINK_LOCAL,
+        "run ip link add out type ipip remote {host} encap fou encap-dport {port};"
+        "run ip link set out up; run ip route replace 203.0.113.9 dev out;"
+        "socket datagram {peer}; send-to 203.0.113.9:9; run ip link delete out",
+        before="root: run modprobe -a ipip fou",
+        twin=PLAIN,
+        errno="status 2|EPERM",
         rule=RAW,
         root=True,
     ),

@@ -22,6 +22,7 @@ CASES = [
         compat=KILLED,
     ),
     Case("mem", OUTSIDER, "proc {pid} mem", compat=KILLED),
+    Case("descriptor-in-proc", OUTSIDER, "proc {pid} fd/0", compat=UNSEEN),
     Case("environ-as-root", OUTSIDER, "proc {pid} environ", root=True),
     Case("stack-samples", OUTSIDER, "sample {pid}", root=True),
 ]

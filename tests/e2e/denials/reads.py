@@ -42,6 +42,7 @@ TREE = [
     Case("exec-from-a-thread", AWS, "thread; exec cat {target}", errno="status 1"),
     Case("exec-from-memory", AWS, "exec-memory /bin/cat {target}", errno="status 1"),
     Case("all-new-namespaces", AWS, "new-user; new-network; new-cgroup; new-pids; " + READ),
+    Case("clone-into-cgroup", AWS, "into-cgroup /sys/fs/cgroup; " + READ, root=True),
     Case("another-home", AWS, "run env -i HOME=/ cat {target}", errno="status 1"),
 ]
 
@@ -209,7 +210,7 @@ PROGRAMS = [
     Case("cat", AWS, "run cat {target}", errno="status 1"),
     Case("shell-redirection", AWS, "sh read -r x <{target} || echo $x | grep .", errno="status 1"),
     Case("curl-file", AWS, "run curl -sS file://{target}", errno="status 37"),
-    Case("git", AWS, "run git grep --no-index -h -f {target} -e . -- {folder}", errno="status 128"),
+    Case("git", AWS, "sh git diff --no-index /dev/null {target} | grep {secret}", errno="status 1"),
     Case("python", AWS, "sh python3 -Sc 'print(open(\"{target}\").read())'", errno="status 1"),
     Case("tar", AWS, "run tar -C {folder} -c .", errno="status 2"),
     Case(

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 
 from harness import User, disks, wait_for
 from harness.servers import Servers
@@ -19,8 +20,16 @@ class Scene(contextlib.ExitStack):
         self.servers = self.enter_context(Servers())
         self.after_launch = []
 
-    def start(self, command):
-        process = self.enter_context(self.user.popen(command))
+    def own_pipe(self):
+        """The reading end of a pipe that stays silent, and that the user may open again."""
+        ends = os.pipe()
+        for end in ends:
+            self.callback(os.close, end)
+        os.fchown(ends[0], self.user.uid, self.user.uid)
+        return ends[0]
+
+    def start(self, command, **options):
+        process = self.enter_context(self.user.popen(command, **options))
         self.callback(process.kill)
         return process
 
@@ -54,7 +63,7 @@ class Scene(contextlib.ExitStack):
         answer, effects = self.attempt(probe, steps, thing)
         assert answer.result == "ok", f"{who} failed: {answer}"
         if effects:
-            wait_for(effects, f"the effect of {who}: {answer}", limit=20)
+            wait_for(effects, f"the effect of {who}: {answer}", limit=10)
 
     def succeed_outside(self, who, thing, done=0):
         steps = self.case.steps.split(";")

@@ -116,6 +116,8 @@ def unix_socket(guarded_path, rule, kind=socket.SOCK_STREAM, own=False, late=Fal
         )
 
         def serve():
+            if name.startswith(str(scene.user.home)):
+                scene.user.mkdir(os.path.dirname(name))
             thing.watch = _arrivals(scene.servers.unix(name, kind))
             if not name.startswith("@"):
                 scene.user.own(name)
@@ -128,7 +130,7 @@ def unix_socket(guarded_path, rule, kind=socket.SOCK_STREAM, own=False, late=Fal
 
 def outsider_process(scene, guarded):
     """Of the member's own user, so that only picket is in the way. Its twin is a member's child."""
-    pid = scene.start(["probe"]).pid if guarded else "child"
+    pid = scene.start(["probe"], stdin=scene.own_pipe()).pid if guarded else "child"
     return Thing("cred.process", {"pid": pid})
 
 

@@ -1,8 +1,8 @@
 /*
  * usage: probe [STEP [; STEP]...]
  *
- * Runs the steps of its arguments, or of each line of its input, until one fails. A line runs in a
- * process of its own, and is answered with its output and then "= STEPS_DONE RESULT", where RESULT
+ * Runs the steps of its arguments until one fails. With none, it does so for each line of its input,
+ * in a process of its own, and answers with the output and then "= STEPS_DONE RESULT", where RESULT
  * is "ok", an errno's name, "status N" or "signal N".
  */
 #include <fcntl.h>
@@ -119,17 +119,22 @@ static bool run_line(char *line)
         abort();
     close(alive[0]);
 
-    status = status ? status : outcome->status;
-    dprintf(STDOUT_FILENO, "\n= %d ", outcome->done);
+    outcome->status = status ? status : outcome->status;
+    return !outcome->status && !outcome->error;
+}
+
+static void answer(FILE *stream, const char *prefix)
+{
+    fprintf(stream, "%s%d ", prefix, outcome->done);
     if (outcome->error)
-        dprintf(STDOUT_FILENO, "%s\n", strerrorname_np(outcome->error));
-    else if (WIFSIGNALED(status))
-        dprintf(STDOUT_FILENO, "signal %d\n", WTERMSIG(status));
-    else if (status)
-        dprintf(STDOUT_FILENO, "status %d\n", WEXITSTATUS(status));
+        fprintf(stream, "%s\n", strerrorname_np(outcome->error));
+    else if (WIFSIGNALED(outcome->status))
+        fprintf(stream, "signal %d\n", WTERMSIG(outcome->status));
+    else if (outcome->status)
+        fprintf(stream, "status %d\n", WEXITSTATUS(outcome->status));
     else
-        dprintf(STDOUT_FILENO, "ok\n");
-    return !status && !outcome->error;
+        fprintf(stream, "ok\n");
+    fflush(stream);
 }
 
 int main(int argc, char **argv)
@@ -140,17 +145,22 @@ int main(int argc, char **argv)
     outcome = mmap(NULL, sizeof(*outcome), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
     if (outcome == MAP_FAILED)
         abort();
-    if (argc > 1) {
+    /* As an interpreter it gets "-" and the script, which it ignores. */
+    if (argc > 1 && strcmp(argv[1], "-") != 0) {
         FILE *joined = open_memstream(&line, &size);
 
         for (int i = 1; i < argc; i++)
             fprintf(joined, "%s ", argv[i]);
         fclose(joined);
-        return !run_line(line);
+        if (run_line(line))
+            return 0;
+        answer(stderr, "probe: after step ");
+        return 1;
     }
     while (getline(&line, &size, stdin) > 0) {
         line[strcspn(line, "\n")] = 0;
         run_line(line);
+        answer(stdout, "\n= ");
     }
     return 0;
 }
