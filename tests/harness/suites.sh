@@ -117,3 +117,11 @@ suite_e2e() {
     *) return "$status" ;;
     esac
 }
+
+suite_quickstart() {
+    local out=build/results/quickstart
+    build_plain picket && quietly deploy/quickstart && note passed || return
+    mkdir -p "$out"
+    cp build/demo.jsonl "$out"
+    check_events "$out"
+}

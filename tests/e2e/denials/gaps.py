@@ -7,3 +7,5 @@ OPERATIONS = "operations"
 MPTCP = "mptcp"
 ROOT = "root"
 DESCRIPTORS = "descriptors"
+
+ALL = {LATE_FILES, WRITES, SOCKETS, OPERATIONS, MPTCP, ROOT, DESCRIPTORS}
