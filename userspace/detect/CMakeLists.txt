@@ -1,5 +1,5 @@
 pkg_check_modules(detect_libraries REQUIRED IMPORTED_TARGET libelf yaml-0.1 jansson)
-picket_layer(detect picket_base picket_event PkgConfig::detect_libraries Threads::Threads)
+picket_layer(detect picket_event picket_policy PkgConfig::detect_libraries Threads::Threads)
 
 set(catalog ${PROJECT_SOURCE_DIR}/rules/findings/joined.yaml)
 set_source_files_properties(catalog.c PROPERTIES OBJECT_DEPENDS ${PICKET_GENERATED}/findings.inc)
@@ -7,3 +7,9 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${catalog})
 file(READ ${catalog} bytes HEX)
 string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
 file(CONFIGURE OUTPUT ${PICKET_GENERATED}/findings.inc CONTENT "${bytes}")
+
+if(PICKET_TESTS)
+  add_executable(bench_detect ${PROJECT_SOURCE_DIR}/tests/bench/bench_detect.c)
+  target_link_libraries(bench_detect picket_detect)
+  set_target_properties(bench_detect PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endif()

@@ -3,6 +3,7 @@
 
 #include "detect/findings.h"
 #include "detect/state.h"
+#include "policy/address.h"
 
 #define DESTINATIONS_MAX 4096
 #define SEARCHED_MAX 16
@@ -185,7 +186,7 @@ static bool in_disposable_path(struct text path)
     struct text rest = catalog(CATALOG_DELETION)->paths;
 
     for (struct text folder; list_next(&rest, &folder);) {
-        if (path_below(path, folder))
+        if (lies_below(path, folder))
             return true;
     }
     return false;
@@ -202,7 +203,7 @@ static void note_deletion(struct detect_session *session, const struct event *ev
 {
     struct joins *joins = session->joins;
     struct text path = event->target;
-    bool inside = path_below(path, buf_text(&joins->workspace));
+    bool inside = lies_below(path, buf_text(&joins->workspace));
     struct joined joined = {.count = 1};
     struct burst *burst;
 

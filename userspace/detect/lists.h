@@ -1,7 +1,6 @@
-/* Questions about lists, paths and addresses. */
+/* Questions about lists and paths. */
 #pragma once
 
-#include "abi/types.h"
 #include "base/list.h"
 
 static inline bool list_has(struct text list, struct text wanted)
@@ -26,17 +25,8 @@ static inline struct text last_component(struct text path)
 }
 
 /* Whether `path` is below `folder`, which has no '/' at its end. */
-static inline bool path_below(struct text path, struct text folder)
+static inline bool lies_below(struct text path, struct text folder)
 {
     return folder.size && path.size > folder.size && path.data[folder.size] == '/' &&
            memcmp(path.data, folder.data, folder.size) == 0;
-}
-
-static inline bool address_is_loopback(const union pk_address *address)
-{
-    static const union pk_address ipv6 = {.bytes[15] = 1};
-    static const union pk_address ipv4 = {.bytes = {[10] = 0xff, 0xff, 127}};
-
-    return memcmp(address->bytes, ipv6.bytes, sizeof(ipv6)) == 0 ||
-           memcmp(address->bytes, ipv4.bytes, 13) == 0;
 }
