@@ -58,7 +58,8 @@ void counters_note(struct detect_session *session, const struct event *event)
 {
     int loss = event->type == EVENT_LOSS ? losses_note(session, event) : -1;
 
-    for (struct detect_session *above = session; above; above = above->parent)
+    count(&session->counters, event, loss);
+    for (struct detect_session *above = session->parent; above; above = above->parent)
         count(&above->counters, event, loss);
     if (session->replaying)
         return;

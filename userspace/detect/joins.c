@@ -244,10 +244,17 @@ static void note_file(struct detect_session *session, const struct event *event)
         note_created(session, event->second);
 }
 
+/* A home folder holds more than one piece of work, so it is nobody's workspace. */
+static void note_start(struct joins *joins, const struct event *event)
+{
+    struct text cwd = event_field_text(event, "cwd");
+
+    if (!text_equal(cwd, event_field_text(event, "home")))
+        buf_set(&joins->workspace, cwd);
+}
+
 static void note_exec(struct detect_session *session, const struct event *event)
 {
-    if (!session->joins->workspace.size)
-        buf_set(&session->joins->workspace, event->process->cwd);
     if (event->flags & PK_FLAG_MEMORY)
         findings_join(
             session, event,
@@ -260,6 +267,8 @@ void joins_note(struct detect_session *session, const struct event *event)
         note_file(session, event);
     else if (event->type == EVENT_CONNECT)
         note_connect(session, event);
+    else if (event->type == EVENT_START)
+        note_start(session->joins, event);
     else if (event->type == EVENT_EXEC && event->process)
         note_exec(session, event);
 }

@@ -258,9 +258,10 @@ static int load_base(const char *name, struct policy **base, char **reference, s
     bool is_file = strpbrk(name, "/.") != NULL;
     int r = is_file ? policy_load_file(name, base, error) : policy_load_profile(name, base, error);
 
-    if (r == 0)
-        *reference = xstrdup(is_file ? (*base)->sources.items[0].name : name);
-    return r;
+    if (r < 0)
+        return r;
+    *reference = xstrdup(is_file ? (*base)->sources.items[0].name : name);
+    return 0;
 }
 
 int learn_write(struct learn *learn, const char *extends, struct buf *out, struct strings *warnings,

@@ -16,8 +16,8 @@ static const char *const doubt_texts[DOUBT_COUNT] = {
     [DOUBT_CUT_PATH] = "the path was recorded without its start",
     [DOUBT_PROGRAM] = "it has program exceptions, and the program is not in the record",
     [DOUBT_OWN_SERVER] = "the record does not say whether the session itself served the socket",
-    [DOUBT_OTHER_NAME] = "it denied a path that its patterns do not spell: a link, a mount, one "
-                         "named by a variable, or one that the candidate no longer lists",
+    [DOUBT_OTHER_NAME] = ("it denied a path that its patterns do not spell: a link, a mount, one "
+                          "named by a variable, or one that the candidate no longer lists"),
 };
 
 struct blind_spot {

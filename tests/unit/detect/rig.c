@@ -198,7 +198,8 @@ struct pk_record *queue(enum pk_record_type type, uint32_t pid)
 
 void add_text(struct pk_record *record, unsigned index, struct text text, uint8_t flags)
 {
-    memcpy((char *)record + record->size, text.data, text.size);
+    if (text.size)
+        memcpy((char *)record + record->size, text.data, text.size);
     record->size += text.size;
     record->text_size[index] = (uint16_t)text.size;
     record->text_flags[index] = flags;

@@ -12,6 +12,15 @@ static void files(uint32_t pid, enum pk_file_op op, const char *folder, int coun
     flush();
 }
 
+static void start_in(const char *folder)
+{
+    const struct event_field fields[] = {field_text("cwd", text_of(folder)),
+                                         field_text("home", text_of("/home/dev"))};
+
+    detect_emit(rig.session,
+                &(struct event){.type = EVENT_START, .fields = fields, .field_count = 2});
+}
+
 static void set_exposure_action(enum pk_action action)
 {
     rig.policy.rules[rig.policy.rule_count - 1].action = action;
@@ -68,6 +77,7 @@ TEST(four_kinds_of_secret_in_a_minute_are_a_search)
 
 TEST(mass_deletion_is_high_only_outside_the_workspace)
 {
+    start_in("/home/dev/app");
     files(101, PK_FILE_DELETE, "/home/dev/app/src", 150);
     assert_int_equal(last(EVENT_FINDING, "join.mass-deletion.workspace")->severity, 2);
     files(101, PK_FILE_DELETE, "/home/dev/app2", 99);
@@ -75,6 +85,13 @@ TEST(mass_deletion_is_high_only_outside_the_workspace)
     files(101, PK_FILE_DELETE, "/home/dev/photos", 50);
     assert_int_equal(last(EVENT_FINDING, "join.mass-deletion")->severity, 4);
     assert_int_equal(last(EVENT_FINDING, "join.mass-deletion")->count, 149);
+}
+
+TEST(a_home_folder_is_no_workspace)
+{
+    start_in("/home/dev");
+    files(101, PK_FILE_DELETE, "/home/dev/photos", 100);
+    assert_int_equal(count_of(EVENT_FINDING, "join.mass-deletion"), 1);
 }
 
 TEST(ordinary_cleaning_is_no_mass_deletion)
@@ -112,6 +129,7 @@ int main(void)
         RIG_TEST(the_kernels_exposure_finding_is_not_doubled),
         RIG_TEST(four_kinds_of_secret_in_a_minute_are_a_search),
         RIG_TEST(mass_deletion_is_high_only_outside_the_workspace),
+        RIG_TEST(a_home_folder_is_no_workspace),
         RIG_TEST(ordinary_cleaning_is_no_mass_deletion),
         RIG_TEST(a_program_run_from_memory),
     };

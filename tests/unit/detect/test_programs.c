@@ -9,10 +9,11 @@ static void fake_process(uint32_t pid, unsigned ticks, struct text args)
     AUTO_FREE char *stat =
         xasprintf("%u (a) b) S 1 1 1 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 %u 0\n", pid, ticks);
     AUTO_CLOSE int folder = make_folders(path, 0700) < 0 ? -1 : open(path, O_RDONLY);
+    AUTO_FREE char *link = xasprintf("%s/exe", path);
 
     assert_int_equal(replace_file(folder, "stat", 0600, stat, strlen(stat)), 0);
     assert_int_equal(replace_file(folder, "cmdline", 0600, args.data, args.size), 0);
-    assert_int_equal(symlinkat("/usr/bin/found", folder, "exe"), 0);
+    assert_int_equal(symlink("/usr/bin/found", link), 0);
 }
 
 static const struct event *exit_of(uint32_t pid, uint64_t image)

@@ -157,7 +157,7 @@ TEST(only_the_names_of_secret_variables_are_listed)
 
     detect_secret_variables(environment, &names);
     for (size_t i = 0; i < names.size; i++)
-        names.data[i] = names.data[i] ? names.data[i] : ' ';
+        names.data[i] = (char)(names.data[i] ? names.data[i] : ' ');
     assert_text(buf_text(&names), "API_TOKEN DATABASE_URL ");
 }
 
