@@ -47,10 +47,10 @@ PK_FUNCTION int pk_zone_step(pk_image zones, struct pk_dns_zone *zone, __u64 lab
     __u32 flags = pk_zone_flags(zones, zone->key);
     __u32 rule = flags & PK_ZONE_SUFFIX ? flags : zone->above & PK_ZONE_WILDCARD ? zone->above : 0;
 
-    if (rule && !(flags & PK_ZONE_EXCEPTION)) {
-        zone->depth = depth + 1;
+    if (rule) {
+        zone->depth = flags & PK_ZONE_EXCEPTION ? depth : depth + 1;
         if (!(rule & PK_ZONE_PRIVATE))
-            zone->public_depth = depth;
+            zone->public_depth = zone->depth - 1;
     }
     if (depth == 1)
         zone->known_top = flags & (PK_ZONE_SUFFIX | PK_ZONE_WILDCARD);

@@ -102,6 +102,7 @@ suite_e2e() {
     if [[ $suite == kafka && -x tests/harness/prepare-kafka ]]; then
         tests/harness/prepare-kafka || return
     fi
+    [[ $suite != 6.12 ]] || tests/harness/prepare-dns || return
     rm -rf "$out"
     mkdir -p "$out"
     touch "$out/results"

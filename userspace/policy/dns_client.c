@@ -15,7 +15,7 @@ int dns_client_new(const struct image *image, bool audit, struct dns_client **ou
 
     if (result < 0)
         return error_errno(error, result, "cannot build the table of DNS zones");
-    client->image = image;
+    client->image = image->cells;
     client->audit = audit;
     *out = take_ptr(client);
     return 0;
@@ -39,7 +39,7 @@ struct pk_verdict dns_client_send(struct dns_client *client, const void *message
     struct pk_dns *dns = &client->dns;
 
     pk_dns_open(dns, client->zones.cells, client->search, !client->to_stranger, now);
-    pk_dns_add_layer(dns, client->image->cells, &question, false);
+    pk_dns_add_layer(dns, client->image, &question, false);
     memcpy(dns->message.reader.bytes, message, MIN_OF(size, PK_DNS_MESSAGE_MAX));
     pk_dns_judge(dns, &client->state, size, true);
     return dns->verdict;

@@ -6,7 +6,7 @@
 #include "policy/policy.h"
 
 struct dns_client {
-    const struct image *image; /* borrowed */
+    pk_image image; /* borrowed */
     struct image zones;
     bool audit;
     bool to_stranger; /* it sends to a server that is not one of its resolvers */
