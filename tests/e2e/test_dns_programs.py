@@ -75,7 +75,7 @@ def name_services():
 
 
 def assert_no_way_round(run, user, upstream, asks_daemon):
-    """`asks_daemon` is a command that succeeds only through the daemon."""
+    """`asks_daemon` is a command that looks a name up through the daemon."""
     assert user.run([*asks_daemon, "control.example"], env=LIBRARIES).status == 0
     names = "getent hosts good.example; getent hosts evil.example; getent passwd root"
     result = run(
@@ -104,12 +104,13 @@ def test_systemd_resolved(run, user, servers, name_services):
 
 
 def test_nscd(run, user, servers):
-    upstream = servers.dns(default=["192.0.2.7"])
+    upstream = servers.dns(default=["192.0.2.7", "2001:db8::7"])
     Path("/run/nscd").mkdir(exist_ok=True)
     caches = (f"enable-cache {name} yes\npersistent {name} no\n" for name in ("hosts", "passwd"))
     Path("/etc/nscd.conf").write_text("".join(caches))
     subprocess.Popen([PROGRAMS / "usr/sbin/nscd", "--foreground"], stdin=subprocess.DEVNULL)
     wait_for(Path("/run/nscd/socket").exists, "its socket")
-    # With no name server of its own, the C library can only get an answer from nscd.
-    lone = "mount --bind /dev/null /etc/nsswitch.conf"
+    user.run("getent hosts cached.example", check=True)
+    upstream.names.clear()
+    assert user.run("getent hosts cached.example").status == 0 and upstream.names == []
     assert_no_way_round(run, user, upstream, ["getent", "hosts"])
