@@ -1,6 +1,7 @@
 /* Sessions and their members. The collector maps the session table into its own memory. */
 #pragma once
 
+#include "abi/dns.h"
 #include "abi/limits.h"
 #include "abi/types.h"
 
@@ -38,10 +39,12 @@ struct pk_session {
     __u32 root_slot;     /* of the outermost session, which owns the DNS budget and exposure */
     __u32 parent_slot;   /* its own slot if it has no parent */
     union pk_address resolvers[PK_RESOLVERS_MAX];
+    __u64 search[PK_DNS_SEARCH_MAX]; /* keys of the resolver's search domains */
 
     /* The kernel changes these atomically. */
     __u64 sequence; /* the last event number given out; the collector draws from it too */
     __u64 tasks;    /* members that have not exited */
+    __u64 held;     /* entries in the member map, with those of the sessions below it */
     __u64 exposed;  /* not 0 once a member has read a secret */
     __u64 queued[PK_RING_COUNT];
     __u64 lost[PK_LOSS_COUNT];
@@ -50,7 +53,7 @@ struct pk_session {
     __u64 drained[PK_RING_COUNT];
     __u64 announced[PK_LOSS_COUNT];
 };
-PK_ASSERT_SIZE(struct pk_session, 208);
+PK_ASSERT_SIZE(struct pk_session, 264);
 
 /* Who is asking, as far as a rule's exceptions care. */
 struct pk_subject {
@@ -64,17 +67,27 @@ enum pk_member_flag {
     PK_MEMBER_VIA_ENV = 1 << 1,   /* a script whose interpreter is env(1) is about to go on */
     PK_MEMBER_RELAUNCHED = 1 << 2,
     PK_MEMBER_DOOMED = 1 << 3, /* compat: over the task quota, and to be killed */
-    PK_MEMBER_SCRIPT = 1 << 4, /* lsm: the exec under way has noted its first file */
+};
+
+/* What an executable or a script is to the policies of a session. */
+struct pk_program {
+    __u64 identity; /* a hash of its inode, or of a script's name */
+    __u64 nodes[PK_PROGRAMS_MAX];
+    __u32 stage; /* the step of the launch chain that it matches, or 0 */
+    __u32 unused;
 };
 
 struct pk_member {
     __u64 session;
-    __u64 image;   /* names the exec that it runs; a fork keeps it */
-    __u64 program; /* a hash of that program's identity */
-    __u64 binary;  /* the same for the executable, which for a script is its interpreter */
-    __u64 script;  /* a hash of the script's base name, or 0 */
+    __u64 account;    /* the outermost session, whose quota it counts against */
+    __u64 image;      /* names the exec that it runs; a fork keeps it */
+    __u64 program;    /* that program's identity */
+    __u64 launch;     /* of an agent: a hash of its executable and script, to know a relaunch */
+    __u64 outer_rule; /* the rule that its last open of an overlay file reported */
     struct pk_subject subject;
-    __u32 slot;
+    struct pk_program script; /* lsm: the script of the exec that is under way */
+    __u16 slot;
+    __u16 account_slot;
     __u32 pid; /* as the collector numbers them; 0 until the fork completes */
     __u32 tid;
     __u32 exited;
@@ -82,4 +95,4 @@ struct pk_member {
     __u16 flags;
     __u16 stage; /* of the launch chain */
 };
-PK_ASSERT_SIZE(struct pk_member, 104);
+PK_ASSERT_SIZE(struct pk_member, 160);

@@ -20,7 +20,8 @@
 
 #include "lib/images.h"
 
-#define PK_FUNCTION __attribute__((noinline))
+/* Weak, so that callers assume no more about its result than the verifier does. */
+#define PK_FUNCTION __attribute__((noinline, weak))
 /* Hides a value's origin from the compiler, which would otherwise drop a mask or a bound. */
 #define PK_OPAQUE(value) asm volatile("" : "+r"(value))
 #define pk_loop(count, step, context) bpf_loop((count), (step), (context), 0)

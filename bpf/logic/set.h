@@ -29,9 +29,10 @@ PK_INLINE int pk_set_has(const struct pk_set *set, __u64 key)
     return 0;
 }
 
+/* 0 is no key, and is left out. */
 PK_FUNCTION int pk_set_add(struct pk_set *set, __u64 key)
 {
-    if (!set || pk_set_has(set, key))
+    if (!set || !key || pk_set_has(set, key))
         return 0;
     if (set->count >= PK_SET_MAX) {
         set->overflowed = 1;
@@ -40,4 +41,10 @@ PK_FUNCTION int pk_set_add(struct pk_set *set, __u64 key)
     set->keys[pk_index(set->count, PK_SET_MAX)] = key;
     set->count++;
     return 1;
+}
+
+/* pk_set_has() for use in a loop, where inlining it would multiply the verifier's work. */
+PK_FUNCTION int pk_set_holds(const struct pk_set *set, __u64 key)
+{
+    return set && pk_set_has(set, key);
 }

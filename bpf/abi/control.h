@@ -1,0 +1,68 @@
+/* What the collector shares with the programs besides sessions: settings, labels and requests. */
+#pragma once
+
+#include "abi/limits.h"
+#include "abi/types.h"
+
+/* The kernel's own view of an inode, which on btrfs and overlayfs differs from stat(2). */
+struct pk_inode {
+    __u64 number;
+    __u32 device;
+    __u32 generation;
+};
+
+struct pk_label_key {
+    struct pk_inode inode;
+    __u32 policy;
+    __u32 unused;
+};
+PK_ASSERT_SIZE(struct pk_label_key, 24);
+
+/* A folder's nodes, or a file's guards and program nodes. Zeros are free places. */
+struct pk_label {
+    __u64 keys[PK_SET_MAX];
+    __u64 scan; /* the last scan that found it, or 0 */
+};
+PK_ASSERT_SIZE(struct pk_label, 136);
+
+#define PK_FILTER_WORDS 4096
+
+struct pk_globals {
+    __u64 seed[2];
+    __u64 epoch;           /* goes up whenever a cached verdict could change */
+    __u64 unsettled;       /* until this time a folder may be moving, so nothing is cached */
+    __u64 labels_lost;     /* new names of guarded things that could not be labelled */
+    __u64 runs_missed;     /* runs that the kernel skipped, as last announced */
+    __u64 learner;         /* a task that is opening an overlay file to label what is under it */
+    __u64 mount_namespace; /* the first collector's, as the kernel numbers it */
+    __u32 pid_level;       /* how deep its pid namespace is */
+    __u32 policy_end;      /* no policy has this slot or a later one */
+    __u32 work_areas;
+    __u32 learn_policy;
+    struct pk_label learn_label;
+    __u32 labels[PK_POLICIES_MAX]; /* how many each policy has */
+    /* A bit for each labelled inode, so that most inodes need no look-up. */
+    __u64 filter[PK_FILTER_WORDS];
+};
+
+enum pk_request_type {
+    PK_REQUEST_SETTLE = 1, /* the caller is the collector: shield it */
+    PK_REQUEST_PEER,       /* who connected `fd`; gives pid, session and slot */
+    PK_REQUEST_ENROL,      /* put that process in session `slot` */
+    PK_REQUEST_LABEL,      /* add learn_label to `fd`, for learn_policy; gives the caller's task */
+    PK_REQUEST_JUDGE,      /* may thread `pid` open the file `fd`? */
+};
+
+/* The program gives 0 or a positive errno. */
+struct pk_request {
+    __u32 type;
+    __s32 fd;
+    __u32 pid;
+    __u32 slot;
+    __u64 session;
+    __u64 task;
+    __u32 net_namespace;
+    __u32 pid_level;
+    __u64 mount_namespace;
+};
+PK_ASSERT_SIZE(struct pk_request, 48);

@@ -1,0 +1,148 @@
+/* compat: members' sockets, through the hooks of the root cgroup. They give 1 to allow. */
+#pragma once
+
+#include "lib/destination.h"
+#include "lib/unix.h"
+
+SEC("cgroup/sock_create")
+int on_socket(struct bpf_sock *sock)
+{
+    const struct pk_member *member = current_member();
+
+    if (!member)
+        return 1;
+    /* The streams under an MPTCP socket would carry no mark. With this errno, callers fall back. */
+    if (sock->protocol == PROTOCOL_MPTCP && is_enforcing(member->session, member->slot)) {
+        bpf_set_retval(-EPROTONOSUPPORT);
+        return 0;
+    }
+    return cgroup_answer(!mark_claim(sock, member));
+}
+
+PK_INLINE int judge_call(struct bpf_sock_addr *call, int family, bool sending)
+{
+    const struct pk_member *member = current_member();
+    struct destination to = {.port = bpf_ntohs(call->user_port)};
+
+    if (!member)
+        return 1;
+    if (family == AF_INET) {
+        address_from_ipv4(&to.address, call->user_ip4);
+    } else {
+        to.address.words[0] = call->user_ip6[0];
+        to.address.words[1] = call->user_ip6[1];
+        to.address.words[2] = call->user_ip6[2];
+        to.address.words[3] = call->user_ip6[3];
+    }
+    /* A connect to AF_UNSPEC only undoes an earlier one. */
+    if (!sending && call->user_family != (__u32)family)
+        return 1;
+    return cgroup_answer(call_denied(call->sk, member, &to, sending));
+}
+
+SEC("cgroup/connect4")
+int on_connect4(struct bpf_sock_addr *call)
+{
+    return judge_call(call, AF_INET, false);
+}
+
+SEC("cgroup/connect6")
+int on_connect6(struct bpf_sock_addr *call)
+{
+    return judge_call(call, AF_INET6, false);
+}
+
+SEC("cgroup/sendmsg4")
+int on_send4(struct bpf_sock_addr *call)
+{
+    return judge_call(call, AF_INET, true);
+}
+
+SEC("cgroup/sendmsg6")
+int on_send6(struct bpf_sock_addr *call)
+{
+    return judge_call(call, AF_INET6, true);
+}
+
+/* Whether the last scan found a socket that one of the open layer's guards covers. */
+PK_FUNCTION int is_known_socket(struct work *work)
+{
+    if (!work)
+        return 0;
+    work->label_key = (struct pk_label_key){.policy = work->match.image};
+    for (__u32 i = 0; i < PK_SET_MAX && i < work->match.guards.count; i++) {
+        work->label_key.inode.number = work->match.guards.keys[i];
+        if (bpf_map_lookup_elem(&labels, &work->label_key))
+            return 1;
+    }
+    return 0;
+}
+
+PK_INLINE void spelled_read(struct work *work, __u64 call)
+{
+    __u64 sun_path = KPOINTER(bpf_sock_addr_kern, call, uaddr) + SUN_PATH;
+    __u32 size = KREAD(bpf_sock_addr_kern, call, uaddrlen) - SUN_PATH;
+
+    if (!(__u8)read_word(sun_path)) {
+        abstract_read(work, sun_path, size);
+        return;
+    }
+    name_read(work, sun_path, false);
+    if (work->name_size > size)
+        work->name_size = size;
+    place_set(&work->place, current_folder());
+}
+
+/*
+ * This runs before the name is looked up, so neither the server nor whether there is one is known.
+ * Rules that spare the session's own servers wait for the call's return, and so does all that is
+ * allowed. A quiet rule is for a socket that the C library tries whether or not it is there.
+ */
+PK_INLINE int spelled_denied(struct work *work, const struct pk_member *member, __u64 call)
+{
+    bool known = false;
+
+    spelled_read(work, call);
+    work->question.own_server = 1;
+    for_each_layer (work) {
+        if (work->place.dentry) {
+            walk_spelled(work, &work->place);
+            pk_match_collect(&work->match);
+        } else {
+            abstract_match(work);
+        }
+        layer_decide(work, PK_ACCESS_CONNECT);
+        known |= is_known_socket(work);
+    }
+    if (!is_denied(work))
+        return 0;
+    if (work->verdict.flags & PK_FLAG_QUIET && (!known || !is_news(work, member->program, 0)))
+        return 1;
+    if (work->place.dentry)
+        text_add_spelled(work, 0, &work->place);
+    else
+        text_add_bytes(work, 0, address_of(work->name), work->name_size, false);
+    emit(work);
+    return 1;
+}
+
+PK_INLINE int judge_unix_call(struct bpf_sock_addr *call)
+{
+    const struct pk_member *member = current_member();
+
+    return cgroup_answer(member &&
+                         JUDGE(member, PK_UNIX, spelled_denied(work, member, address_of(call))));
+}
+
+/* libbpf 1.1 has no section names for these two; the loader gives them their real attach types. */
+SEC("cgroup/connect4")
+int on_unix_connect(struct bpf_sock_addr *call)
+{
+    return judge_unix_call(call);
+}
+
+SEC("cgroup/sendmsg4")
+int on_unix_send(struct bpf_sock_addr *call)
+{
+    return judge_unix_call(call);
+}

@@ -1,0 +1,180 @@
+/*
+ * compat: what a member's system call has done, seen as it returns. This is the record of files,
+ * and the last line of defence: an open or a connect that should have been denied kills the caller.
+ */
+#pragma once
+
+#include "lib/change.h"
+#include "lib/destination.h"
+#include "lib/syscall.h"
+#include "lib/unix.h"
+
+#define AT_FDCWD (-100)
+
+PK_INLINE int opened(struct work *work, const struct pk_member *member, __u64 file, __u8 access,
+                     __u64 hash)
+{
+    open_prepare(work, file, access);
+    if (KREAD(file, file, f_mode) & FMODE_CREATED)
+        work->record.detail.file.op = PK_FILE_CREATE;
+    /* No hook removes a dead inode's label here, and such an inode cannot be told from its heir. */
+    work->names_only = KREAD(inode, work->inode, i_generation) == 0;
+    open_weigh(work, member);
+    if (work->record.type == PK_FILE)
+        verdict_kill(work);
+    else
+        verdict_unheld(work);
+    open_report(work, member->program);
+    return open_remember(work, hash);
+}
+
+PK_INLINE void after_open(const struct pk_member *member, int fd)
+{
+    __u64 file = current_file(fd);
+    __u32 flags = KREAD(file, file, f_flags);
+    __u64 dentry = KPOINTER(file, file, f_path.dentry);
+    __u8 access = open_access(flags);
+
+    if (!file || flags & O_PATH)
+        return;
+    __u64 hash = open_hash(member, KPOINTER(dentry, dentry, d_parent),
+                           KPOINTER(file, file, f_path.mnt), KREAD(dentry, dentry, d_name.hash_len),
+                           inode_identity(KPOINTER(file, file, f_inode)), access);
+
+    if (!memo_has(hash))
+        JUDGE(member, PK_FILE, opened(work, member, file, access, hash));
+}
+
+PK_INLINE __u64 argument_sock(__u64 task)
+{
+    return KPOINTER(socket, KPOINTER(file, current_file((int)task_argument(task, 0)), private_data),
+                    sk);
+}
+
+PK_INLINE int connected(struct work *work, const struct pk_member *member, __u64 sock)
+{
+    const struct pk_member *server = member_of(task_of_pid(KPOINTER(sock, sock, sk_peer_pid)));
+
+    if (!unix_prepare(work, KPOINTER(unix_sock, sock, peer)))
+        return 0;
+    work->question.own_server =
+        server && session_holds(member->session, server->session, server->slot);
+    unix_weigh(work);
+    verdict_kill(work);
+    return unix_report(work, member->program);
+}
+
+/* Where a call has its paths: argument numbers, with NO_FOLDER for the working folder. */
+#define NO_FOLDER 0xff
+struct path_arguments {
+    __u8 op;
+    __u8 folder, path, new_folder, new_path;
+    __u16 mode;
+};
+
+PK_INLINE struct path_arguments arguments_of(enum call call)
+{
+    switch (call) {
+    case CALL_UNLINK:
+        return (struct path_arguments){PK_FILE_DELETE, NO_FOLDER, 0, 0, 0, 0};
+    case CALL_UNLINKAT:
+        return (struct path_arguments){PK_FILE_DELETE, 0, 1, 0, 0, 0};
+    case CALL_MKDIR:
+        return (struct path_arguments){PK_FILE_CREATE, NO_FOLDER, 0, 0, 0, S_IFDIR};
+    case CALL_MKDIRAT:
+        return (struct path_arguments){PK_FILE_CREATE, 0, 1, 0, 0, S_IFDIR};
+    case CALL_SYMLINK:
+        return (struct path_arguments){PK_FILE_CREATE, NO_FOLDER, 1, 0, 0, S_IFLNK};
+    case CALL_SYMLINKAT:
+        return (struct path_arguments){PK_FILE_CREATE, 1, 2, 0, 0, S_IFLNK};
+    case CALL_RENAME:
+        return (struct path_arguments){PK_FILE_RENAME, NO_FOLDER, 0, NO_FOLDER, 1, 0};
+    case CALL_RENAMEAT:
+        return (struct path_arguments){PK_FILE_RENAME, 0, 1, 2, 3, 0};
+    case CALL_LINK:
+        return (struct path_arguments){PK_FILE_LINK, NO_FOLDER, 0, NO_FOLDER, 1, 0};
+    case CALL_LINKAT:
+        return (struct path_arguments){PK_FILE_LINK, 0, 1, 2, 3, 0};
+    default:
+        return (struct path_arguments){PK_FILE_TRUNCATE, NO_FOLDER, 0, 0, 0, S_IFREG};
+    }
+}
+
+/* Reads one path of the call into w->name, and its folder into w->place. */
+PK_FUNCTION int path_argument_read(struct work *work, __u32 folder, __u32 path)
+{
+    if (!work)
+        return 0;
+    int fd = folder == NO_FOLDER ? AT_FDCWD : (int)task_argument(work->task, folder);
+
+    place_set(&work->place, fd == AT_FDCWD ? current_folder() : file_path(current_file(fd)));
+    name_read(work, task_argument(work->task, path), true);
+    return 0;
+}
+
+/* The names are gone or moved by now, so they are judged and recorded as they were spelled. */
+PK_INLINE int changed(struct work *work, const struct path_arguments *at)
+{
+    work->inode = 0;
+    change_prepare(work, at->op, at->mode);
+    for (__u32 i = 0; i < 2 && (i == 0 || has_new_name(work)); i++) {
+        path_argument_read(work, i ? at->new_folder : at->folder, i ? at->new_path : at->path);
+        for_each_layer (work) {
+            walk_spelled(work, &work->place);
+            pk_match_collect(&work->match);
+            if (i)
+                change_weigh_new_name(work, false);
+            else
+                change_weigh_name(work);
+        }
+        text_add_spelled(work, i, &work->place);
+    }
+    /* It may have been a folder, and cached verdicts for the files in it no longer hold. */
+    if (at->op == PK_FILE_RENAME)
+        epoch_advance();
+    verdict_unheld(work);
+    return is_wanted(work) && emit(work);
+}
+
+PK_INLINE void after_change(const struct pk_member *member, enum call call)
+{
+    struct path_arguments at = arguments_of(call);
+
+    JUDGE(member, PK_FILE, changed(work, &at));
+}
+
+PK_INLINE bool is_watched_call(enum call call)
+{
+    return call != CALL_OTHER && call != CALL_EXEC && call <= CALL_TRUNCATE;
+}
+
+SEC("tp_btf/sys_exit")
+int BPF_PROG(on_return, struct pt_regs *registers, long result)
+{
+    __u32 number = registers->CALL_NUMBER_FIELD & ~X32_SYSCALL_BIT;
+
+    /* This runs for every call on the machine, so it leaves as early as it can. */
+    if (result < 0 || (!is_watched_call(call_64(number)) && !is_watched_call(call_32(number))))
+        return 0;
+    __u64 task = bpf_get_current_task();
+    const struct pk_member *member = member_of(task);
+    enum call call = member ? task_call(task) : CALL_OTHER;
+
+    if (!member || !is_watched_call(call))
+        return 0;
+    if (member->flags & PK_MEMBER_DOOMED)
+        bpf_send_signal(SIGKILL);
+    if (call <= CALL_OPEN_OPAQUE) {
+        after_open(member, (int)result);
+    } else if (call == CALL_LISTEN) {
+        record_listen(member, argument_sock(task));
+    } else if (call == CALL_CONNECT) {
+        __u64 sock = argument_sock(task);
+
+        if (KREAD(sock, sock, __sk_common.skc_family) == AF_UNIX)
+            JUDGE(member, PK_UNIX, connected(work, member, sock));
+    } else {
+        after_change(member, call);
+    }
+    return 0;
+}

@@ -1,0 +1,186 @@
+/* Requests from the collector and the responder. They run in the task that asks. */
+#pragma once
+
+#include "hooks/membership.h"
+#include "lib/open.h"
+#include "lib/syscall.h"
+
+/* The socket holds the struct pid of whoever connected it, so a reused number cannot mislead. */
+PK_FUNCTION __u64 socket_peer(int fd)
+{
+    __u64 file = current_file(fd);
+
+    if (inode_magic(KPOINTER(file, file, f_inode)) != SOCKFS_MAGIC)
+        return 0;
+    __u64 sock = KPOINTER(socket, KPOINTER(file, file, private_data), sk);
+    __u64 task = task_of_pid(KPOINTER(sock, sock, sk_peer_pid));
+
+    return task && !(KREAD(task_struct, task, flags) & PF_EXITING) ? task : 0;
+}
+
+PK_INLINE int shield(__u64 task)
+{
+    __u64 leader = task_leader(task);
+    __u8 present = 1;
+
+    return PK_COMPAT || !bpf_map_update_elem(&shielded, &leader, &present, BPF_ANY) ? 0 : ENOSPC;
+}
+
+PK_INLINE int request_settle(struct pk_request *request)
+{
+    __u64 task = bpf_get_current_task();
+    __u64 namespace = KPOINTER(nsproxy, KPOINTER(task_struct, task, nsproxy), mnt_ns);
+
+    request->task = task;
+    request->pid_level = KREAD(pid, KPOINTER(task_struct, task, thread_pid), level);
+    request->mount_namespace = KREAD(mnt_namespace, namespace, ns.inum);
+    return shield(task);
+}
+
+PK_INLINE int request_peer(struct pk_request *request)
+{
+    __u64 task = socket_peer(request->fd);
+    const struct pk_member *member = member_of(task);
+    __u64 net = KPOINTER(nsproxy, KPOINTER(task_struct, task, nsproxy), net_ns);
+
+    request->pid = task_tid(task);
+    request->session = member ? member->session : 0;
+    request->slot = member ? member->slot : 0;
+    request->net_namespace = KREAD(net, net, ns.inum);
+    return task && socket_peer(request->fd) == task ? 0 : ESRCH;
+}
+
+/* Moves a member down into a new session. It is a member of one or the other at every moment. */
+PK_INLINE int enrol_nested(struct pk_member *member, struct pk_session *session, __u32 slot)
+{
+    struct pk_session *parent = session_of(member->session, member->slot);
+
+    if (!parent || session->parent_slot != member->slot)
+        return ESRCH;
+    __sync_fetch_and_add(&session->tasks, 1);
+    member->slot = slot;
+    member->session = session->id;
+    member->subject = (struct pk_subject){.role = PK_ROLE_AGENT};
+    member->flags = PK_MEMBER_LAUNCHING;
+    member->stage = 0;
+    __sync_fetch_and_add(&parent->tasks, -1);
+    return 0;
+}
+
+PK_FUNCTION int request_enrol(int fd, __u32 slot)
+{
+    __u64 task = socket_peer(fd);
+    struct pk_session *session = session_at(slot);
+    struct pk_member *member = member_of(task);
+
+    if (!task || !session)
+        return ESRCH;
+    if (KREAD(signal_struct, KPOINTER(task_struct, task, signal), live.counter) != 1)
+        return EBUSY;
+    if (member)
+        return enrol_nested(member, session, slot);
+    struct pk_member model = {.session = session->id,
+                              .account = session->id,
+                              .subject.role = PK_ROLE_AGENT,
+                              .slot = slot,
+                              .account_slot = slot,
+                              .flags = PK_MEMBER_LAUNCHING};
+    int failure = 0;
+
+    if (!member_add(&model, task) || !member_number(task))
+        failure = ENOSPC;
+    else if (socket_peer(fd) != task)
+        failure = ESRCH;
+    else
+        failure = shield(KPOINTER(task_struct, task, real_parent));
+    if (failure)
+        member_remove(task);
+    return failure;
+}
+
+PK_FUNCTION int request_label(int fd)
+{
+    const struct pk_globals *shared = globals_of();
+    __u64 file = current_file(fd);
+    struct work *work = shared && file ? work_claim() : NULL;
+
+    if (!work)
+        return EAGAIN;
+    work->label = shared->learn_label;
+    int added = label_add(work, KPOINTER(file, file, f_inode), shared->learn_policy);
+
+    work_release(work);
+    return added ? 0 : ENOSPC;
+}
+
+#if PK_COMPAT
+
+/* fanotify does not say what an open is for, but the opener waits with that in its registers. */
+PK_INLINE __u8 access_asked(__u64 task, enum call call)
+{
+    switch (call) {
+    case CALL_OPEN:
+        return open_access(task_argument(task, 1) & ~OPEN_FOR_EXEC);
+    case CALL_OPENAT:
+        return open_access(task_argument(task, 2) & ~OPEN_FOR_EXEC);
+    case CALL_CREAT:
+        return PK_ACCESS_WRITE;
+    case CALL_EXEC:
+        return PK_ACCESS_READ | PK_ACCESS_EXEC;
+    default:
+        return PK_ACCESS_READ | PK_ACCESS_WRITE;
+    }
+}
+
+PK_INLINE int request_judge(int fd, __u32 tid)
+{
+    const __u64 *indexed = bpf_map_lookup_elem(&threads, &tid);
+    __u64 task = indexed ? *indexed : 0;
+    const struct pk_member *member = member_of(task);
+
+    if (!member || member->exited || member->tid != tid)
+        return 0;
+    struct work *work = work_for(member, task, PK_FILE);
+
+    if (!work)
+        return work_missing(member->session, member->slot) ? EPERM : 0;
+    enum call call = task_call(task);
+    __u64 file = current_file(fd);
+
+    open_prepare(work, file, access_asked(task, call));
+    bool inner = is_inner_open(file, work->place.mount);
+
+    if (inner)
+        work->place.mount = 0;
+    open_weigh(work, member);
+    bool denied = is_denied(work);
+
+    /* An open that goes ahead is recorded as its call returns, if it has a call of its own. */
+    if (denied || (work->verdict.rank && (call == CALL_OTHER || call == CALL_EXEC)))
+        open_report(work, member->program);
+    work_release(work);
+    return denied ? EPERM : 0;
+}
+
+#endif
+
+SEC("syscall")
+int on_request(struct pk_request *request)
+{
+    switch (request->type) {
+    case PK_REQUEST_SETTLE:
+        return request_settle(request);
+    case PK_REQUEST_PEER:
+        return request_peer(request);
+    case PK_REQUEST_ENROL:
+        return request_enrol(request->fd, request->slot);
+    case PK_REQUEST_LABEL:
+        return request_label(request->fd);
+#if PK_COMPAT
+    case PK_REQUEST_JUDGE:
+        return request_judge(request->fd, request->pid);
+#endif
+    default:
+        return EINVAL;
+    }
+}

@@ -1,0 +1,214 @@
+/* Changes to the tree of files by a member. */
+#pragma once
+
+#include "lib/change.h"
+
+struct change {
+    struct place place;
+    struct place new_place;
+    __u32 op;
+    __u32 mode;
+};
+
+PK_INLINE __u64 place_inode(const struct place *place)
+{
+    return KPOINTER(dentry, place->dentry, d_inode);
+}
+
+PK_INLINE void change_weigh(struct work *work)
+{
+    for_each_layer (work) {
+        walk_place(work, &work->place, work->inode);
+        change_weigh_name(work);
+        if (!has_new_name(work))
+            continue;
+        __u64 replaced = place_inode(&work->new_place);
+
+        walk_place(work, &work->new_place, replaced);
+        change_weigh_new_name(work, replaced != 0);
+        /* What only the visible path gives a thing, as in a container, must follow it too. */
+        if (!is_denied(work) &&
+            !follow_label(work, change_type(work) == S_IFDIR ? FOLLOW_FOLDER : FOLLOW_MOVE))
+            pk_weigh_bound(&work->question, &work->verdict);
+    }
+}
+
+PK_FUNCTION int change_report(struct work *work, __u64 program)
+{
+    if (!work)
+        return 0;
+    __u8 op = work->record.detail.file.op;
+    /* With no mount it is overlayfs at work on a layer, for a change that has its own record. */
+    bool inner = !work->place.mount;
+    bool repeats = op == PK_FILE_TRUNCATE || op == PK_FILE_ATTRIBUTES;
+
+    if (inner ? !is_denied(work) : !is_wanted(work))
+        return 0;
+    if (!work->verdict.rank && op >= PK_FILE_ATTRIBUTES)
+        return 0;
+    if (repeats && !is_news(work, program, pk_mix(inode_identity(work->inode), op)))
+        return 0;
+    text_add_path(work, 0, &work->place);
+    if (has_new_name(work))
+        text_add_path(work, 1, &work->new_place);
+    return emit(work);
+}
+
+PK_INLINE int change_denied(struct work *work, const struct change *change, __u64 program)
+{
+    work->place = change->place;
+    work->new_place = change->new_place;
+    work->inode = place_inode(&work->place);
+    change_prepare(work, change->op, change->mode);
+    change_weigh(work);
+    change_report(work, program);
+    return is_denied(work);
+}
+
+PK_INLINE int judge_change(const struct change *change)
+{
+    const struct pk_member *member = current_member();
+
+    return member && JUDGE(member, PK_FILE, change_denied(work, change, member->program)) ? -EPERM
+                                                                                          : 0;
+}
+
+/* An entry of `folder`, or with a null folder a dentry that has no mount. */
+PK_INLINE struct place entry_place(const struct path *folder, const struct dentry *dentry)
+{
+    return (struct place){address_of(dentry), folder ? mount_of(address_of(folder->mnt)) : 0};
+}
+
+PK_INLINE int judge_entry(enum pk_file_op op, const struct path *folder,
+                          const struct dentry *dentry, __u16 mode)
+{
+    struct change change = {.place = entry_place(folder, dentry), .op = op, .mode = mode};
+
+    return judge_change(&change);
+}
+
+PK_INLINE int judge_path(enum pk_file_op op, const struct path *path)
+{
+    return judge_entry(op, path, path->dentry, 0);
+}
+
+PK_INLINE int judge_pair(enum pk_file_op op, const struct path *folder, const struct dentry *old,
+                         const struct dentry *new)
+{
+    struct change change = {entry_place(folder, old), entry_place(folder, new), op, 0};
+
+    return judge_change(&change);
+}
+
+SEC("lsm/path_mknod")
+int BPF_PROG(on_create, const struct path *folder, struct dentry *dentry, __u16 mode)
+{
+    return judge_entry(PK_FILE_CREATE, folder, dentry, mode & S_IFMT ? mode : mode | S_IFREG);
+}
+
+SEC("lsm/path_mkdir")
+int BPF_PROG(on_mkdir, const struct path *folder, struct dentry *dentry, __u16 mode)
+{
+    return judge_entry(PK_FILE_CREATE, folder, dentry, mode | S_IFDIR);
+}
+
+SEC("lsm/path_symlink")
+int BPF_PROG(on_symlink, const struct path *folder, struct dentry *dentry)
+{
+    return judge_entry(PK_FILE_CREATE, folder, dentry, S_IFLNK);
+}
+
+SEC("lsm/path_unlink")
+int BPF_PROG(on_unlink, const struct path *folder, struct dentry *dentry)
+{
+    return judge_entry(PK_FILE_DELETE, folder, dentry, 0);
+}
+
+SEC("lsm/path_rmdir")
+int BPF_PROG(on_rmdir, const struct path *folder, struct dentry *dentry)
+{
+    return judge_entry(PK_FILE_DELETE, folder, dentry, 0);
+}
+
+SEC("lsm/path_truncate")
+int BPF_PROG(on_truncate, const struct path *path)
+{
+    return judge_path(PK_FILE_TRUNCATE, path);
+}
+
+SEC("lsm/path_chmod")
+int BPF_PROG(on_chmod, const struct path *path)
+{
+    return judge_path(PK_FILE_ATTRIBUTES, path);
+}
+
+SEC("lsm/path_chown")
+int BPF_PROG(on_chown, const struct path *path)
+{
+    return judge_path(PK_FILE_ATTRIBUTES, path);
+}
+
+SEC("lsm/path_link")
+int BPF_PROG(on_link, struct dentry *old, const struct path *folder, struct dentry *new)
+{
+    return judge_pair(PK_FILE_LINK, folder, old, new);
+}
+
+SEC("lsm/path_rename")
+int BPF_PROG(on_rename, const struct path *old_folder, struct dentry *old,
+             const struct path *new_folder, struct dentry *new, unsigned int flags)
+{
+    const unsigned int exchange = 2;
+
+    if (flags & exchange && judge_pair(PK_FILE_RENAME, new_folder, new, old))
+        return -EPERM;
+    return judge_pair(PK_FILE_RENAME, new_folder, old, new);
+}
+
+/*
+ * A member can mount an overlay whose upper layer is a guarded folder. overlayfs changes its layers
+ * under borrowed credentials, and only the inode hooks see that.
+ */
+PK_INLINE bool is_inside_overlay(void)
+{
+    const struct task_struct *task = bpf_get_current_task_btf();
+
+    return distance(task->cred, task->real_cred) != 0;
+}
+
+SEC("lsm/inode_create")
+int BPF_PROG(on_layer_create, struct inode *folder, struct dentry *dentry)
+{
+    return is_inside_overlay() ? judge_entry(PK_FILE_CREATE, NULL, dentry, S_IFREG) : 0;
+}
+
+SEC("lsm/inode_symlink")
+int BPF_PROG(on_layer_symlink, struct inode *folder, struct dentry *dentry)
+{
+    return is_inside_overlay() ? judge_entry(PK_FILE_CREATE, NULL, dentry, S_IFLNK) : 0;
+}
+
+SEC("lsm/inode_unlink")
+int BPF_PROG(on_layer_unlink, struct inode *folder, struct dentry *dentry)
+{
+    return is_inside_overlay() ? judge_entry(PK_FILE_DELETE, NULL, dentry, 0) : 0;
+}
+
+SEC("lsm/inode_rmdir")
+int BPF_PROG(on_layer_rmdir, struct inode *folder, struct dentry *dentry)
+{
+    return is_inside_overlay() ? judge_entry(PK_FILE_DELETE, NULL, dentry, 0) : 0;
+}
+
+SEC("lsm/inode_link")
+int BPF_PROG(on_layer_link, struct dentry *old, struct inode *folder, struct dentry *new)
+{
+    return is_inside_overlay() ? judge_pair(PK_FILE_LINK, NULL, old, new) : 0;
+}
+
+SEC("lsm/inode_rename")
+int BPF_PROG(on_layer_rename, struct inode *old_folder, struct dentry *old,
+             struct inode *new_folder, struct dentry *new)
+{
+    return is_inside_overlay() ? judge_pair(PK_FILE_RENAME, NULL, old, new) : 0;
+}

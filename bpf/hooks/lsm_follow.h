@@ -1,0 +1,105 @@
+/*
+ * Keeps labels true as anyone renames, links and deletes. It goes by paths within a filesystem
+ * alone, since any user can mount anything at any visible path in a namespace of their own.
+ */
+#pragma once
+
+#include "lib/follow.h"
+
+#define FOLDER_MOVE_NS 1000000000ULL
+
+PK_INLINE void count_lost_label(void)
+{
+    struct pk_globals *shared = globals_of();
+
+    if (shared)
+        __sync_fetch_and_add(&shared->labels_lost, 1);
+}
+
+PK_STEP follow_in_policy(__u64 policy, void *context)
+{
+    struct work *work = work_of(context);
+
+    if (policy == PK_ZONES_SLOT || !pk_header_of(policy))
+        return 0;
+    pk_match_open(&work->match, policy);
+    walk_place(work, &work->place, 0);
+    follow_keep_old(work);
+    walk_place(work, &work->new_place, 0);
+    if (!follow_label(work, work->hash)) {
+        count_lost_label();
+        work->verdict.outcome = PK_DENIED;
+    }
+    if (work->hash == FOLLOW_TRUSTED_MOVE)
+        follow_release(work);
+    return 0;
+}
+
+/* Gives whether a label could not be stored. */
+PK_INLINE bool follow_everywhere(struct dentry *old, struct dentry *new, enum follow kind)
+{
+    const struct pk_globals *shared = globals_of();
+    struct work *work = shared ? work_claim() : NULL;
+
+    if (!work) {
+        count_lost_label();
+        return true;
+    }
+    work_reset(work, PK_FILE);
+    work->place = (struct place){.dentry = address_of(old)};
+    work->new_place = (struct place){.dentry = address_of(new)};
+    work->inode = address_of(old->d_inode);
+    work->hash = kind;
+    work_loop(work, shared->policy_end, follow_in_policy);
+    bool failed = is_denied(work);
+
+    work_release(work);
+    return failed;
+}
+
+SEC("lsm/inode_rename")
+int BPF_PROG(follow_rename, struct inode *old_folder, struct dentry *old, struct inode *new_folder,
+             struct dentry *new)
+{
+    struct pk_globals *shared = globals_of();
+    bool member = current_member() != NULL;
+    enum follow kind = member ? FOLLOW_MOVE : FOLLOW_TRUSTED_MOVE;
+
+    if (shared && (old->d_inode->i_mode & S_IFMT) == S_IFDIR) {
+        /* No hook runs after the rename, so the cache stays off until it must be over. */
+        shared->unsettled = bpf_ktime_get_ns() + FOLDER_MOVE_NS;
+        epoch_advance();
+        kind = FOLLOW_FOLDER;
+    }
+    return follow_everywhere(old, new, kind) && member ? -ENOSPC : 0;
+}
+
+SEC("lsm/inode_link")
+int BPF_PROG(follow_link, struct dentry *old, struct inode *folder, struct dentry *new)
+{
+    return follow_everywhere(old, new, FOLLOW_LINK) && current_member() ? -ENOSPC : 0;
+}
+
+PK_STEP forget_in_policy(__u64 policy, void *context)
+{
+    struct pk_label_key *key = context;
+    struct pk_globals *shared = globals_of();
+
+    key->policy = policy;
+    if (shared && bpf_map_delete_elem(&labels, key) == 0)
+        __sync_fetch_and_add(&shared->labels[pk_index(policy, PK_POLICIES_MAX)], -1);
+    return 0;
+}
+
+SEC("lsm/inode_free_security")
+int BPF_PROG(on_inode_free, struct inode *inode)
+{
+    const struct pk_globals *shared = globals_of();
+    struct pk_label_key key = {0};
+
+    if (!shared || inode->i_nlink || !may_be_labelled(inode->i_ino))
+        return 0;
+    label_key_set(&key, address_of(inode), 0);
+    bpf_loop(shared->policy_end, forget_in_policy, &key, 0);
+    return 0;
+}

@@ -1,0 +1,95 @@
+/*
+ * A mount can put any file at a guarded path, or take picket's own away. In a namespace of the
+ * session's own that fools nobody else, so only mounts that would show on the host are judged.
+ */
+#pragma once
+
+#include "hooks/lsm_change.h"
+
+PK_INLINE bool is_in_host_namespace(__u64 mount)
+{
+    const struct pk_globals *shared = globals_of();
+
+    return !shared ||
+           KREAD(mnt_namespace, KPOINTER(mount, mount, mnt_ns), ns.inum) == shared->mount_namespace;
+}
+
+/* Whether what is mounted on this one shows on the host too. */
+PK_STEP find_host_peer(__u64 turn, void *context)
+{
+    __u64 *peer = context;
+
+    (void)turn;
+    if (is_in_host_namespace(peer[0])) {
+        peer[2] = 1;
+        return 1;
+    }
+    peer[0] = KPOINTER(mount, peer[0], mnt_share.next) - KOFFSET(mount, mnt_share);
+    return peer[0] == peer[1];
+}
+
+PK_FUNCTION int reaches_host(__u64 mount)
+{
+    /* The peer in hand, the first, and the answer. */
+    __u64 peer[3] = {mount, mount, 0};
+
+    return bpf_loop(PK_DEPTH_MAX, find_host_peer, peer, 0) == PK_DEPTH_MAX || peer[2];
+}
+
+PK_INLINE int judge_mount(const struct path *path)
+{
+    if (!current_member() || !reaches_host(mount_of(address_of(path->mnt))))
+        return 0;
+    return judge_path(PK_FILE_MOUNT, path);
+}
+
+SEC("lsm/sb_mount")
+int BPF_PROG(on_mount, const char *source, const struct path *path, const char *type,
+             unsigned long flags)
+{
+    const unsigned long remount = 1 << 5, bind = 1 << 12, move = 1 << 13;
+    const unsigned long propagation = 1 << 17 | 1 << 18 | 1 << 19 | 1 << 20;
+    const unsigned long magic = 0xc0ed0000, magic_mask = 0xffff0000;
+
+    if ((flags & magic_mask) == magic)
+        flags &= ~magic_mask;
+    /* These change one mount alone, so its peers do not matter. */
+    if ((flags & (remount | bind)) == (remount | bind) ||
+        (flags & propagation && !(flags & (remount | bind | move)))) {
+        if (!is_in_host_namespace(mount_of(address_of(path->mnt))))
+            return 0;
+    }
+    return judge_mount(path);
+}
+
+SEC("lsm/move_mount")
+int BPF_PROG(on_move_mount, const struct path *from, const struct path *to)
+{
+    if (is_in_host_namespace(mount_of(address_of(from->mnt))) && judge_path(PK_FILE_UNMOUNT, from))
+        return -EPERM;
+    return judge_mount(to);
+}
+
+SEC("lsm/sb_umount")
+int BPF_PROG(on_unmount, struct vfsmount *vfsmount)
+{
+    __u64 mount = mount_of(address_of(vfsmount));
+    struct change change = {.place = {address_of(vfsmount->mnt_root), mount},
+                            .op = PK_FILE_UNMOUNT};
+
+    if (!current_member() || !reaches_host(KPOINTER(mount, mount, mnt_parent)))
+        return 0;
+    return judge_change(&change);
+}
+
+SEC("lsm/sb_pivotroot")
+int BPF_PROG(on_pivot_root, const struct path *old, const struct path *new)
+{
+    if (!is_in_host_namespace(mount_of(address_of(new->mnt))))
+        return 0;
+    struct change change = {.op = PK_FILE_MOUNT};
+
+    place_set(&change.place,
+              KPOINTER(task_struct, bpf_get_current_task(), fs) + KOFFSET(fs_struct, root));
+    return judge_change(&change);
+}

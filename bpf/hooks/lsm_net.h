@@ -1,0 +1,168 @@
+/* Members' sockets. */
+#pragma once
+
+#include "hooks/lsm_open.h"
+#include "lib/destination.h"
+#include "lib/unix.h"
+
+/* The start of a struct sockaddr_in or sockaddr_in6. */
+struct internet_address {
+    __u16 family;
+    __u16 port;
+    __u32 ipv4;
+    union pk_address ipv6;
+};
+
+/* `name` is the kernel's copy. Gives false if it is no internet address. */
+PK_INLINE bool destination_read(struct destination *to, __u64 name, int size, __u16 unspecified)
+{
+    const int ipv4_size = 16, ipv6_size = 24;
+    struct internet_address given = {0};
+
+    if (size < ipv4_size)
+        return false;
+    bpf_probe_read_kernel(&given, size < ipv6_size ? ipv4_size : ipv6_size, (void *)name);
+    __u16 family = given.family == AF_UNSPEC ? unspecified : given.family;
+
+    to->port = bpf_ntohs(given.port);
+    if (family == AF_INET)
+        address_from_ipv4(&to->address, given.ipv4);
+    else
+        to->address = given.ipv6;
+    return family == AF_INET || family == AF_INET6;
+}
+
+PK_INLINE bool is_internet(__u16 family)
+{
+    return family == AF_INET || family == AF_INET6;
+}
+
+SEC("lsm/socket_post_create")
+int BPF_PROG(on_socket, struct socket *socket, int family, int type, int protocol, int kernel)
+{
+    const struct pk_member *member = current_member();
+    struct sock *sock = socket->sk;
+
+    /* The kernel's own sockets belong to no session, but for the streams under MPTCP and SMC. */
+    if (!member || !sock || (kernel && type != SOCK_STREAM))
+        return 0;
+    if (family == AF_XDP)
+        return operation_denied(PK_OP_RAW_NETWORK, 0, family) ? -EPERM : 0;
+    if (!is_internet(family) && family != AF_UNIX)
+        return 0;
+    return mark_claim(sock, member) ? 0 : -ENOMEM;
+}
+
+SEC("lsm/socket_connect")
+int BPF_PROG(on_connect, struct socket *socket, void *name, int size)
+{
+    const struct pk_member *member = current_member();
+    struct sock *sock = socket->sk;
+    struct destination to = {0};
+
+    if (!member || !sock || sock->__sk_common.skc_family == AF_UNIX ||
+        !destination_read(&to, address_of(name), size, AF_UNSPEC))
+        return 0;
+    return call_denied(sock, member, &to, false) ? -EPERM : 0;
+}
+
+SEC("lsm/socket_sendmsg")
+int BPF_PROG(on_send, struct socket *socket, struct msghdr *message)
+{
+    const __u32 fast_open = 0x20000000;
+    const struct pk_member *member = current_member();
+    struct sock *sock = socket->sk;
+    struct destination to = {0};
+
+    if (!member || !sock)
+        return 0;
+    __u16 family = sock->__sk_common.skc_family;
+
+    if (family == AF_PACKET)
+        return operation_denied(PK_OP_RAW_NETWORK, 0, family) ? -EPERM : 0;
+    if (!is_internet(family))
+        return 0;
+    if (message->msg_namelen && (sock->sk_type != SOCK_STREAM || message->msg_flags & fast_open) &&
+        destination_read(&to, KPOINTER(msghdr, message, msg_name), message->msg_namelen,
+                         family == AF_INET ? AF_INET : AF_UNSPEC))
+        return call_denied(sock, member, &to, true) ? -EPERM : 0;
+    /* It may have come from outside the session. */
+    return mark_claim(sock, member) ? 0 : -ENOMEM;
+}
+
+SEC("lsm/socket_listen")
+int BPF_PROG(on_listen, struct socket *socket)
+{
+    const struct pk_member *member = current_member();
+
+    if (member)
+        record_listen(member, address_of(socket->sk));
+    return 0;
+}
+
+PK_INLINE int peer_denied(struct work *work, const struct pk_member *member, __u64 peer, bool own)
+{
+    if (!unix_prepare(work, peer))
+        return 0;
+    work->question.own_server = own;
+    unix_weigh(work);
+    unix_report(work, member->program);
+    return is_denied(work);
+}
+
+PK_INLINE int judge_peer(struct sock *peer)
+{
+    const struct pk_member *member = current_member();
+
+    if (!member || !peer || !KPOINTER(unix_sock, address_of(peer), addr))
+        return 0;
+    const struct socket_mark *mark = mark_of(peer);
+    bool own = mark && session_holds(member->session, mark->session, mark->slot);
+
+    return JUDGE(member, PK_UNIX, peer_denied(work, member, address_of(peer), own)) ? -EPERM : 0;
+}
+
+SEC("lsm/unix_stream_connect")
+int BPF_PROG(on_unix_connect, struct sock *sock, struct sock *listener)
+{
+    return judge_peer(listener);
+}
+
+SEC("lsm/unix_may_send")
+int BPF_PROG(on_unix_send, struct socket *socket, struct socket *peer)
+{
+    return judge_peer(peer->sk);
+}
+
+/* A socket that is connected already is judged by its other end. */
+PK_INLINE int connected_denied(const struct pk_member *member, __u64 sock)
+{
+    if (KREAD(sock, sock, __sk_common.skc_family) == AF_UNIX) {
+        const struct pk_member *server = member_of(task_of_pid(KPOINTER(sock, sock, sk_peer_pid)));
+        bool own = server && session_holds(member->session, server->session, server->slot);
+
+        return JUDGE(member, PK_UNIX,
+                     peer_denied(work, member, KPOINTER(unix_sock, sock, peer), own));
+    }
+    struct destination to = {.port = bpf_ntohs(KREAD(sock, sock, __sk_common.skc_dport)),
+                             .protocol = KREAD(sock, sock, sk_protocol)};
+
+    if (!to.port || !sock_address(sock, false, &to.address))
+        return 0;
+    return JUDGE(member, PK_CONNECT, received_denied(work, &to));
+}
+
+/* A descriptor that arrives over a socket is judged as if the member had opened it. */
+SEC("lsm/file_receive")
+int BPF_PROG(on_receive, struct file *file)
+{
+    struct pk_member *member = current_member();
+
+    if (!member || file->f_flags & O_PATH)
+        return 0;
+    if (file->f_inode->i_sb->s_magic != SOCKFS_MAGIC)
+        return judge_file(member, file, open_access(file->f_flags)) ? -EPERM : 0;
+    return connected_denied(member, KPOINTER(socket, KPOINTER(file, file, private_data), sk))
+               ? -EPERM
+               : 0;
+}

@@ -1,0 +1,90 @@
+/* Every way to get at a file's contents goes through an open, or is handed an open file. */
+#pragma once
+
+#include "lib/open.h"
+
+PK_INLINE int open_denied(struct work *work, struct pk_member *member, __u64 file, __u8 access,
+                          __u64 hash)
+{
+    open_prepare(work, file, access);
+    bool inner = is_inner_open(file, mount_of(KPOINTER(file, file, f_path.mnt)));
+
+    /* overlayfs keeps its layers on private mounts, whose roots are nobody's "/". */
+    if (inner)
+        work->place.mount = 0;
+    open_weigh(work, member);
+    if (!inner) {
+        member->outer_rule = work->verdict.rule;
+        open_report(work, member->program);
+    } else if (is_denied(work) ||
+               (work->verdict.outcome >= PK_ALERTED && work->verdict.rule != member->outer_rule)) {
+        open_report(work, member->program);
+    }
+    open_remember(work, hash);
+    return is_denied(work);
+}
+
+PK_INLINE int judge_file(struct pk_member *member, struct file *file, __u8 access)
+{
+    const struct inode *inode = file->f_inode;
+    const struct dentry *dentry = file->f_path.dentry;
+    __u64 hash =
+        open_hash(member, distance(inode, dentry->d_parent), distance(inode, file->f_path.mnt),
+                  dentry->d_name.hash_len,
+                  inode_hash(inode->i_ino, inode->i_generation, inode->i_sb->s_dev), access);
+
+    if (memo_has(hash))
+        return 0;
+    return JUDGE(member, PK_FILE, open_denied(work, member, address_of(file), access, hash));
+}
+
+/* The collector is opening an overlay's file, and this is the real one under it. */
+PK_INLINE void learn(const struct file *file)
+{
+    const struct pk_globals *shared = globals_of();
+
+    if (!shared || shared->learner != bpf_get_current_task())
+        return;
+    struct work *work = work_claim();
+
+    if (!work)
+        return;
+    work->label = shared->learn_label;
+    label_add(work, address_of(file->f_inode), shared->learn_policy);
+    work_release(work);
+}
+
+SEC("lsm/file_open")
+int BPF_PROG(on_open, struct file *file)
+{
+    struct pk_member *member = current_member();
+
+    if (member)
+        return judge_file(member, file, open_access(file->f_flags)) ? -EPERM : 0;
+    if (file->f_flags & O_NOATIME)
+        learn(file);
+    return 0;
+}
+
+PK_INLINE bool has_exec_rules(const struct pk_member *member)
+{
+    const struct pk_session *session = session_of(member->session, member->slot);
+    __u32 features = 0;
+
+    for (int i = 0; session && i < PK_LAYERS_MAX && i < session->layer_count; i++)
+        features |= pk_features(PK_LAYER_SLOT(session->layers[i]));
+    return features & PK_FEATURE_EXEC_RULES;
+}
+
+/* The dynamic linker can run a program that exec never opens. */
+SEC("lsm/mmap_file")
+int BPF_PROG(on_map, struct file *file, unsigned long asked, unsigned long protection)
+{
+    const unsigned long executable = 4;
+    struct pk_member *member = file && protection & executable ? current_member() : NULL;
+
+    /* The maps that exec itself makes were judged at its open. */
+    if (!member || file->f_flags & OPEN_FOR_EXEC || !has_exec_rules(member))
+        return 0;
+    return judge_file(member, file, PK_ACCESS_EXEC) ? -EPERM : 0;
+}

@@ -1,0 +1,116 @@
+/* What a member may do to picket's processes, and to others outside its session. */
+#pragma once
+
+#include "lib/open.h"
+#include "lib/syscall.h"
+
+PK_INLINE int judge_operation(__u32 operation, __u64 target, __u32 argument)
+{
+    return operation && operation_denied(operation, target, argument) ? -EPERM : 0;
+}
+
+PK_INLINE __u64 task_group(__u64 task)
+{
+    return KPOINTER(signal_struct, KPOINTER(task_struct, task, signal), pids[PIDTYPE_PGID]);
+}
+
+/* The launcher shares its command's process group, which shells and editors signal as a whole. */
+PK_INLINE bool is_group_signal(__u64 target)
+{
+    __u64 task = bpf_get_current_task();
+    int pid = (int)task_argument(task, 0);
+
+    return task_group(task) == task_group(target) && task_call(task) == CALL_KILL && pid <= 0 &&
+           pid != -1;
+}
+
+SEC("lsm/task_kill")
+int BPF_PROG(on_signal, struct task_struct *task, void *details, int signal)
+{
+    __u64 target = address_of(task);
+
+    if (!signal || !current_member() || !is_shielded(target))
+        return 0;
+    /* The rest of the group still gets it, and the launcher follows its child. */
+    if (is_group_signal(target))
+        return -EPERM;
+    return judge_operation(PK_OP_PICKET_PROCESS, target, signal);
+}
+
+/* F_SETOWN and F_SETSIG have the kernel send any signal later, on behalf of whoever set them. */
+SEC("lsm/file_send_sigiotask")
+int BPF_PROG(on_io_signal, struct task_struct *task)
+{
+    return is_shielded(address_of(task)) ? -EPERM : 0;
+}
+
+SEC("lsm/ptrace_access_check")
+int BPF_PROG(on_trace, struct task_struct *task, unsigned int mode)
+{
+    const unsigned int attach = 2;
+    const struct pk_member *member = current_member();
+    __u64 target = address_of(task);
+
+    if (!member)
+        return 0;
+    if (mode & attach)
+        return judge_operation(is_agent_of(member, target) ? PK_OP_PROCESS_MEMORY
+                                                           : memory_operation(member, target),
+                               target, 0);
+    if (task_call(bpf_get_current_task()) == CALL_SETNS && is_outsider(member, target))
+        return judge_operation(PK_OP_NAMESPACE, target, 0);
+    /* ps(1) asks this of every process, and does without. */
+    return is_shielded(target) ? -EPERM : 0;
+}
+
+/* /proc/PID/fd and /proc/PID/ns lead to things that have no other name: pipes and namespaces. */
+SEC("lsm/inode_follow_link")
+int BPF_PROG(on_follow_link, struct dentry *dentry, struct inode *inode)
+{
+    const struct pk_member *member =
+        inode->i_sb->s_magic == PROC_SUPER_MAGIC ? current_member() : NULL;
+    __u64 target = member ? proc_task(address_of(inode)) : 0;
+
+    if (!target || !is_outsider(member, target) || task_call(bpf_get_current_task()) == CALL_STAT)
+        return 0;
+    __u64 folder = address_of(dentry->d_parent);
+
+    if (dentry_is(folder, "ns"))
+        return judge_operation(PK_OP_NAMESPACE, target, 0);
+    if (dentry_is(folder, "fd") || is_shielded(target))
+        return judge_operation(memory_operation(member, target), target, 0);
+    return 0;
+}
+
+PK_INLINE int judge_starving(const struct task_struct *task)
+{
+    __u64 target = address_of(task);
+
+    return current_member() && is_shielded(target)
+               ? judge_operation(PK_OP_PICKET_PROCESS, target, 0)
+               : 0;
+}
+
+SEC("lsm/task_setrlimit")
+int BPF_PROG(on_limit, struct task_struct *task)
+{
+    return judge_starving(task);
+}
+
+SEC("lsm/task_setnice")
+int BPF_PROG(on_nice, struct task_struct *task)
+{
+    return judge_starving(task);
+}
+
+SEC("lsm/task_setscheduler")
+int BPF_PROG(on_schedule, struct task_struct *task)
+{
+    return judge_starving(task);
+}
+
+SEC("lsm/task_setioprio")
+int BPF_PROG(on_io_priority, struct task_struct *task)
+{
+    return judge_starving(task);
+}

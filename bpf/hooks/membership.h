@@ -1,0 +1,202 @@
+/* Who is in a session: every task that a member creates, until that task is freed. */
+#pragma once
+
+#include "lib/emit.h"
+
+/* A record with no text, about the current task. */
+PK_FUNCTION int send_plain(const struct pk_member *member, __u32 type, __u32 value)
+{
+    struct work *work = member ? work_for(member, bpf_get_current_task(), type) : NULL;
+
+    if (!work)
+        return member && type != PK_EMPTY ? work_missing(member->session, member->slot) : 0;
+    if (type == PK_EXIT) {
+        work->record.detail.exit.status = value;
+    } else if (type == PK_TASK_LIMIT) {
+        work->record.detail.operation.pid = value;
+        work->verdict.outcome = PK_DENIED;
+        work->verdict.flags = PK_FLAG_BOUND;
+    } else {
+        work->record.flags = PK_FLAG_CONTEXT;
+    }
+    emit(work);
+    work_release(work);
+    return 0;
+}
+
+/* Takes a member off its session's count of running tasks, once. Gives 1 if it was the last. */
+PK_FUNCTION int member_retire(struct pk_member *member)
+{
+    struct pk_session *session = member ? session_of(member->session, member->slot) : NULL;
+
+    return session && __sync_val_compare_and_swap(&member->exited, 0, 1) == 0 &&
+           __sync_fetch_and_add(&session->tasks, -1) == 1;
+}
+
+PK_FUNCTION int member_remove(__u64 task)
+{
+    struct pk_member *member = member_of(task);
+
+    if (!member)
+        return 0;
+    struct pk_session *account = session_of(member->account, member->account_slot);
+
+    /* A fork that failed late never exits. */
+    member_retire(member);
+    if (bpf_map_delete_elem(&members, &task) == 0 && account)
+        __sync_fetch_and_add(&account->held, -1);
+    return 0;
+}
+
+PK_INLINE bool is_over_quota(const struct pk_member *member)
+{
+    const struct pk_session *account = session_of(member->account, member->account_slot);
+
+    return !account || account->held >= PK_SESSION_TASKS_MAX;
+}
+
+/* Makes `task` a member like `model`. Gives 0 if there is no room. */
+PK_FUNCTION int member_add(const struct pk_member *model, __u64 task)
+{
+    if (!model)
+        return 0;
+    struct pk_session *session = session_of(model->session, model->slot);
+    struct pk_session *account = session_of(model->account, model->account_slot);
+
+    if (!session || !account)
+        return 0;
+    long failed = bpf_map_update_elem(&members, &task, model, BPF_NOEXIST);
+    struct pk_member *member = member_of(task);
+
+    /* It is there already when another copy of this program has run. */
+    if (failed || !member)
+        return failed == -EEXIST;
+    member->pid = member->tid = member->exited = member->reported = 0;
+    member->flags &= ~PK_MEMBER_VIA_ENV;
+    __sync_fetch_and_add(&session->tasks, 1);
+    __sync_fetch_and_add(&account->held, 1);
+    return 1;
+}
+
+/* Notes a member's ids, which an exec by a second thread changes. Gives 0 if there is no room. */
+PK_FUNCTION int member_number(__u64 task)
+{
+    struct pk_member *member = member_of(task);
+
+    if (!member)
+        return 0;
+    __u32 old = member->tid, tid = task_tid(task);
+
+    member->pid = task_tid(task_leader(task));
+    member->tid = tid;
+    if (!PK_COMPAT || old == tid)
+        return 1;
+    if (old)
+        bpf_map_delete_elem(&threads, &old);
+    return bpf_map_update_elem(&threads, &tid, &task, BPF_ANY) == 0;
+}
+
+PK_INLINE __u32 exit_status(__u64 task)
+{
+    __u64 signal = KPOINTER(task_struct, task, signal);
+
+    if (KREAD(signal_struct, signal, flags) & SIGNAL_GROUP_EXIT)
+        return KREAD(signal_struct, signal, group_exit_code);
+    return KREAD(task_struct, task_leader(task), exit_code);
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_task_exit)
+{
+    __u64 task = bpf_get_current_task();
+    struct pk_member *member = member_of(task);
+    const struct pk_session *session = member ? session_of(member->session, member->slot) : NULL;
+
+    if (!session)
+        return 0;
+    struct pk_member *leader = member_of(task_leader(task));
+
+    /* Two threads that leave together can both see that none is left. */
+    if (leader && KREAD(signal_struct, KPOINTER(task_struct, task, signal), live.counter) == 0 &&
+        __sync_val_compare_and_swap(&leader->reported, 0, 1) == 0 &&
+        session->record != PK_RECORD_VIOLATIONS)
+        send_plain(member, PK_EXIT, exit_status(task));
+    if (PK_COMPAT) {
+        __u32 tid = member->tid;
+        const __u64 *indexed = bpf_map_lookup_elem(&threads, &tid);
+
+        if (indexed && *indexed == task)
+            bpf_map_delete_elem(&threads, &tid);
+    }
+    if (member_retire(member))
+        send_plain(member, PK_EMPTY, 0);
+    return 0;
+}
+
+#if PK_COMPAT
+
+/* A tracepoint cannot refuse the fork, so a child past the quota is doomed instead. */
+SEC("tp_btf/task_newtask")
+int BPF_PROG(on_new_task, struct task_struct *new_task)
+{
+    __u64 task = address_of(new_task);
+    const struct pk_member *parent = current_member();
+    const struct pk_member *stale = member_of(task);
+
+    /* The last task at this address, should its freeing have been missed. */
+    if (stale && (!parent || stale->exited))
+        member_remove(task);
+    if (!parent)
+        return 0;
+    bool doomed = is_over_quota(parent) || parent->flags & PK_MEMBER_DOOMED;
+    bool held = member_add(parent, task) && member_number(task);
+    struct pk_member *child = member_of(task);
+
+    if (held && !doomed)
+        return 0;
+    if (child)
+        child->flags |= PK_MEMBER_DOOMED;
+    send_plain(parent, PK_TASK_LIMIT, task_tid(task_leader(task)));
+    if (!held || parent->flags & PK_MEMBER_DOOMED)
+        bpf_send_signal(SIGKILL);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_free")
+int BPF_PROG(on_task_free, struct task_struct *task)
+{
+    member_remove(address_of(task));
+    return 0;
+}
+
+#else
+
+SEC("lsm/task_alloc")
+int BPF_PROG(on_task_alloc, struct task_struct *task)
+{
+    const struct pk_member *parent = current_member();
+
+    if (!parent || (!is_over_quota(parent) && member_add(parent, address_of(task))))
+        return 0;
+    send_plain(parent, PK_TASK_LIMIT, 0);
+    return -EAGAIN;
+}
+
+SEC("tp_btf/task_newtask")
+int BPF_PROG(on_new_task, struct task_struct *task)
+{
+    member_number(address_of(task));
+    return 0;
+}
+
+SEC("lsm/task_free")
+int BPF_PROG(on_task_free, struct task_struct *task)
+{
+    __u64 address = address_of(task);
+
+    member_remove(address);
+    bpf_map_delete_elem(&shielded, &address);
+    return 0;
+}
+
+#endif

@@ -1,0 +1,117 @@
+/*
+ * Packets of members' sockets, on both engines. These see the address after any rewriting, so they
+ * also hold what a check at the system call cannot.
+ */
+#pragma once
+
+#include "lib/destination.h"
+#include "lib/operation.h"
+
+PK_INLINE bool has_ports(__u8 protocol)
+{
+    const __u8 dccp = 33, sctp = 132, udp_lite = 136;
+
+    return protocol == PROTOCOL_TCP || protocol == PROTOCOL_UDP || protocol == dccp ||
+           protocol == sctp || protocol == udp_lite;
+}
+
+/* Gives 0 for a packet with IP options or extension headers, which can hide where it ends up. */
+PK_FUNCTION int packet_parse(struct __sk_buff *skb, struct packet *packet, int outgoing)
+{
+    const __u8 hop_options = 0, routing = 43, fragment = 44, end_options = 60;
+    __u16 ports[2] = {0};
+    __u8 start[10];
+
+    if (!packet || bpf_skb_load_bytes(skb, 0, start, sizeof(start)))
+        return 0;
+    if (start[0] == 0x45) {
+        __u32 address = 0;
+
+        bpf_skb_load_bytes(skb, outgoing ? 16 : 12, &address, sizeof(address));
+        address_from_ipv4(&packet->remote.address, address);
+        packet->remote.protocol = start[9];
+        packet->transport = 20;
+    } else if (start[0] >> 4 == 6 && start[6] != hop_options && start[6] != routing &&
+               start[6] != fragment && start[6] != end_options) {
+        bpf_skb_load_bytes(skb, outgoing ? 24 : 8, &packet->remote.address, 16);
+        packet->remote.protocol = start[6];
+        packet->transport = 40;
+    } else {
+        return 0;
+    }
+    if (has_ports(packet->remote.protocol))
+        bpf_skb_load_bytes(skb, packet->transport, ports, sizeof(ports));
+    packet->remote.port = bpf_ntohs(outgoing ? ports[1] : ports[0]);
+    packet->local_port = bpf_ntohs(outgoing ? ports[0] : ports[1]);
+    return 1;
+}
+
+PK_FUNCTION int raw_packet_denied(const struct socket_mark *mark, __u32 family)
+{
+    struct work *work = mark ? work_for_socket(mark, PK_OPERATION) : NULL;
+
+    if (!work)
+        return mark ? work_missing(mark->session, mark->slot) : 1;
+    work->record.detail.net.net_namespace = 0;
+    operation_weigh(work, PK_OP_RAW_NETWORK, 0, family);
+    int denied = operation_report(work, mark->program);
+
+    work_release(work);
+    return denied;
+}
+
+/* A stream is judged by its first packet. */
+PK_INLINE bool starts_contact(struct __sk_buff *skb, const struct packet *packet)
+{
+    const __u8 syn = 0x02, ack = 0x10;
+    __u8 flags = syn;
+
+    if (packet->remote.protocol == PROTOCOL_TCP)
+        bpf_skb_load_bytes(skb, packet->transport + 13, &flags, 1);
+    return (flags & (syn | ack)) == syn;
+}
+
+PK_INLINE struct bpf_sock *packet_sock(struct __sk_buff *skb)
+{
+    struct bpf_sock *sock = skb->sk;
+
+    return sock ? bpf_sk_fullsock(sock) : NULL;
+}
+
+PK_INLINE bool egress_denied(struct __sk_buff *skb)
+{
+    struct bpf_sock *sock = packet_sock(skb);
+    struct socket_mark *mark = sock ? mark_of(sock) : NULL;
+    struct packet packet = {0};
+
+    if (!mark)
+        return false;
+    if (!packet_parse(skb, &packet, true))
+        return raw_packet_denied(mark, sock->family);
+    if (starts_contact(skb, &packet) && destination_denied(mark, &packet.remote, CONTACT_SEND))
+        return true;
+    /* A raw socket can wrap a packet for anywhere, in any protocol but ICMP. */
+    if (sock->type == SOCK_RAW && !is_icmp(packet.remote.protocol) &&
+        raw_packet_denied(mark, sock->family))
+        return true;
+    return (packet.remote.port == PK_DNS_PORT || packet.local_port == PK_DNS_PORT) &&
+           dns_send_denied(skb, mark, &packet);
+}
+
+SEC("cgroup_skb/egress")
+int on_egress(struct __sk_buff *skb)
+{
+    return cgroup_answer(egress_denied(skb));
+}
+
+SEC("cgroup_skb/ingress")
+int on_ingress(struct __sk_buff *skb)
+{
+    struct bpf_sock *sock = packet_sock(skb);
+    struct socket_mark *mark = sock ? mark_of(sock) : NULL;
+    struct packet packet = {0};
+
+    if (mark && packet_parse(skb, &packet, false) && packet.remote.port == PK_DNS_PORT)
+        dns_receive(skb, mark, &packet);
+    return cgroup_answer(false);
+}

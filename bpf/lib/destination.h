@@ -1,0 +1,137 @@
+/* Judging where a socket connects or sends to. */
+#pragma once
+
+#include "hooks/dns.h"
+
+enum contact {
+    CONTACT_CONNECT, /* a stream connects */
+    CONTACT_AIM,     /* a datagram socket connects, which sends nothing */
+    CONTACT_SEND,
+};
+
+/* Puts the destination in the record, and weighs it. */
+PK_INLINE void destination_weigh(struct work *work, const struct destination *to,
+                                 enum contact contact)
+{
+    struct pk_net_detail *net = &work->record.detail.net;
+
+    net->address = to->address;
+    net->port = to->port;
+    net->protocol = to->protocol;
+    bool leaves = contact != CONTACT_AIM && net->port != PK_DNS_PORT && !is_loopback(&net->address);
+    bool after_exposure = leaves && dns_is_new_after_exposure(work);
+
+    for_each_layer (work) {
+        work->match.address = net->address;
+        work->match.port = net->port;
+        pk_match_address(&work->match);
+        pk_match_collect(&work->match);
+        layer_decide(work, PK_ACCESS_CONNECT);
+        if (leaves && pk_features(work->match.image) & PK_FEATURE_EGRESS_DENY &&
+            !(pk_match_flags(&work->match) & PK_NODE_ALLOWED) && !dns_opens_destination(work))
+            layer_decide_operation(work, PK_OP_EGRESS);
+        if (after_exposure)
+            layer_decide_operation(work, PK_OP_AFTER_EXPOSURE);
+    }
+    if (leaves && !is_denied(work))
+        dns_note_destination(work);
+}
+
+PK_INLINE bool is_destination_news(struct work *work, const struct socket_mark *mark,
+                                   const struct destination *to, enum contact contact)
+{
+    /* Queries have records of their own, and resolvers aim sockets only to pick a route. */
+    if (!work->verdict.rank && (to->port == PK_DNS_PORT || contact == CONTACT_AIM))
+        return false;
+    if (contact == CONTACT_CONNECT)
+        return is_wanted(work);
+    return is_news(work, mark->program, destination_key(to));
+}
+
+/* Judges and records a contact, and gives whether it is denied. */
+PK_FUNCTION int destination_denied(struct socket_mark *mark, const struct destination *to,
+                                   __u32 contact)
+{
+    if (!mark || !to)
+        return 1;
+    __u64 hash = destination_hash(to);
+
+    if (contact == CONTACT_SEND && mark->cleared == hash)
+        return 0;
+    struct work *work = work_for_socket(mark, PK_CONNECT);
+
+    if (!work)
+        return work_missing(mark->session, mark->slot);
+    destination_weigh(work, to, contact);
+    if (is_destination_news(work, mark, to, contact)) {
+        dns_add_name(work);
+        emit(work);
+    }
+    bool denied = is_denied(work);
+
+    if (!denied && (contact != CONTACT_AIM || work->verdict.outcome >= PK_ALERTED))
+        mark->cleared = hash;
+    work_release(work);
+    return denied;
+}
+
+/* For a connected socket that is passed in. Egress rules are about who connects, so none apply. */
+PK_INLINE int received_denied(struct work *work, const struct destination *to)
+{
+    destination_weigh(work, to, CONTACT_AIM);
+    if (work->verdict.rank)
+        emit(work);
+    return is_denied(work);
+}
+
+/* For a system call by the current task, which is `member`. The caller sets address and port. */
+PK_INLINE bool call_denied(void *sock, const struct pk_member *member, struct destination *to,
+                           bool sending)
+{
+    struct socket_mark *mark = mark_claim(sock, member);
+    __u64 address = address_of(sock);
+    __u16 type = KREAD(sock, address, sk_type), protocol = KREAD(sock, address, sk_protocol);
+
+    /* The kernel takes the unspecified address to mean loopback. */
+    if (is_ipv4(&to->address) && !to->address.words[3])
+        to->address.words[3] = bpf_htonl(0x7f000001);
+    else if (!to->address.halves[0] && !to->address.halves[1])
+        to->address.words[3] = bpf_htonl(1);
+    to->protocol = protocol == PROTOCOL_MPTCP ? PROTOCOL_TCP : protocol;
+    if (type == SOCK_RAW || is_icmp(protocol))
+        to->port = 0;
+    if (type == SOCK_STREAM)
+        return destination_denied(mark, to, CONTACT_CONNECT);
+    return destination_denied(mark, to, sending ? CONTACT_SEND : CONTACT_AIM);
+}
+
+/* One end of an internet socket. Gives false for any other. */
+PK_INLINE bool sock_address(__u64 sock, bool local, union pk_address *address)
+{
+    const struct sock_common *common = (void *)(sock + KOFFSET(sock, __sk_common));
+    __u16 family = KREAD(sock_common, common, skc_family);
+
+    if (family == AF_INET)
+        address_from_ipv4(address, local ? KREAD(sock_common, common, skc_rcv_saddr)
+                                         : KREAD(sock_common, common, skc_daddr));
+    else if (family == AF_INET6 && bpf_core_field_exists(common->skc_v6_daddr))
+        bpf_probe_read_kernel(address, sizeof(*address),
+                              local ? &common->skc_v6_rcv_saddr : &common->skc_v6_daddr);
+    return family == AF_INET || family == AF_INET6;
+}
+
+PK_FUNCTION int record_listen(const struct pk_member *member, __u64 sock)
+{
+    struct work *work = member ? work_for(member, bpf_get_current_task(), PK_LISTEN) : NULL;
+
+    if (!work)
+        return member ? work_missing(member->session, member->slot) : 0;
+    struct pk_net_detail *net = &work->record.detail.net;
+
+    net->port = KREAD(sock, sock, __sk_common.skc_num);
+    net->protocol = PROTOCOL_TCP;
+    if (sock_address(sock, true, &net->address) && is_wanted(work))
+        emit(work);
+    work_release(work);
+    return 0;
+}

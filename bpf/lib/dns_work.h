@@ -1,0 +1,55 @@
+/* The DNS hooks' part of a work area, and of a socket's mark. */
+#pragma once
+
+#include "logic/dns.h"
+#include "logic/dns_answer.h"
+
+#define DNS_GRANTS_MAX 8 /* entries of egress.allow that can open one address at once */
+
+/* One direction of a TCP connection, in which each message follows a length of two bytes. */
+struct dns_stream {
+    __u32 next; /* the sequence number of the first byte that has not been read */
+    __u16 size;
+    __u8 prefix_bytes;
+    __u8 started;
+};
+
+struct dns_socket {
+    struct dns_stream queries;
+    struct dns_stream answers;
+    __u32 first_sequence;
+    __u32 refused; /* nothing more may leave on this connection */
+};
+
+struct dns_grants {
+    __u64 entries[DNS_GRANTS_MAX];
+    __u64 until[DNS_GRANTS_MAX];
+};
+
+struct dns_label {
+    __u64 key;
+    __u32 size;
+    __u32 unused;
+    char text[PK_NAME_MAX + 1];
+};
+
+/* The payload of the packet in hand. */
+struct dns_payload {
+    union pk_address server;
+    __u64 socket_cookie;
+    __u64 program;
+    __u32 offset;
+    __u32 size;
+    __u32 sequence; /* TCP: of its first byte */
+    __u32 stride;   /* UDP: the size of each datagram in it */
+    __u8 protocol;
+    __u8 unfit; /* what is read now need not be what the server reads */
+    __u8 denied;
+};
+
+struct dns_work {
+    struct pk_dns logic;
+    struct pk_dns_answer answer;
+    struct dns_payload payload;
+    struct dns_label label;
+};

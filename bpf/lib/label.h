@@ -1,0 +1,108 @@
+/* Labels: what an inode is to a policy, whatever it is called now. */
+#pragma once
+
+#include "lib/place.h"
+
+HASH_MAP(labels, struct pk_label_key, struct pk_label, PK_LABELS_MAX, BPF_F_NO_PREALLOC);
+
+PK_INLINE __u64 *filter_word(struct pk_globals *shared, __u64 number, __u64 *bit)
+{
+    __u64 hash = number * 0x9e3779b97f4a7c15ULL >> 40;
+
+    *bit = 1ULL << hash % 64;
+    return &shared->filter[pk_index(hash / 64, PK_FILTER_WORDS)];
+}
+
+PK_INLINE bool may_be_labelled(__u64 number)
+{
+    struct pk_globals *shared = globals_of();
+    __u64 bit;
+
+    return shared && *filter_word(shared, number, &bit) & bit;
+}
+
+PK_FUNCTION int label_key_set(struct pk_label_key *key, __u64 inode, __u32 policy)
+{
+    if (!key)
+        return 0;
+    key->inode.number = KREAD(inode, inode, i_ino);
+    key->inode.device = KREAD(super_block, KPOINTER(inode, inode, i_sb), s_dev);
+    key->inode.generation = KREAD(inode, inode, i_generation);
+    key->policy = policy;
+    key->unused = 0;
+    return 0;
+}
+
+/* The inode's label for the open policy, or null. */
+PK_INLINE struct pk_label *label_find(struct work *work, __u64 inode)
+{
+    if (!inode || !may_be_labelled(KREAD(inode, inode, i_ino)))
+        return NULL;
+    label_key_set(&work->label_key, inode, work->match.image);
+    return bpf_map_lookup_elem(&labels, &work->label_key);
+}
+
+/* Adds a folder's label to the matcher's nodes, or anything else's to its guards. */
+PK_FUNCTION int label_apply(struct work *work, __u64 inode, int folder)
+{
+    const struct pk_label *label = work ? label_find(work, inode) : NULL;
+
+    /* Where inodes have no generation, a label may be left from another with the same number. */
+    if (!label || (inode_type(inode) == S_IFDIR) != (folder != 0))
+        return 0;
+    struct pk_set *set = folder ? &work->match.nodes : &work->match.guards;
+
+    for (int i = 0; i < PK_SET_MAX; i++)
+        pk_set_add(set, label->keys[i]);
+    return 1;
+}
+
+/* Gives 0 if the label is full. */
+PK_FUNCTION int label_insert(struct pk_label *label, __u64 key)
+{
+    if (!label || !key)
+        return 1;
+    for (int i = 0; i < PK_SET_MAX; i++) {
+        if (label->keys[i] == key)
+            return 1;
+    }
+    for (int i = 0; i < PK_SET_MAX; i++) {
+        if (__sync_val_compare_and_swap(&label->keys[i], 0, key) == 0) {
+            epoch_advance();
+            return 1;
+        }
+    }
+    return 0;
+}
+
+/* Adds w->label to the inode's label for `policy`. Gives 0 if a limit is in the way. */
+PK_FUNCTION int label_add(struct work *work, __u64 inode, __u32 policy)
+{
+    struct pk_globals *shared = globals_of();
+    int added = 1;
+    __u64 bit;
+
+    if (!work || !shared)
+        return 0;
+    __u32 *count = &shared->labels[pk_index(policy, PK_POLICIES_MAX)];
+
+    label_key_set(&work->label_key, inode, policy);
+    __u64 *word = filter_word(shared, work->label_key.inode.number, &bit);
+
+    __sync_fetch_and_or(word, bit);
+    if (*count < PK_POLICY_LABELS_MAX &&
+        bpf_map_update_elem(&labels, &work->label_key, &work->label, BPF_NOEXIST) == 0) {
+        __sync_fetch_and_add(count, 1);
+        epoch_advance();
+        return 1;
+    }
+    struct pk_label *label = bpf_map_lookup_elem(&labels, &work->label_key);
+
+    if (!label)
+        return 0;
+    for (int i = 0; i < PK_SET_MAX; i++)
+        added &= label_insert(label, work->label.keys[i]);
+    if (work->label.scan)
+        label->scan = work->label.scan;
+    return added;
+}

@@ -1,0 +1,91 @@
+/* A place in the tree of files, and the step up from it. */
+#pragma once
+
+#include "lib/work.h"
+
+PK_INLINE __u64 mount_of(__u64 vfsmount)
+{
+    return vfsmount - KOFFSET(mount, mnt);
+}
+
+/* `path` is the address of a struct path. */
+PK_INLINE void place_set(struct place *place, __u64 path)
+{
+    place->dentry = KPOINTER(path, path, dentry);
+    place->mount = mount_of(KPOINTER(path, path, mnt));
+}
+
+PK_INLINE __u64 file_path(__u64 file)
+{
+    return file + KOFFSET(file, f_path);
+}
+
+PK_INLINE __u64 current_folder(void)
+{
+    return KPOINTER(task_struct, bpf_get_current_task(), fs) + KOFFSET(fs_struct, pwd);
+}
+
+PK_INLINE __u16 inode_type(__u64 inode)
+{
+    return KREAD(inode, inode, i_mode) & S_IFMT;
+}
+
+PK_INLINE __u64 inode_magic(__u64 inode)
+{
+    return KREAD(super_block, KPOINTER(inode, inode, i_sb), s_magic);
+}
+
+enum climb {
+    CLIMB_TOP,   /* there is nothing above */
+    CLIMB_NAME,  /* from an entry to its folder */
+    CLIMB_MOUNT, /* from a mount's root to what it covers */
+};
+
+PK_FUNCTION int place_climb(struct place *place)
+{
+    if (!place)
+        return CLIMB_TOP;
+    if (place->mount && place->dentry == KPOINTER(mount, place->mount, mnt.mnt_root)) {
+        __u64 parent = KPOINTER(mount, place->mount, mnt_parent);
+
+        if (parent == place->mount)
+            return CLIMB_TOP;
+        place->dentry = KPOINTER(mount, place->mount, mnt_mountpoint);
+        place->mount = parent;
+        return CLIMB_MOUNT;
+    }
+    __u64 parent = KPOINTER(dentry, place->dentry, d_parent);
+
+    if (parent == place->dentry || !parent)
+        return CLIMB_TOP;
+    place->dentry = parent;
+    return CLIMB_NAME;
+}
+
+PK_INLINE __u32 dentry_name_size(__u64 dentry)
+{
+    __u64 size = KREAD(dentry, dentry, d_name.hash_len) >> 32;
+
+    return size < PK_NAME_MAX ? size : PK_NAME_MAX;
+}
+
+/* Whether a dentry has this name, of at most seven bytes. */
+#define dentry_is(dentry, literal)                                                                 \
+    ({                                                                                             \
+        union {                                                                                    \
+            char bytes[8];                                                                         \
+            __u64 word;                                                                            \
+        } name_ = {literal};                                                                       \
+        dentry_short_name(dentry) == name_.word;                                                   \
+    })
+
+/* A name of at most seven bytes as one word, or 0. */
+PK_FUNCTION __u64 dentry_short_name(__u64 dentry)
+{
+    __u64 word = 0;
+    __u32 size = dentry_name_size(dentry);
+
+    if (size < sizeof(word))
+        bpf_probe_read_kernel(&word, pk_index(size, 8), KREAD(dentry, dentry, d_name.name));
+    return word;
+}

@@ -1,0 +1,128 @@
+/* A member's socket carries its session, since its packets can leave outside any task. */
+#pragma once
+
+#include "lib/emit.h"
+
+struct socket_mark {
+    __u64 session;
+    __u64 program;
+    __u64 cleared; /* destination_hash() of where it was last allowed to send */
+    struct pk_subject subject;
+    struct pk_actor actor;
+    __u32 slot;
+    __u32 net_namespace;
+    struct dns_socket dns;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_SK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC | BPF_F_CLONE);
+    __type(key, int);
+    __type(value, struct socket_mark);
+} socket_marks SEC(".maps");
+
+PK_INLINE struct socket_mark *mark_of(void *sock)
+{
+    return bpf_sk_storage_get(&socket_marks, sock, NULL, 0);
+}
+
+PK_FUNCTION int mark_fill(struct socket_mark *mark, const struct pk_member *member, __u64 sock)
+{
+    if (!mark || !member)
+        return 0;
+    if (mark->session == member->session && mark->actor.process.pid == member->pid &&
+        mark->actor.process.image == member->image)
+        return 0;
+    mark->slot = member->slot;
+    mark->session = member->session;
+    mark->program = member->program;
+    mark->subject = member->subject;
+    mark->cleared = 0;
+    mark->net_namespace = KREAD(net, KPOINTER(sock, sock, __sk_common.skc_net.net), ns.inum);
+    describe_actor(&mark->actor, bpf_get_current_task());
+    return 0;
+}
+
+/* Marks a socket as used by the current task, which is `member`. Null if memory is short. */
+PK_INLINE struct socket_mark *mark_claim(void *sock, const struct pk_member *member)
+{
+    struct socket_mark *mark =
+        bpf_sk_storage_get(&socket_marks, sock, NULL, BPF_SK_STORAGE_GET_F_CREATE);
+
+    if (mark)
+        mark_fill(mark, member, address_of(sock));
+    return mark;
+}
+
+/* A work area for a record of `type` about a socket's owner, or null. */
+PK_INLINE struct work *work_for_socket(const struct socket_mark *mark, __u32 type)
+{
+    struct work *work = work_claim();
+
+    if (work) {
+        work->session = mark->session;
+        work->slot = mark->slot;
+        work->task = 0;
+        work->subject = mark->subject;
+        work->record.actor = mark->actor;
+        work_reset(work, type);
+        work->record.detail.net.net_namespace = mark->net_namespace;
+    }
+    return work;
+}
+
+/* Where a packet goes. */
+struct destination {
+    union pk_address address;
+    __u16 port;
+    __u8 protocol;
+};
+
+PK_INLINE void address_from_ipv4(union pk_address *address, __u32 ipv4)
+{
+    address->halves[0] = 0;
+    address->words[2] = bpf_htonl(0xffff);
+    address->words[3] = ipv4;
+}
+
+PK_INLINE bool is_ipv4(const union pk_address *address)
+{
+    return !address->halves[0] && address->words[2] == bpf_htonl(0xffff);
+}
+
+PK_INLINE bool is_loopback(const union pk_address *address)
+{
+    if (is_ipv4(address))
+        return address->bytes[12] == 127;
+    return !address->halves[0] && !address->words[2] && address->words[3] == bpf_htonl(1);
+}
+
+PK_INLINE __u64 destination_key(const struct destination *to)
+{
+    const struct pk_globals *shared = globals_of();
+    __u64 hash = pk_mix(shared ? shared->seed[1] : 0, to->address.halves[0]);
+
+    return pk_mix(pk_mix(hash, to->address.halves[1]), to->protocol << 16 | to->port);
+}
+
+PK_INLINE __u64 destination_hash(const struct destination *to)
+{
+    return pk_mix(epoch_hash(), destination_key(to));
+}
+
+struct packet {
+    struct destination remote;
+    __u16 local_port;
+    __u16 transport; /* the offset of the header after the IP one */
+};
+
+PK_INLINE bool is_icmp(__u16 protocol)
+{
+    return protocol == PROTOCOL_ICMP || protocol == PROTOCOL_ICMPV6;
+}
+
+/* What a cgroup program returns. The verifier has to see that it is 0 or 1. */
+PK_INLINE int cgroup_answer(bool denied)
+{
+    return (int)pk_index(!denied, 2);
+}

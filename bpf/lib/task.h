@@ -1,0 +1,68 @@
+/* Reading tasks, given by address. */
+#pragma once
+
+#include "lib/state.h"
+
+PK_INLINE __u64 task_leader(__u64 task)
+{
+    return KPOINTER(task_struct, task, group_leader);
+}
+
+/* The task that has this struct pid as its thread id, or 0. */
+PK_INLINE __u64 task_of_pid(__u64 pid)
+{
+    __u64 link = KPOINTER(pid, pid, tasks[0].first);
+
+    return link ? link - KOFFSET(task_struct, pid_links) : 0;
+}
+
+/* The thread id in the collector's pid namespace. */
+PK_FUNCTION __u32 task_tid(__u64 task)
+{
+    const struct pk_globals *shared = globals_of();
+    __u64 pid = KPOINTER(task_struct, task, thread_pid);
+
+    if (!shared || KREAD(pid, pid, level) < shared->pid_level)
+        return 0;
+    return KREAD(pid, pid + (__u64)shared->pid_level * bpf_core_type_size(struct upid),
+                 numbers[0].nr);
+}
+
+/* The struct file behind a descriptor of the current task, or 0. */
+PK_FUNCTION __u64 current_file(int fd)
+{
+    __u64 table = KPOINTER(files_struct, KPOINTER(task_struct, bpf_get_current_task(), files), fdt);
+
+    if (fd < 0 || (__u32)fd >= KREAD(fdtable, table, max_fds))
+        return 0;
+    return read_word(KPOINTER(fdtable, table, fd) + (__u64)fd * sizeof(void *));
+}
+
+PK_FUNCTION int describe_process(struct pk_process *process, __u64 task)
+{
+    const struct pk_member *member = member_of(task);
+    __u64 leader = task_leader(task);
+
+    if (!process)
+        return 0;
+    process->start = KREAD(task_struct, leader, start_boottime);
+    process->image = member ? member->image : 0;
+    process->pid = member ? member->pid : task_tid(leader);
+    process->uid = KREAD(cred, KPOINTER(task_struct, task, real_cred), uid.val);
+    return 0;
+}
+
+PK_FUNCTION int describe_actor(struct pk_actor *actor, __u64 task)
+{
+    const struct task_struct *fields = (void *)task;
+
+    if (!actor)
+        return 0;
+    describe_process(&actor->process, task);
+    describe_process(&actor->parent, KPOINTER(task_struct, task, real_parent));
+    actor->euid = KREAD(cred, KPOINTER(task_struct, task, real_cred), euid.val);
+    actor->login_uid =
+        bpf_core_field_exists(fields->loginuid) ? KREAD(task_struct, task, loginuid.val) : -1U;
+    bpf_core_read(actor->name, sizeof(actor->name), &fields->comm);
+    return 0;
+}

@@ -1,0 +1,235 @@
+/*
+ * The memory in which one hook judges and reports. Hooks can be preempted, so a per-CPU area would
+ * be shared by two tasks at once; each hook claims one from a pool instead.
+ */
+#pragma once
+
+#include "lib/dns_work.h"
+#include "lib/task.h"
+
+#define TEXT_MAX 16384
+#define CHAIN_MAX 512
+
+struct place {
+    __u64 dentry;
+    __u64 mount; /* a struct mount, or 0 to stay within the filesystem */
+};
+
+struct walk {
+    struct place leaf;
+    struct place at;
+    struct place done; /* the lowest place matched so far */
+    __u32 pending;     /* entries of the chain that are yet to be matched */
+    __u32 climbed;
+    __u32 reached; /* the climb ended where it should */
+    __u32 finished;
+};
+
+struct work {
+    __u32 busy;
+    __u32 slot;
+    __u64 session;
+    __u64 task; /* 0 for a packet, whose actor comes from its socket */
+    struct pk_subject subject;
+    struct pk_question question;
+    struct pk_verdict verdict;
+    struct pk_match match;
+    struct walk walk;
+
+    /* What is being judged. */
+    struct place place;
+    struct place new_place; /* of a rename or a link */
+    __u64 inode;
+    __u64 sock;
+    __u64 target; /* a task */
+    __u32 name_size;
+    __u32 names_only; /* leave out the label of `inode` */
+    struct pk_set visible_nodes;
+    struct pk_set old_nodes;
+    struct pk_set old_guards;
+    struct pk_label label;
+    struct pk_label_key label_key;
+    struct pk_program program;
+    struct pk_member member;
+    __u64 hash;
+    __u32 cursor;
+    __u32 text_size;
+    __u32 text_end; /* where the text that is being added must stop */
+    __u32 text_cut;
+
+    /* A record and its texts are sent in one piece. The verifier cannot see that a text ends within
+     * TEXT_MAX, so PK_ARGS_MAX bytes of other fields must follow. */
+    struct pk_record record;
+    char text[TEXT_MAX];
+    char name[PK_PATH_MAX]; /* a path as a process spelled it */
+    struct place chain[CHAIN_MAX];
+    struct dns_work dns;
+};
+
+/* The loader sets the size. */
+ARRAY_MAP(work_areas, struct work, 1, 0);
+
+struct work_loop {
+    struct work *work;
+};
+
+PK_INLINE struct work *work_of(void *context)
+{
+    return ((struct work_loop *)context)->work;
+}
+
+PK_INLINE void work_loop(struct work *work, __u32 count, long (*step)(__u64, void *))
+{
+    struct work_loop loop = {work};
+
+    bpf_loop(count, step, &loop, 0);
+}
+
+struct work_search {
+    __u32 first;
+    __u32 count;
+};
+
+PK_STEP work_try(__u64 turn, void *context)
+{
+    const struct work_search *search = context;
+    __u32 index = (search->first + (__u32)turn) % search->count;
+    struct work *work = turn < search->count ? bpf_map_lookup_elem(&work_areas, &index) : NULL;
+
+    return work && __sync_val_compare_and_swap(&work->busy, 0, 1) == 0;
+}
+
+/* The index of an area that it has claimed, or -1. */
+PK_FUNCTION int work_find(void)
+{
+    const struct pk_globals *shared = globals_of();
+
+    if (!shared)
+        return -1;
+    struct work_search search = {bpf_get_smp_processor_id(), shared->work_areas};
+    /* One idle turn at the end tells "none" from "the last one". */
+    __u32 turns = bpf_loop(search.count + 1, work_try, &search, 0);
+
+    return turns <= search.count ? (int)((search.first + turns - 1) % search.count) : -1;
+}
+
+/* Clears the verdict and the record, but for its actor. */
+PK_FUNCTION int work_reset(struct work *work, __u32 type)
+{
+    if (!work)
+        return 0;
+    work->verdict = (struct pk_verdict){0};
+    work->question.own_server = 0;
+    work->names_only = 0;
+    work->text_size = 0;
+    work->record.type = type;
+    work->record.flags = 0;
+    __builtin_memset(&work->record.detail, 0, sizeof(work->record.detail));
+    __builtin_memset(work->record.text_size, 0, sizeof(work->record.text_size));
+    __builtin_memset(work->record.text_flags, 0, sizeof(work->record.text_flags));
+    return 0;
+}
+
+PK_INLINE struct work *work_claim(void)
+{
+    int index = work_find();
+
+    return index < 0 ? NULL : bpf_map_lookup_elem(&work_areas, &index);
+}
+
+PK_INLINE void work_release(struct work *work)
+{
+    (void)__sync_lock_test_and_set(&work->busy, 0);
+}
+
+/* Whether any of a session's policies is in enforce mode. One that has ended allows nothing. */
+PK_FUNCTION int is_enforcing(__u64 id, __u32 slot)
+{
+    const struct pk_session *session = session_of(id, slot);
+
+    for (int i = 0; session && i < PK_LAYERS_MAX && i < session->layer_count; i++) {
+        if (!(session->layers[i] & PK_LAYER_AUDIT))
+            return 1;
+    }
+    return !session;
+}
+
+/* For a hook that got no work area: counts the loss, and says whether to deny. */
+PK_FUNCTION int work_missing(__u64 id, __u32 slot)
+{
+    struct pk_session *session = session_of(id, slot);
+
+    if (session)
+        __sync_fetch_and_add(&session->lost[PK_LOSS_SCRATCH], 1);
+    return is_enforcing(id, slot);
+}
+
+/* A work area for a record of `type` about a member, or null. */
+PK_INLINE struct work *work_for(const struct pk_member *member, __u64 task, __u32 type)
+{
+    struct work *work = work_claim();
+
+    if (work) {
+        work->session = member->session;
+        work->slot = member->slot;
+        work->task = task;
+        work->subject = member->subject;
+        work_reset(work, type);
+    }
+    return work;
+}
+
+/* Runs `judge(work)` for the current task, which is `member`, and gives whether it denies. */
+#define JUDGE(member, type, judge)                                                                 \
+    ({                                                                                             \
+        struct work *work = work_for((member), bpf_get_current_task(), (type));                    \
+        int denied_ = work ? (judge) : work_missing((member)->session, (member)->slot);            \
+        if (work)                                                                                  \
+            work_release(work);                                                                    \
+        denied_;                                                                                   \
+    })
+
+/* Points the matcher and the question at one of the session's policies. 0 past the last. */
+PK_FUNCTION int layer_open(struct work *work, __u32 index)
+{
+    const struct pk_session *session = work ? session_of(work->session, work->slot) : NULL;
+
+    if (!session || index >= session->layer_count)
+        return 0;
+    __u32 layer = *(volatile __u32 *)&session->layers[pk_index(index, PK_LAYERS_MAX)];
+
+    pk_match_open(&work->match, PK_LAYER_SLOT(layer));
+    work->question.subject = work->subject;
+    if (index < session->inherited_layers)
+        work->question.subject.role = PK_ROLE_TOOL;
+    work->question.audit = (layer & PK_LAYER_AUDIT) != 0;
+    work->question.layer = index;
+    return 1;
+}
+
+#define for_each_layer(work)                                                                       \
+    for (__u32 layer_ = 0; layer_ < PK_LAYERS_MAX && layer_open((work), layer_); layer_++)
+
+/* Weighs the open layer's guards, for this access, into the verdict. */
+PK_INLINE void layer_decide(struct work *work, __u8 access)
+{
+    work->question.access = access;
+    pk_decide(&work->match, &work->question, &work->verdict);
+}
+
+PK_INLINE void layer_decide_operation(struct work *work, enum pk_operation operation)
+{
+    pk_decide_operation(&work->match, operation, &work->question, &work->verdict);
+}
+
+PK_INLINE bool is_denied(const struct work *work)
+{
+    return work->verdict.outcome == PK_DENIED;
+}
+
+PK_INLINE __u8 record_level(const struct work *work)
+{
+    const struct pk_session *session = session_at(work->slot);
+
+    return session ? session->record : PK_RECORD_ACTIVITY;
+}
