@@ -1,7 +1,4 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-if(NOT TARGET picket_sensor)
-  list(FILTER sources EXCLUDE REGEX "/(daemon|responder|run|unload).c$")
-endif()
 add_executable(picket ${sources})
 foreach(layer base policy event journal sensor session detect exporters forensics daemon)
   if(TARGET picket_${layer})

@@ -127,7 +127,8 @@ static void announce_start(struct collector *collector)
 static int start(struct collector *collector, struct error *error)
 {
     const struct config *config = &collector->config;
-    struct sensor_options sensor = {collector->state.path, config->engine, config->ring_bytes};
+    struct sensor_options sensor = {
+        .state = collector->state.path, .engine = config->engine, .ring_bytes = config->ring_bytes};
     int r;
 
     if (fchdir(collector->state.fd) < 0)

@@ -24,6 +24,7 @@ struct sensor_options {
     const char *state; /* an absolute path */
     enum engine engine;
     size_t ring_bytes; /* of the activity ring; 0 for the default */
+    bool transient;    /* pin nothing: it all goes with sensor_close() */
 };
 
 struct sensor_info {
@@ -144,7 +145,7 @@ int sensor_destroy_socket(struct sensor *sensor, const struct pk_record *record)
 
 enum sensor_trouble {
     SENSOR_RESPONDER_DIED = 1 << 0, /* freeze the sessions, then call sensor_recover() */
-    SENSOR_SCAN_FAILED = 1 << 1,    /* a changed file could not be labelled or marked */
+    SENSOR_SCAN_FAILED = 1 << 1,    /* something may have gone unguarded: announce it */
 };
 
 /* Labels what has changed on disk. Gives enum sensor_trouble bits, explained in `error`. */

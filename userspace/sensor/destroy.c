@@ -1,0 +1,106 @@
+/* Ending a TCP socket whose segments the kernel drops, so that its owner fails and does not hang.
+ */
+#include <fcntl.h>
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "sensor/state.h"
+
+struct question {
+    struct nlmsghdr header;
+    struct inet_diag_req_v2 body;
+};
+
+static int open_diagnostics(void)
+{
+    int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+
+    return fd < 0 ? -errno : fd;
+}
+
+static bool is_namespace(int fd, uint32_t number)
+{
+    struct stat facts;
+
+    return fd >= 0 && fstat(fd, &facts) == 0 && facts.st_ino == number;
+}
+
+/* A netlink socket stays in the namespace that it was made in. */
+static int open_diagnostics_for(const struct pk_record *record)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%u/ns/net", record->actor.process.pid);
+    AUTO_CLOSE int own = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int other = -1;
+    int fd;
+
+    if (is_namespace(own, record->detail.net.net_namespace))
+        return open_diagnostics();
+    other = open(path, O_RDONLY | O_CLOEXEC);
+    if (own < 0 || !is_namespace(other, record->detail.net.net_namespace))
+        return -ESRCH;
+    if (setns(other, CLONE_NEWNET) < 0)
+        return -errno;
+    fd = open_diagnostics();
+    if (setns(own, CLONE_NEWNET) < 0)
+        abort();
+    return fd;
+}
+
+/* Gives 1 and fills in `id` if an answer is the socket with this cookie, 0 if not, or an errno. */
+static int exchange(int fd, const struct question *question, uint64_t cookie,
+                    struct inet_diag_sockid *id)
+{
+    char bytes[16384] __attribute__((aligned(NLMSG_ALIGNTO)));
+    int found = 0;
+
+    if (send(fd, question, sizeof(*question), 0) < 0)
+        return -errno;
+    for (ssize_t size; (size = TEMP_FAILURE_RETRY(recv(fd, bytes, sizeof(bytes), 0))) > 0;) {
+        for (struct nlmsghdr *header = (void *)bytes; NLMSG_OK(header, size);
+             header = NLMSG_NEXT(header, size)) {
+            const struct inet_diag_msg *socket = NLMSG_DATA(header);
+
+            if (header->nlmsg_type == NLMSG_DONE)
+                return found;
+            if (header->nlmsg_type == NLMSG_ERROR)
+                return ((const struct nlmsgerr *)NLMSG_DATA(header))->error;
+            if (memcmp(socket->id.idiag_cookie, &cookie, sizeof(cookie)) == 0) {
+                *id = socket->id;
+                found = 1;
+            }
+        }
+    }
+    return -EIO;
+}
+
+int sensor_destroy_socket(struct sensor *sensor, const struct pk_record *record)
+{
+    static const uint8_t families[] = {AF_INET, AF_INET6};
+    AUTO_CLOSE int fd = open_diagnostics_for(record);
+    int r = MIN_OF(fd, 0);
+
+    (void)sensor;
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(families); i++) {
+        struct question question = {
+            .header = {sizeof(question), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP, 0, 0},
+            .body = {.sdiag_family = families[i],
+                     .sdiag_protocol = IPPROTO_TCP,
+                     .idiag_states = ~0U,
+                     .id.idiag_dport = htons(record->detail.net.port)}};
+        struct inet_diag_sockid id = {0};
+
+        r = exchange(fd, &question, record->detail.net.socket_cookie, &id);
+        if (r > 0) {
+            question.header.nlmsg_type = SOCK_DESTROY;
+            question.header.nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK;
+            question.body.id = id;
+            return exchange(fd, &question, 0, &id);
+        }
+    }
+    return r < 0 ? r : -ENOENT;
+}

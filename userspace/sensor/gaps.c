@@ -1,0 +1,40 @@
+/* What an engine cannot hold. docs/threat-model.md lists the same ids. */
+#include "sensor/state.h"
+
+static const struct gap compat_gaps[] = {
+    {"root", "root inside a session can switch picket off"},
+    {"operations", "other processes' memory and environment, input pushed into a terminal, packet "
+                   "sockets, bpf(), modules and raw disks are not denied"},
+    {"late-files", "a guarded file that picket has yet to mark is caught only as its open returns, "
+                   "by killing the process; io_uring, another thread or a new name can get past"},
+    {"writes",
+     "truncate, rename, link, delete and chmod of a guarded file are not denied, and exec "
+     "rules miss the dynamic linker"},
+    {"sockets",
+     "a guarded socket under another name, or a tmux or screen server, is caught only by "
+     "a mask, with no event, or by killing the process; io_uring and datagrams can get "
+     "past"},
+    {"descriptors", "files and sockets that are passed into a session are not judged"},
+    {"mptcp", "MPTCP sockets are refused"},
+    {"record", "changes to files are recorded as they were spelled, and not at all when made "
+               "through io_uring or 32-bit calls; a script is known by its spelled path"},
+};
+
+static const struct gap no_unix_hooks = {
+    "sockets-unspelled", "this kernel has no cgroup hook for unix sockets (Linux 6.7): a guarded "
+                         "one is masked, with no event, or its caller is killed"};
+
+struct gap *gaps_list(const struct sensor *sensor)
+{
+    struct gap *gaps = NULL;
+    size_t count = 0;
+
+    if (sensor->info.engine == ENGINE_COMPAT) {
+        for (size_t i = 0; i < ARRAY_SIZE(compat_gaps); i++)
+            *ARRAY_PUSH(gaps, count) = compat_gaps[i];
+        if (!sensor->judges_unix_calls)
+            *ARRAY_PUSH(gaps, count) = no_unix_hooks;
+    }
+    *ARRAY_PUSH(gaps, count) = (struct gap){0};
+    return gaps;
+}

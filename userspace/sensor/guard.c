@@ -1,0 +1,319 @@
+/* Turning what a scan finds into labels, and on compat into marks and masks. */
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/statfs.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "policy/scan.h"
+#include "policy/tree.h"
+#include "sensor/state.h"
+
+#define VIEWS_MAX 4
+#define OPEN_ACCESS (PK_ACCESS_READ | PK_ACCESS_WRITE | PK_ACCESS_EXEC)
+
+struct pass {
+    struct sensor *sensor;
+    uint32_t slot;
+    struct guard_report *report; /* null on a rescan */
+    struct error *error;
+    bool unmarked;
+    bool unwatched;
+};
+
+static void add_gap(struct guard_report *report, char *sentence)
+{
+    if (report)
+        *ARRAY_PUSH(report->gaps.items, report->gaps.count) = sentence;
+    else
+        free(sentence);
+}
+
+static long filesystem_of(int fd)
+{
+    struct statfs facts;
+
+    return fstatfs(fd, &facts) < 0 ? 0 : facts.f_type;
+}
+
+/* An overlay's inode stands for a real one, which only the kernel's own open of it reveals. */
+static void label_under_overlay(struct sensor *sensor, int fd)
+{
+    char path[FD_PATH_SIZE];
+    AUTO_CLOSE int real = -1;
+
+    __atomic_store_n(&sensor->globals->learner, sensor->task, __ATOMIC_SEQ_CST);
+    real = open(fd_path(path, fd), O_RDONLY | O_NOATIME | O_NONBLOCK | O_CLOEXEC);
+    __atomic_store_n(&sensor->globals->learner, 0, __ATOMIC_SEQ_CST);
+    (void)real;
+}
+
+static int label(struct sensor *sensor, uint32_t slot, int fd, mode_t mode,
+                 const struct pk_set *keys, uint64_t scan)
+{
+    struct pk_request request = {.type = PK_REQUEST_LABEL, .fd = fd};
+    struct pk_label *wanted = &sensor->globals->learn_label;
+    int r;
+
+    if (keys->overflowed)
+        return -E2BIG;
+    *wanted = (struct pk_label){.scan = scan};
+    memcpy(wanted->keys, keys->keys, keys->count * sizeof(*keys->keys));
+    sensor->globals->learn_policy = slot;
+    r = engine_request(sensor->request, &request);
+    if (r == 0 && sensor->info.engine == ENGINE_LSM && (S_ISREG(mode) || S_ISDIR(mode)) &&
+        filesystem_of(fd) == OVERLAYFS_SUPER_MAGIC)
+        label_under_overlay(sensor, fd);
+    return r;
+}
+
+/* Every process on the machine opens files in these, and would wait for the responder. */
+static bool is_busy_folder(const char *path)
+{
+    static const char *const exact[] = {"/",    "/etc", "/tmp",     "/run",     "/dev",
+                                        "/var", "/bin", "/var/lib", "/var/run", "/sbin"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(exact); i++) {
+        if (strcmp(path, exact[i]) == 0)
+            return true;
+    }
+    return starts_with(path, "/usr") || starts_with(path, "/lib");
+}
+
+/* What the guards of a thing have in common, as far as compat needs to know. */
+struct cover {
+    bool denies;
+    bool maskable; /* some guard denies a connect to everyone */
+};
+
+static struct cover cover_of(const struct pass *pass, const struct scan_find *find)
+{
+    const union pk_cell *image = pass->sensor->slots[pass->slot].image->cells;
+    struct cover cover = {0};
+    struct pk_match match;
+
+    pk_match_open(&match, image);
+    if (S_ISDIR(find->mode)) {
+        match.nodes = find->label;
+        pk_match_collect(&match);
+    } else {
+        match.guards = find->label;
+    }
+    for (uint32_t i = 0; i < match.guards.count; i++) {
+        const struct pk_entry *entry = pk_find(image, match.guards.keys[i]);
+        const struct pk_guard *guard = entry ? &entry->guard : NULL;
+
+        if (!guard || !guard->access || guard->action != PK_ACTION_DENY)
+            continue;
+        cover.denies = true;
+        cover.maskable |= guard->access & PK_ACCESS_CONNECT && !guard->except_roles &&
+                          !(guard->flags & (PK_RULE_OWN_SERVERS | PK_RULE_PROGRAMS));
+    }
+    return cover;
+}
+
+/* Tells the hook that judges spelled names that these guards have a socket behind them. */
+static void note_socket(const struct pass *pass, const struct scan_find *find)
+{
+    const struct pk_label present = {0};
+
+    for (uint32_t i = 0; i < find->label.count; i++) {
+        struct pk_label_key key = {.inode.number = find->label.keys[i], .policy = pass->slot};
+
+        bpf_map_update_elem(pass->sensor->maps[MAP_LABELS], &key, &present, BPF_ANY);
+    }
+}
+
+static int mark(struct pass *pass, const struct scan_find *find)
+{
+    struct cover cover = cover_of(pass, find);
+    bool folder = S_ISDIR(find->mode);
+    int r;
+
+    if (S_ISSOCK(find->mode)) {
+        note_socket(pass, find);
+        if (cover.maskable && pass->report)
+            *ARRAY_PUSH(pass->report->masks.items, pass->report->masks.count) = xstrdup(find->real);
+        return 0;
+    }
+    if (!((folder ? find->denied_entries : find->denied_access) & OPEN_ACCESS) ||
+        (!folder && !S_ISREG(find->mode)) ||
+        (folder && !cover.denies && is_busy_folder(find->real)) ||
+        filesystem_of(find->fd) == BPF_FS_MAGIC)
+        return 0;
+    r = marks_add(pass->sensor, find->fd, folder);
+    if (r == -EPIPE)
+        return error_set(pass->error, r, "the compat responder is not running");
+    if (r < 0 && !pass->unmarked) {
+        add_gap(pass->report, xasprintf("%s cannot be marked (%s): a process that opens it is "
+                                        "killed, and not refused",
+                                        find->path, strerror(-r)));
+        pass->unmarked = true;
+    }
+    return 0;
+}
+
+static int found(const struct scan_find *find, void *context)
+{
+    struct pass *pass = context;
+    struct sensor *sensor = pass->sensor;
+    bool compat = sensor->info.engine == ENGINE_COMPAT;
+    int r;
+
+    if (find->awaited && (r = watches_add(sensor, pass->slot, find->fd, &find->label)) < 0 &&
+        !pass->unwatched) {
+        add_gap(pass->report, xasprintf("%s cannot be watched (%s): links and mounts that appear "
+                                        "in it are not followed",
+                                        find->path, strerror(-r)));
+        pass->unwatched = true;
+    }
+    /* On lsm, a file with one name is known by it, and is labelled when it gets another. */
+    if (!find->label.count ||
+        (!compat && find->by_search && find->links == 1 && S_ISREG(find->mode)))
+        return 0;
+    r = label(sensor, pass->slot, find->fd, find->mode, &find->label, clock_ns(CLOCK_MONOTONIC));
+    if (r == -ENOSPC || r == -E2BIG)
+        return error_set(pass->error, r,
+                         "cannot label %s: a policy may label %d files, each with %d guards",
+                         find->path, PK_POLICY_LABELS_MAX, PK_SET_MAX);
+    if (r < 0)
+        return error_errno(pass->error, r, "cannot label %s", find->path);
+    return compat ? mark(pass, find) : 0;
+}
+
+static int scan(struct pass *pass, struct scan_request *request)
+{
+    struct scan_report report = {0};
+    struct error scanner = {0};
+    int r;
+
+    request->image = pass->sensor->slots[pass->slot].image;
+    request->found = found;
+    request->context = pass;
+    *pass->error = scanner;
+    r = policy_scan(request, &report, &scanner);
+    if (r < 0 && !*pass->error->message)
+        *pass->error = scanner;
+    if (report.patterns_cut)
+        add_gap(pass->report, xstrdup("a guarded folder is too large to scan whole: earlier hard "
+                                      "links to its files may be missed"));
+    if (report.search_cut && request->image->tree->has_own_search)
+        add_gap(pass->report, xstrdup("the search for ** patterns reached its bound: earlier hard "
+                                      "links to files beyond it are missed"));
+    if (*report.skipped_mount)
+        add_gap(pass->report, xasprintf("%s is a network or FUSE mount, and was not scanned: files "
+                                        "on it are guarded by name alone",
+                                        report.skipped_mount));
+    return r;
+}
+
+static void view_free(struct view *view)
+{
+    user_free(&view->user);
+    close_fd(&view->root);
+}
+
+static bool is_same_root(int a, int b)
+{
+    struct statx first, second;
+    const unsigned wanted = STATX_INO | STATX_MNT_ID;
+
+    return statx(a, "", AT_EMPTY_PATH, wanted, &first) == 0 &&
+           statx(b, "", AT_EMPTY_PATH, wanted, &second) == 0 &&
+           first.stx_mnt_id == second.stx_mnt_id && first.stx_ino == second.stx_ino;
+}
+
+static void remember_view(struct slot *slot, const struct guard_request *request)
+{
+    const struct user *user = request->user;
+
+    for (size_t i = 0; i < slot->view_count; i++) {
+        if (slot->views[i].user.uid == user->uid &&
+            is_same_root(slot->views[i].root, request->root))
+            return;
+    }
+    if (slot->view_count == VIEWS_MAX)
+        view_free(&slot->views[--slot->view_count]);
+    *ARRAY_PUSH(slot->views, slot->view_count) =
+        (struct view){.user = {.uid = user->uid,
+                               .gid = user->gid,
+                               .groups = xmemdup(user->groups, user->group_count * sizeof(gid_t)),
+                               .group_count = user->group_count},
+                      .root = fcntl(request->root, F_DUPFD_CLOEXEC, 3)};
+}
+
+int sensor_policy_guard(struct sensor *sensor, uint32_t slot, const struct guard_request *request,
+                        struct guard_report *report, struct error *error)
+{
+    struct error ignored;
+    struct pass pass = {sensor, slot, report, error ? error : &ignored, false, false};
+    struct scan_request what = {.user = request->user, .root = request->root};
+
+    if (report)
+        *report = (struct guard_report){0};
+    if (!sensor->slots[slot].image)
+        return error_set(error, ENOENT, "policy slot %u is not loaded", slot);
+    memcpy(what.search, request->search, sizeof(what.search));
+    remember_view(&sensor->slots[slot], request);
+    return scan(&pass, &what);
+}
+
+int guard_rescan(struct sensor *sensor, uint32_t index, struct error *error)
+{
+    struct error ignored;
+    struct slot *slot = &sensor->slots[index];
+    struct pass pass = {sensor, index, NULL, error ? error : &ignored, false, false};
+    int r = 0;
+
+    slot->stale = false;
+    slot->scan = clock_ns(CLOCK_MONOTONIC);
+    for (size_t i = 0; r == 0 && i < slot->view_count; i++) {
+        struct scan_request what = {.user = &slot->views[i].user, .root = slot->views[i].root};
+
+        r = scan(&pass, &what);
+    }
+    return r;
+}
+
+void guard_forget(struct sensor *sensor, uint32_t index)
+{
+    struct slot *slot = &sensor->slots[index];
+
+    watches_drop(sensor, index);
+    while (slot->view_count)
+        view_free(&slot->views[--slot->view_count]);
+    free(take_ptr(slot->views));
+    slot->stale = false;
+}
+
+int sensor_policy_guard_log(struct sensor *sensor, uint32_t slot, int fd, struct error *error)
+{
+    const struct image *image = sensor->slots[slot].image;
+    struct pk_set guard = {0};
+    struct stat facts;
+    int r;
+
+    if (!image || !image->own_file_guard || fstat(fd, &facts) < 0 || !S_ISREG(facts.st_mode))
+        return 0;
+    pk_set_add(&guard, image->own_file_guard);
+    r = label(sensor, slot, fd, facts.st_mode, &guard, 0);
+    if (r < 0)
+        return error_errno(error, r, "cannot label the log");
+    /* Without the mark, a process that opens the log is killed instead. */
+    if (sensor->info.engine == ENGINE_COMPAT)
+        marks_add(sensor, fd, false);
+    return 0;
+}
+
+static void strings_clear(struct strings *strings)
+{
+    while (strings->count)
+        free(strings->items[--strings->count]);
+    free(take_ptr(strings->items));
+}
+
+void guard_report_free(struct guard_report *report)
+{
+    strings_clear(&report->masks);
+    strings_clear(&report->gaps);
+}

@@ -1,0 +1,353 @@
+/* Getting an engine's programs into the kernel, or finding them there. */
+#include <bpf/libbpf.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+
+#include "base/io.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "sensor/state.h"
+
+#include "compat.skel.h"
+#include "lsm.skel.h"
+
+#define ALERT_RING_BYTES (2U << 20)
+#define ACTIVITY_RING_BYTES (8U << 20)
+/* The ring must hold the longest record. */
+#define SMALLEST_RING_BYTES (32U << 10)
+#define REQUEST_PROGRAM "on_request"
+
+/* Linux 6.7's, which this libbpf does not know. */
+enum {
+    ATTACH_UNIX_CONNECT = 49,
+    ATTACH_UNIX_SENDMSG = 50,
+};
+
+static const char *const map_names[MAP_COUNT] = {
+    [MAP_GLOBALS] = "globals", [MAP_SESSIONS] = "sessions", [MAP_MEMBERS] = "members",
+    [MAP_IMAGES] = "images",   [MAP_LABELS] = "labels",     [MAP_DNS_STATES] = "dns_states",
+    [MAP_ALERTS] = "alerts",   [MAP_ACTIVITY] = "activity",
+};
+
+DEFINE_CLEANUP(struct bpf_object *, bpf_object__close)
+DEFINE_CLEANUP(struct bpf_link *, bpf_link__destroy)
+
+/* The first thing that libbpf complained of. PICKET_DEBUG shows all, with the verifier's log. */
+static char complaint[256];
+
+static int note_complaint(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    if (level == LIBBPF_DEBUG)
+        return 0;
+    if (secure_getenv("PICKET_DEBUG"))
+        return vfprintf(stderr, format, arguments);
+    if (level == LIBBPF_WARN && !*complaint) {
+        vsnprintf(complaint, sizeof(complaint), format, arguments);
+        complaint[strcspn(complaint, "\n")] = '\0';
+    }
+    return 0;
+}
+
+static int refused(const struct sensor *sensor, int code, struct error *error)
+{
+    return error_set(error, code,
+                     "the kernel refused a program of the %s engine (%s); picket needs Linux 6.1 "
+                     "or later, and PICKET_DEBUG=1 shows the verifier's log",
+                     engine_name(sensor->info.engine), *complaint ? complaint : strerror(-code));
+}
+
+static const void *engine_bytes(enum engine engine, size_t *size)
+{
+    return engine == ENGINE_LSM ? lsm_bpf__elf_bytes(size) : compat_bpf__elf_bytes(size);
+}
+
+static uint32_t work_area_count(void)
+{
+    return 96 + 2 * (uint32_t)MAX_OF(libbpf_num_possible_cpus(), 1);
+}
+
+static uint32_t ring_size(size_t wanted)
+{
+    uint32_t size = MAX_OF(SMALLEST_RING_BYTES, (uint32_t)getpagesize());
+
+    while (size < wanted && size < 1U << 30)
+        size *= 2;
+    return size;
+}
+
+static void size_maps(const struct sensor *sensor, struct bpf_object *object)
+{
+    uint32_t activity = ring_size(sensor->options.ring_bytes ?: ACTIVITY_RING_BYTES);
+
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "activity"), activity);
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "alerts"),
+                             MIN_OF(activity, ALERT_RING_BYTES));
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "work_areas"), work_area_count());
+}
+
+static int choose_programs(const struct sensor *sensor, struct bpf_object *object,
+                           struct error *error)
+{
+    struct bpf_program *program;
+
+    bpf_object__for_each_program(program, object)
+    {
+        const char *section = bpf_program__section_name(program);
+        const char *name = bpf_program__name(program);
+
+        if (starts_with(section, "lsm/")) {
+            AUTO_FREE char *hook = xasprintf("bpf_lsm_%s", section + strlen("lsm/"));
+
+            if (host_has_function(hook))
+                continue;
+            if (strcmp(name, "on_ioctl_32") != 0)
+                return error_set(error, ENOTSUP,
+                                 "this kernel lacks the hook %s: use one built with "
+                                 "CONFIG_SECURITY_PATH=y and CONFIG_SECURITY_NETWORK=y",
+                                 section);
+            bpf_program__set_autoload(program, false);
+        } else if (starts_with(section, "cgroup/") && starts_with(name, "on_unix_")) {
+            bpf_program__set_autoload(program, sensor->judges_unix_calls);
+            bpf_program__set_expected_attach_type(
+                program,
+                (enum bpf_attach_type)(strcmp(name, "on_unix_connect") == 0 ? ATTACH_UNIX_CONNECT
+                                                                            : ATTACH_UNIX_SENDMSG));
+        }
+    }
+    return 0;
+}
+
+/* Work areas hold nothing between calls, and their layout may change with any build. */
+static bool is_state(const struct bpf_map *map)
+{
+    return !bpf_map__is_internal(map) && strcmp(bpf_map__name(map), "work_areas") != 0;
+}
+
+static int reuse_maps(struct bpf_object *object, const char *folder, struct error *error)
+{
+    struct bpf_map *map;
+
+    bpf_object__for_each_map(map, object)
+    {
+        AUTO_FREE char *path = xasprintf("%s/maps/%s", folder, bpf_map__name(map));
+        AUTO_CLOSE int fd = is_state(map) ? bpf_obj_get(path) : -1;
+        uint32_t size = bpf_map__value_size(map);
+
+        if (fd >= 0 && (bpf_map__reuse_fd(map, fd) < 0 || bpf_map__value_size(map) != size))
+            return error_set(error, EPROTO,
+                             "%s is from a picket that this one cannot take over from: end its "
+                             "sessions, then run 'picket unload'",
+                             path);
+    }
+    return 0;
+}
+
+static int pin(int fd, const char *folder, const char *name, struct error *error)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
+    int r = make_folders(folder, 0700);
+
+    if (r == 0)
+        r = bpf_obj_pin(fd, path);
+    return r < 0 && r != -EEXIST ? error_errno(error, r, "cannot pin %s", path) : 0;
+}
+
+static int pin_maps(struct bpf_object *object, const char *folder, struct error *error)
+{
+    AUTO_FREE char *maps = xasprintf("%s/maps", folder);
+    struct bpf_map *map;
+    int r = 0;
+
+    bpf_object__for_each_map(map, object)
+    {
+        if (r == 0 && is_state(map))
+            r = pin(bpf_map__fd(map), maps, bpf_map__name(map), error);
+    }
+    return r;
+}
+
+static int keep(int fd)
+{
+    return fcntl(fd, F_DUPFD_CLOEXEC, 3);
+}
+
+static void *map_memory(int fd, size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+static int share_memory(struct sensor *sensor, struct error *error)
+{
+    struct pk_request request = {.type = PK_REQUEST_SETTLE};
+    struct pk_globals *globals = map_memory(sensor->maps[MAP_GLOBALS], sizeof(*globals));
+    int r;
+
+    sensor->globals = globals;
+    sensor->sessions =
+        map_memory(sensor->maps[MAP_SESSIONS], sizeof(struct pk_session) * PK_SESSIONS_MAX);
+    if (!globals || !sensor->sessions)
+        return error_errno(error, errno, "cannot map the kernel's tables");
+    r = engine_request(sensor->request, &request);
+    if (r < 0)
+        return error_errno(error, r, "the kernel does not take requests");
+    sensor->task = request.task;
+    if (!globals->work_areas) {
+        if (getrandom(globals->seed, sizeof(globals->seed), 0) < 0)
+            return error_errno(error, errno, "cannot draw a seed");
+        globals->pid_level = request.pid_level;
+        globals->mount_namespace = request.mount_namespace;
+        globals->work_areas = work_area_count();
+    }
+    memcpy(sensor->info.seed, globals->seed, sizeof(globals->seed));
+    return 0;
+}
+
+static int attach_all(struct sensor *sensor, struct bpf_object *object, const char *build,
+                      struct error *error)
+{
+    AUTO_CLOSE int cgroup = host_open_cgroup(error);
+    struct bpf_program *program;
+    int r = MIN_OF(cgroup, 0);
+
+    bpf_object__for_each_program(program, object)
+    {
+        CLEANUP(bpf_link__destroy_p) struct bpf_link *link = NULL;
+        const char *name = bpf_program__name(program);
+
+        if (r < 0 || !bpf_program__autoload(program) || strcmp(name, REQUEST_PROGRAM) == 0)
+            continue;
+        link = starts_with(bpf_program__section_name(program), "cgroup")
+                   ? bpf_program__attach_cgroup(program, cgroup)
+                   : bpf_program__attach(program);
+        if (!link)
+            return error_errno(error, errno, "cannot attach the program for %s",
+                               bpf_program__section_name(program));
+        *ARRAY_PUSH(sensor->links, sensor->link_count) = keep(bpf_link__fd(link));
+        if (build)
+            r = pin(bpf_link__fd(link), build, name, error);
+    }
+    return r;
+}
+
+static int load_build(struct sensor *sensor, const char *folder, const char *build,
+                      struct error *error)
+{
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "picket");
+    CLEANUP(bpf_object__close_p) struct bpf_object *object = NULL;
+    size_t size;
+    const void *bytes = engine_bytes(sensor->info.engine, &size);
+    int r;
+
+    *complaint = '\0';
+    libbpf_set_print(note_complaint);
+    object = bpf_object__open_mem(bytes, size, &options);
+    if (!object)
+        return refused(sensor, -errno, error);
+    size_maps(sensor, object);
+    if ((r = choose_programs(sensor, object, error)) < 0 ||
+        (folder && (r = reuse_maps(object, folder, error)) < 0))
+        return r;
+    if ((r = bpf_object__load(object)) < 0)
+        return refused(sensor, r, error);
+
+    for (int i = 0; i < MAP_COUNT; i++)
+        sensor->maps[i] = keep(bpf_object__find_map_fd_by_name(object, map_names[i]));
+    sensor->request =
+        keep(bpf_program__fd(bpf_object__find_program_by_name(object, REQUEST_PROGRAM)));
+    if ((r = share_memory(sensor, error)) < 0 ||
+        (folder && (r = pin_maps(object, folder, error)) < 0) ||
+        (r = attach_all(sensor, object, build, error)) < 0)
+        return r;
+    return build ? pin(sensor->request, build, REQUEST_PROGRAM, error) : 0;
+}
+
+static int open_pin(const char *folder, const char *middle, const char *name)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s%s", folder, middle, name);
+
+    return bpf_obj_get(path);
+}
+
+static int adopt_build(struct sensor *sensor, const char *folder, const char *build,
+                       struct error *error)
+{
+    AUTO_CLOSEDIR DIR *links = opendir(build);
+    const struct dirent *entry;
+
+    for (int i = 0; i < MAP_COUNT; i++) {
+        sensor->maps[i] = open_pin(folder, "maps/", map_names[i]);
+        if (sensor->maps[i] < 0)
+            return error_errno(error, sensor->maps[i], "cannot open %s/maps/%s", folder,
+                               map_names[i]);
+    }
+    while (links && (entry = readdir(links))) {
+        if (entry->d_name[0] != '.' && strcmp(entry->d_name, REQUEST_PROGRAM) != 0)
+            *ARRAY_PUSH(sensor->links, sensor->link_count) = open_pin(build, "", entry->d_name);
+    }
+    return share_memory(sensor, error);
+}
+
+static void remove_other_builds(const char *folder, const char *build)
+{
+    AUTO_CLOSEDIR DIR *entries = opendir(folder);
+    const struct dirent *entry;
+
+    while (entries && (entry = readdir(entries))) {
+        AUTO_FREE char *path = xasprintf("%s/%s", folder, entry->d_name);
+
+        if (starts_with(entry->d_name, "build-") && strcmp(path, build) != 0)
+            pins_remove(path);
+    }
+}
+
+/* Another build's links go only once this one's are attached, so nothing is ever unwatched. */
+int engine_load(struct sensor *sensor, const char *folder, struct error *error)
+{
+    size_t size;
+    const void *bytes = engine_bytes(sensor->info.engine, &size);
+    AUTO_FREE char *build = NULL;
+    int r;
+
+    sensor->judges_unix_calls = host_has_unix_hooks();
+    if (!folder)
+        return load_build(sensor, NULL, NULL, error);
+    build = xasprintf("%s/build-%016" PRIx64, folder, table_key(0, bytes, size));
+    sensor->request = open_pin(build, "", REQUEST_PROGRAM);
+    if (sensor->request >= 0) {
+        r = adopt_build(sensor, folder, build, error);
+    } else {
+        pins_remove(build);
+        r = load_build(sensor, folder, build, error);
+        if (r < 0)
+            pins_remove(build);
+    }
+    if (r == 0)
+        remove_other_builds(folder, build);
+    return r;
+}
+
+void engine_release(struct sensor *sensor)
+{
+    if (sensor->globals)
+        munmap(take_ptr(sensor->globals), sizeof(struct pk_globals));
+    if (sensor->sessions)
+        munmap(take_ptr(sensor->sessions), sizeof(struct pk_session) * PK_SESSIONS_MAX);
+    while (sensor->link_count)
+        close_fd(&sensor->links[--sensor->link_count]);
+    free(take_ptr(sensor->links));
+    for (int i = 0; i < MAP_COUNT; i++)
+        close_fd(&sensor->maps[i]);
+    close_fd(&sensor->request);
+}
+
+int engine_request(int program, struct pk_request *request)
+{
+    LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = request, .ctx_size_in = sizeof(*request));
+    int r = bpf_prog_test_run_opts(program, &options);
+
+    return r < 0 ? r : -(int)options.retval;
+}

@@ -1,0 +1,72 @@
+/*
+ * /sys/fs/bpf/picket/STATE-HASH/vABI-ENGINE/ holds `maps/`, and for each build a folder with its
+ * links and, pinned last to show that it is whole, its request program.
+ */
+#include <fcntl.h>
+#include <ftw.h>
+#include <inttypes.h>
+
+#include "base/table.h"
+#include "base/text.h"
+#include "sensor/state.h"
+
+char *pins_folder(const char *state)
+{
+    AUTO_FREE char *real = realpath(state, NULL);
+    const char *path = real ? real : state;
+
+    return xasprintf(BPFFS "/picket/%016" PRIx64, table_key(0, path, strlen(path)));
+}
+
+char *pins_engine_folder(const char *pins, enum engine engine)
+{
+    return xasprintf("%s/v%d-%s", pins, PK_ABI_VERSION, engine_name(engine));
+}
+
+int pins_engine(const char *pins)
+{
+    AUTO_CLOSEDIR DIR *folder = opendir(pins);
+    AUTO_FREE char *prefix = xasprintf("v%d-", PK_ABI_VERSION);
+    const struct dirent *entry;
+    enum engine engine = ENGINE_AUTO;
+
+    while (folder && (entry = readdir(folder))) {
+        if (entry->d_name[0] == '.')
+            continue;
+        if (!starts_with(entry->d_name, prefix) ||
+            engine_from_name(entry->d_name + strlen(prefix), &engine) < 0)
+            return -EPROTO;
+    }
+    return (int)engine;
+}
+
+static int remove_entry(const char *path, const struct stat *facts, int type, struct FTW *walk)
+{
+    (void)facts, (void)type, (void)walk;
+    return remove(path);
+}
+
+int pins_remove(const char *folder)
+{
+    if (nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) == 0)
+        return 1;
+    return errno == ENOENT ? 0 : -errno;
+}
+
+bool pins_have_sessions(const char *folder)
+{
+    AUTO_FREE char *path = xasprintf("%s/maps/sessions", folder);
+    AUTO_CLOSE int map = bpf_obj_get(path);
+    struct bpf_map_info facts = {0};
+    uint32_t size = sizeof(facts);
+
+    if (map < 0 || bpf_obj_get_info_by_fd(map, &facts, &size) < 0)
+        return false;
+    AUTO_FREE struct pk_session *session = xcalloc(1, MAX_OF(facts.value_size, sizeof(*session)));
+
+    for (uint32_t slot = 0; slot < PROOF_SLOT; slot++) {
+        if (bpf_map_lookup_elem(map, &slot, session) == 0 && session->id)
+            return true;
+    }
+    return false;
+}

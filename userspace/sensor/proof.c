@@ -1,0 +1,195 @@
+/*
+ * The start-up proof. A program can attach and never run, so a process in a session of its own
+ * tries what its policy forbids: each thing once before it is enrolled, and then from a child.
+ */
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <net/if.h>
+#include <netinet/ip.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "sensor/state.h"
+
+#define DECOY "picket-decoy"
+
+static const char policy_text[] = "version: 1\n"
+                                  "extends: none\n"
+                                  "rules:\n"
+                                  "  - {id: proof.file, file: ['~/" DECOY "'], action: deny}\n"
+                                  "  - {id: proof.connect, connect: ['127.0.0.2'], action: deny}\n"
+                                  "  - {id: proof.packet, operation: raw-network, action: deny}\n";
+
+enum trial {
+    TRIAL_FILE = 1,
+    TRIAL_CONNECT,
+    TRIAL_PACKET,
+    TRIAL_END,
+};
+
+static const char *const trial_names[] = {
+    [TRIAL_FILE] = "the open of a decoy file",
+    [TRIAL_CONNECT] = "a connect to a decoy address",
+    [TRIAL_PACKET] = "a decoy packet",
+};
+
+/* An exit status is 0, a trial that went through, or this plus one that failed unwatched. */
+#define NOT_TRIED 16
+
+/* Gives 0 or an errno. Nothing leaves: one socket only aims, and the other sends to itself. */
+static int attempt(enum trial trial, int state)
+{
+    const uint8_t options[4] = {IPOPT_NOP, IPOPT_NOP, IPOPT_NOP, IPOPT_NOP};
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr *name = (struct sockaddr *)&address;
+    socklen_t size = sizeof(address);
+    AUTO_CLOSE int fd = trial == TRIAL_FILE ? openat(state, DECOY, O_RDONLY | O_CLOEXEC)
+                                            : socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    if (fd < 0 || trial == TRIAL_FILE)
+        return fd < 0 ? errno : 0;
+    if (bind(fd, name, size) < 0 || getsockname(fd, name, &size) < 0)
+        return errno;
+    if (trial == TRIAL_CONNECT) {
+        address.sin_addr.s_addr = htonl(INADDR_LOOPBACK + 1);
+        return connect(fd, name, size) < 0 ? errno : 0;
+    }
+    if (setsockopt(fd, IPPROTO_IP, IP_OPTIONS, options, sizeof(options)) < 0)
+        return errno;
+    return sendto(fd, "", 0, 0, name, size) < 0 ? errno : 0;
+}
+
+static int first_unexpected(int state, int expected)
+{
+    for (int trial = TRIAL_FILE; trial < TRIAL_END; trial++) {
+        if (attempt((enum trial)trial, state) != expected)
+            return trial;
+    }
+    return 0;
+}
+
+/* For a host whose own loopback is down or filtered. */
+static void use_own_loopback(void)
+{
+    struct ifreq device = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+    AUTO_CLOSE int fd = unshare(CLONE_NEWNET) < 0 ? -1 : socket(AF_INET, SOCK_DGRAM, 0);
+
+    if (fd >= 0)
+        ioctl(fd, SIOCSIFFLAGS, &device);
+}
+
+static int wait_status(pid_t child)
+{
+    int status;
+
+    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 || !WIFEXITED(status))
+        return TRIAL_FILE;
+    return WEXITSTATUS(status);
+}
+
+/* The pair's peer is the process that made it, so the collector can enrol this one by it. */
+__attribute__((noreturn)) static void subject_main(int channel, int state)
+{
+    int failed = first_unexpected(state, 0), pair[2];
+    char go = 0;
+    pid_t child;
+
+    if (failed) {
+        use_own_loopback();
+        failed = first_unexpected(state, 0);
+    }
+    if (failed)
+        _exit(NOT_TRIED + failed);
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, pair) < 0 ||
+        send_with_fds(channel, &go, 1, pair, 1) < 0 || read(channel, &go, 1) != 1)
+        _exit(NOT_TRIED + TRIAL_FILE);
+    child = fork();
+    _exit(child == 0 ? first_unexpected(state, EPERM) : wait_status(child));
+}
+
+static int explain(const struct sensor *sensor, int status, struct error *error)
+{
+    char fix[256] = "check that picket runs in the cgroup2 tree that it sees";
+    int trial = status % NOT_TRIED < TRIAL_END ? status % NOT_TRIED : TRIAL_FILE;
+
+    if (status == 0)
+        return 0;
+    if (status >= NOT_TRIED)
+        return error_set(error, EIO, "cannot prove a denial: %s fails even without picket",
+                         trial_names[trial]);
+    if (trial != TRIAL_PACKET && sensor->info.engine == ENGINE_LSM)
+        host_lsm_fix(fix, sizeof(fix));
+    else if (trial == TRIAL_FILE)
+        snprintf(fix, sizeof(fix), "put the state folder on a filesystem that fanotify can mark");
+    return error_set(error, ENOTSUP, "the %s programs attached, but did not deny %s: %s",
+                     engine_name(sensor->info.engine), trial_names[trial], fix);
+}
+
+static int run_subject(struct sensor *sensor, uint32_t policy, int root, struct error *error)
+{
+    struct pk_session session = {
+        .id = clock_ns(CLOCK_BOOTTIME), .layers = {policy}, .layer_count = 1};
+    int channel[2], fds[MESSAGE_FDS_MAX], r = 0, status;
+    size_t count = 0;
+    char go = 0;
+    pid_t child;
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) < 0)
+        return error_errno(error, errno, "cannot start the proof");
+    child = fork();
+    if (child == 0) {
+        close(channel[0]);
+        subject_main(channel[1], sensor->state);
+    }
+    if (child < 0)
+        r = error_errno(error, errno, "cannot start the proof");
+    close(channel[1]);
+    if (receive_with_fds(channel[0], &go, 1, fds, &count) == 1 && count) {
+        r = session_start_in(sensor, PROOF_SLOT, &session, fds[0], root, error);
+        if (r >= 0)
+            send_with_fds(channel[0], &go, 1, NULL, 0);
+        close(fds[0]);
+    }
+    close(channel[0]);
+    status = wait_status(child);
+    sensor_session_end(sensor, PROOF_SLOT);
+    return r < 0 ? r : explain(sensor, status, error);
+}
+
+static int compile_policy(const struct sensor *sensor, struct image *image, struct error *error)
+{
+    struct policy_source source = {"/proof.yaml",
+                                   {(char *)policy_text, sizeof(policy_text) - 1, 0}};
+    struct policy_context context = {.homes = {sensor->options.state}};
+    CLEANUP(policy_free_p) struct policy *policy = NULL;
+    int r = policy_load_sources(&(struct policy_sources){&source, 1}, &policy, error);
+
+    memcpy(context.seed, sensor->info.seed, sizeof(context.seed));
+    return r < 0 ? r : policy_compile(policy, &context, image, error);
+}
+
+int prove(struct sensor *sensor, struct error *error)
+{
+    CLEANUP(image_free) struct image image = {0};
+    AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int decoy = openat(sensor->state, DECOY, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
+    struct guard_request request = {.user = &(struct user){0}, .root = root};
+    int r, slot;
+
+    if (decoy < 0)
+        return error_errno(error, errno, "cannot make a decoy in %s", sensor->options.state);
+    r = compile_policy(sensor, &image, error);
+    slot = r < 0 ? r : sensor_policy_add(sensor, &image, error);
+    r = slot < 0 ? slot : sensor_policy_guard(sensor, (uint32_t)slot, &request, NULL, error);
+    if (r >= 0)
+        r = run_subject(sensor, (uint32_t)slot, root, error);
+    if (slot >= 0)
+        sensor_policy_remove(sensor, (uint32_t)slot);
+    unlinkat(sensor->state, DECOY, 0);
+    return r;
+}

@@ -1,0 +1,182 @@
+/* The kernel's table of sessions, and their members. */
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/io.h"
+#include "policy/dns.h"
+#include "sensor/state.h"
+
+#define RESOLV_CONF_MAX 65536
+
+static int ask_peer(struct sensor *sensor, int socket, struct pk_request *request)
+{
+    *request = (struct pk_request){.type = PK_REQUEST_PEER, .fd = socket};
+    return engine_request(sensor->request, request);
+}
+
+int sensor_peer(struct sensor *sensor, int socket, struct sensor_peer *out)
+{
+    struct pk_request request;
+    int r = ask_peer(sensor, socket, &request);
+
+    *out = (struct sensor_peer){request.pid, request.session, request.slot};
+    return r;
+}
+
+/* The root may be a stranger's, so its resolv.conf may be a link, a FIFO or a device. */
+static void read_resolv_conf(int root, struct buf *text)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, root, "etc/resolv.conf", &how, sizeof(how));
+    char path[FD_PATH_SIZE];
+    struct stat facts;
+
+    if (fd >= 0 && fstat(fd, &facts) == 0 && S_ISREG(facts.st_mode))
+        read_file(AT_FDCWD, fd_path(path, fd), RESOLV_CONF_MAX, text);
+}
+
+static void add_resolver(struct pk_session *session, const char *text)
+{
+    union pk_address address = {.words[2] = htonl(0xffff)};
+
+    if (session->resolver_count < PK_RESOLVERS_MAX &&
+        (inet_pton(AF_INET, text, &address.words[3]) == 1 ||
+         inet_pton(AF_INET6, text, &address) == 1))
+        session->resolvers[session->resolver_count++] = address;
+}
+
+static void find_resolvers(const struct sensor *sensor, int root, struct pk_session *session)
+{
+    AUTO_BUF struct buf text = {0};
+    char *rest, address[INET6_ADDRSTRLEN];
+
+    read_resolv_conf(root, &text);
+    rest = buf_string(&text);
+    dns_search_keys(sensor->info.seed, rest, session->search);
+    for (const char *line; (line = strsep(&rest, "\n"));) {
+        if (sscanf(line, "nameserver %45[0-9a-fA-F.:]", address) == 1)
+            add_resolver(session, address);
+    }
+    /* As the C library does. */
+    if (!session->resolver_count)
+        add_resolver(session, "127.0.0.1");
+}
+
+/* A nested session may not choose its own resolvers, nor get a budget of its own. */
+static void inherit_place(struct pk_session *session, const struct pk_session *parent,
+                          uint32_t parent_slot)
+{
+    session->parent_slot = parent_slot;
+    session->root_slot = parent->root_slot;
+    session->net_namespace = parent->net_namespace;
+    session->resolver_count = parent->resolver_count;
+    memcpy(session->resolvers, parent->resolvers, sizeof(session->resolvers));
+    memcpy(session->search, parent->search, sizeof(session->search));
+}
+
+static int explain_enrolment(int code, struct error *error)
+{
+    if (code == -ENOSPC)
+        return error_set(error, code, "sessions hold %d tasks already, which is the limit",
+                         PK_MEMBERS_MAX);
+    if (code == -EBUSY)
+        return error_set(error, code, "the process to watch has more than one thread");
+    return error_errno(error, code, "cannot put the process in a session");
+}
+
+int session_start_in(struct sensor *sensor, uint32_t slot, const struct pk_session *model,
+                     int socket, int root, struct error *error)
+{
+    static const struct pk_dns_state unused_budget;
+    struct pk_session session = {.layer_count = model->layer_count,
+                                 .inherited_layers = model->inherited_layers,
+                                 .record = model->record,
+                                 .sequence = model->sequence,
+                                 .root_slot = slot,
+                                 .parent_slot = slot};
+    struct pk_request request;
+    int r = ask_peer(sensor, socket, &request);
+
+    if (r < 0)
+        return explain_enrolment(r, error);
+    memcpy(session.layers, model->layers, sizeof(session.layers));
+    if (request.session) {
+        inherit_place(&session, &sensor->sessions[request.slot], request.slot);
+    } else {
+        session.net_namespace = request.net_namespace;
+        find_resolvers(sensor, root, &session);
+        r = bpf_map_update_elem(sensor->maps[MAP_DNS_STATES], &slot, &unused_budget, BPF_ANY);
+        if (r < 0)
+            return error_errno(error, r, "cannot make the session's DNS budget");
+    }
+    sensor->sessions[slot] = session;
+    __atomic_store_n(&sensor->sessions[slot].id, model->id, __ATOMIC_SEQ_CST);
+    request = (struct pk_request){.type = PK_REQUEST_ENROL, .fd = socket, .slot = slot};
+    r = engine_request(sensor->request, &request);
+    if (r < 0) {
+        sensor_session_end(sensor, slot);
+        return explain_enrolment(r, error);
+    }
+    events_tick(sensor);
+    return (int)slot;
+}
+
+int sensor_session_start(struct sensor *sensor, const struct pk_session *session, int socket,
+                         int root, struct error *error)
+{
+    /* In turn, so that a slot rests before it is used again. */
+    for (uint32_t tried = 0; tried < PROOF_SLOT; tried++) {
+        uint32_t slot = sensor->next_session++ % PROOF_SLOT;
+
+        if (!sensor->sessions[slot].id)
+            return session_start_in(sensor, slot, session, socket, root, error);
+    }
+    return error_set(error, ENOSPC, "%d sessions are running already, which is the limit",
+                     PROOF_SLOT);
+}
+
+struct pk_session *sensor_session(struct sensor *sensor, uint32_t slot)
+{
+    return &sensor->sessions[slot];
+}
+
+void sensor_session_set_layer(struct sensor *sensor, uint32_t slot, unsigned index, uint32_t layer)
+{
+    __atomic_store_n(&sensor->sessions[slot].layers[index], layer, __ATOMIC_SEQ_CST);
+    epoch_advance(sensor);
+}
+
+void sensor_session_end(struct sensor *sensor, uint32_t slot)
+{
+    __atomic_store_n(&sensor->sessions[slot].id, 0, __ATOMIC_SEQ_CST);
+    bpf_map_delete_elem(sensor->maps[MAP_DNS_STATES], &slot);
+}
+
+int sensor_members(struct sensor *sensor, void (*visit)(const struct pk_member *, void *),
+                   void *context)
+{
+    /* A batch holds whole buckets, so unlike a walk by key it neither repeats nor starts over. */
+    enum {
+        BATCH = 1024
+    };
+    AUTO_FREE uint64_t *tasks = xcalloc(BATCH, sizeof(*tasks));
+    AUTO_FREE struct pk_member *members = xcalloc(BATCH, sizeof(*members));
+    uint32_t position = 0;
+    int r = 0;
+
+    for (bool first = true; r == 0; first = false) {
+        uint32_t count = BATCH;
+
+        r = bpf_map_lookup_batch(sensor->maps[MAP_MEMBERS], first ? NULL : &position, &position,
+                                 tasks, members, &count, NULL);
+        if (r < 0 && r != -ENOENT)
+            return r;
+        for (uint32_t i = 0; i < count; i++)
+            visit(&members[i], context);
+    }
+    return 0;
+}

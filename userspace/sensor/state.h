@@ -1,0 +1,166 @@
+/* What the files of this folder share. */
+#pragma once
+
+#include <bpf/bpf.h>
+
+#include "abi/control.h"
+#include "base/mem.h"
+#include "logic/set.h"
+#include "sensor/sensor.h"
+
+#define BPFFS "/sys/fs/bpf"
+
+/* The start-up proof's. Its records are not passed on. */
+#define PROOF_SLOT (PK_SESSIONS_MAX - 1)
+
+/* The maps that user space touches. */
+enum map {
+    MAP_GLOBALS,
+    MAP_SESSIONS,
+    MAP_MEMBERS,
+    MAP_IMAGES,
+    MAP_LABELS,
+    MAP_DNS_STATES,
+    MAP_ALERTS,
+    MAP_ACTIVITY,
+    MAP_COUNT,
+};
+
+struct ring {
+    unsigned long *consumed;
+    const unsigned long *produced;
+    const char *data;
+    size_t size;
+    unsigned long visited;
+};
+
+/* Where a policy's patterns are looked for. */
+struct view {
+    struct user user;
+    int root;
+};
+
+/* A folder in which a new entry may need a label. */
+struct watch {
+    int id;
+    struct pk_set nodes;
+};
+
+struct slot {
+    const struct image *image; /* null unless added or adopted */
+    uint64_t retired;          /* when it was removed, while the kernel still has it */
+    bool stale;                /* something that it names has changed since the last scan */
+    uint64_t scan;             /* the first of the scans whose finds are current */
+    struct view *views;
+    size_t view_count;
+    struct watch *watches;
+    size_t watch_count;
+};
+
+struct sensor {
+    struct sensor_options options;
+    struct sensor_info info;
+    int state; /* the state folder */
+
+    int maps[MAP_COUNT];
+    int request; /* the program behind struct pk_request */
+    int *links;
+    size_t link_count;
+    bool judges_unix_calls;
+    struct pk_globals *globals;
+    struct pk_session *sessions;
+    struct ring rings[PK_RING_COUNT];
+    uint64_t task;
+
+    struct slot slots[PK_POLICIES_MAX];
+    uint32_t next_session;
+    uint32_t next_stale;
+    uint64_t next_rescan;
+    uint64_t next_check;
+    struct gap *gaps;
+
+    int poll;
+    int timer;
+    bool ticking;
+    int inotify;
+    int mounts;
+    int responder;
+    bool responder_died; /* and the caller has yet to be told */
+};
+
+/* host.c: what this machine offers. Each error names the fix. */
+int host_check(struct error *error);
+int host_check_lsm(struct error *error);
+int host_open_cgroup(struct error *error);
+int host_mount_bpffs(struct error *error);
+bool host_has_function(const char *name);
+bool host_has_unix_hooks(void);
+void host_forget(void);
+void host_lsm_fix(char *out, size_t size);
+
+/* pins.c */
+char *pins_folder(const char *state);
+/* Gives the engine that is pinned in this ABI version, or ENGINE_AUTO; -EPROTO for another one. */
+int pins_engine(const char *pins);
+char *pins_engine_folder(const char *pins, enum engine engine);
+int pins_remove(const char *folder);
+bool pins_have_sessions(const char *folder);
+
+/* load.c: fills in maps, request and links. `folder` is null to pin nothing. */
+int engine_load(struct sensor *sensor, const char *folder, struct error *error);
+void engine_release(struct sensor *sensor);
+/* Gives 0 or a negative errno. */
+int engine_request(int program, struct pk_request *request);
+
+/* ring.c */
+int rings_open(struct sensor *sensor, struct error *error);
+void rings_close(struct sensor *sensor);
+
+/* proof.c */
+int prove(struct sensor *sensor, struct error *error);
+
+/* policies.c */
+int image_upload(struct sensor *sensor, uint32_t slot, const struct image *image,
+                 struct error *error);
+void policies_collect(struct sensor *sensor);
+void epoch_advance(struct sensor *sensor);
+
+/* sessions.c */
+int session_start_in(struct sensor *sensor, uint32_t slot, const struct pk_session *model,
+                     int socket, int root, struct error *error);
+
+/* guard.c */
+int guard_rescan(struct sensor *sensor, uint32_t slot, struct error *error);
+void guard_forget(struct sensor *sensor, uint32_t slot);
+
+/* watch.c */
+int watches_open(struct sensor *sensor, struct error *error);
+int watches_add(struct sensor *sensor, uint32_t slot, int fd, const struct pk_set *nodes);
+void watches_drop(struct sensor *sensor, uint32_t slot);
+/* Marks as stale the policies that changes on disk concern. */
+void watches_read(struct sensor *sensor);
+
+/* marks.c: the collector's side of the responder. */
+int marks_connect(struct sensor *sensor);
+int marks_start(struct sensor *sensor, struct error *error);
+int marks_add(struct sensor *sensor, int fd, bool children);
+void marks_flush(struct sensor *sensor);
+/* Ends the responder of a state folder, if it has one. */
+void marks_stop(int state);
+
+/* maintain.c */
+int events_open(struct sensor *sensor, struct error *error);
+int events_add(struct sensor *sensor, int fd, uint32_t events);
+/* Starts the timer, which stops by itself when nothing is left to look after. */
+void events_tick(struct sensor *sensor);
+
+/* gaps.c */
+struct gap *gaps_list(const struct sensor *sensor);
+
+/* A path that leads to what a descriptor is open on. */
+#define FD_PATH_SIZE 64
+static inline char *fd_path(char out[static FD_PATH_SIZE], int fd)
+{
+    snprintf(out, FD_PATH_SIZE, "/proc/self/fd/%d", fd);
+    return out;
+}
