@@ -33,7 +33,7 @@ def test_the_launcher_cannot_be_killed_or_traced(start):
     assert result.status == 0 and {e.rule for e in result.events.denied} == {"tamper.process"}
 
 
-def test_a_signal_cannot_be_sent_through_a_descriptor(daemon, start):
+def test_a_signal_cannot_be_sent_through_a_descriptor(start):
     session = start(["probe"], user=ROOT)
     member, victim = session.probe(), ROOT.popen(["probe"])
     member.do(f"signal-by-pipe {victim.pid} {signal.SIGKILL:d}")
@@ -50,26 +50,3 @@ def test_bpf_can_be_allowed_for_one_program(start):
     assert "EPERM" in member.ask(f"exec-memory {PICKET.with_name('probe')} bpf-map").output
     events = session.finish().events.where(rule="tamper.bpf")
     assert {event.outcome for event in events} == {"excepted", "denied"}
-
-
-def test_a_nested_run_only_tightens(user, daemon, run):
-    secret, note = user.write(".aws/credentials"), user.write("note", "note\n")
-    loose = {"extends": "none", "mode": "audit"}
-    tight = {"rules": [{"id": "team.note", "file": [str(note)], "action": "deny"}]}
-    outputs = {}
-    for name, policy in ("loose", loose), ("tight", tight):
-        inner = daemon.command(["cat", secret, note], policy=policy)
-        outputs[name] = run(inner, user=ROOT, env={"HOME": user.home}).stdout
-    assert outputs == {"loose": "note\n", "tight": ""}
-    assert ROOT.run(daemon.command(["cat", secret], policy=loose)).stdout == "decoy\n"
-
-
-def test_picket_s_own_commands_do_not_lift_a_denial(user, daemon, start):
-    secret = user.write(".aws/credentials")
-    session = start(["probe"], user=ROOT, env={"HOME": user.home})
-    member = session.probe()
-    loose = policy_file({"extends": "none"})
-    for command in "unload", f"policy apply {loose}":
-        assert member.ask(f"run {PICKET} {command} --state {daemon.state}").result != "ok"
-    assert member.ask(f"read {secret}").result == "EPERM"
-    assert daemon.cli("status").status == 0

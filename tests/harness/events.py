@@ -98,4 +98,4 @@ class Events(list):
     def gaps(self):
         """The ids of the protections that the session's start event says are missing."""
         start = self.where(kind="lifecycle")[0]
-        return [gap.partition(":")[0] for gap in start.at("unmapped.session.gaps") or []]
+        return [gap.partition(":")[0] for gap in start.at("unmapped.gaps") or []]

@@ -1,4 +1,5 @@
-/* Preloaded, this cuts the BPF program named in $SPOIL_PROGRAM short, so the verifier refuses it. */
+/* Preloaded, this cuts the BPF program named in $SPOIL_PROGRAM short, so the verifier refuses it.
+ */
 #include <dlfcn.h>
 #include <linux/bpf.h>
 #include <stdarg.h>

@@ -1,9 +1,9 @@
 /*
  * usage: probe [STEP [; STEP]...]
  *
- * Runs the steps of its arguments until one fails. With none, it does so for each line of its input,
- * in a process of its own, and answers with the output and then "= STEPS_DONE RESULT", where RESULT
- * is "ok", an errno's name, "status N" or "signal N".
+ * Runs the steps of its arguments until one fails. With none, it does so for each line of its
+ * input, in a process of its own, and answers with the output and then "= STEPS_DONE RESULT", where
+ * RESULT is "ok", an errno's name, "status N" or "signal N".
  */
 #include <fcntl.h>
 #include <stdbool.h>
