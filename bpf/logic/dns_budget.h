@@ -7,7 +7,7 @@
 #include "logic/dns_name.h"
 
 #define PK_DNS_DOMAIN_BUDGET 512
-#define PK_DNS_SESSION_BUDGET 16384
+#define PK_DNS_SESSION_BUDGET 32768
 #define PK_DNS_GROWTH_SHIFT 34 /* session budgets gain a unit in 2^34 ns, about 17 s */
 #define PK_DNS_RATION 32       /* what a domain may have spent, once the session's budget is gone */
 #define PK_DNS_RUN_MAX 1024

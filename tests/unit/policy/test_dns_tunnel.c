@@ -61,7 +61,7 @@ TEST(data_in_types_or_letter_case_runs_out)
     for (int type = 256; type < 1000; type++)
         types += *ask_type(&trial, "evil.net", type) == 'a';
     assert_in_range(types, 16, 32);
-    for (int i = 0; i < 5000; i++) {
+    for (int i = 0; i < 8000; i++) {
         for (char *at = name; *at; at++)
             *at = (char)(*at == '.' ? '.' : *at ^ (next_random(&seed) & 32));
         spellings += passes(&trial, "%s", name);
@@ -95,7 +95,7 @@ TEST(ordinary_names_between_the_pieces_gain_only_the_sessions_budget)
         for (int filler = 0; filler < 4; filler++)
             passes(&trial, "%c.spread%d.com", 'a' + filler, i);
     }
-    assert_in_range(passed * 16, 0, 4096);
+    assert_in_range(passed * 16, 0, 8192);
 }
 
 TEST(a_provider_or_listed_zone_is_exempt_only_at_the_sessions_resolver)
@@ -155,7 +155,7 @@ TEST(a_name_that_only_looks_searched_is_a_tunnel)
     assert_in_range(leak(&trial, "s3.amazonaws.com.evil.org") * 16, 0, 128);
     /* Teaching a suffix gains the session's budget, and only for names of that form. */
     assert_true(passes(&trial, "pypi.org.evil.net") && passes(&trial, "pypi.org"));
-    assert_in_range(leak(&trial, "com.evil.net") * 16, 129, 4096);
+    assert_in_range(leak(&trial, "com.evil.net") * 16, 129, 8192);
     assert_in_range(leak(&trial, "evil.net") * 16, 0, 128);
 }
 
