@@ -69,10 +69,11 @@ PK_FUNCTION int is_known_socket(struct work *work)
 {
     if (!work)
         return 0;
-    work->label_key = (struct pk_label_key){.policy = work->match.image};
+    struct pk_label_key key = {.policy = work->match.image};
+
     for (__u32 i = 0; i < PK_SET_MAX && i < work->match.guards.count; i++) {
-        work->label_key.inode.number = work->match.guards.keys[i];
-        if (bpf_map_lookup_elem(&labels, &work->label_key))
+        key.inode.number = work->match.guards.keys[i];
+        if (bpf_map_lookup_elem(&labels, &key))
             return 1;
     }
     return 0;

@@ -38,7 +38,7 @@ PK_INLINE void after_open(const struct pk_member *member, int fd)
     if (!file || flags & O_PATH)
         return;
     __u64 hash = open_hash(member, KPOINTER(dentry, dentry, d_parent),
-                           KPOINTER(file, file, f_path.mnt), KREAD(dentry, dentry, d_name.hash_len),
+                           KPOINTER(file, file, f_path.mnt), KREAD(dentry, dentry, d_name.hash),
                            inode_identity(KPOINTER(file, file, f_inode)), access);
 
     if (!memo_has(hash))

@@ -12,11 +12,6 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct sk_buff {
-    unsigned int end;
-    unsigned char *head;
-};
-
 struct skb_frag {
     __u64 page;
 };

@@ -28,6 +28,20 @@ PK_FUNCTION int exec_describe(struct work *work, __u64 file, int script)
     return 0;
 }
 
+/* Wrappers, and npm itself, run `node SCRIPT`. This puts such a script in w->name. */
+PK_INLINE bool read_node_script(struct work *work)
+{
+    __u64 arguments = address_of(work->text) + work->record.text_size[0];
+
+    if (!dentry_is(work->place.dentry, "node"))
+        return false;
+    name_read(work, arguments, false);
+    if (work->name_size + 1 >= work->record.text_size[1])
+        return false;
+    name_read(work, arguments + work->name_size + 1, false);
+    return work->name[0] != '-';
+}
+
 PK_INLINE void exec_judge(struct work *work, struct pk_member *member, __u64 binary)
 {
     __u64 file = KPOINTER(linux_binprm, binary, file);
@@ -41,6 +55,10 @@ PK_INLINE void exec_judge(struct work *work, struct pk_member *member, __u64 bin
         program_add_spelled(work);
     } else {
         program_of_file(work, file);
+    }
+    if (!script && read_node_script(work)) {
+        work->program.identity = 0;
+        program_add_spelled(work);
     }
     member_become(work, member);
     member->flags &= ~(PK_MEMBER_LAUNCHING | PK_MEMBER_VIA_ENV);
@@ -81,8 +99,7 @@ int BPF_PROG(on_exec, struct task_struct *task, int old_pid, struct linux_binprm
 #if !PK_COMPAT
 
 /* Only this hook sees a script's own file; by the tracepoint, its interpreter has replaced it. */
-SEC("lsm/bprm_check_security")
-int BPF_PROG(on_exec_check, struct linux_binprm *binary)
+LSM_HOOK(bprm_check_security, on_exec_check, struct linux_binprm *binary)
 {
     struct pk_member *member = current_member();
     __u16 start = 0;

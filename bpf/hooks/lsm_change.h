@@ -38,8 +38,8 @@ PK_FUNCTION int change_report(struct work *work, __u64 program)
     if (!work)
         return 0;
     __u8 op = work->record.detail.file.op;
-    /* With no mount it is overlayfs at work on a layer, for a change that has its own record. */
-    bool inner = !work->place.mount;
+    /* With no mount it is mostly overlayfs at work, for a change that has its own record. */
+    bool inner = !work->place.mount && op != PK_FILE_ATTRIBUTES;
     bool repeats = op == PK_FILE_TRUNCATE || op == PK_FILE_ATTRIBUTES;
 
     if (inner ? !is_denied(work) : !is_wanted(work))
@@ -100,63 +100,64 @@ PK_INLINE int judge_pair(enum pk_file_op op, const struct path *folder, const st
     return judge_change(&change);
 }
 
-SEC("lsm/path_mknod")
-int BPF_PROG(on_create, const struct path *folder, struct dentry *dentry, __u16 mode)
+LSM_HOOK(path_mknod, on_create, const struct path *folder, struct dentry *dentry, __u16 mode)
 {
     return judge_entry(PK_FILE_CREATE, folder, dentry, mode & S_IFMT ? mode : mode | S_IFREG);
 }
 
-SEC("lsm/path_mkdir")
-int BPF_PROG(on_mkdir, const struct path *folder, struct dentry *dentry, __u16 mode)
+LSM_HOOK(path_mkdir, on_mkdir, const struct path *folder, struct dentry *dentry, __u16 mode)
 {
     return judge_entry(PK_FILE_CREATE, folder, dentry, mode | S_IFDIR);
 }
 
-SEC("lsm/path_symlink")
-int BPF_PROG(on_symlink, const struct path *folder, struct dentry *dentry)
+LSM_HOOK(path_symlink, on_symlink, const struct path *folder, struct dentry *dentry)
 {
     return judge_entry(PK_FILE_CREATE, folder, dentry, S_IFLNK);
 }
 
-SEC("lsm/path_unlink")
-int BPF_PROG(on_unlink, const struct path *folder, struct dentry *dentry)
+LSM_HOOK(path_unlink, on_unlink, const struct path *folder, struct dentry *dentry)
 {
     return judge_entry(PK_FILE_DELETE, folder, dentry, 0);
 }
 
-SEC("lsm/path_rmdir")
-int BPF_PROG(on_rmdir, const struct path *folder, struct dentry *dentry)
+LSM_HOOK(path_rmdir, on_rmdir, const struct path *folder, struct dentry *dentry)
 {
     return judge_entry(PK_FILE_DELETE, folder, dentry, 0);
 }
 
-SEC("lsm/path_truncate")
-int BPF_PROG(on_truncate, const struct path *path)
+LSM_HOOK(path_truncate, on_truncate, const struct path *path)
 {
     return judge_path(PK_FILE_TRUNCATE, path);
 }
 
-SEC("lsm/path_chmod")
-int BPF_PROG(on_chmod, const struct path *path)
+LSM_HOOK(path_chmod, on_chmod, const struct path *path)
 {
     return judge_path(PK_FILE_ATTRIBUTES, path);
 }
 
-SEC("lsm/path_chown")
-int BPF_PROG(on_chown, const struct path *path)
+LSM_HOOK(path_chown, on_chown, const struct path *path)
 {
     return judge_path(PK_FILE_ATTRIBUTES, path);
 }
 
-SEC("lsm/path_link")
-int BPF_PROG(on_link, struct dentry *old, const struct path *folder, struct dentry *new)
+/* An access list is an attribute on Linux 6.1, and has a hook of its own later. */
+LSM_HOOK(inode_setxattr, on_set_attribute, void *owner_map, struct dentry *dentry)
+{
+    return judge_entry(PK_FILE_ATTRIBUTES, NULL, dentry, 0);
+}
+
+LSM_HOOK(inode_set_acl, on_set_acl_optional, void *owner_map, struct dentry *dentry)
+{
+    return judge_entry(PK_FILE_ATTRIBUTES, NULL, dentry, 0);
+}
+
+LSM_HOOK(path_link, on_link, struct dentry *old, const struct path *folder, struct dentry *new)
 {
     return judge_pair(PK_FILE_LINK, folder, old, new);
 }
 
-SEC("lsm/path_rename")
-int BPF_PROG(on_rename, const struct path *old_folder, struct dentry *old,
-             const struct path *new_folder, struct dentry *new, unsigned int flags)
+LSM_HOOK(path_rename, on_rename, const struct path *old_folder, struct dentry *old,
+         const struct path *new_folder, struct dentry *new, unsigned int flags)
 {
     const unsigned int exchange = 2;
 
@@ -176,39 +177,33 @@ PK_INLINE bool is_inside_overlay(void)
     return distance(task->cred, task->real_cred) != 0;
 }
 
-SEC("lsm/inode_create")
-int BPF_PROG(on_layer_create, struct inode *folder, struct dentry *dentry)
+LSM_HOOK(inode_create, on_layer_create, struct inode *folder, struct dentry *dentry)
 {
     return is_inside_overlay() ? judge_entry(PK_FILE_CREATE, NULL, dentry, S_IFREG) : 0;
 }
 
-SEC("lsm/inode_symlink")
-int BPF_PROG(on_layer_symlink, struct inode *folder, struct dentry *dentry)
+LSM_HOOK(inode_symlink, on_layer_symlink, struct inode *folder, struct dentry *dentry)
 {
     return is_inside_overlay() ? judge_entry(PK_FILE_CREATE, NULL, dentry, S_IFLNK) : 0;
 }
 
-SEC("lsm/inode_unlink")
-int BPF_PROG(on_layer_unlink, struct inode *folder, struct dentry *dentry)
+LSM_HOOK(inode_unlink, on_layer_unlink, struct inode *folder, struct dentry *dentry)
 {
     return is_inside_overlay() ? judge_entry(PK_FILE_DELETE, NULL, dentry, 0) : 0;
 }
 
-SEC("lsm/inode_rmdir")
-int BPF_PROG(on_layer_rmdir, struct inode *folder, struct dentry *dentry)
+LSM_HOOK(inode_rmdir, on_layer_rmdir, struct inode *folder, struct dentry *dentry)
 {
     return is_inside_overlay() ? judge_entry(PK_FILE_DELETE, NULL, dentry, 0) : 0;
 }
 
-SEC("lsm/inode_link")
-int BPF_PROG(on_layer_link, struct dentry *old, struct inode *folder, struct dentry *new)
+LSM_HOOK(inode_link, on_layer_link, struct dentry *old, struct inode *folder, struct dentry *new)
 {
     return is_inside_overlay() ? judge_pair(PK_FILE_LINK, NULL, old, new) : 0;
 }
 
-SEC("lsm/inode_rename")
-int BPF_PROG(on_layer_rename, struct inode *old_folder, struct dentry *old,
-             struct inode *new_folder, struct dentry *new)
+LSM_HOOK(inode_rename, on_layer_rename, struct inode *old_folder, struct dentry *old,
+         struct inode *new_folder, struct dentry *new)
 {
     return is_inside_overlay() ? judge_pair(PK_FILE_RENAME, NULL, old, new) : 0;
 }

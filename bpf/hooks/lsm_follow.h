@@ -57,9 +57,8 @@ PK_INLINE bool follow_everywhere(struct dentry *old, struct dentry *new, enum fo
     return failed;
 }
 
-SEC("lsm/inode_rename")
-int BPF_PROG(follow_rename, struct inode *old_folder, struct dentry *old, struct inode *new_folder,
-             struct dentry *new)
+LSM_HOOK(inode_rename, follow_rename, struct inode *old_folder, struct dentry *old,
+         struct inode *new_folder, struct dentry *new)
 {
     struct pk_globals *shared = globals_of();
     bool member = current_member() != NULL;
@@ -74,8 +73,7 @@ int BPF_PROG(follow_rename, struct inode *old_folder, struct dentry *old, struct
     return follow_everywhere(old, new, kind) && member ? -ENOSPC : 0;
 }
 
-SEC("lsm/inode_link")
-int BPF_PROG(follow_link, struct dentry *old, struct inode *folder, struct dentry *new)
+LSM_HOOK(inode_link, follow_link, struct dentry *old, struct inode *folder, struct dentry *new)
 {
     return follow_everywhere(old, new, FOLLOW_LINK) && current_member() ? -ENOSPC : 0;
 }
@@ -91,8 +89,7 @@ PK_STEP forget_in_policy(__u64 policy, void *context)
     return 0;
 }
 
-SEC("lsm/inode_free_security")
-int BPF_PROG(on_inode_free, struct inode *inode)
+LSM_HOOK(inode_free_security, on_inode_free, struct inode *inode)
 {
     const struct pk_globals *shared = globals_of();
     struct pk_label_key key = {0};

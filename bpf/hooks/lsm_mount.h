@@ -43,9 +43,8 @@ PK_INLINE int judge_mount(const struct path *path)
     return judge_path(PK_FILE_MOUNT, path);
 }
 
-SEC("lsm/sb_mount")
-int BPF_PROG(on_mount, const char *source, const struct path *path, const char *type,
-             unsigned long flags)
+LSM_HOOK(sb_mount, on_mount, const char *source, const struct path *path, const char *type,
+         unsigned long flags)
 {
     const unsigned long remount = 1 << 5, bind = 1 << 12, move = 1 << 13;
     const unsigned long propagation = 1 << 17 | 1 << 18 | 1 << 19 | 1 << 20;
@@ -62,16 +61,14 @@ int BPF_PROG(on_mount, const char *source, const struct path *path, const char *
     return judge_mount(path);
 }
 
-SEC("lsm/move_mount")
-int BPF_PROG(on_move_mount, const struct path *from, const struct path *to)
+LSM_HOOK(move_mount, on_move_mount, const struct path *from, const struct path *to)
 {
     if (is_in_host_namespace(mount_of(address_of(from->mnt))) && judge_path(PK_FILE_UNMOUNT, from))
         return -EPERM;
     return judge_mount(to);
 }
 
-SEC("lsm/sb_umount")
-int BPF_PROG(on_unmount, struct vfsmount *vfsmount)
+LSM_HOOK(sb_umount, on_unmount, struct vfsmount *vfsmount)
 {
     __u64 mount = mount_of(address_of(vfsmount));
     struct change change = {.place = {address_of(vfsmount->mnt_root), mount},
@@ -82,8 +79,7 @@ int BPF_PROG(on_unmount, struct vfsmount *vfsmount)
     return judge_change(&change);
 }
 
-SEC("lsm/sb_pivotroot")
-int BPF_PROG(on_pivot_root, const struct path *old, const struct path *new)
+LSM_HOOK(sb_pivotroot, on_pivot_root, const struct path *old, const struct path *new)
 {
     if (!is_in_host_namespace(mount_of(address_of(new->mnt))))
         return 0;

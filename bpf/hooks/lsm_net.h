@@ -37,8 +37,8 @@ PK_INLINE bool is_internet(__u16 family)
     return family == AF_INET || family == AF_INET6;
 }
 
-SEC("lsm/socket_post_create")
-int BPF_PROG(on_socket, struct socket *socket, int family, int type, int protocol, int kernel)
+LSM_HOOK(socket_post_create, on_socket, struct socket *socket, int family, int type, int protocol,
+         int kernel)
 {
     const struct pk_member *member = current_member();
     struct sock *sock = socket->sk;
@@ -53,8 +53,7 @@ int BPF_PROG(on_socket, struct socket *socket, int family, int type, int protoco
     return mark_claim(sock, member) ? 0 : -ENOMEM;
 }
 
-SEC("lsm/socket_connect")
-int BPF_PROG(on_connect, struct socket *socket, void *name, int size)
+LSM_HOOK(socket_connect, on_connect, struct socket *socket, void *name, int size)
 {
     const struct pk_member *member = current_member();
     struct sock *sock = socket->sk;
@@ -66,8 +65,7 @@ int BPF_PROG(on_connect, struct socket *socket, void *name, int size)
     return call_denied(sock, member, &to, false) ? -EPERM : 0;
 }
 
-SEC("lsm/socket_sendmsg")
-int BPF_PROG(on_send, struct socket *socket, struct msghdr *message)
+LSM_HOOK(socket_sendmsg, on_send, struct socket *socket, struct msghdr *message)
 {
     const __u32 fast_open = 0x20000000;
     const struct pk_member *member = current_member();
@@ -90,8 +88,7 @@ int BPF_PROG(on_send, struct socket *socket, struct msghdr *message)
     return mark_claim(sock, member) ? 0 : -ENOMEM;
 }
 
-SEC("lsm/socket_listen")
-int BPF_PROG(on_listen, struct socket *socket)
+LSM_HOOK(socket_listen, on_listen, struct socket *socket)
 {
     const struct pk_member *member = current_member();
 
@@ -122,14 +119,12 @@ PK_INLINE int judge_peer(struct sock *peer)
     return JUDGE(member, PK_UNIX, peer_denied(work, member, address_of(peer), own)) ? -EPERM : 0;
 }
 
-SEC("lsm/unix_stream_connect")
-int BPF_PROG(on_unix_connect, struct sock *sock, struct sock *listener)
+LSM_HOOK(unix_stream_connect, on_unix_connect, struct sock *sock, struct sock *listener)
 {
     return judge_peer(listener);
 }
 
-SEC("lsm/unix_may_send")
-int BPF_PROG(on_unix_send, struct socket *socket, struct socket *peer)
+LSM_HOOK(unix_may_send, on_unix_send, struct socket *socket, struct socket *peer)
 {
     return judge_peer(peer->sk);
 }
@@ -153,8 +148,7 @@ PK_INLINE int connected_denied(const struct pk_member *member, __u64 sock)
 }
 
 /* A descriptor that arrives over a socket is judged as if the member had opened it. */
-SEC("lsm/file_receive")
-int BPF_PROG(on_receive, struct file *file)
+LSM_HOOK(file_receive, on_receive, struct file *file)
 {
     struct pk_member *member = current_member();
 

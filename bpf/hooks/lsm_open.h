@@ -30,7 +30,7 @@ PK_INLINE int judge_file(struct pk_member *member, struct file *file, __u8 acces
     const struct dentry *dentry = file->f_path.dentry;
     __u64 hash =
         open_hash(member, distance(inode, dentry->d_parent), distance(inode, file->f_path.mnt),
-                  dentry->d_name.hash_len,
+                  dentry->d_name.hash,
                   inode_hash(inode->i_ino, inode->i_generation, inode->i_sb->s_dev), access);
 
     if (memo_has(hash))
@@ -54,8 +54,7 @@ PK_INLINE void learn(const struct file *file)
     work_release(work);
 }
 
-SEC("lsm/file_open")
-int BPF_PROG(on_open, struct file *file)
+LSM_HOOK(file_open, on_open, struct file *file)
 {
     struct pk_member *member = current_member();
 
@@ -77,8 +76,7 @@ PK_INLINE bool has_exec_rules(const struct pk_member *member)
 }
 
 /* The dynamic linker can run a program that exec never opens. */
-SEC("lsm/mmap_file")
-int BPF_PROG(on_map, struct file *file, unsigned long asked, unsigned long protection)
+LSM_HOOK(mmap_file, on_map, struct file *file, unsigned long asked, unsigned long protection)
 {
     const unsigned long executable = 4;
     struct pk_member *member = file && protection & executable ? current_member() : NULL;

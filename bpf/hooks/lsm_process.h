@@ -24,8 +24,7 @@ PK_INLINE bool is_group_signal(__u64 target)
            pid != -1;
 }
 
-SEC("lsm/task_kill")
-int BPF_PROG(on_signal, struct task_struct *task, void *details, int signal)
+LSM_HOOK(task_kill, on_signal, struct task_struct *task, void *details, int signal)
 {
     __u64 target = address_of(task);
 
@@ -38,14 +37,12 @@ int BPF_PROG(on_signal, struct task_struct *task, void *details, int signal)
 }
 
 /* F_SETOWN and F_SETSIG have the kernel send any signal later, on behalf of whoever set them. */
-SEC("lsm/file_send_sigiotask")
-int BPF_PROG(on_io_signal, struct task_struct *task)
+LSM_HOOK(file_send_sigiotask, on_io_signal, struct task_struct *task)
 {
     return is_shielded(address_of(task)) ? -EPERM : 0;
 }
 
-SEC("lsm/ptrace_access_check")
-int BPF_PROG(on_trace, struct task_struct *task, unsigned int mode)
+LSM_HOOK(ptrace_access_check, on_trace, struct task_struct *task, unsigned int mode)
 {
     const unsigned int attach = 2;
     const struct pk_member *member = current_member();
@@ -54,18 +51,27 @@ int BPF_PROG(on_trace, struct task_struct *task, unsigned int mode)
     if (!member)
         return 0;
     if (mode & attach)
-        return judge_operation(is_agent_of(member, target) ? PK_OP_PROCESS_MEMORY
-                                                           : memory_operation(member, target),
-                               target, 0);
+        return judge_operation(reach_operation(member, target), target, 0);
     if (task_call(bpf_get_current_task()) == CALL_SETNS && is_outsider(member, target))
         return judge_operation(PK_OP_NAMESPACE, target, 0);
     /* ps(1) asks this of every process, and does without. */
     return is_shielded(target) ? -EPERM : 0;
 }
 
+/* Samples hold a task's registers and stack, and root is not asked whether it may trace. */
+LSM_HOOK(perf_event_alloc, on_sample, struct perf_event *event)
+{
+    const struct pk_member *member = current_member();
+    __u64 target = KPOINTER(perf_event, address_of(event), hw.target);
+
+    /* A fork copies its parent's events before the child is a member. */
+    if (!member || !target || KPOINTER(perf_event, address_of(event), parent))
+        return 0;
+    return judge_operation(reach_operation(member, target), target, 0);
+}
+
 /* /proc/PID/fd and /proc/PID/ns lead to things that have no other name: pipes and namespaces. */
-SEC("lsm/inode_follow_link")
-int BPF_PROG(on_follow_link, struct dentry *dentry, struct inode *inode)
+LSM_HOOK(inode_follow_link, on_follow_link, struct dentry *dentry, struct inode *inode)
 {
     const struct pk_member *member =
         inode->i_sb->s_magic == PROC_SUPER_MAGIC ? current_member() : NULL;
@@ -91,26 +97,22 @@ PK_INLINE int judge_starving(const struct task_struct *task)
                : 0;
 }
 
-SEC("lsm/task_setrlimit")
-int BPF_PROG(on_limit, struct task_struct *task)
+LSM_HOOK(task_setrlimit, on_limit, struct task_struct *task)
 {
     return judge_starving(task);
 }
 
-SEC("lsm/task_setnice")
-int BPF_PROG(on_nice, struct task_struct *task)
+LSM_HOOK(task_setnice, on_nice, struct task_struct *task)
 {
     return judge_starving(task);
 }
 
-SEC("lsm/task_setscheduler")
-int BPF_PROG(on_schedule, struct task_struct *task)
+LSM_HOOK(task_setscheduler, on_schedule, struct task_struct *task)
 {
     return judge_starving(task);
 }
 
-SEC("lsm/task_setioprio")
-int BPF_PROG(on_io_priority, struct task_struct *task)
+LSM_HOOK(task_setioprio, on_io_priority, struct task_struct *task)
 {
     return judge_starving(task);
 }

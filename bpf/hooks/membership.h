@@ -65,12 +65,14 @@ PK_FUNCTION int member_add(const struct pk_member *model, __u64 task)
 
     if (!session || !account)
         return 0;
-    long failed = bpf_map_update_elem(&members, &task, model, BPF_NOEXIST);
+    static const struct pk_member blank;
+    long failed = bpf_map_update_elem(&members, &task, &blank, BPF_NOEXIST);
     struct pk_member *member = member_of(task);
 
     /* It is there already when another copy of this program has run. */
     if (failed || !member)
         return failed == -EEXIST;
+    *member = *model;
     member->pid = member->tid = member->exited = member->reported = 0;
     member->flags &= ~PK_MEMBER_VIA_ENV;
     __sync_fetch_and_add(&session->tasks, 1);
@@ -171,8 +173,7 @@ int BPF_PROG(on_task_free, struct task_struct *task)
 
 #else
 
-SEC("lsm/task_alloc")
-int BPF_PROG(on_task_alloc, struct task_struct *task)
+LSM_HOOK(task_alloc, on_task_alloc, struct task_struct *task)
 {
     const struct pk_member *parent = current_member();
 
@@ -189,8 +190,7 @@ int BPF_PROG(on_new_task, struct task_struct *task)
     return 0;
 }
 
-SEC("lsm/task_free")
-int BPF_PROG(on_task_free, struct task_struct *task)
+LSM_HOOK(task_free, on_task_free, struct task_struct *task)
 {
     __u64 address = address_of(task);
 

@@ -127,7 +127,8 @@ struct inode {
 };
 
 struct qstr {
-    __u64 hash_len;
+    __u32 hash;
+    __u32 len;
     const unsigned char *name;
 };
 
@@ -318,6 +319,22 @@ struct msghdr {
     void *msg_name;
     int msg_namelen;
     unsigned int msg_flags;
+};
+
+struct sk_buff {
+    unsigned int len;
+    unsigned int end;
+    unsigned char *head;
+    unsigned char *data;
+};
+
+struct hw_perf_event {
+    struct task_struct *target;
+};
+
+struct perf_event {
+    struct perf_event *parent;
+    struct hw_perf_event hw;
 };
 
 struct bpf_sock_addr_kern {

@@ -38,8 +38,10 @@ PK_INLINE struct pk_label *label_find(struct work *work, __u64 inode)
 {
     if (!inode || !may_be_labelled(KREAD(inode, inode, i_ino)))
         return NULL;
-    label_key_set(&work->label_key, inode, work->match.image);
-    return bpf_map_lookup_elem(&labels, &work->label_key);
+    struct pk_label_key key = {0};
+
+    label_key_set(&key, inode, work->match.image);
+    return bpf_map_lookup_elem(&labels, &key);
 }
 
 /* Adds a folder's label to the matcher's nodes, or anything else's to its guards. */
@@ -78,7 +80,9 @@ PK_FUNCTION int label_insert(struct pk_label *label, __u64 key)
 /* Adds w->label to the inode's label for `policy`. Gives 0 if a limit is in the way. */
 PK_FUNCTION int label_add(struct work *work, __u64 inode, __u32 policy)
 {
+    static const struct pk_label blank;
     struct pk_globals *shared = globals_of();
+    struct pk_label_key key = {0};
     int added = 1;
     __u64 bit;
 
@@ -86,17 +90,14 @@ PK_FUNCTION int label_add(struct work *work, __u64 inode, __u32 policy)
         return 0;
     __u32 *count = &shared->labels[pk_index(policy, PK_POLICIES_MAX)];
 
-    label_key_set(&work->label_key, inode, policy);
-    __u64 *word = filter_word(shared, work->label_key.inode.number, &bit);
+    label_key_set(&key, inode, policy);
+    __u64 *word = filter_word(shared, key.inode.number, &bit);
 
     __sync_fetch_and_or(word, bit);
     if (*count < PK_POLICY_LABELS_MAX &&
-        bpf_map_update_elem(&labels, &work->label_key, &work->label, BPF_NOEXIST) == 0) {
+        bpf_map_update_elem(&labels, &key, &blank, BPF_NOEXIST) == 0)
         __sync_fetch_and_add(count, 1);
-        epoch_advance();
-        return 1;
-    }
-    struct pk_label *label = bpf_map_lookup_elem(&labels, &work->label_key);
+    struct pk_label *label = bpf_map_lookup_elem(&labels, &key);
 
     if (!label)
         return 0;

@@ -76,7 +76,7 @@ PK_INLINE __u32 proc_operation(struct work *work, const struct pk_member *member
     if (!task)
         return PK_OP_NONE;
     if (dentry_is(work->place.dentry, "mem"))
-        return is_agent_of(member, task) ? PK_OP_PROCESS_MEMORY : memory_operation(member, task);
+        return reach_operation(member, task);
     if (dentry_is(work->place.dentry, "environ"))
         return memory_operation(member, task);
     if (work->record.detail.file.access & PK_ACCESS_WRITE && is_shielded(task))
@@ -90,12 +90,11 @@ PK_INLINE __u32 device_operation(struct work *work)
 {
     const __u32 scsi_generic = 21, tunnel = DEVICE(10, 200);
     __u32 device = KREAD(inode, work->inode, i_rdev);
-    __u64 user_namespace = KPOINTER(cred, KPOINTER(task_struct, work->task, real_cred), user_ns);
 
     if (device >> 20 == scsi_generic)
         return PK_OP_RAW_DISK;
     /* Below the first user namespace, a tunnel can only lead to a network of the session's own. */
-    if (device == tunnel && KREAD(user_namespace, user_namespace, level) == 0)
+    if (device == tunnel && has_host_rights(work->task))
         return PK_OP_RAW_NETWORK;
     return PK_OP_NONE;
 }

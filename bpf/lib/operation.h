@@ -92,3 +92,9 @@ PK_INLINE bool is_agent_of(const struct pk_member *member, __u64 task)
            (member->subject.role != PK_ROLE_AGENT || member->session != other->session) &&
            own_features(other) & PK_FEATURE_AGENT;
 }
+
+/* As memory_operation(), for a reach that could also take the agent's token. */
+PK_INLINE __u32 reach_operation(const struct pk_member *member, __u64 task)
+{
+    return is_agent_of(member, task) ? PK_OP_PROCESS_MEMORY : memory_operation(member, task);
+}

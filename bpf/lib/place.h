@@ -64,7 +64,7 @@ PK_FUNCTION int place_climb(struct place *place)
 
 PK_INLINE __u32 dentry_name_size(__u64 dentry)
 {
-    __u64 size = KREAD(dentry, dentry, d_name.hash_len) >> 32;
+    __u64 size = KREAD(dentry, dentry, d_name.len);
 
     return size < PK_NAME_MAX ? size : PK_NAME_MAX;
 }

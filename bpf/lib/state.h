@@ -4,6 +4,7 @@
 #include "abi/control.h"
 #include "abi/record.h"
 #include "abi/session.h"
+#include "lib/lsm.h"
 #include "logic/verdict.h"
 
 #define ARRAY_MAP(name, value_type, entries, flags)                                                \

@@ -8,6 +8,13 @@ PK_INLINE __u64 task_leader(__u64 task)
     return KPOINTER(task_struct, task, group_leader);
 }
 
+/* Whether its capabilities, if any, count on the host and not just in a user namespace. */
+PK_INLINE bool has_host_rights(__u64 task)
+{
+    return !KREAD(user_namespace, KPOINTER(cred, KPOINTER(task_struct, task, real_cred), user_ns),
+                  level);
+}
+
 /* The task that has this struct pid as its thread id, or 0. */
 PK_INLINE __u64 task_of_pid(__u64 pid)
 {

@@ -40,7 +40,6 @@ struct work {
     struct place place;
     struct place new_place; /* of a rename or a link */
     __u64 inode;
-    __u64 sock;
     __u64 target; /* a task */
     __u32 name_size;
     __u32 names_only; /* leave out the label of `inode` */
@@ -48,9 +47,7 @@ struct work {
     struct pk_set old_nodes;
     struct pk_set old_guards;
     struct pk_label label;
-    struct pk_label_key label_key;
     struct pk_program program;
-    struct pk_member member;
     __u64 hash;
     __u32 cursor;
     __u32 text_size;

@@ -80,8 +80,12 @@ PK_FUNCTION __u64 pk_hash_name(struct pk_hasher *hasher, const struct pk_name *n
     __u64 tail = name->words[pk_index(size / 8, 32)] & ((1ULL << size % 8 * 8) - 1);
 
     pk_hash_begin(hasher);
-    for (__u64 i = 0; i < 32 && i < (name->size & PK_NAME_MAX) / 8; i++)
+    for (__u64 i = 0; i < 32; i++) {
+        /* The compiler can prove `i < 32` from this test, but the 6.1 verifier cannot. */
+        if (i * 8 + 8 > *(const volatile __u32 *)&name->size)
+            break;
         pk_hash_round(hasher, name->words[i]);
+    }
     return pk_hash_end(hasher, tail | size << 56);
 }
 

@@ -6,6 +6,7 @@
  * and returns a scalar. State that changes in a loop belongs in such a struct: the verifier does
  * not track its values, so loops converge at once.
  *
+ * Linux 6.1 takes no map key or value from inside such a struct: copy it to the stack.
  * A program may nest eight calls, loop steps included, on 512 bytes of stack in all.
  */
 #pragma once

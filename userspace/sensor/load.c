@@ -102,7 +102,7 @@ static int choose_programs(const struct sensor *sensor, struct bpf_object *objec
 
             if (host_has_function(hook))
                 continue;
-            if (strcmp(name, "on_ioctl_32") != 0)
+            if (!strstr(name, "_optional"))
                 return error_set(error, ENOTSUP,
                                  "this kernel lacks the hook %s: use one built with "
                                  "CONFIG_SECURITY_PATH=y and CONFIG_SECURITY_NETWORK=y",

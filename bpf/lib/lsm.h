@@ -1,0 +1,30 @@
+/* Defining a program for an LSM hook. */
+#pragma once
+
+#include "lib/kernel.h"
+
+/* The verifier has to see that the result is 0 or an errno, whatever the compiler made of it. */
+static __always_inline long lsm_answer(long result)
+{
+    asm volatile("if %0 s>= -4095 goto +1\n"
+                 "%0 = -1\n"
+                 "if %0 s<= 0 goto +1\n"
+                 "%0 = 0\n"
+                 : "+r"(result));
+    return result;
+}
+
+/*
+ * The body gets the hook's first arguments, and gives 0 or a negative errno. The loader leaves out
+ * a program whose name ends in _optional on a kernel that lacks its hook.
+ */
+#define LSM_HOOK(hook, name, ...)                                                                  \
+    static __always_inline int name##_body(unsigned long long *ctx, ##__VA_ARGS__);                \
+    SEC("lsm/" #hook) long name(unsigned long long *ctx)                                           \
+    {                                                                                              \
+        _Pragma("GCC diagnostic push");                                                            \
+        _Pragma("GCC diagnostic ignored \"-Wint-conversion\"");                                    \
+        return lsm_answer(name##_body(___bpf_ctx_cast(__VA_ARGS__)));                              \
+        _Pragma("GCC diagnostic pop");                                                             \
+    }                                                                                              \
+    static __always_inline int name##_body(unsigned long long *ctx, ##__VA_ARGS__)
