@@ -64,7 +64,7 @@ LSM_HOOK(inode_rename, follow_rename, struct inode *old_folder, struct dentry *o
     bool member = current_member() != NULL;
     enum follow kind = member ? FOLLOW_MOVE : FOLLOW_TRUSTED_MOVE;
 
-    if (shared && (old->d_inode->i_mode & S_IFMT) == S_IFDIR) {
+    if (shared && inode_type(address_of(old->d_inode)) == S_IFDIR) {
         /* No hook runs after the rename, so the cache stays off until it must be over. */
         shared->unsettled = bpf_ktime_get_ns() + FOLDER_MOVE_NS;
         epoch_advance();
