@@ -1,5 +1,6 @@
 """Port 53 in the kernel: every way to ask, and what is recorded."""
 
+import contextlib
 import socket
 
 import pytest
@@ -100,6 +101,37 @@ def test_nothing_leaves_a_closed_socket_after_picket_has_gone(new_picket, user, 
     picket.close()
     wait_for(lambda: tap.ended == 2 or not user.run("ss -Ht dport 53").stdout, "the socket's end")
     assert tap.received == []
+
+
+@pytest.mark.sealed_only
+def test_a_queue_that_the_server_held_back_does_not_outlive_picket(new_picket, user):
+    code = """
+sock = tcp()
+sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
+sock.sendall(framed(query("good.example")) * 2000 + framed(query("evil.example")))"""
+
+    def received(run):
+        with socket.socket() as server:
+            server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            # A whole number of queries fills each segment, and then the window.
+            server.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 8 * 32 + 12)
+            server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+            server.bind(("127.0.0.1", 53))
+            server.listen()
+            run()
+            data = b""
+            with server.accept()[0] as connection, contextlib.suppress(ConnectionResetError):
+                while more := connection.recv(65536):
+                    data += more
+            return data
+
+    def under_picket():
+        picket = new_picket()
+        assert not picket.run(script(code), user=user, policy=ALLOW_LIST).events.denied
+        picket.close()
+
+    assert b"evil" in received(lambda: user.run(script(code), check=True))
+    assert b"evil" not in received(under_picket)
 
 
 @pytest.mark.sealed_only

@@ -11,6 +11,9 @@
 
 #include "sensor/state.h"
 
+#define ABANDONED 0 /* in place of a cookie: any socket that was closed with data still to send */
+#define ABANDONED_MAX 4096
+
 struct question {
     struct nlmsghdr header;
     struct inet_diag_req_v2 body;
@@ -51,6 +54,14 @@ static int open_diagnostics_for(const struct pk_record *record)
     return fd;
 }
 
+static bool is_sought(const struct inet_diag_msg *socket, uint64_t cookie)
+{
+    /* The FIN takes one place in the queue. */
+    if (cookie == ABANDONED)
+        return !socket->idiag_inode && socket->idiag_wqueue > 1;
+    return memcmp(socket->id.idiag_cookie, &cookie, sizeof(cookie)) == 0;
+}
+
 /* Gives 1 and fills in `id` if an answer is the socket with this cookie, 0 if not, or an errno. */
 static int exchange(int fd, const struct question *question, uint64_t cookie,
                     struct inet_diag_sockid *id)
@@ -69,7 +80,7 @@ static int exchange(int fd, const struct question *question, uint64_t cookie,
                 return found;
             if (header->nlmsg_type == NLMSG_ERROR)
                 return ((const struct nlmsgerr *)NLMSG_DATA(header))->error;
-            if (memcmp(socket->id.idiag_cookie, &cookie, sizeof(cookie)) == 0) {
+            if (is_sought(socket, cookie)) {
                 *id = socket->id;
                 found = 1;
             }
@@ -78,23 +89,22 @@ static int exchange(int fd, const struct question *question, uint64_t cookie,
     return -EIO;
 }
 
-int sensor_destroy_socket(struct sensor *sensor, const struct pk_record *record)
+/* Destroys one socket that is_sought(). Gives -ENOENT if there is none. */
+static int destroy_one(int fd, uint16_t port, uint64_t cookie)
 {
     static const uint8_t families[] = {AF_INET, AF_INET6};
-    AUTO_CLOSE int fd = open_diagnostics_for(record);
     int r = MIN_OF(fd, 0);
 
-    (void)sensor;
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(families); i++) {
         struct question question = {
             .header = {sizeof(question), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP, 0, 0},
             .body = {.sdiag_family = families[i],
                      .sdiag_protocol = IPPROTO_TCP,
                      .idiag_states = ~0U,
-                     .id.idiag_dport = htons(record->detail.net.port)}};
+                     .id.idiag_dport = htons(port)}};
         struct inet_diag_sockid id = {0};
 
-        r = exchange(fd, &question, record->detail.net.socket_cookie, &id);
+        r = exchange(fd, &question, cookie, &id);
         if (r > 0) {
             question.header.nlmsg_type = SOCK_DESTROY;
             question.header.nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK;
@@ -103,4 +113,20 @@ int sensor_destroy_socket(struct sensor *sensor, const struct pk_record *record)
         }
     }
     return r < 0 ? r : -ENOENT;
+}
+
+int sensor_destroy_socket(struct sensor *sensor, const struct pk_record *record)
+{
+    AUTO_CLOSE int fd = open_diagnostics_for(record);
+
+    (void)sensor;
+    return destroy_one(fd, record->detail.net.port, record->detail.net.socket_cookie);
+}
+
+void destroy_unsent_queries(void)
+{
+    AUTO_CLOSE int fd = open_diagnostics();
+
+    for (int i = 0; i < ABANDONED_MAX && destroy_one(fd, PK_DNS_PORT, ABANDONED) == 0; i++)
+        continue;
 }

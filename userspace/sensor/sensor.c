@@ -182,8 +182,11 @@ int sensor_unload(const char *state, struct error *error)
 {
     AUTO_FREE char *pins = pins_folder(state);
     AUTO_CLOSE int folder = open(state, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int r = pins_remove(pins);
+    int r;
 
+    if (pins && access(pins, F_OK) == 0)
+        destroy_unsent_queries();
+    r = pins_remove(pins);
     if (r < 0)
         return error_errno(error, r, "cannot remove %s", pins);
     rmdir(BPFFS "/picket");
