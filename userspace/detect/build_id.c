@@ -25,8 +25,8 @@ struct build_id {
 
 struct job {
     struct build_id id;
-    int fd; /* O_PATH */
-    uint32_t pid;
+    int fd;          /* O_PATH */
+    char *tables[2]; /* of mounts: the collector's, and the process's */
     uint64_t mount;
     bool has_device;
 };
@@ -102,14 +102,12 @@ static bool mount_is_fuse(const char *table, uint64_t mount, bool *found)
 
 static bool safe_to_read(const struct job *job)
 {
-    AUTO_FREE char *theirs = xasprintf("/proc/%u/mountinfo", job->pid);
-    bool found = false;
+    bool found = job->has_device;
 
-    if (job->has_device)
-        return true;
-    if (mount_is_fuse("/proc/self/mountinfo", job->mount, &found) ||
-        (!found && mount_is_fuse(theirs, job->mount, &found)))
-        return false;
+    for (size_t i = 0; i < ARRAY_SIZE(job->tables) && !found; i++) {
+        if (mount_is_fuse(job->tables[i], job->mount, &found))
+            return false;
+    }
     return found;
 }
 
@@ -129,6 +127,8 @@ static void drop(void *argument)
     struct job *job = argument;
 
     close(job->fd);
+    free(job->tables[0]);
+    free(job->tables[1]);
     free(job);
 }
 
@@ -193,7 +193,8 @@ struct text lookup_build_id(struct lookups *lookups, const struct executable *ex
         return (struct text){id->hex, id->size};
     job = xcalloc(1, sizeof(*job));
     *job = (struct job){.fd = take_fd(&fd),
-                        .pid = executable->pid,
+                        .tables = {xasprintf("%s/self/mountinfo", lookups->proc),
+                                   xasprintf("%s/%u/mountinfo", lookups->proc, executable->pid)},
                         .mount = status.stx_mnt_id,
                         .has_device = status.stx_dev_major != 0};
     elf_version(EV_CURRENT);

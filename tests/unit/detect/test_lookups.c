@@ -1,6 +1,7 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <semaphore.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
@@ -35,6 +36,20 @@ static const struct tiny_elf sound = {
 
 static char path[64];
 
+/* Makes the rig's /proc say that the file's mount is of this type. */
+static void set_mount_type(const char *file, const char *type)
+{
+    AUTO_FREE char *folder = xasprintf("%s/self", rig.proc),
+                   *name = xasprintf("%s/mountinfo", folder);
+    AUTO_BUF struct buf table = {0};
+    struct statx status;
+
+    assert_int_equal(statx(AT_FDCWD, file, 0, STATX_MNT_ID, &status), 0);
+    buf_printf(&table, "%llu 1 0:9 / /mnt rw - %s none rw\n", status.stx_mnt_id, type);
+    assert_int_equal(make_folders(folder, 0700), 0);
+    assert_int_equal(replace_file(AT_FDCWD, name, 0600, table.data, table.size), 0);
+}
+
 static struct executable ran(const void *data, size_t size)
 {
     struct stat status;
@@ -42,6 +57,7 @@ static struct executable ran(const void *data, size_t size)
     snprintf(path, sizeof(path), "%s/program", rig.proc);
     assert_int_equal(data ? replace_file(AT_FDCWD, path, 0700, data, size) : mkfifo(path, 0700), 0);
     assert_int_equal(stat(path, &status), 0);
+    set_mount_type(path, "tmpfs");
     return (struct executable){1, status.st_ino, clock_ns(CLOCK_REALTIME), text_of(path)};
 }
 
@@ -76,6 +92,24 @@ TEST(a_running_program_is_found_without_its_path)
     assert_true(lookup_build_id(&lookups, &(struct executable){.pid = (uint32_t)getpid(),
                                                                .inode = status.st_ino})
                     .size >= 16);
+}
+
+TEST(a_file_on_fuse_is_not_opened)
+{
+    /* A memfd stands in, since like a file on FUSE it has no block device. */
+    AUTO_CLOSE int fd = memfd_create("program", 0);
+    AUTO_FREE char *file = xasprintf("/proc/self/fd/%d", fd), *folder = xasprintf("%s/1", rig.proc);
+    AUTO_FREE char *link = xasprintf("%s/exe", folder);
+    struct stat status;
+
+    assert_int_equal(write_all(fd, &sound, sizeof(sound)), 0);
+    assert_int_equal(stat(file, &status), 0);
+    assert_int_equal(make_folders(folder, 0700), 0);
+    assert_int_equal(symlink(file, link), 0);
+    set_mount_type(file, "tmpfs");
+    assert_build_id((struct executable){.pid = 1, .inode = status.st_ino}, "01abcdef");
+    set_mount_type(file, "fuse.sshfs");
+    assert_build_id((struct executable){.pid = 1, .inode = status.st_ino}, "");
 }
 
 TEST(a_fifo_or_a_script_has_none)
@@ -139,6 +173,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(a_build_id_is_read_from_the_file_that_ran),
         RIG_TEST(a_running_program_is_found_without_its_path),
+        RIG_TEST(a_file_on_fuse_is_not_opened),
         RIG_TEST(a_fifo_or_a_script_has_none),
         RIG_TEST(a_damaged_file_gives_no_id_or_a_bounded_one),
         RIG_TEST(work_that_hangs_is_left_behind),

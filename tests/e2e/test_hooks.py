@@ -1,0 +1,141 @@
+"""`picket hook`, driven by a script that plays each agent's side."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from harness import PICKET, ROOT
+
+# The hook events before and after a failed command, the tool, its extra fields, and its shell.
+AGENTS = {
+    "claude-code": (
+        "PreToolUse",
+        "PostToolUseFailure",
+        "Bash",
+        {"tool_use_id": "toolu_01"},
+        lambda command: ["bash", "-c", f"true && eval {shlex.quote(command)} < /dev/null && pwd"],
+    ),
+    "codex": (
+        "PreToolUse",
+        "PostToolUse",
+        "Bash",
+        {"tool_use_id": "call_01", "turn_id": "1"},
+        lambda command: ["bash", "-c", command],
+    ),
+    "gemini-cli": (
+        "BeforeTool",
+        "AfterTool",
+        "run_shell_command",
+        {},
+        lambda command: ["bash", "-c", f"{{ {command}; }}; __code=$?; exit $__code"],
+    ),
+}
+
+
+def payload(event, tool, command, **fields):
+    fields |= {"hook_event_name": event, "tool_name": tool, "tool_input": {"command": command}}
+    return json.dumps(fields)
+
+
+def hook(*arguments, **fields):
+    return f"printf %s {shlex.quote(payload(*arguments, **fields))} | {PICKET} hook"
+
+
+def agent(user, *lines):
+    """A file, so that the agent's own arguments hold no command."""
+    return ["sh", user.write("agent.sh", "\n".join(lines) + "\n")]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("claude-code", marks=pytest.mark.one_guest),
+        pytest.param("codex", marks=pytest.mark.sealed_only),
+        pytest.param("gemini-cli", marks=pytest.mark.sealed_only),
+    ],
+)
+def test_a_denial_is_tagged_and_the_model_is_told(run, user, name):
+    before, after, tool, fields, shell = AGENTS[name]
+    secret = user.write(".aws/credentials")
+    command = f"API_TOKEN=decoy-value cat '{secret}'"
+    script = agent(
+        user,
+        hook(before, tool, command, **fields),
+        shlex.join(shell(command)) + " >&2",
+        hook(after, tool, command, tool_response="decoy-output", **fields),
+    )
+    outside = user.run(script)
+    assert (outside.status, outside.stdout) == (0, "")
+    assert outside.stderr.startswith("decoy\n")
+
+    result = run(script)
+
+    reply = json.loads(result.stdout)["hookSpecificOutput"]
+    assert reply["hookEventName"] == after
+    assert f"read {secret} (rule cred.aws)" in reply["additionalContext"]
+    first, second = result.events.where(kind="tool_call")
+    call = first.at("unmapped.tool_call.id")
+    assert call == second.at("api.request.uid") == fields.get("tool_use_id", call)
+    assert (first.at("api.operation"), first.at("unmapped.tool_call.agent")) == (tool, name)
+    (denial,) = result.events.denied
+    assert denial.at("unmapped.tool_call") == {"id": call, "attribution": "argv-match"}
+    assert "decoy-" not in result.log.read_text()
+
+
+@pytest.mark.sealed_only
+def test_parallel_calls_each_get_their_own_events(run, user):
+    script = agent(
+        user,
+        hook("PreToolUse", "Bash", "touch one", tool_use_id="one"),
+        hook("PreToolUse", "Bash", "touch two", tool_use_id="two"),
+        "sh -c 'touch two' & sh -c 'touch one' & wait",
+        hook("PostToolUse", "Bash", "touch one", tool_use_id="one"),
+        hook("PostToolUse", "Bash", "touch two", tool_use_id="two"),
+        "touch three",
+    )
+
+    result = run(script, check=True)
+
+    assert result.stdout == ""
+    for name, call in [("one", "one"), ("two", "two"), ("three", None)]:
+        events = result.events.where(target=user.home / name)
+        assert {e.at("unmapped.tool_call.id") for e in events} == {call}
+
+
+@pytest.mark.sealed_only
+def test_an_outsiders_claim_is_dropped(daemon, user):
+    claim = payload("PreToolUse", "Outsider", "true")
+
+    result = daemon.cli("hook", caller=user, input=claim)
+
+    assert (result.status, result.stdout, result.stderr) == (0, "", "")
+    assert "Outsider" not in daemon.cli("events", check=True).stdout
+
+
+@pytest.mark.no_kernel
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (payload("PostToolUse", "Bash", "true"), ""),
+        ("", "not JSON"),
+        ('{"tool_name": "Bash"}', "no hook_event_name"),
+        (" " * (17 << 20), "larger than 16 MiB"),
+    ],
+    ids=["sound", "empty", "nameless", "huge"],
+)
+def test_without_a_collector_the_hook_is_harmless(tmp_path, text, cause):
+    result = ROOT.run([PICKET, "hook", "--state", tmp_path], input=text)
+
+    assert (result.status, result.stdout) == (0, "")
+    assert cause in result.stderr and bool(result.stderr) == bool(cause)
+
+
+@pytest.mark.no_kernel
+def test_the_documented_settings_name_the_events_played_here():
+    page = (Path(__file__).parents[2] / "docs/hooks.md").read_text()
+    blocks = [json.loads(block) for block in re.findall(r"```json\n(.*?)```", page, re.S)]
+
+    for block, (before, after, *_) in zip(blocks, AGENTS.values(), strict=True):
+        assert {before, after} <= set(block["hooks"])
