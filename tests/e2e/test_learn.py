@@ -54,8 +54,8 @@ def test_a_denied_read_is_learned_only_when_asked(daemon, run, user):
 @pytest.mark.sealed_only
 def test_a_tunnel_is_not_learned(run, user, servers):
     resolver = servers.dns()
-    script = """getent ahostsv4 pypi.org
-        for i in $(seq 40); do getent ahostsv4 $(echo $i | sha1sum | cut -c1-20).t.example.com; done
+    script = """getent hosts pypi.org
+        for i in $(seq 40); do getent hosts $(echo $i | sha1sum | cut -c1-20).t.example.com; done
     """
 
     audit = run(script, policy={"dns": {"tunnel": "off"}})
