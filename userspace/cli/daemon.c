@@ -3,7 +3,7 @@
 
 static int run_daemon(const struct command *command, int argc, char **argv)
 {
-    struct daemon_flags flags = {0};
+    struct daemon_flags flags = {.default_state = state_default()};
     const struct cli_option options[] = {
         {"config", "FILE", "Settings in YAML; the flags below win over them", &flags.config, NULL},
         {"engine", "auto|lsm|compat", "auto prefers lsm, and says if it falls back", &flags.engine,
@@ -20,12 +20,12 @@ static int run_daemon(const struct command *command, int argc, char **argv)
         return cli_misuse(command, "it takes no operands");
     if (!flags.kafka != !flags.topic)
         return cli_misuse(command, "--kafka and --topic go together");
-    return daemon_main(&flags, state_default());
+    return daemon_main(&flags);
 }
 
 static int run_collector(const struct command *command, int argc, char **argv)
 {
-    struct daemon_flags flags = {.state = DEFAULT_STATE};
+    struct daemon_flags flags = {.state = DEFAULT_STATE, .default_state = DEFAULT_STATE};
     const struct cli_option options[] = {
         {"engine", "auto|lsm|compat", "The engine", &flags.engine, NULL},
         STATE_OPTION(flags.state),

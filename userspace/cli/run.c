@@ -42,7 +42,7 @@ static void put_command(struct buf *start, char **argv)
 
 static void put_surroundings(struct buf *start, const struct user *user)
 {
-    AUTO_FREE char *cwd = getcwd(NULL, 0);
+    AUTO_FREE char *cwd = realpath(".", NULL);
     AUTO_BUF struct buf secrets = {0};
 
     detect_secret_variables(environ, &secrets);

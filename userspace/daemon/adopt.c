@@ -288,8 +288,10 @@ void adopt_sessions(struct collector *collector)
         replay_all(collector);
         find_roots(collector);
     }
-    for (size_t i = 0; i < collector->session_count; i++)
+    for (size_t i = 0; i < collector->session_count; i++) {
         resume(collector, collector->sessions[i]);
+        breathe(collector);
+    }
     sensor_policy_sweep(collector->sensor);
     collector->has_doomed = collector->session_count != 0;
 }

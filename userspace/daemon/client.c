@@ -1,14 +1,12 @@
 #include "daemon/client.h"
 
-#include <fcntl.h>
-#include <pthread.h>
+#include <sys/ioctl.h>
 
 #include "daemon/session.h"
 
 enum {
-    USER_PENDING_MAX = 128,   /* connections that are not a launcher's yet */
-    USERS_PENDING_MAX = 2048, /* of all ordinary users together */
-    ROOT_PENDING_MAX = 2048,
+    USER_PENDING_MAX = 128,
+    ALL_PENDING_MAX = 1024, /* of the pool, and of root */
     USER_INPUT_MAX = 2 * MESSAGE_MAX,
     ALL_INPUT_MAX = 32 * MESSAGE_MAX,
     REQUEST_MS = 30000,
@@ -16,99 +14,36 @@ enum {
     READ_BYTES = 65536,
     ACCEPTS_MAX = 32,
     PASSED_FDS_MAX = 253, /* the kernel's SCM_MAX_FD */
-    CLOSER_STACK_BYTES = 256 << 10,
 };
 
-struct account {
-    unsigned pending; /* atomic: closing threads lower it */
-    size_t input;
-};
-
-static struct account everyone; /* but root */
-
-static struct account *account_of(struct collector *collector, uid_t uid)
+static bool has_input(int fd)
 {
-    struct account *account = table_get(&collector->accounts, uid);
+    int bytes = 0;
 
-    if (!account)
-        table_put(&collector->accounts, uid, account = xcalloc(1, sizeof(*account)));
-    return account;
-}
-
-static void count_pending(struct account *account, uid_t uid, int change)
-{
-    __atomic_add_fetch(&account->pending, (unsigned)change, __ATOMIC_ACQ_REL);
-    if (uid != 0)
-        __atomic_add_fetch(&everyone.pending, (unsigned)change, __ATOMIC_ACQ_REL);
-}
-
-static unsigned pending_of(const struct account *account)
-{
-    return __atomic_load_n(&account->pending, __ATOMIC_ACQUIRE);
-}
-
-struct disposal {
-    struct account *account;
-    uid_t uid;
-    int fd;
-};
-
-static void *close_slowly(void *argument)
-{
-    AUTO_FREE struct disposal *disposal = argument;
-
-    close(disposal->fd);
-    count_pending(disposal->account, disposal->uid, -1);
-    return NULL;
-}
-
-/*
- * close() waits on a FUSE file and on a lingering socket, and so does that of a connection with one
- * in its queue. A thread does it, and counts as one of the user's connections until it is done.
- */
-void client_dispose(struct collector *collector, uid_t uid, int *fd)
-{
-    struct disposal *disposal;
-    pthread_attr_t attributes;
-    pthread_t thread;
-
-    if (*fd < 0)
-        return;
-    disposal = xcalloc(1, sizeof(*disposal));
-    *disposal = (struct disposal){account_of(collector, uid), uid, take_fd(fd)};
-    count_pending(disposal->account, uid, 1);
-    pthread_attr_init(&attributes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, CLOSER_STACK_BYTES);
-    if (pthread_create(&thread, &attributes, close_slowly, disposal) != 0)
-        close_slowly(disposal);
-    pthread_attr_destroy(&attributes);
+    return ioctl(fd, FIONREAD, &bytes) == 0 && bytes > 0;
 }
 
 /* Once it is shut down, nothing more can be queued on it. */
-static void hang_up(struct collector *collector, uid_t uid, int fd)
+static void hang_up(struct account *account, int fd)
 {
-    char byte;
-
     shutdown(fd, SHUT_RDWR);
-    if (uid != UID_METRICS && recv(fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0)
-        client_dispose(collector, uid, &fd);
+    if (has_input(fd))
+        account_dispose(account, &fd);
     close_fd(&fd);
 }
 
 static void settle(struct client *client)
 {
     if (client->pending)
-        count_pending(client->account, client->peer.uid, -1);
+        account_add_pending(client->account, -1);
     client->pending = false;
     client->deadline = 0;
 }
 
 static void set_input_size(struct client *client, size_t size)
 {
-    client->account->input += size - client->input.size;
-    if (client->peer.uid != 0)
-        everyone.input += size - client->input.size;
+    for (struct account *account = client->account; account; account = account->pool)
+        account->input += size - client->input.size;
     client->input.size = size;
     if (!size)
         buf_free(&client->input);
@@ -120,8 +55,8 @@ void client_close(struct collector *collector, struct client *client)
         return;
     client->closed = true;
     epoll_ctl(collector->epoll, EPOLL_CTL_DEL, client->watch.fd, NULL);
-    hang_up(collector, client->peer.uid, take_fd(&client->watch.fd));
-    client_dispose(collector, client->peer.uid, &client->passed);
+    hang_up(client->account, take_fd(&client->watch.fd));
+    account_dispose(client->account, &client->passed);
     settle(client);
     if (client->session)
         take_ptr(client->session)->launcher = NULL;
@@ -164,7 +99,7 @@ bool client_is_behind(const struct client *client)
 }
 
 /* There is room for every descriptor, since the kernel would close the excess in this thread. */
-static ssize_t receive(struct collector *collector, struct client *client)
+static ssize_t receive(struct client *client)
 {
     union {
         struct cmsghdr header;
@@ -188,21 +123,30 @@ static ssize_t receive(struct collector *collector, struct client *client)
             client->passed = take_fd(&fd);
         else
             n = -EPROTO;
-        client_dispose(collector, client->peer.uid, &fd);
+        account_dispose(client->account, &fd);
     }
     return n;
+}
+
+/* A small request always gets through. */
+static bool holds_too_much(const struct client *client)
+{
+    const struct account *account = client->account;
+
+    return client->input.size >= READ_BYTES &&
+           ((account->pool && account->input > USER_INPUT_MAX) ||
+            (account->pool ?: account)->input > ALL_INPUT_MAX);
 }
 
 static void take_input(struct collector *collector, struct client *client)
 {
     struct buf *input = &client->input;
-    ssize_t n = receive(collector, client);
+    ssize_t n = receive(client);
     size_t used;
 
     if (n == -EAGAIN)
         return;
-    if (n <= 0 || client->account->input > (client->peer.uid ? USER_INPUT_MAX : ALL_INPUT_MAX) ||
-        (client->peer.uid != 0 && everyone.input > ALL_INPUT_MAX)) {
+    if (n <= 0 || holds_too_much(client)) {
         client_close(collector, client);
         return;
     }
@@ -211,7 +155,7 @@ static void take_input(struct collector *collector, struct client *client)
            (used = client->serve(collector, client, (struct text){input->data, input->size}))) {
         memmove(input->data, input->data + used, input->size - used);
         set_input_size(client, input->size - used);
-        client_dispose(collector, client->peer.uid, &client->passed);
+        account_dispose(client->account, &client->passed);
     }
 }
 
@@ -225,29 +169,52 @@ static void on_client(struct collector *collector, struct watch *watch, uint32_t
         take_input(collector, client);
 }
 
-static bool has_room(const struct account *account, uid_t uid)
+/* A real client makes its request at once, so the one that has been silent longest gives way. */
+static bool make_room(struct collector *collector, const struct account *account, unsigned most)
 {
-    if (uid == 0)
-        return pending_of(account) < ROOT_PENDING_MAX;
-    return pending_of(account) < USER_PENDING_MAX && pending_of(&everyone) < USERS_PENDING_MAX;
+    struct client *oldest = NULL;
+
+    if (!account || account_pending(account) < most)
+        return true;
+    for (struct client *client = collector->clients; client; client = client->next) {
+        if (client->pending && !client->victim &&
+            (client->account == account || client->account->pool == account) &&
+            (!oldest || client->deadline <= oldest->deadline))
+            oldest = client;
+    }
+    if (oldest && (oldest->input.size || !has_input(oldest->watch.fd)))
+        client_close(collector, oldest);
+    return account_pending(account) < most;
+}
+
+/* One whose peer has exited is in hands unknown, and counts as a member's. */
+static bool is_outsider(struct collector *collector, int fd, uid_t uid)
+{
+    struct sensor_peer peer;
+
+    return uid == UID_METRICS || (sensor_peer(collector->sensor, fd, &peer) >= 0 && !peer.session);
 }
 
 struct client *client_add(struct collector *collector, int fd, client_server *serve)
 {
     AUTO_FREE struct client *client = xcalloc(1, sizeof(*client));
     socklen_t size = sizeof(client->peer);
+    struct account *account;
 
     /* A TCP socket has no credentials, and gives the same uid. */
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &client->peer, &size) < 0)
         client->peer.uid = UID_METRICS;
-    client->account = account_of(collector, client->peer.uid);
+    client->account = account = account_of(&collector->accounts, client->peer.uid,
+                                           !is_outsider(collector, fd, client->peer.uid));
     client->watch = (struct watch){fd, EPOLLIN, on_client};
-    if (!has_room(client->account, client->peer.uid) || watch_add(collector, &client->watch) < 0) {
+    if (!make_room(collector, account, account->pool ? USER_PENDING_MAX : ALL_PENDING_MAX) ||
+        !make_room(collector, account->pool, ALL_PENDING_MAX) ||
+        watch_add(collector, &client->watch) < 0) {
         collector->refused++;
-        hang_up(collector, client->peer.uid, fd);
+        hang_up(account, fd);
         return NULL;
     }
-    count_pending(client->account, client->peer.uid, 1);
+    account_add_pending(account, 1);
     client->pending = true;
     client->serve = serve;
     client->passed = -1;
@@ -283,11 +250,8 @@ void client_bind(struct client *client, struct session *session)
 /* A request that arrived while the collector was busy is not late. */
 static bool is_late(const struct client *client, uint64_t now)
 {
-    char byte;
-
     return client->deadline && now >= client->deadline &&
-           (client->answered || client->input.size ||
-            recv(client->watch.fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) <= 0);
+           (client->answered || client->input.size || !has_input(client->watch.fd));
 }
 
 void clients_reap(struct collector *collector)
@@ -311,7 +275,7 @@ void clients_reap(struct collector *collector)
 bool clients_expected(const struct collector *collector)
 {
     for (const struct client *client = collector->clients; client; client = client->next) {
-        if (client->pending && client->peer.uid == 0)
+        if (client->pending && !client->account->pool)
             return true;
     }
     return false;
@@ -319,7 +283,7 @@ bool clients_expected(const struct collector *collector)
 
 void clients_free(struct collector *collector)
 {
-    /* The accounts stay, for threads that are still closing. */
+
     for (struct client *client = collector->clients; client; client = client->next)
         client_close(collector, client);
     clients_reap(collector);

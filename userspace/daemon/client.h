@@ -3,6 +3,7 @@
 
 #include <sys/socket.h>
 
+#include "daemon/account.h"
 #include "daemon/collector.h"
 
 /* Whose account the connections for metrics are on. */
@@ -38,8 +39,6 @@ void client_send(struct collector *collector, struct client *client, const struc
 void client_answer(struct collector *collector, struct client *client, const struct buf *bytes);
 bool client_is_behind(const struct client *client);
 void client_close(struct collector *collector, struct client *client);
-/* Closes a descriptor that came from this user, without waiting for it. */
-void client_dispose(struct collector *collector, uid_t uid, int *fd);
 
 /* Closes those past their deadline, and frees the closed. */
 void clients_reap(struct collector *collector);

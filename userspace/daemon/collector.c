@@ -73,6 +73,9 @@ static void describe_host(struct collector *collector)
         .machine_id = first_line(collector, "/etc/machine-id"),
         .hostname = text_of(config_own(&collector->config, xstrdup(names.nodename)))};
     collector->binary = realpath("/proc/self/exe", NULL);
+    collector->state_option = strcmp(collector->state.path, collector->flags->default_state) == 0
+                                  ? xstrdup("")
+                                  : xasprintf(" --state %s", collector->state.path);
 }
 
 static void prepare_process(void)
@@ -217,13 +220,12 @@ static struct collector *the_collector(const struct daemon_flags *flags, bool is
 
     collector.flags = flags;
     collector.is_daemon = is_daemon;
-    collector.cwd = getcwd(NULL, 0) ?: xstrdup("/");
+    collector.cwd = realpath(".", NULL) ?: xstrdup("/");
     return &collector;
 }
 
 /* A mistake in the files must not cost a running collector its place. */
-static int prepare_daemon(struct collector *collector, const char *default_state,
-                          struct error *error)
+static int prepare_daemon(struct collector *collector, struct error *error)
 {
     CLEANUP(policy_free_p) struct policy *policy = NULL;
     struct config *config = &collector->config;
@@ -234,21 +236,21 @@ static int prepare_daemon(struct collector *collector, const char *default_state
         return r;
     if (geteuid() != 0)
         return error_set(error, EPERM, "the daemon must run as root");
-    r = state_open(config->state ?: default_state, &collector->state, error);
+    r = state_open(config->state ?: collector->flags->default_state, &collector->state, error);
     if (r < 0)
         return r;
     collector->lock = link_take_over(&collector->state, false, error);
     return MIN_OF(collector->lock, 0);
 }
 
-int daemon_main(const struct daemon_flags *flags, const char *default_state)
+int daemon_main(const struct daemon_flags *flags)
 {
     struct collector *collector = the_collector(flags, true);
     const struct sensor_info *info;
     struct error error;
 
     systemd_open();
-    if (prepare_daemon(collector, default_state, &error) < 0 || start(collector, &error) < 0) {
+    if (prepare_daemon(collector, &error) < 0 || start(collector, &error) < 0) {
         say("%s", error.message);
         stop(collector);
         return EXIT_PICKET_FAILED;

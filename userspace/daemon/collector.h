@@ -28,6 +28,7 @@ struct collector {
     struct state state;
     int lock;
     char *binary;
+    char *state_option; /* " --state DIR" or "", for commands that messages suggest */
     struct event_session host;
     uint64_t started_at, collected_at; /* these and the times below are clock_ms() */
 
@@ -48,7 +49,7 @@ struct collector {
     size_t session_count;
     struct table by_id;
     struct client *clients;
-    struct table accounts; /* by uid: see client.c */
+    struct table accounts;
 
     int epoll;
     struct watch listener, metrics, signals, rings, sink_news;

@@ -73,6 +73,11 @@ int config_size(const struct doc_node *map, const char *key, uint64_t least, uin
     return read_measure(map, key, &sizes, least, out, error);
 }
 
+bool config_is_stdout(const char *path)
+{
+    return strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0;
+}
+
 void *config_own(struct config *config, void *pointer)
 {
     return *ARRAY_PUSH(config->owned.items, config->owned.count) = pointer;
@@ -223,7 +228,7 @@ static void apply_flags(struct config *config, const struct daemon_flags *flags,
         config->state = absolute(config, cwd, flags->state);
     if (flags->log) {
         struct sink_options *sink = flag_sink(config, "log");
-        bool is_stdout = strcmp(flags->log, "-") == 0 || strcmp(flags->log, "/dev/stdout") == 0;
+        bool is_stdout = config_is_stdout(flags->log);
 
         sink->kind = is_stdout ? SINK_STDOUT : SINK_FILE;
         sink->file.path = is_stdout ? NULL : absolute(config, cwd, flags->log);

@@ -13,6 +13,7 @@
 /* Null where a flag was not given. */
 struct daemon_flags {
     const char *config, *engine, *state, *log, *kafka, *topic;
+    const char *default_state;
 };
 
 union socket_address {
@@ -50,6 +51,7 @@ void config_free(struct config *config);
 int config_load_policy(const struct config *config, struct policy **out, struct error *error);
 
 /* For config_sinks.c. Like doc_string(), the readers leave `*out` alone for a null node. */
+bool config_is_stdout(const char *path);
 void *config_own(struct config *config, void *pointer);
 int config_path(struct config *config, const struct doc_node *map, const char *key,
                 const char **out, struct error *error);

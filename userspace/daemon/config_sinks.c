@@ -113,7 +113,7 @@ static int read_file_sink(struct config *config, const struct doc_node *map,
         return doc_error(error, map, "a sink needs 'file' or 'kafka'");
     sink->name = "log";
     sink->file.keep = (unsigned)keep;
-    sink->kind = strcmp(path, "-") && strcmp(path, "/dev/stdout") ? SINK_FILE : SINK_STDOUT;
+    sink->kind = config_is_stdout(path) ? SINK_STDOUT : SINK_FILE;
     if (sink->kind == SINK_FILE)
         return config_path(config, map, "file", &sink->file.path, error);
     if (sink->file.rotate_bytes || keep || sink->file.compress)

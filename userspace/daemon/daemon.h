@@ -4,6 +4,6 @@
 #include "daemon/config.h"
 
 /* Both give the exit status. `picket daemon` stays until it is told to stop. */
-int daemon_main(const struct daemon_flags *flags, const char *default_state);
+int daemon_main(const struct daemon_flags *flags);
 /* The one that link_spawn() starts ends with its last session. */
 int collector_main(const struct daemon_flags *flags);

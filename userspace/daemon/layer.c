@@ -3,11 +3,6 @@
 #include "daemon/session.h"
 #include "session/policy_message.h"
 
-enum {
-    /* A hook that began before a policy was replaced may still be reading the old one. */
-    IDLE_MS = 1000,
-};
-
 struct rulebook *rulebook_share(struct rulebook *book)
 {
     book->users++;
@@ -241,20 +236,16 @@ size_t layer_bytes(const struct layer *layer)
 
 void layer_release(struct layer *layer)
 {
-    if (layer->compiled) {
+    if (layer->compiled)
         layer->compiled->users--;
-        layer->compiled->idle_since = clock_ms();
-    }
     rulebook_drop(&layer->book);
     *layer = (struct layer){0};
 }
 
 static void sweep(struct collector *collector, bool all)
 {
-    uint64_t now = clock_ms();
-
     for (struct compiled **at = &collector->images, *compiled; (compiled = *at);) {
-        if (!all && (compiled->users || now - compiled->idle_since < IDLE_MS)) {
+        if (!all && compiled->users) {
             at = &compiled->next;
             continue;
         }

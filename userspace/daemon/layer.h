@@ -16,7 +16,7 @@ struct rulebook {
 struct compiled {
     struct compiled *next;
     unsigned users;
-    uint64_t idle_since;
+
     uid_t uid;
     uint32_t slot;
     struct image image;
@@ -59,7 +59,7 @@ uint32_t layer_word(const struct layer *layer);
 size_t layer_bytes(const struct layer *layer);
 void layer_release(struct layer *layer);
 
-/* Frees what no session has used for a moment. */
+/* Frees what no session uses. */
 void layers_sweep(struct collector *collector);
 /* Frees everything, after sensor_close(). */
 void layers_free(struct collector *collector);

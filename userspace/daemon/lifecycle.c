@@ -64,12 +64,12 @@ static void put_caveats(struct buf *out, const struct collector *collector,
     if (session->phase == PHASE_RUNNING)
         message_printf(out, TAG_NOTE,
                        "processes outlive the command, still confined and recorded; "
-                       "'picket kill %s' ends them",
-                       session->name);
+                       "'picket kill %s%s' ends them",
+                       session->name, collector->state_option);
     if (session->log.trouble)
         message_printf(out, TAG_NOTE,
-                       "the log is incomplete: %s; 'picket events --session %s' has every event",
-                       session->log.trouble, session->name);
+                       "the log is incomplete: %s; 'picket events --session %s%s' has every event",
+                       session->log.trouble, session->name, collector->state_option);
     if (journal.failure)
         message_printf(out, TAG_NOTE, "events are being lost: the journal in %s cannot grow: %s",
                        collector->state.path, strerror(-journal.failure));

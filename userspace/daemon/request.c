@@ -25,7 +25,7 @@ int request_target(struct request *request, struct session **out)
     for (size_t i = collector->session_count; i--;) {
         *out = collector->sessions[i];
         if ((last ? !(*out)->parent : (*out)->id == id) && (*out)->phase == PHASE_RUNNING &&
-            request_may_see(request, *out))
+            (*out)->in_kernel && request_may_see(request, *out))
             return 0;
     }
     return error_set(request->error, ENOENT, "there is no running session%s%s%s", last ? "" : " ",

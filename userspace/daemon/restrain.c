@@ -41,8 +41,8 @@ static int freeze(struct collector *collector, const struct session *ancestor, e
                             error->message);
         else
             announce_status(collector, session, ancestor ? SEVERITY_MEDIUM : SEVERITY_HIGH,
-                            "frozen", "session %s was frozen %s; 'picket thaw %s' lets it go on",
-                            session->name, cause, session->name);
+                            "frozen", "session %s was frozen %s; 'picket thaw %s%s' lets it go on",
+                            session->name, cause, session->name, collector->state_option);
     }
     return r;
 }

@@ -45,6 +45,11 @@ int run_log_start(struct collector *collector, struct session *session, int *fd,
     if (S_ISREG(mode) && log->file < 0)
         log->file = fcntl(*fd, F_DUPFD_CLOEXEC, 0);
     r = sink_start(collector->journal, &options, &log->sink, error);
+    if (r == -ENOSPC || r == -EDQUOT) {
+        /* The cursor only serves a restart. */
+        options.name = NULL;
+        r = sink_start(collector->journal, &options, &log->sink, error);
+    }
     if (r < 0)
         return r;
     *fd = -1;

@@ -79,7 +79,8 @@ void session_free(struct collector *collector, struct session *session)
     for (unsigned i = 0; i < PK_LAYERS_MAX; i++)
         layer_release(&session->layers[i]);
     run_log_close(&session->log, 0);
-    client_dispose(collector, session->caller, &session->log.file);
+    account_dispose(account_of(&collector->accounts, session->caller, session->parent != NULL),
+                    &session->log.file);
     free(session->log.trouble);
     close_fd(&session->root);
     if (!session->in_kernel)

@@ -100,8 +100,10 @@ static void release_descriptors(void)
     AUTO_CLOSEDIR DIR *folder = opendir("/proc/self/fd");
     AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
 
-    dup2(nothing, STDIN_FILENO);
-    dup2(nothing, STDOUT_FILENO);
+    if (nothing >= 0) {
+        dup2(nothing, STDIN_FILENO);
+        dup2(nothing, STDOUT_FILENO);
+    }
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         int fd = (int)strtol(entry->d_name, NULL, 10);
 
@@ -145,12 +147,12 @@ static void take_reply(struct launcher *launcher, const struct message *message)
         notices_add(&launcher->notices, text);
     if (message->type != MESSAGE_DONE)
         return;
-    if (launcher->starting)
-        launcher->starting = false;
-    else if (message_number(message, TAG_STATUS, 0) == 0)
-        launcher->attached = true;
-    else
-        launcher->forgotten = true;
+    if (!launcher->starting) {
+        launcher->forgotten = message_number(message, TAG_STATUS, 0) != 0;
+        launcher->attached = !launcher->forgotten;
+    }
+    launcher->starting = false;
+    launcher->spawn_at = 0;
 }
 
 /* Gives true at the summary. */
@@ -208,7 +210,7 @@ static bool supervise(struct launcher *launcher, struct message *summary)
             send_finish(launcher);
         if (!heard)
             heard = clock_ms();
-        if (launcher->forgotten || (launcher->spawn_at && !linked) ||
+        if (launcher->forgotten || launcher->relay.interrupted || (launcher->spawn_at && !linked) ||
             clock_ms() - heard > (linked ? LINK_PATIENCE_MS / 2 : ABSENCE_MS))
             return false;
     }

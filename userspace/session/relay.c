@@ -5,6 +5,11 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
+#include "base/deadline.h"
+
+enum {
+    AFTERMATH_MS = 1000, /* a signal this soon after the command's end was meant for the command */
+};
 
 int relay_start(struct relay *relay, pid_t child, struct error *error)
 {
@@ -102,20 +107,28 @@ static void pass_on_pending(struct relay *relay)
     while (read(relay->signals, &signal, sizeof(signal)) == sizeof(signal)) {
         if (!relay->ended)
             pass_on(relay, &signal);
+        else if (signal.ssi_signo == SIGINT || signal.ssi_signo == SIGTERM)
+            relay->interrupted |= clock_ms() - relay->ended > AFTERMATH_MS;
     }
 }
 
+/* It reaps any child, since a container's first process gets the orphans. */
 void relay_step(struct relay *relay)
 {
     int status;
+    pid_t pid;
 
     pass_on_pending(relay);
-    while (!relay->ended && waitpid(relay->child, &status, WNOHANG | WUNTRACED) > 0) {
+    while (!relay->ended && (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0) {
+        if (pid == relay->witness.pid && !WIFSTOPPED(status))
+            relay->witness.pid = -1;
+        if (pid != relay->child)
+            continue;
         if (WIFSTOPPED(status)) {
             mirror_stop(relay, WSTOPSIG(status));
             pass_on_pending(relay);
         } else {
-            relay->ended = true;
+            relay->ended = clock_ms();
             relay->status = status;
             witness_stop(&relay->witness);
         }

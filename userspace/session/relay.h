@@ -11,8 +11,9 @@ struct relay {
     int signals; /* readable when relay_step() has work */
     struct witness witness;
     sigset_t original_mask;
-    bool ended;
-    int status; /* as wait(2) gives it */
+    uint64_t ended;   /* when, by clock_ms(); or 0 */
+    bool interrupted; /* the user has tired of waiting since then */
+    int status;       /* as wait(2) gives it */
 };
 
 /* Blocks every signal. */
