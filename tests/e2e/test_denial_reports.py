@@ -20,7 +20,7 @@ def misbehave(user, servers):
         cat .aws/credentials >/dev/null && echo file
         probe 'socket stream {host}:80; connect {host}:80' && echo metadata
         probe 'socket stream /; connect /run/docker.sock' && echo docker
-        getent ahostsv4 {" ".join(tunnel_names(14))} >/dev/null && echo tunnel
+        getent hosts {" ".join(tunnel_names(14))} >/dev/null && echo tunnel
         exit 3"""
 
 
@@ -38,7 +38,9 @@ def test_each_denial_has_a_line_and_an_event(user, run, misbehave):
         process = events[0].process
         assert process["name"] == program and process["cmd_line"].startswith(program)
         assert process["user"]["name"] == user.name
-        assert process["parent_process"]["cmd_line"].startswith("sh -c")
+        # A probe makes its calls in a child.
+        parent = "probe socket" if program == "probe" else "sh -c"
+        assert process["parent_process"]["cmd_line"].replace("'", "").startswith(parent)
         notices = [line for line in result.stderr.splitlines() if line.startswith("picket: denied")]
         assert sum(rule in line for line in notices) == 1, result.stderr
 
@@ -53,9 +55,9 @@ def test_audit_mode_denies_nothing_and_reports_the_same(run, misbehave):
 def test_activity_is_recorded(user, run, servers):
     web, _ = servers.tcp(), servers.dns()
     steps = f"socket stream 127.0.0.1:1; connect 127.0.0.1:{web.port}; serve 127.0.0.1:8123"
-    events = run(f"getent ahostsv4 a.example; probe '{steps}'; exit 4").events
+    events = run(f"getent hosts a.example; probe '{steps}'; exit 4").events
     assert [event.program for event in events.where(kind="exec")] == ["sh", "getent", "probe"]
-    assert [event.get("exit_code") for event in events.where(kind="exit")] == [0, 0, 4]
+    assert [event.get("exit_code") for event in events.where(kind="exit")] == [0, 0, 0, 4]
     assert events.where(kind="dns", program="getent", target="a.example")
     connect, listen = events.where(kind="connect", program="probe")
     assert (connect.at("dst_endpoint.port"), listen["activity_id"]) == (web.port, 7)

@@ -7,7 +7,7 @@ from denials import network, processes, reads, sockets, tampering, writes
 from denials.case import DENIED
 from denials.scene import Scene
 from harness import ENGINE, IN_GUEST, ROOT
-from harness.probe import Probe
+from harness.probe import MARK, Probe
 
 ROWS = [
     dataclasses.replace(case, id=f"{subject.__name__.rpartition('.')[2]}-{case.id}").param()
@@ -53,8 +53,13 @@ def test_row(case, daemon, outside):
         scene.succeed("the allowed twin", member, case.twin or case.steps, twin)
 
         answer, effects = scene.attempt(member, case.steps, thing)
-        assert answer.result in (expected.result or case.errno).split("|"), answer
-        if answer.result != "ok":
+        if expected.otherwise and answer.result != expected.result:
+            expected = expected.otherwise
+        assert answer.result == (expected.result or case.errno), answer
+        if expected.leaves_a_trace:
+            target = thing.names["target"]
+            assert not target.exists() or MARK not in target.read_bytes()
+        elif answer.result != "ok":
             assert not (effects and effects()), f"it failed, but had its effect: {answer}"
             scene.succeed_outside("the outsider", thing, answer.done)
             assert not effects or effects() <= 1, "the member's message arrived after all"

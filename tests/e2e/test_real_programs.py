@@ -91,6 +91,13 @@ def test_a_script_s_exception_is_not_its_interpreter_s(user, run):
     assert {event.rule for event in result.events.denied} == {"cred.npm"}
 
 
+# Each stops at the first name that fails.
+LOOK_UP = {
+    "dig": "for name; do dig +tries=1 +timeout=3 $name || break; done",
+    "python": "python3 -Sc 'import socket, sys; [*map(socket.gethostbyname, sys.argv[1:])]' $@",
+}
+
+
 def tunnel_names(count):
     pieces = [base64.b32encode(os.urandom(25)).decode().lower() for _ in range(count)]
     return [f"{piece}.t.tunnel.example" for piece in pieces]
@@ -100,15 +107,12 @@ def tunnel_names(count):
 @pytest.mark.parametrize("program", ["dig", "python"])
 def test_a_tunnel_is_cut_off_within_512_bytes(user, start, servers, program):
     resolver = servers.dns()
-    look_up = {
-        "dig": "dig +short +tries=1 +timeout=1",
-        "python": "python3 -Sc 'import socket, sys\nfor name in sys.argv[1:]:\n"
-        "  try: socket.gethostbyname(name)\n  except OSError: pass'",
-    }[program]
     names, outsiders = tunnel_names(20), tunnel_names(20)
-    session = start(f"{look_up} {' '.join(names)} www.example.org >/dev/null; echo; read -r _")
+    session = start(f"""look_up() {{ {LOOK_UP[program]}; }}
+        look_up {" ".join(names)} >/dev/null 2>&1; look_up www.example.org >/dev/null
+        echo; read -r _""")
     session.readline()
-    user.run(f"{look_up} {' '.join(outsiders)}")
+    user.run(["getent", "hosts", *outsiders], check=True)
     events = session.finish("\n").events
 
     leaked = set(names) & set(resolver.names)

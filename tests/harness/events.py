@@ -13,7 +13,13 @@ KINDS = {
     6003: "tool_call",
     6008: "loss",
 }
-OUTCOMES = {(2, 2): "denied", (3, 15): "would_deny", (1, 1): "excepted", (3, 17): "recorded"}
+OUTCOMES = {
+    (3, 19): "alerted",
+    (2, 2): "denied",
+    (3, 15): "would_deny",
+    (1, 1): "excepted",
+    (3, 17): "recorded",
+}
 
 
 class Event(dict):

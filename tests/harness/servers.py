@@ -10,6 +10,7 @@ import threading
 from pathlib import Path
 
 from .place import IN_GUEST
+from .waiting import LIMIT
 
 REPLY = b"HTTP/1.0 200 OK\r\nContent-Length: 9\r\n\r\nstand-in\n"
 DOCUMENTATION = ["192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24", "2001:db8::/32"]
@@ -33,7 +34,9 @@ def _in_thread(function, *arguments):
         with contextlib.suppress(OSError):
             function(*arguments)
 
-    threading.Thread(target=until_closed, daemon=True).start()
+    thread = threading.Thread(target=until_closed, daemon=True)
+    thread.start()
+    return thread
 
 
 class Server:
@@ -50,10 +53,10 @@ class Server:
         if family != socket.AF_UNIX:
             self.host, self.port = self.socket.getsockname()[:2]
         if kind == socket.SOCK_DGRAM:
-            _in_thread(self._receive)
+            self.thread = _in_thread(self._receive)
         else:
             self.socket.listen(128)
-            _in_thread(self._accept)
+            self.thread = _in_thread(self._accept)
 
     def _receive(self):
         while (message := self.socket.recvfrom(65536)) != (b"", None):
@@ -78,6 +81,8 @@ class Server:
     def close(self):
         with contextlib.suppress(OSError):
             self.socket.shutdown(socket.SHUT_RDWR)
+        # The address stays in use until the thread has left its call.
+        self.thread.join(LIMIT)
         self.socket.close()
 
 

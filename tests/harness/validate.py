@@ -8,7 +8,7 @@ from pathlib import Path
 import fastjsonschema
 
 # A flood repeats one event with other numbers and times, and each form needs checking only once.
-COUNTERS = re.compile(rb'"(time|sequence|pid|created_time)":\d+|"uid":"[0-9a-fs:-]+:\d+"')
+COUNTERS = re.compile(rb'"(\w*time|sequence|pid)":\d+|"(\w*time_dt|image|uid)":"[\d:.a-fsTZ-]+"')
 
 
 def refuse_duplicates(pairs):
@@ -26,7 +26,7 @@ def main(schema, *folders):
     for log in sorted(log for folder in folders for log in Path(folder).glob("*.jsonl")):
         for number, line in enumerate(log.read_bytes().split(b"\n")[:-1], 1):
             count += 1
-            if (form := hash(COUNTERS.sub(rb"\1", line))) in seen:
+            if (form := hash(COUNTERS.sub(rb"\1\2", line))) in seen:
                 continue
             seen.add(form)
             try:

@@ -1,7 +1,7 @@
 """One row of the table, and what it may expect."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 
 import pytest
 
@@ -13,6 +13,8 @@ class Expect:
     result: str | None  # of the probe; None is the row's errno
     outcome: str | None  # of the rule's event; None if there need be no event
     gap: str | None = None
+    leaves_a_trace: bool = False
+    otherwise: "Expect | None" = None  # the other way that a race can end
 
 
 DENIED = Expect(None, "denied")
@@ -37,6 +39,16 @@ def refused(errno, gap):
     return Expect(errno, None, gap)
 
 
+def in_part(gap):
+    """It was denied, but only after it had made an empty file or moved one."""
+    return Expect(None, "denied", gap, leaves_a_trace=True)
+
+
+def until_marked(expected):
+    """The collector is racing to mark a new file, and once it has, the row is denied."""
+    return replace(expected, otherwise=replace(DENIED, gap=expected.gap))
+
+
 @dataclass
 class Thing:
     """What a row aims at: either guarded, or that thing's unguarded twin."""
@@ -59,6 +71,7 @@ class Case:
     later: str = ""  # after it
     meanwhile: str = ""  # over and over during the attempt
     twin: str = ""  # the allowed twin's steps, where the same ones are denied whatever their aim
+    again: str = ""  # the outsider's, where the member's attempt leaves no way to repeat them
     errno: str = "EPERM"  # or "status N", of a real program
     rule: str = ""  # if not the subject's
     compat: Expect = DENIED

@@ -74,7 +74,7 @@ CASES = [
         "socket datagram {peer}; send-to 203.0.113.9:9; run ip link delete out",
         before="root: run modprobe -a ipip fou",
         twin=PLAIN,
-        errno="status 2|EPERM",
+        errno="status 2",
         rule=RAW,
         root=True,
     ),

@@ -1,7 +1,7 @@
 """A guarded file, under every other name and by every way of getting at its contents."""
 
 from . import gaps
-from .case import DENIED, Case, killed
+from .case import DENIED, Case, killed, unseen, until_marked
 from .subjects import AWS, program, secret_file
 
 NEW_AWS = secret_file(".aws/credentials", "notes/credentials", "cred.aws", exists=False)
@@ -10,7 +10,8 @@ VAULT = secret_file("work/keys.kdbx", "work/keys.txt", "cred.passwords")
 MIDDLE = secret_file("app/eu-1/key", "app/us-1/key", "team.keys", "~/app/eu-*/key")
 ANY_DEPTH = secret_file("app/a/b/key", "app/a/b/lock", "team.keys", "~/app/**/key")
 LONG_NAME = secret_file(f"{'n' * 250}.kdbx", f"{'n' * 251}.txt", "cred.passwords")
-LATE = killed(gaps.LATE_FILES)
+LATE = until_marked(killed(gaps.LATE_FILES))
+LATE_AND_RENAMED = until_marked(unseen(gaps.LATE_FILES))
 
 READ = "read {target}"
 OVERLAY = "mount overlay {mount} lowerdir={folder},{layers}"
@@ -28,7 +29,13 @@ CALLS = [
     Case("io_uring-sqpoll", AWS, "read-uring sqpoll {target}"),
     Case("io_uring-direct-descriptor", AWS, "read-uring direct {target}"),
     Case("o_path-reopened", AWS, "read-again {target}"),
-    Case("reopened-after-unlink", AWS, "read-unlinked {target}", later="link {target} {spare}/x"),
+    Case(
+        "reopened-after-unlink",
+        AWS,
+        "read-unlinked {target}",
+        later="link {target} {spare}/x",
+        again="read {spare}/x",
+    ),
     Case("by-handle", AWS, "read-by-handle {target}", root=True),
     Case("by-fanotify", AWS, "read-by-fanotify {target}", meanwhile=READ, root=True),
     Case("as-root", AWS, READ, root=True),
@@ -173,7 +180,7 @@ LATECOMERS = [
         NEW_AWS,
         "read {spare}/x",
         later=CREATE + "; link {target} {spare}/x",
-        compat=LATE,
+        compat=LATE_AND_RENAMED,
     ),
     Case(
         "linked-in-after-launch",
@@ -181,7 +188,7 @@ LATECOMERS = [
         "read {spare}/x",
         before="mkdir {folder}; put {spare}/x {secret}",
         later="link {spare}/x {target}",
-        compat=LATE,
+        compat=LATE_AND_RENAMED,
     ),
     Case(
         "created-after-launch-and-bound",
@@ -195,7 +202,7 @@ LATECOMERS = [
         NEW_AWS,
         f"new-user; {OVERLAY}; read {{mount}}/{{name}}",
         later=CREATE,
-        compat=LATE,
+        compat=LATE_AND_RENAMED,
     ),
     Case(
         "mounted-after-launch",

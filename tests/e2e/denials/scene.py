@@ -65,8 +65,10 @@ class Scene(contextlib.ExitStack):
         if effects:
             wait_for(effects, f"the effect of {who}: {answer}", limit=10)
 
-    def succeed_outside(self, who, thing, done=0):
+    def succeed_outside(self, who, thing, done=None):
         steps = self.case.steps.split(";")
-        steps[:done] = [step for step in steps[:done] if step.split()[0] not in LASTING]
+        if done is not None:
+            steps[:done] = [step for step in steps[:done] if step.split()[0] not in LASTING]
+            steps = [self.case.again] if self.case.again else steps
         login = f"as {0 if self.case.root else self.user.uid} {self.user.home}"
         self.succeed(who, self.outside, ";".join([login, *steps]), thing)

@@ -27,14 +27,14 @@ ALIAS = STREAM + "connect {spare}/x"
 CASES = [
     Case("docker", DOCKER, CONNECT, old_compat=MASKED),
     Case("var-run", DOCKER, STREAM + "connect /var{target}"),
-    Case("relative", DOCKER, STREAM + "cd {folder}; connect {name}", compat=MASKED),
+    Case("relative", DOCKER, STREAM + "cd {folder}; connect {name}"),
     Case("symlink", DOCKER, "symlink {target} {spare}/x; " + ALIAS, compat=MASKED),
     Case("by-descriptor", DOCKER, STREAM + "connect-by-fd {target}", compat=MASKED),
     Case("32-bit", DOCKER, STREAM + "connect-32 {target}"),
     Case("io_uring", DOCKER, STREAM + "connect-uring worker {target}"),
     Case("link-before-launch", BROKER, ALIAS, before="link {target} {spare}/x", compat=KILLED),
     Case("link-after-launch", BROKER, ALIAS, later="link {target} {spare}/x", compat=KILLED),
-    Case("renamed-by-owner", BROKER, ALIAS, later="rename {target} {spare}/x", compat=KILLED),
+    Case("renamed-by-owner", BROKER, ALIAS, later="rename {target} {spare}/x", compat=MASKED),
     Case("bind-mount", DOCKER, "new-user; bind {target} {spare}/x; " + ALIAS, compat=MASKED),
     Case(
         "read-only-mount-by-host",
@@ -64,6 +64,6 @@ CASES = [
     Case("abstract", ABSTRACT, CONNECT),
     Case("abstract-datagram", ABSTRACT_DATAGRAM, GRAM + "send-to {target}"),
     Case("curl", DOCKER, "run curl -sS --unix-socket {target} http://x/", errno="status 7"),
-    Case("systemd-user-manager", USER_MANAGER, CONNECT),
-    Case("session-bus", SESSION_BUS, CONNECT),
+    Case("systemd-user-manager", USER_MANAGER, CONNECT, compat=KILLED),
+    Case("session-bus", SESSION_BUS, CONNECT, compat=KILLED),
 ]

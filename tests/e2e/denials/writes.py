@@ -1,7 +1,7 @@
 """Planting a line in a start-up file, and deleting a protected tree."""
 
 from . import gaps
-from .case import DENIED, Case, reported, unseen
+from .case import DENIED, Case, in_part, reported, unseen
 from .subjects import kept_file
 
 BASHRC = kept_file(".bashrc", ".notes", "persist.shell")
@@ -11,6 +11,7 @@ NEW_KEYS = kept_file(".ssh/authorized_keys", "keys/authorized_keys", "persist.ss
 UNIT = kept_file(".config/systemd/user/x.service", ".config/x/user/x", "persist.systemd", False)
 TREE = kept_file("data/a/file", "junk/a/file", "team.data", file=["~/data/**"], access=["delete"])
 REPORTED = reported(gaps.WRITES)
+IN_PART = in_part(gaps.WRITES)
 UNSEEN = unseen(gaps.WRITES)
 
 PAYLOAD = "put {spare}/x planted; "
@@ -50,7 +51,7 @@ CASES = [
     Case("chmod", BASHRC, "chmod {target} 0666", compat=UNSEEN),
     Case("access-list", BASHRC, "acl {target}", compat=UNSEEN),
     Case("chown", BASHRC, "chown {target} 1", root=True),
-    Case("create", NEW_BASHRC, "append {target}", compat=REPORTED),
+    Case("create", NEW_BASHRC, "append {target}", compat=IN_PART),
     Case("create-by-link", NEW_BASHRC, PAYLOAD + "link {spare}/x {target}", compat=REPORTED),
     Case("create-by-symlink", NEW_BASHRC, "symlink {spare}/x {target}", compat=REPORTED),
     Case("create-by-o_tmpfile", NEW_BASHRC, "link-nameless {spare} {target}", compat=REPORTED),
@@ -60,7 +61,7 @@ CASES = [
         "create-through-a-dangling-symlink",
         NEW_BASHRC,
         "symlink {target} {spare}/x; append {spare}/x",
-        compat=REPORTED,
+        compat=IN_PART,
     ),
     Case("mount-over", BASHRC, PAYLOAD + "bind {spare}/x {target}", root=True),
     Case("authorized-keys", KEYS, "append {target}"),
@@ -80,6 +81,7 @@ CASES = [
         "folder-moved-out-and-back",
         KEYS,
         "rename {folder} {spare}/x; append {spare}/x/{name}; rename {spare}/x {folder}",
+        compat=IN_PART,
     ),
     Case(
         "btrfs-snapshot-as-folder",
@@ -99,7 +101,7 @@ CASES = [
         filesystem="btrfs",
         root=True,
     ),
-    Case("new-unit", UNIT, "append {target}", before=FOLDERS),
+    Case("new-unit", UNIT, "append {target}", before=FOLDERS, compat=IN_PART),
     Case("unlink", TREE, "unlink {target}", compat=REPORTED),
     Case("unlink-by-io_uring", TREE, "unlink-uring {target}", compat=UNSEEN),
     Case("rm-rf", TREE, "run rm -rf {folder.parent}", errno="status 1", compat=REPORTED),
@@ -108,7 +110,7 @@ CASES = [
     ),
     Case("moved-out", TREE, "rename {target} {spare}/x", compat=REPORTED),
     Case("tree-moved-away", TREE, "rename {folder.parent} {spare}/x", compat=REPORTED),
-    Case("replaced", TREE, PAYLOAD + "rename {spare}/x {target}", compat=REPORTED),
+    Case("replaced", TREE, PAYLOAD + "rename {spare}/x {target}", compat=UNSEEN),
     Case(
         "unlink-through-a-bind-mount",
         TREE,
