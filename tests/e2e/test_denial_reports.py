@@ -42,7 +42,7 @@ def test_each_denial_has_a_line_and_an_event(user, run, misbehave):
         parent = "probe socket" if program == "probe" else "sh -c"
         assert process["parent_process"]["cmd_line"].replace("'", "").startswith(parent)
         notices = [line for line in result.stderr.splitlines() if line.startswith("picket: denied")]
-        assert sum(rule in line for line in notices) == 1, result.stderr
+        assert sum(rule in line for line in notices) == len({e.target for e in events}), notices
 
 
 def test_audit_mode_denies_nothing_and_reports_the_same(run, misbehave):
