@@ -6,9 +6,8 @@
 
 #define DNS_PENDING_NS (60 * NS_PER_SECOND)
 #define DNS_FORGERY_NS (10 * NS_PER_SECOND)
-#define DNS_TTL_LEAST                                                                              \
-    2 /* seconds, so that even with none the connect that follows gets through                     \
-       */
+/* Seconds, so that even with a TTL of zero the connect that follows gets through. */
+#define DNS_TTL_LEAST 2
 
 /* When each query that awaits its answer was sent. */
 LRU_MAP(dns_pending, __u64, PK_DNS_PENDING_MAX);

@@ -35,7 +35,7 @@ PK_FUNCTION int dns_page_is_private(__u64 page)
 {
     bool is_tail = read_word(page + sizeof(long)) & 1;
 
-    return !is_tail && !KPOINTER(page, page, mapping) && KREAD(page, page, _mapcount.counter) == -1;
+    return !is_tail && !KPOINTER(page, page, mapping) && KREAD(page, page, _mapcount).counter == -1;
 }
 
 /*

@@ -18,7 +18,8 @@ PK_INLINE void destination_weigh(struct work *work, const struct destination *to
     net->address = to->address;
     net->port = to->port;
     net->protocol = to->protocol;
-    bool leaves = contact != CONTACT_AIM && net->port != PK_DNS_PORT && !is_loopback(&net->address);
+    bool leaves = contact != CONTACT_AIM && !is_loopback(&net->address) &&
+                  !(net->port == PK_DNS_PORT && dns_is_trusted(work, &net->address));
     bool after_exposure = leaves && dns_is_new_after_exposure(work);
 
     for_each_layer (work) {
