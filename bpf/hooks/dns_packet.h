@@ -30,12 +30,15 @@ struct page {
 
 #pragma clang attribute pop
 
-/* Socket and pipe buffers belong to no file and are in nobody's address space. */
+/*
+ * Socket and pipe buffers belong to no file and are in nobody's address space. A page's map count is
+ * then -1, or less if the kernel keeps the page's type there.
+ */
 PK_FUNCTION int dns_page_is_private(__u64 page)
 {
     bool is_tail = read_word(page + sizeof(long)) & 1;
 
-    return !is_tail && !KPOINTER(page, page, mapping) && KREAD(page, page, _mapcount).counter == -1;
+    return !is_tail && !KPOINTER(page, page, mapping) && KREAD(page, page, _mapcount).counter < 0;
 }
 
 /*

@@ -237,7 +237,7 @@ dig +short +tries=1 {name}
 dig +short +tries=1 +tcp +padding=128 +nsid +dnssec {name}
 python3 -c '
 import pycares, select
-channel = pycares.Channel(flags=pycares.ARES_FLAG_EDNS, tries=1)
+channel = pycares.Channel(flags=1 << 8, tries=1)  # with EDNS
 channel.query("{name}", pycares.QUERY_TYPE_A, lambda got, _: print(got and got[0].host))
 while sockets := channel.getsock()[0]:
     for ready in select.select(sockets, [], [])[0]:
