@@ -257,4 +257,4 @@ def test_real_clients_resolve_through_dnsmasq(run, user):
             assert result.stdout.count("192.0.2.7") == 5 and not result.events.denied
         result = run(CLIENTS.format(name="evil.example"), policy=ALLOW_LIST)
     assert "192.0.2.7" not in result.stdout
-    assert {event.program for event in result.events.denied} == {"getent", "dig", "python3"}
+    assert len({event.process["pid"] for event in result.events.denied}) == 5
