@@ -192,8 +192,11 @@ PK_INLINE bool dns_send_denied(struct __sk_buff *skb, struct socket_mark *mark,
     }
     if (!(loop.state = dns_state_of(mark)))
         return true;
-    if (!(loop.work = work_for_socket(mark, PK_DNS)))
-        return work_missing(mark->session, mark->slot);
+    if (!(loop.work = work_for_socket(mark, PK_DNS))) {
+        /* Audit mode lets the segment go unread, so the stream starts afresh after it. */
+        mark->dns.queries.started = work_missing(mark->session, mark->slot) != 0;
+        return mark->dns.queries.started;
+    }
     struct dns_payload *payload = &loop.work->dns.payload;
     bool denied = true;
 

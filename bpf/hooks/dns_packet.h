@@ -31,8 +31,8 @@ struct page {
 #pragma clang attribute pop
 
 /*
- * Socket and pipe buffers belong to no file and are in nobody's address space. A page's map count is
- * then -1, or less if the kernel keeps the page's type there.
+ * Socket and pipe buffers belong to no file and are in nobody's address space. A page's map count
+ * is then -1, or less if the kernel keeps the page's type there.
  */
 PK_FUNCTION int dns_page_is_private(__u64 page)
 {

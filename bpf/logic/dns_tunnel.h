@@ -12,7 +12,7 @@
 
 #define PK_DNS_NAME_COST 4
 #define PK_DNS_TYPE_COST 16       /* a name that was paid for, with another unusual type */
-#define PK_DNS_EXTRA_COST 128      /* for each byte */
+#define PK_DNS_EXTRA_COST 128     /* for each byte */
 #define PK_DNS_HEADER_COST 2      /* the id of a query to a stranger */
 #define PK_DNS_REVERSE6_COST 24   /* the bits of an address that its owner chooses */
 #define PK_DNS_REVERSE6_LABELS 34 /* nibbles, ip6 and arpa */

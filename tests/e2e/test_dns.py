@@ -1,7 +1,9 @@
 """Port 53 in the kernel: every way to ask, and what is recorded."""
 
 import contextlib
+import ctypes
 import socket
+import struct
 
 import pytest
 from harness import wait_for
@@ -72,6 +74,24 @@ def test_pages_that_the_sender_can_still_change_are_refused(run, user, resolver)
     result = run(command)
     assert "ok" not in outcomes(result).values() and resolver.names == []
     assert len(result.events.denied.where(rule="dns.tunnel.malformed")) == len(LATE_WAYS)
+
+
+@pytest.mark.sealed_only
+def test_a_lost_segment_is_sent_again_and_judged_once(start, user):
+    attach_filter, detach_filter = 26, 27
+    drop_all = ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0))
+    program = struct.pack("HP", 1, ctypes.addressof(drop_all))
+    code = "sock = tcp(); input(); print(sock.send(framed(query('good.example')))); input()"
+    with socket.create_server(("127.0.0.1", 53)) as server:
+        running = start(script(code), policy=ALLOW_LIST, record="everything")
+        with server.accept()[0] as connection:
+            connection.setsockopt(socket.SOL_SOCKET, attach_filter, program)
+            running.send()
+            size = int(running.readline())
+            wait_for(lambda: "retrans:" in user.run("ss -Hti dport 53").stdout, "a second try")
+            connection.setsockopt(socket.SOL_SOCKET, detach_filter, 0)
+            assert len(connection.recv(512)) == size
+    assert running.finish("\n").events.one(kind="dns").outcome == "recorded"
 
 
 @pytest.mark.sealed_only

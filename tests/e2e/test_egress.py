@@ -9,6 +9,14 @@ from harness.dns_wire import record, reply, wire
 
 GOOD, OTHER, GOOD6 = "192.0.2.10", "192.0.2.20", "2001:db8::10"
 RECORDS = {"good.example": [GOOD, GOOD6], "other.example": [OTHER]}
+SELF_ANSWER = f"""
+server = udp(connect=False)
+server.bind(RESOLVER)
+client = sent(udp(), query("good.example"))
+asked, peer = server.recvfrom(512)
+server.sendto(reply(asked, record("good.example", "{GOOD}")), peer)
+assert receive(client).endswith(socket.inet_aton("{GOOD}"))
+"""
 
 
 def only(*allowed, **more):
@@ -116,17 +124,21 @@ def test_only_the_resolvers_answer_to_the_question_counts(run, servers, sites, f
     assert result.stdout == ("ok\n" if fault == "none" else "EPERM\n")
 
 
+@pytest.mark.sealed_only
+def test_an_answer_in_a_members_own_network_opens_nothing(run, servers, sites):
+    servers.dns(records=RECORDS)
+    inside = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    code = f"""
+import subprocess
+subprocess.run({inside + script(SELF_ANSWER)}, check=True)
+print(reach("{GOOD}", 443), reach("good.example", 443))"""
+    assert run(script(code), policy=only("good.example:443")).stdout == "EPERM ok\n"
+
+
 @pytest.mark.one_guest
 @pytest.mark.guest_only
 def test_a_member_cannot_answer_its_own_question(daemon, sites):
-    code = f"""
-server = udp(connect=False)
-server.bind(RESOLVER)
-client = sent(udp(), query("good.example"))
-asked, peer = server.recvfrom(512)
-server.sendto(reply(asked, record("good.example", "{GOOD}")), peer)
-assert receive(client).endswith(socket.inet_aton("{GOOD}"))
-print(reach("{GOOD}", 443))"""
+    code = f"{SELF_ANSWER}print(reach('{GOOD}', 443))"
     assert ROOT.run(script(code)).stdout == "ok\n"
     assert daemon.run(script(code), policy=only("good.example:443")).stdout == "EPERM\n"
 

@@ -195,7 +195,9 @@ def made_benign(seed):
         "office": searched(sites, [".eng.office-example.com", ".office-example.com"]),
         "recased": [recased(name) for name in sites for _ in range(5)],
     }
-    return {f"{k}-{seed}": [Query(n, "", t) for n in v for t in (1, 28)] for k, v in clients.items()}
+    return {
+        f"{k}-{seed}": [Query(n, "", t) for n in v for t in (1, 28)] for k, v in clients.items()
+    }
 
 
 def report_tunnels(picket, title, streams):

@@ -36,7 +36,8 @@ struct fields {
 
 static bool is_word(struct text text, const char *word)
 {
-    return text.size == strlen(word) && strncasecmp(text.data, word, text.size) == 0;
+    return text.size == strlen(word) &&
+           (!text.size || strncasecmp(text.data, word, text.size) == 0);
 }
 
 static struct text trim(struct text text)

@@ -7,14 +7,12 @@
 
 #define EMBED(symbol, path)                                                                        \
     __asm__(".pushsection .rodata\n" #symbol ": .incbin \"" path "\"\n.byte 0\n.popsection");      \
-    extern const char symbol[] __attribute__((visibility("hidden")))
+    extern const char(symbol)[] __attribute__((visibility("hidden")))
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
 EMBED(zones_public_suffixes, PUBLIC_SUFFIX_LIST);
 EMBED(zones_providers, DNS_RULES "/providers.txt");
 EMBED(zones_tenants, DNS_RULES "/tenants.txt");
 EMBED(zones_labels, DNS_RULES "/labels.txt");
-// NOLINTEND(bugprone-macro-parentheses)
 
 struct zone_rule {
     struct text name;
@@ -156,6 +154,7 @@ static bool list_opens(const char *list, struct text zone, int reach)
 
 bool zones_open_to_anyone(const char *zone)
 {
-    return list_opens(zones_public_suffixes, text_of(zone), 1) ||
-           list_opens(zones_tenants, text_of(zone), 2);
+    struct text name = {zone, strlen(zone)};
+
+    return list_opens(zones_public_suffixes, name, 1) || list_opens(zones_tenants, name, 2);
 }

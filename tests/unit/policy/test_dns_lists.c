@@ -12,8 +12,11 @@ static const char lists[] = "dns: {default: deny, allow: [pypi.org, '*.example.c
 TEST(a_name_matches_itself_and_a_wildcard_what_is_below)
 {
     static const char *const refused[] = {
-        "www.pypi.org",    "xpypi.org",         "pypi.org.evil.net", "org",        "pypi\\.org",
-        "bad.example.com", "a.example.com.net", "example.com",       "pypi.org\\0000", ".",
+        "www.pypi.org",      "xpypi.org",
+        "pypi.org.evil.net", "org",
+        "pypi\\.org",        "bad.example.com",
+        "a.example.com.net", "example.com",
+        "pypi.org\\0000",    ".",
     };
     AUTO_TRIAL struct trial trial = trial_of(lists);
 
@@ -66,9 +69,9 @@ TEST(the_registered_domain_follows_the_public_suffix_list)
         const char *name;
         unsigned depth;
     } cases[] = {
-        {"a.b.example.com", 2}, {"a.example.co.uk", 3},     {"a.b.unlisted", 2},
-        {"a.b.c.ck", 3},        {"a.www.ck", 2},            {"a.b.duckdns.org", 3},
-        {"a.b.c.kobe.jp", 4},   {"a.b.city.kobe.jp", 3},    {"a.b.pvt.k12.ma.us", 5},
+        {"a.b.example.com", 2}, {"a.example.co.uk", 3},  {"a.b.unlisted", 2},
+        {"a.b.c.ck", 3},        {"a.www.ck", 2},         {"a.b.duckdns.org", 3},
+        {"a.b.c.kobe.jp", 4},   {"a.b.city.kobe.jp", 3}, {"a.b.pvt.k12.ma.us", 5},
     };
     AUTO_TRIAL struct trial trial = trial_of("");
 
@@ -81,7 +84,7 @@ TEST(the_registered_domain_follows_the_public_suffix_list)
 TEST(zones_are_open_where_strangers_get_names)
 {
     static const char *const open[] = {
-        "com",         "co.uk",       "github.io",         "amazonaws.com",
+        "com",         "co.uk",       "github.io",        "amazonaws.com",
         "windows.net", "workers.dev", "s3.amazonaws.com", "blob.core.windows.net"};
     static const char *const closed[] = {"pythonhosted.org", "example.com", "mine.github.io",
                                          "hub.io", "mine.blob.core.windows.net"};

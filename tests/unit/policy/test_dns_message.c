@@ -24,7 +24,7 @@ TEST(only_a_plain_query_is_well_formed)
         {BYTES("\1\2\1\0\0\2\0\0\0\0\0\0" QUESTION QUESTION)}, /* two */
         {BYTES("\1\2\1\0\0\1\0\1\0\0\0\0" QUESTION)},
         {BYTES("\1\2\1\0\0\1\0\0\1\0\0\0" QUESTION)},
-        {BYTES("\1\2\1\0\0\1\0\0\0\0\0\0\1a\xc0\0\0\1\0\1")}, /* compressed */
+        {BYTES("\1\2\1\0\0\1\0\0\0\0\0\0\1a\xc0\0\0\1\0\1")},                    /* compressed */
         {BYTES("\1\2\1\0\0\1\0\0\0\0\0\1" QUESTION "\0\0\x10\0\1\0\0\0\0\0\0")}, /* a TXT record */
         {BYTES("\1\2\1\0\0\1\0\0\0\0\0\1" QUESTION "\0\0\x29\x10\0data\0\0")},
         {BYTES(WITH_EDNS "\0\0x")},
@@ -167,10 +167,10 @@ TEST(an_answer_gives_the_addresses_at_the_end_of_its_aliases)
 {
     assert_answer(BYTES("\xc0\x0c" A_RECORD("\0\0\0\x3c", "\1")), 1, "::ffff:192.0.2.1/60 ");
     assert_answer(BYTES("\4PYPI\xc0\x11\0\5\0\1\0\0\0\x1e\0\6\3cdn\xc0\x11"
-                        "\3CDN\3org\0" A_RECORD("\0\0\0\x3c", "\2")             /* follows it */
-                        "\5other\xc0\x11" A_RECORD("\0\0\0\x3c", "\3")          /* unrelated */
-                        "\3cdn\xc0\x11" A_RECORD("\x80\0\0\1", "\4")            /* a negative TTL */
-                        "\3cdn\xc0\x11" A_RECORD("\0\0\0\x3c", "\5")),          /* an addition */
+                        "\3CDN\3org\0" A_RECORD("\0\0\0\x3c", "\2")    /* follows it */
+                        "\5other\xc0\x11" A_RECORD("\0\0\0\x3c", "\3") /* unrelated */
+                        "\3cdn\xc0\x11" A_RECORD("\x80\0\0\1", "\4")   /* a negative TTL */
+                        "\3cdn\xc0\x11" A_RECORD("\0\0\0\x3c", "\5")), /* an addition */
                   4, "::ffff:192.0.2.2/30 ::ffff:192.0.2.4/0 ");
     assert_answer(BYTES("\xc0\x0c\0\x1c\0\1\x7f\0\0\0\0\x10\x20\1\x0d\xb8\0\0\0\0\0\0\0\0\0\0\0\1"),
                   1, "2001:db8::1/86400 ");
