@@ -50,7 +50,8 @@ def test_dns2tcp(start, user, servers):
     target = servers.tcp(respond=lambda _: b"")
     config = user.write(
         "dns2tcpd.conf",
-        f"listen = 127.0.0.1\nport = 53\ndomain = {DOMAIN}\nresources = x:127.0.0.1:{target.port}\n",
+        f"listen = 127.0.0.1\nport = 53\ndomain = {DOMAIN}\n"
+        f"resources = x:127.0.0.1:{target.port}\n",
     )
     serve([PROGRAMS / "usr/bin/dns2tcpd", "-F", "-f", config], "127.0.0.1:53")
     client = [PROGRAMS / "usr/bin/dns2tcpc", "-z", DOMAIN, "-r", "x", "-l", "-", "127.0.0.1"]

@@ -85,11 +85,13 @@ def subdomain_bytes(name):
 
 
 def leaked(queries, verdicts):
-    return sum(subdomain_bytes(q.name) for q, v in zip(queries, verdicts) if v == "allow")
+    return sum(
+        subdomain_bytes(q.name) for q, v in zip(queries, verdicts, strict=True) if v == "allow"
+    )
 
 
 def refused(streams, verdicts):
-    pairs = (pair for name in streams for pair in zip(streams[name], verdicts[name]))
+    pairs = (pair for name in streams for pair in zip(streams[name], verdicts[name], strict=True))
     return [query.name for query, verdict in pairs if verdict != "allow"]
 
 
