@@ -138,9 +138,8 @@ static int flush(struct sink *sink)
 
 static bool takes(const struct sink *sink, const struct event *event)
 {
-    return event->type == EVENT_LOSS || journal_filter_takes(&sink->filter, event) ||
-           (event->type == EVENT_CHECKPOINT &&
-            (!sink->filter.types || sink->filter.types >> EVENT_CHECKPOINT & 1));
+    return event->type == EVENT_LOSS || event->type == EVENT_CHECKPOINT ||
+           journal_filter_takes(&sink->filter, event);
 }
 
 static bool wants(const struct sink *sink, uint32_t part)

@@ -37,8 +37,8 @@ struct sink_options {
      */
     const char *name;
     const char *format; /* "ocsf" */
-    uint8_t severity;   /* the least; losses and checkpoints are exempt */
-    uint32_t types;     /* from sink_parse_class(); losses always pass */
+    uint8_t severity;   /* the least; losses and checkpoints always pass */
+    uint32_t types;     /* from sink_parse_class(); likewise */
     uint64_t session;   /* only this one and those below it */
     int notify_fd;      /* an eventfd, raised when the sink catches up, fails or recovers */
 

@@ -86,40 +86,67 @@ static void hide(struct scan *scan, const char *from, const char *to)
     scan->copied = scan->at = to;
 }
 
-/* A value, and what ends it: a quote, the end of the argument, or else the end of a shell word. */
+/* A quote as a script has it, also within another quote. The longest come first. */
+static const char *const quotes[] = {"'\"'\"'", "'\\''", "\\\"", "\\'", "\"", "'"};
+
+static const char *quote_at(const struct scan *scan, const char *at)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(quotes); i++) {
+        if (has_prefix(scan, at, quotes[i]))
+            return quotes[i];
+    }
+    return NULL;
+}
+
+static const char *quote_before(const struct scan *scan, const char *at)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(quotes); i++) {
+        size_t size = strlen(quotes[i]);
+
+        if ((size_t)(at - scan->start) >= size && has_prefix(scan, at - size, quotes[i]))
+            return quotes[i];
+    }
+    return NULL;
+}
+
+/* A value, and what ends it: its quote, the end of the argument, or else that of a shell word. */
 struct value {
     const char *start;
-    char quote;
-    bool escaped; /* the quote has a backslash, as in JSON within a string */
+    const char *quote;
     bool whole;
 };
 
 static struct value value_at(const struct scan *scan, const char *at, bool whole)
 {
-    bool escaped = peek(scan, at, 0) == '\\';
-    char quote = peek(scan, at, escaped);
+    const char *quote = whole ? NULL : quote_at(scan, at);
 
-    if (whole || !is_one_of(quote, "'\""))
-        return (struct value){.start = at, .whole = whole};
-    return (struct value){.start = at + escaped + 1, .quote = quote, .escaped = escaped};
+    return (struct value){at + (quote ? strlen(quote) : 0), quote, whole};
 }
 
-static bool ends_value(const struct scan *scan, const struct value *value, const char *at)
+/* Whether a shell would expand nothing in it. */
+static bool is_literal(const struct value *value)
 {
+    return value->whole || (value->quote && strchr(value->quote, '\''));
+}
+
+/* The bytes that the value has at `at`: 0 at its end, and more than 1 for an escape. */
+static size_t step_at(const struct scan *scan, const struct value *value, const char *at)
+{
+    const char *quote = quote_at(scan, at);
     char byte = peek(scan, at, 0);
 
+    if (!byte || value->whole)
+        return byte != '\0';
     /* A command within a value is no secret, and must not hide behind one. */
-    if (!byte || (value->quote != '\'' && !value->whole && has_prefix(scan, at, "$(")))
-        return true;
-    if (value->escaped)
-        return byte == '\\' && peek(scan, at, 1) == value->quote;
+    if (!is_literal(value) && (byte == '`' || has_prefix(scan, at, "$(")))
+        return 0;
+    if (value->quote && quote && quote != value->quote && strlen(quote) > strlen(value->quote))
+        return strlen(quote);
     if (value->quote)
-        return byte == value->quote && (byte == '\'' || byte_before(scan, at) != '\\');
-    if (value->whole)
-        return false;
-    if (byte == '\\')
-        return is_one_of(peek(scan, at, 1), "'\"\n");
-    return is_one_of(byte, " \t\r\n;&|<>()'\"`") && byte_before(scan, at) != '\\';
+        return !has_prefix(scan, at, value->quote);
+    if (quote || is_one_of(byte, " \t\r\n;&|<>()") || has_prefix(scan, at, "\\\n"))
+        return 0;
+    return byte == '\\' && peek(scan, at, 1) ? 2 : 1;
 }
 
 /* Whether it only refers to a secret, is a switch, or is what follows a closing quote. */
@@ -127,15 +154,14 @@ static bool is_harmless(const struct scan *scan, const struct value *value)
 {
     const char *at = value->start;
     struct text word = word_at(scan, at + (peek(scan, at, 0) == '$'), LOOK_AHEAD);
-    bool alone = ends_value(scan, value, word.data + word.size);
+    bool alone = !step_at(scan, value, word.data + word.size);
 
     if (value->quote && is_one_of(peek(scan, at, 0), " \t\n);|"))
         return true;
     if (has_prefix(scan, at, "$(") || has_prefix(scan, at, "${") || has_prefix(scan, at, "`"))
         return true;
     if (word.data > at)
-        return alone && word.size &&
-               ((!value->whole && value->quote != '\'') || memchr(word.data, '_', word.size));
+        return alone && word.size && (!is_literal(value) || memchr(word.data, '_', word.size));
     return alone && word_among(word, " true false yes no on off none null 0 1 2 ");
 }
 
@@ -145,15 +171,15 @@ static void hide_value(struct scan *scan, struct value value)
 
     if (is_harmless(scan, &value))
         return;
-    while (!ends_value(scan, &value, end))
-        end++;
+    for (size_t step; (step = step_at(scan, &value, end));)
+        end += step;
     hide(scan, value.start, end);
 }
 
 /* Hides what follows the first `separator` of a value, as in user:password. */
 static void hide_after(struct scan *scan, struct value value, char separator)
 {
-    for (size_t i = 0; i < LOOK_AHEAD && !ends_value(scan, &value, value.start + i); i++) {
+    for (size_t i = 0; i < LOOK_AHEAD && step_at(scan, &value, value.start + i); i++) {
         if (value.start[i] == separator) {
             value.start += i + 1;
             hide_value(scan, value);
@@ -177,19 +203,30 @@ static bool next_value(const struct scan *scan, struct value *value)
 /* Whether `word` starts an argument that no shell will split. */
 static bool starts_argument(const struct scan *scan, struct text word)
 {
-    return word.data == scan->argument && !scan->script;
+    return word.data == scan->argument && (!scan->script || word.data[0] == '-');
 }
 
-/* The value at `at`, which belongs to the name `word` and shares its quotes. */
+/* Whether an option other than -c stands before `at`, as in -e "NAME=two words". */
+static bool follows_option(const struct scan *scan, const char *at)
+{
+    const char *start = at - 1;
+
+    if (byte_before(scan, at) != ' ' || byte_before(scan, start) == 'c')
+        return false;
+    while (at - start < LOOK_AHEAD && is_word_byte(byte_before(scan, start)))
+        start--;
+    return *start == '-';
+}
+
+/* The value at `at`, which belongs to the name `word` and may share its quotes. */
 static struct value value_of(const struct scan *scan, struct text word, const char *at)
 {
     struct value value = value_at(scan, at, starts_argument(scan, word));
-    char before = byte_before(scan, word.data);
+    const char *around = quote_before(scan, word.data);
 
-    if (!value.quote && is_one_of(before, "'\"") && !is_one_of(peek(scan, scan->at, 0), "'\"\\")) {
-        value.quote = before;
-        value.escaped = byte_before(scan, word.data - 1) == '\\';
-    }
+    if (!value.quote && around && !quote_at(scan, scan->at) &&
+        follows_option(scan, word.data - strlen(around)))
+        value.quote = around;
     return value;
 }
 
@@ -207,6 +244,7 @@ static void mask_colon(struct scan *scan, struct text name, enum secrecy secrecy
     struct value value = value_of(scan, name, skip_blanks(scan, at));
     struct text scheme = word_at(scan, value.start, LOOK_AHEAD);
 
+    value.whole |= header && !scan->script && byte_before(scan, name.data) == '=';
     if (word_among(scheme, " bearer basic token digest negotiate apikey ") &&
         peek(scan, scheme.data, scheme.size) == ' ')
         value.start = skip_blanks(scan, scheme.data + scheme.size);
@@ -234,9 +272,10 @@ static void mask_named(struct scan *scan, struct text name, enum secrecy secrecy
     }
 }
 
-static void mask_option(struct scan *scan, struct text word, const struct secret_option *option)
+static void mask_option(struct scan *scan, struct text word, const struct secret_match *match)
 {
-    const char *after = word.data + strlen(option->option);
+    const struct secret_option *option = match->option;
+    const char *after = word.data + match->size;
     struct value value;
 
     if (!next_value(scan, &value) || after < scan->at) {
@@ -248,10 +287,33 @@ static void mask_option(struct scan *scan, struct text word, const struct secret
     } else if (!option->separate) {
         return;
     }
-    if (option->after)
+    if (option->after) {
         hide_after(scan, value, option->after);
-    else
+    } else {
         hide_value(scan, value);
+        /* In `sshpass -p secret ssh -p 22`, the second is another program's. */
+        scan->options &= ~match->bit;
+    }
+}
+
+/* Also those between the dots of a host name, which stays readable. */
+static bool mask_tokens(struct scan *scan, struct text word)
+{
+    const char *end = word.data + word.size;
+    bool found = false;
+
+    for (const char *at = word.data; at && at < end;) {
+        size_t prefix,
+            size = token_length((struct text){at, (size_t)(end - at)}, at == word.data, &prefix);
+
+        if (size)
+            hide(scan, at + prefix, at + size);
+        found |= size > 0;
+        at = memchr(at + size, '.', (size_t)(end - at) - size);
+        at = at ? at + 1 : NULL;
+    }
+    scan->at = end;
+    return found;
 }
 
 /* scheme://user:password@host, or a token in place of the user. */
@@ -294,7 +356,8 @@ static void mask_private_key(struct scan *scan)
 static void note_context(struct scan *scan, struct text word)
 {
     if (word.data[0] == '-') {
-        scan->script_next = word.size <= 4 && word.data[word.size - 1] == 'c';
+        if (word.data == scan->argument)
+            scan->script_next = scan->script || (word.size <= 4 && word.data[word.size - 1] == 'c');
     } else if (!peek(scan, scan->at, 0) || *scan->at == ' ') {
         scan->options |= secret_options_of(word);
         scan->setting |= word_among(word, " set config setenv ");
@@ -305,20 +368,18 @@ static void note_context(struct scan *scan, struct text word)
 static void mask_word(struct scan *scan)
 {
     struct text word = word_at(scan, scan->at, SIZE_MAX);
-    const struct secret_option *option;
-    size_t prefix, token = token_length(word, &prefix);
+    struct secret_match match;
     enum secrecy secrecy;
 
-    scan->at += word.size;
-    if (token) {
-        hide(scan, word.data + prefix, word.data + token);
-    } else if (has_prefix(scan, scan->at, "://")) {
+    if (mask_tokens(scan, word))
+        return;
+    if (has_prefix(scan, scan->at, "://")) {
         mask_url(scan);
     } else if (text_equal(word, text_of("-----BEGIN")) ||
                text_equal(word, text_of("n-----BEGIN"))) {
         mask_private_key(scan);
-    } else if (word.data[0] == '-' && (option = secret_option_find(scan->options, word))) {
-        mask_option(scan, word, option);
+    } else if (word.data[0] == '-' && secret_option_find(scan->options, word, &match)) {
+        mask_option(scan, word, &match);
     } else {
         note_context(scan, word);
         if ((secrecy = secrecy_of(word)) != SECRET_NO)

@@ -64,7 +64,6 @@ static const struct secret_option secret_options[] = {
     {" openssl ", "-passin", false, true, ':'},
     {" openssl ", "-passout", false, true, ':'},
     {" curl ", "-u", true, true, ':'},
-    {" curl ", "-su", false, true, ':'},
     {" curl ", "-U", true, true, ':'},
     {" curl ", "--user", false, true, ':'},
     {" curl ", "--proxy-user", false, true, ':'},
@@ -184,16 +183,16 @@ static size_t tail_length(struct text tail, bool dotted)
     return varied ? size : 0;
 }
 
-size_t token_length(struct text word, size_t *prefix)
+size_t token_length(struct text word, bool dots, size_t *prefix)
 {
     for (size_t i = 0; word.size >= 20 && i < ARRAY_SIZE(shapes); i++) {
         const char *start = shapes[i].prefix;
-        size_t size = strlen(start), tail;
+        size_t size, tail;
 
-        if (word.data[0] != start[0] || memcmp(word.data, start, size) != 0)
+        if (word.data[0] != start[0] || memcmp(word.data, start, size = strlen(start)) != 0)
             continue;
         tail = tail_length((struct text){word.data + size, word.size - size},
-                           strchr(start, '.') || strcmp(start, "eyJ") == 0);
+                           dots && (strchr(start, '.') || strcmp(start, "eyJ") == 0));
         if (tail >= shapes[i].least) {
             *prefix = size;
             return size + tail;
@@ -211,15 +210,20 @@ uint32_t secret_options_of(struct text word)
     return options;
 }
 
-const struct secret_option *secret_option_find(uint32_t options, struct text word)
+bool secret_option_find(uint32_t options, struct text word, struct secret_match *out)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(secret_options); i++) {
-        const struct secret_option *option = &secret_options[i];
-        size_t size = strlen(option->option);
+    for (; options; options &= options - 1) {
+        const struct secret_option *option = &secret_options[__builtin_ctz(options)];
+        size_t size = strlen(option->option), switches = 0;
 
-        if ((options >> i & 1) && word.size >= size && !memcmp(word.data, option->option, size) &&
-            (option->attached || word.size == size))
-            return option;
+        /* As in curl -sSu. */
+        while (size == 2 && option->after && switches + 2 < word.size &&
+               strchr("sSLkfvi", word.data[switches + 1]))
+            switches++;
+        *out = (struct secret_match){option, options & (0 - options), size + switches};
+        if (word.size >= out->size && (option->attached || word.size == out->size) &&
+            memcmp(word.data + 1 + switches, option->option + 1, size - 1) == 0)
+            return true;
     }
-    return NULL;
+    return false;
 }

@@ -13,9 +13,11 @@ enum secrecy {
 enum secrecy secrecy_of(struct text name);
 /* Whether the start of `value` looks generated. It reads a bounded number of bytes. */
 bool looks_generated(struct text value);
-/* The length of the token that `word` starts with, or 0. `*prefix` bytes of it say only its kind.
+/*
+ * The length of the token that `word` starts with, or 0; `*prefix` bytes of it say only its kind.
+ * Without `dots`, it reads no further than the first dot.
  */
-size_t token_length(struct text word, size_t *prefix);
+size_t token_length(struct text word, bool dots, size_t *prefix);
 
 /* A program that takes a secret after an option whose name does not say so. */
 struct secret_option {
@@ -27,8 +29,15 @@ struct secret_option {
 
 /* A bit for each secret_option of the program or subcommand `word`. */
 uint32_t secret_options_of(struct text word);
-/* The one of `options` that `word` starts with, or null. */
-const struct secret_option *secret_option_find(uint32_t options, struct text word);
+
+struct secret_match {
+    const struct secret_option *option;
+    uint32_t bit;
+    size_t size; /* of the option, within the word */
+};
+
+/* The one of `options` that `word`, which starts with a dash, is or starts with. */
+bool secret_option_find(uint32_t options, struct text word, struct secret_match *out);
 
 /* Whether `word` is in `words`, where each is between spaces. It ignores letter case. */
 bool word_among(struct text word, const char *words);

@@ -12,6 +12,7 @@
 #include "journal/scanner.h"
 
 #define DRAFT "segment.new"
+#define TAIL_CHECKED (1 << 20)
 #define NS_PER_DAY (86400 * NS_PER_SECOND)
 
 static int find_group(const char *name, gid_t *group, struct error *error)
@@ -96,6 +97,34 @@ void store_note_sequence(struct store *store, uint64_t session, uint64_t sequenc
     *last = MAX_OF(*last, sequence);
 }
 
+/* After a power cut, a block near the end may have its header and its length but not its bytes. */
+static bool is_whole(struct scanner *scanner)
+{
+    struct text stored;
+
+    for (uint32_t i = 0; i < scanner->header.part_count; i++) {
+        if (scanner->size - scanner->next.offset < TAIL_CHECKED &&
+            scanner_payload(scanner, i, &stored, NULL) < 0)
+            return false;
+    }
+    return true;
+}
+
+static void note_segment(struct store *store, const struct scanner *scanner)
+{
+    const struct segment_header *header = &scanner->segment;
+
+    memcpy(store->id, header->journal, JOURNAL_ID_SIZE);
+    store->created = header->created;
+    if (store->end.offset && store->end.segment == scanner->next.segment)
+        return;
+    store->end = (struct journal_position){.block = header->block,
+                                           .events = header->events,
+                                           .segment = scanner->next.segment,
+                                           .offset = sizeof(*header)};
+    memcpy(store->end.previous, header->previous, HASH_SIZE);
+}
+
 /* Sets `end` behind the last sound block. Gives whether its segment has a sound header. */
 static int find_end(struct store *store, struct error *error)
 {
@@ -108,22 +137,13 @@ static int find_end(struct store *store, struct error *error)
     do {
         r = scanner_next(&scanner, error);
         if (scanner.segment.format)
-            memcpy(store->id, scanner.segment.journal, JOURNAL_ID_SIZE);
-        if (scanner.segment.format && store->end.block <= scanner.segment.block &&
-            store->end.segment <= scanner.segment.block) {
-            store->end = (struct journal_position){scanner.segment.block,
-                                                   scanner.segment.events,
-                                                   {0},
-                                                   scanner.next.segment,
-                                                   sizeof(scanner.segment)};
-            memcpy(store->end.previous, scanner.segment.previous, HASH_SIZE);
-        }
-        if (r > 0)
-            store->end = scanner.next;
-        for (uint32_t i = 0; r > 0 && i < scanner.header.part_count; i++)
+            note_segment(store, &scanner);
+        if (r <= 0 || !is_whole(&scanner))
+            continue;
+        store->end = scanner.next;
+        for (uint32_t i = 0; i < scanner.header.part_count; i++)
             store_note_sequence(store, scanner.parts[i].session, scanner.parts[i].last);
     } while (r > 0 || r == -EBADMSG);
-    store->created = scanner.segment.created;
     return r < 0 ? r : scanner.segment.format != 0;
 }
 

@@ -1,0 +1,92 @@
+#include "../samples.h"
+#include "exporters/ocsf.h"
+
+TEST(every_member_survives_and_no_line_acts_on_a_terminal)
+{
+    CLEANUP(ocsf_decoder_free) struct ocsf_decoder decoder = {0};
+
+    for (uint64_t seed = 1, i = 0; i < 5000; i++) {
+        struct event_session session =
+            sample_session(1 + draw(&seed, SESSION_ID_MASK), draw(&seed, 2));
+        AUTO_FREE struct event *event = NULL;
+        AUTO_BUF struct buf line = {0};
+        AUTO_BUF struct buf shown = {0};
+        struct error error;
+
+        session.host = draw(&seed, 2);
+        session.agent = draw(&seed, 2) ? TEXT("\xff\"") : TEXT("");
+        event = draw_event(&seed, &session, draw_number(&seed));
+        ocsf_encode(&line, event);
+        if (ocsf_decode(&decoder, (struct text){line.data, line.size}, &error) < 0)
+            fail_msg("%s: %s", error.message, buf_string(&line));
+        assert_same_event(event, &decoder.event);
+        text_escape(&shown, line.data, line.size);
+        assert_int_equal(shown.size, line.size);
+    }
+}
+
+static const char *encoded(struct event event)
+{
+    static char text[8192];
+    const struct event_session session = sample_session(0x7f3a, 0);
+    AUTO_BUF struct buf line = {0};
+
+    event.session = &session;
+    ocsf_encode(&line, &event);
+    snprintf(text, sizeof(text), "%s", buf_string(&line));
+    return text;
+}
+
+TEST(outcomes_have_the_ids_of_the_contract)
+{
+    static const char *const ids[] = {
+        [PK_DENIED] = "\"action_id\":2,\"disposition_id\":2,\"status_id\":2,\"is_alert\":true",
+        [PK_WOULD_DENY] = "\"action_id\":3,\"disposition_id\":15,\"is_alert\":true",
+        [PK_ALERTED] = "\"action_id\":3,\"disposition_id\":19,\"is_alert\":true",
+        [PK_EXCEPTED] = "\"action_id\":1,\"disposition_id\":1,\"unmapped\"",
+        [PK_RECORDED] = "\"action_id\":3,\"disposition_id\":17,\"unmapped\"",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(ids); i++)
+        assert_has(encoded((struct event){.type = EVENT_FILE, .outcome = (uint8_t)i}), ids[i]);
+}
+
+TEST(arguments_that_were_cut_or_unreadable_are_flagged)
+{
+    const struct event_process cut = {.args = TEXT("sh\0-c\0a b\0"), .flags = PROCESS_ARGS_CUT};
+    const struct event_process unknown = {.flags = PROCESS_ARGS_UNKNOWN};
+    const char *line =
+        encoded((struct event){.type = EVENT_EXEC, .process = &cut, .parent = &unknown});
+
+    assert_has(line, "\"is_truncated\":true");
+    assert_has(line, "\"cmd_line\":\"sh -c a b\"");
+    assert_has(line, "\"args_cut\":true,\"arg_sizes\":[2,2,3]");
+    assert_has(line, "\"args_unknown\":true");
+}
+
+TEST(fields_nest_and_never_repeat_a_key)
+{
+    const struct event_field fields[] = {
+        field_number("a.x", 1), field_number("b", 2),    field_number("a.y", 3),
+        field_number("b.z", 4), field_number("rule", 5), field_number("agent.name", 6),
+    };
+
+    assert_has(encoded((struct event){.type = EVENT_START,
+                                      .rule = TEXT("r"),
+                                      .fields = fields,
+                                      .field_count = ARRAY_SIZE(fields)}),
+               "\"unmapped\":{\"agent\":{\"name\":\"claude-code\"},\"rule\":\"r\","
+               "\"a\":{\"x\":1,\"y\":3},\"b\":2,\"picket\":");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_member_survives_and_no_line_acts_on_a_terminal),
+        cmocka_unit_test(outcomes_have_the_ids_of_the_contract),
+        cmocka_unit_test(arguments_that_were_cut_or_unreadable_are_flagged),
+        cmocka_unit_test(fields_nest_and_never_repeat_a_key),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
