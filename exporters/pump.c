@@ -80,9 +80,14 @@ static void serve_reopen(struct sink *sink)
         sink->transport->reopen(sink->transport);
 }
 
+static bool is_unsaved(const struct sink *sink)
+{
+    return sink->cursor.fd >= 0 && sink->cursor.position.block != sink->delivered.block;
+}
+
 static void save_cursor(struct sink *sink)
 {
-    if (sink->cursor.fd < 0 || sink->cursor.position.block == sink->delivered.block)
+    if (!is_unsaved(sink))
         return;
     if (sink->transport->sync)
         sink->transport->sync(sink->transport);
@@ -224,7 +229,7 @@ static int pass_until(struct sink *sink, const struct journal_position *end)
 static bool take_work(struct sink *sink, struct journal_position *from, struct journal_position *to)
 {
     HOLD(&sink->lock);
-    bool chores = sink->cursor.fd >= 0 || sink->transport->idle;
+    bool chores = is_unsaved(sink) || sink->transport->idle;
 
     if (!sink->pending && sink->busy_since) {
         sink->busy_since = 0;
@@ -245,7 +250,6 @@ static bool take_work(struct sink *sink, struct journal_position *from, struct j
 static int follow(struct sink *sink)
 {
     struct journal_position from, to;
-    bool resuming = sink->cursor.fd >= 0;
     int r = 0;
 
     while (r == 0 && !sink->stopping) {
@@ -257,14 +261,14 @@ static int follow(struct sink *sink)
                 sink->transport->idle(sink->transport);
             continue;
         }
-        if (resuming) {
+        if (sink->resuming) {
             cursor_seek(&sink->cursor, &sink->scanner);
             sink->position = sink->delivered = sink->cursor.position;
         } else if (from.block >= sink->position.block) {
             scanner_seek(&sink->scanner, &from);
             sink->position = from;
         }
-        resuming = false;
+        sink->resuming = false;
         r = pass_until(sink, &to);
         decoded_clear(&sink->block);
     }

@@ -30,6 +30,7 @@ struct sink {
     struct journal_filter filter;
     struct scanner scanner;
     struct cursor cursor;
+    bool resuming; /* the cursor was behind the journal's end, and is yet to be found */
     struct decoded block;
     struct batch batch;
     struct journal_position position; /* all before it is delivered, or in the batch */

@@ -132,7 +132,8 @@ int sink_start(struct journal *journal, const struct sink_options *options, stru
         return r;
     sink->transport->stopping = &sink->stopping;
     sink->delivered = sink->cursor.position;
-    if (memcmp(sink->cursor.position.previous, view.end.previous, HASH_SIZE) != 0)
+    sink->resuming = memcmp(sink->cursor.position.previous, view.end.previous, HASH_SIZE) != 0;
+    if (sink->resuming)
         on_written(&sink->watch, &sink->cursor.position, &view.end);
     sink->notify_fd = options->notify_fd;
     sink->owners++;
