@@ -20,7 +20,7 @@ PK_INLINE int opened(struct work *work, const struct pk_member *member, __u64 fi
     /* No hook removes a dead inode's label here, and such an inode cannot be told from its heir. */
     work->names_only = KREAD(inode, work->inode, i_generation) == 0;
     open_weigh(work, member);
-    if (work->record.type == PK_FILE)
+    if (work->record.type == PK_FILE || work->record.detail.operation.op == PK_OP_PROCESS_MEMORY)
         verdict_kill(work);
     else
         verdict_unheld(work);
@@ -90,6 +90,7 @@ PK_INLINE struct path_arguments arguments_of(enum call call)
     case CALL_RENAME:
         return (struct path_arguments){PK_FILE_RENAME, NO_FOLDER, 0, NO_FOLDER, 1, 0};
     case CALL_RENAMEAT:
+    case CALL_RENAMEAT2:
         return (struct path_arguments){PK_FILE_RENAME, 0, 1, 2, 3, 0};
     case CALL_LINK:
         return (struct path_arguments){PK_FILE_LINK, NO_FOLDER, 0, NO_FOLDER, 1, 0};
@@ -113,17 +114,19 @@ PK_FUNCTION int path_argument_read(struct work *work, __u32 folder, __u32 path)
 }
 
 /* The names are gone or moved by now, so they are judged and recorded as they were spelled. */
-PK_INLINE int changed(struct work *work, const struct path_arguments *at)
+PK_INLINE int changed(struct work *work, const struct path_arguments *at, bool exchange)
 {
     work->inode = 0;
     change_prepare(work, at->op, at->mode);
+    if (exchange)
+        work->record.detail.file.access |= PK_ACCESS_WRITE;
     for (__u32 i = 0; i < 2 && (i == 0 || has_new_name(work)); i++) {
         path_argument_read(work, i ? at->new_folder : at->folder, i ? at->new_path : at->path);
         for_each_layer (work) {
             walk_spelled(work, &work->place);
             pk_match_collect(&work->match);
             if (i)
-                change_weigh_new_name(work, false);
+                change_weigh_new_name(work, exchange);
             else
                 change_weigh_name(work);
         }
@@ -139,8 +142,10 @@ PK_INLINE int changed(struct work *work, const struct path_arguments *at)
 PK_INLINE void after_change(const struct pk_member *member, enum call call)
 {
     struct path_arguments at = arguments_of(call);
+    bool exchange =
+        call == CALL_RENAMEAT2 && task_argument(bpf_get_current_task(), 4) & RENAME_EXCHANGE;
 
-    JUDGE(member, PK_FILE, changed(work, &at));
+    JUDGE(member, PK_FILE, changed(work, &at, exchange));
 }
 
 PK_INLINE bool is_watched_call(enum call call)

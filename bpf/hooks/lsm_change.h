@@ -159,9 +159,7 @@ LSM_HOOK(path_link, on_link, struct dentry *old, const struct path *folder, stru
 LSM_HOOK(path_rename, on_rename, const struct path *old_folder, struct dentry *old,
          const struct path *new_folder, struct dentry *new, unsigned int flags)
 {
-    const unsigned int exchange = 2;
-
-    if (flags & exchange && judge_pair(PK_FILE_RENAME, new_folder, new, old))
+    if (flags & RENAME_EXCHANGE && judge_pair(PK_FILE_RENAME, new_folder, new, old))
         return -EPERM;
     return judge_pair(PK_FILE_RENAME, new_folder, old, new);
 }

@@ -63,6 +63,7 @@ static __always_inline __u64 distance(const void *from, const void *to)
 #define O_NOATIME 01000000
 #define O_PATH 010000000
 #define OPEN_FOR_EXEC 040 /* __FMODE_EXEC, in f_flags */
+#define RENAME_EXCHANGE 2
 #define FMODE_CREATED (1U << 20)
 #define FMODE_NOACCOUNT (1U << 29)
 #define DCACHE_DISCONNECTED 0x20

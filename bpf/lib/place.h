@@ -25,6 +25,11 @@ PK_INLINE __u64 current_folder(void)
     return KPOINTER(task_struct, bpf_get_current_task(), fs) + KOFFSET(fs_struct, pwd);
 }
 
+PK_INLINE __u64 current_root(void)
+{
+    return KPOINTER(task_struct, bpf_get_current_task(), fs) + KOFFSET(fs_struct, root);
+}
+
 PK_INLINE __u16 inode_type(__u64 inode)
 {
     return KREAD(inode, inode, i_mode) & S_IFMT;

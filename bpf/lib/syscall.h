@@ -20,6 +20,7 @@ enum call {
     CALL_SYMLINKAT,
     CALL_RENAME,
     CALL_RENAMEAT,
+    CALL_RENAMEAT2,
     CALL_LINK,
     CALL_LINKAT,
     CALL_TRUNCATE,
@@ -31,7 +32,7 @@ enum call {
 #if defined(__TARGET_ARCH_x86)
 
 struct pt_regs {
-    unsigned long bx, cx, dx, si, di, r10, orig_ax;
+    unsigned long bx, cx, dx, si, di, r10, r8, orig_ax;
 } __attribute__((preserve_access_index));
 
 #define TS_COMPAT 2
@@ -107,8 +108,9 @@ PK_INLINE enum call call_64(__u32 number)
     case 82:
         return CALL_RENAME;
     case 264:
-    case 316:
         return CALL_RENAMEAT;
+    case 316:
+        return CALL_RENAMEAT2;
     case 86:
         return CALL_LINK;
     case 265:
@@ -145,7 +147,9 @@ PK_INLINE __u64 register_offset(__u64 task, __u32 index)
         return narrow ? KOFFSET(pt_regs, cx) : KOFFSET(pt_regs, si);
     if (index == 2)
         return KOFFSET(pt_regs, dx);
-    return narrow ? KOFFSET(pt_regs, si) : KOFFSET(pt_regs, r10);
+    if (index == 3)
+        return narrow ? KOFFSET(pt_regs, si) : KOFFSET(pt_regs, r10);
+    return narrow ? KOFFSET(pt_regs, di) : KOFFSET(pt_regs, r8);
 }
 
 #elif defined(__TARGET_ARCH_arm64)
@@ -215,8 +219,9 @@ PK_INLINE enum call call_64(__u32 number)
     case 36:
         return CALL_SYMLINKAT;
     case 38:
-    case 276:
         return CALL_RENAMEAT;
+    case 276:
+        return CALL_RENAMEAT2;
     case 37:
         return CALL_LINKAT;
     case 45:
@@ -269,7 +274,7 @@ PK_FUNCTION int task_call(__u64 task)
     return is_32_bit_call(task) ? call_32(number) : call_64(number & ~X32_SYSCALL_BIT);
 }
 
-/* One of the first four. */
+/* One of the first five. */
 PK_FUNCTION __u64 task_argument(__u64 task, __u32 index)
 {
     return read_word(task_registers(task) + register_offset(task, index));

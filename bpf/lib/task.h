@@ -61,7 +61,7 @@ PK_FUNCTION int describe_process(struct pk_process *process, __u64 task)
 
 PK_FUNCTION int describe_actor(struct pk_actor *actor, __u64 task)
 {
-    const struct task_struct *fields = (void *)task;
+    const struct task_struct *fields = (void *)task_leader(task);
 
     if (!actor)
         return 0;

@@ -3,13 +3,15 @@
 
 static const struct gap compat_gaps[] = {
     {"root", "root inside a session can switch picket off"},
-    {"operations", "other processes' memory and environment, input pushed into a terminal, packet "
-                   "sockets, bpf(), modules and raw disks are not denied"},
+    {"operations",
+     "another process's memory and environment are held only in /proc, by killing the "
+     "reader; ptrace, input pushed into a terminal, packet sockets, bpf(), modules and raw disks "
+     "are not denied"},
     {"late-files", "a guarded file that picket has yet to mark is caught only as its open returns, "
                    "by killing the process; io_uring, another thread or a new name can get past"},
     {"writes",
-     "truncate, rename, link, delete and chmod of a guarded file are not denied, and exec "
-     "rules miss the dynamic linker"},
+     "truncate, rename, link, delete and chmod of a guarded file are not denied, a denied "
+     "create leaves an empty file, and exec rules miss the dynamic linker"},
     {"sockets",
      "a guarded socket under another name, or a tmux or screen server, is caught only by "
      "a mask, with no event, or by killing the process; io_uring and datagrams can get "

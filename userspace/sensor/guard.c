@@ -153,6 +153,13 @@ static int mark(struct pass *pass, const struct scan_find *find)
     return 0;
 }
 
+/* On lsm, a file that was found under its only name is labelled if it gets another. */
+static bool needs_label(const struct scan_find *find, bool compat)
+{
+    return find->label.count &&
+           (compat || !find->by_search || !S_ISREG(find->mode) || find->links > 1);
+}
+
 static int found(const struct scan_find *find, void *context)
 {
     struct pass *pass = context;
@@ -167,15 +174,14 @@ static int found(const struct scan_find *find, void *context)
                                         find->path, strerror(-r)));
         pass->unwatched = true;
     }
-    /* On lsm, a file with one name is known by it, and is labelled when it gets another. */
-    if (!find->label.count ||
-        (!compat && find->by_search && find->links == 1 && S_ISREG(find->mode)))
-        return 0;
-    r = label(sensor, pass->slot, find->fd, find->mode, &find->label, clock_ns(CLOCK_MONOTONIC));
+    r = needs_label(find, compat) ? label(sensor, pass->slot, find->fd, find->mode, &find->label,
+                                          clock_ns(CLOCK_MONOTONIC))
+                                  : 0;
     if (r == -ENOSPC || r == -E2BIG)
         return error_set(pass->error, r,
-                         "cannot label %s: a policy may label %d files, each with %d guards",
-                         find->path, PK_POLICY_LABELS_MAX, PK_SET_MAX);
+                         "cannot label %s: the limits are %d labels, %d for one policy, and %d "
+                         "guards in one label",
+                         find->path, PK_LABELS_MAX, PK_POLICY_LABELS_MAX, PK_SET_MAX);
     if (r < 0)
         return error_errno(pass->error, r, "cannot label %s", find->path);
     return compat ? mark(pass, find) : 0;
