@@ -110,6 +110,9 @@ PK_FUNCTION __u32 open_operation(struct work *work, const struct pk_member *memb
     work->target = 0;
     if (type == S_IFBLK)
         return PK_OP_RAW_DISK;
+    /* Opened by handle, with no folder in the cache: nothing says where it is. */
+    if (type == S_IFREG && KREAD(dentry, work->place.dentry, d_flags) & DCACHE_DISCONNECTED)
+        return PK_OP_RAW_DISK;
     if (type == S_IFCHR)
         return device_operation(work);
     if (type == S_IFREG && magic == PROC_SUPER_MAGIC)

@@ -84,7 +84,6 @@ PK_STEP walk_descend(__u64 turn, void *context)
                               KREAD(dentry, dentry, d_name.name));
         pk_match_step(match);
     } else if (KREAD(dentry, dentry, d_flags) & DCACHE_DISCONNECTED) {
-        /* Opened by handle: the kernel does not know where it is. */
         return 1;
     } else if (name_kernel_root(&match->name, dentry)) {
         pk_match_add(match, pk_root_key(PK_ROOT_PATH));
