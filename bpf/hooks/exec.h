@@ -28,7 +28,10 @@ PK_FUNCTION int exec_describe(struct work *work, __u64 file, int script)
     return 0;
 }
 
-/* Wrappers, and npm itself, run `node SCRIPT`. This puts such a script in w->name. */
+/*
+ * Wrappers, and npm itself, run `node SCRIPT.js`. This puts such a script in w->name. Anything can
+ * be named node, so without the suffix `node /usr/bin/ssh` would be ssh.
+ */
 PK_INLINE bool read_node_script(struct work *work)
 {
     __u64 arguments = address_of(work->text) + work->record.text_size[0];
@@ -39,7 +42,9 @@ PK_INLINE bool read_node_script(struct work *work)
     if (work->name_size + 1 >= work->record.text_size[1])
         return false;
     name_read(work, arguments + work->name_size + 1, false);
-    return work->name[0] != '-';
+    const char *end = &work->name[pk_index(work->name_size - 2, PK_PATH_MAX)];
+
+    return work->name[0] != '-' && work->name_size > 2 && end[0] == 'j' && end[1] == 's';
 }
 
 PK_INLINE void exec_judge(struct work *work, struct pk_member *member, __u64 binary)

@@ -138,15 +138,15 @@ int BPF_PROG(on_task_exit)
 #if PK_COMPAT
 
 /* A tracepoint cannot refuse the fork, so a child past the quota is doomed instead. */
-SEC("tp_btf/task_newtask")
-int BPF_PROG(on_new_task, struct task_struct *new_task)
+PK_FUNCTION int adopt_child(__u64 task)
 {
-    __u64 task = address_of(new_task);
     const struct pk_member *parent = current_member();
-    const struct pk_member *stale = member_of(task);
+    const struct pk_member *known = member_of(task);
 
+    if (parent && known && !known->exited)
+        return 0;
     /* The last task at this address, should its freeing have been missed. */
-    if (stale && (!parent || stale->exited))
+    if (known)
         member_remove(task);
     if (!parent)
         return 0;
@@ -161,6 +161,22 @@ int BPF_PROG(on_new_task, struct task_struct *new_task)
     send_plain(parent, PK_TASK_LIMIT, task_tid(task_leader(task)));
     if (!held || parent->flags & PK_MEMBER_DOOMED)
         bpf_send_signal(SIGKILL);
+    return 0;
+}
+
+/* Only this one sees io_uring's threads. */
+SEC("tp_btf/task_newtask")
+int BPF_PROG(on_new_task, struct task_struct *task)
+{
+    adopt_child(address_of(task));
+    return 0;
+}
+
+/* A second chance: a kernel that preempts tracepoints skips a program that is in use on the CPU. */
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *task)
+{
+    adopt_child(address_of(task));
     return 0;
 }
 

@@ -154,6 +154,13 @@ MOUNTS = [
         errno="status 1",
     ),
     Case(
+        "named-like-an-interpreter",
+        secret_file(".ssh/id_ed25519", "keys/id_ed25519", "cred.ssh"),
+        "sh {spare}/node /usr/bin/ssh {target} | grep -ao {secret}",
+        before="run cp /bin/cat {spare}/node",
+        errno="status 1",
+    ),
+    Case(
         "named-like-an-excepted-program",
         secret_file(".ssh/id_ed25519", "keys/id_ed25519", "cred.ssh"),
         "run {spare}/ssh {target}",
