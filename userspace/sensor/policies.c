@@ -75,17 +75,11 @@ int sensor_policy_adopt(struct sensor *sensor, uint32_t slot, const struct image
     return 0;
 }
 
-/* The keys of all labels. The kernel adds and removes some meanwhile. */
-static struct pk_label_key *label_keys(const struct sensor *sensor, size_t *count)
+static int labels_each(struct sensor *sensor, void (*visit)(const void *, const void *, void *),
+                       void *context)
 {
-    struct pk_label_key *keys = NULL, key;
-
-    for (*count = 0; *count < 2 * PK_LABELS_MAX;) {
-        if (bpf_map_get_next_key(sensor->maps[MAP_LABELS], *count ? &keys[*count - 1] : NULL, &key))
-            break;
-        *ARRAY_PUSH(keys, *count) = key;
-    }
-    return keys;
+    return map_each(sensor->maps[MAP_LABELS], sizeof(struct pk_label_key), sizeof(struct pk_label),
+                    visit, context);
 }
 
 static void label_merge(struct pk_label *into, const struct pk_label *from)
@@ -99,16 +93,29 @@ static void label_merge(struct pk_label *into, const struct pk_label *from)
     memcpy(into->keys, set.keys, sizeof(set.keys));
 }
 
-static int label_copy(struct sensor *sensor, struct pk_label_key key, const struct pk_label *label,
-                      uint32_t slot)
-{
-    struct pk_label merged = {0};
+struct inheritance {
+    struct sensor *sensor;
+    uint32_t slot;
+    uint32_t old_slot;
+    uint64_t rescanned; /* labels that a scan has found since then stay behind */
+    int result;
+};
 
-    key.policy = slot;
-    if (bpf_map_lookup_elem(sensor->maps[MAP_LABELS], &key, &merged) < 0)
-        __atomic_add_fetch(&sensor->globals->labels[slot], 1, __ATOMIC_RELAXED);
+static void inherit_label(const void *old_key, const void *value, void *context)
+{
+    struct inheritance *job = context;
+    struct pk_label_key key = *(const struct pk_label_key *)old_key;
+    const struct pk_label *label = value;
+    struct pk_label merged = {0};
+    int map = job->sensor->maps[MAP_LABELS];
+
+    if (job->result < 0 || key.policy != job->old_slot || label->scan >= job->rescanned)
+        return;
+    key.policy = job->slot;
+    if (bpf_map_lookup_elem(map, &key, &merged) < 0)
+        __atomic_add_fetch(&job->sensor->globals->labels[job->slot], 1, __ATOMIC_RELAXED);
     label_merge(&merged, label);
-    return bpf_map_update_elem(sensor->maps[MAP_LABELS], &key, &merged, BPF_ANY);
+    job->result = bpf_map_update_elem(map, &key, &merged, BPF_ANY);
 }
 
 /*
@@ -118,24 +125,16 @@ static int label_copy(struct sensor *sensor, struct pk_label_key key, const stru
 int sensor_policy_inherit(struct sensor *sensor, uint32_t slot, uint32_t old_slot,
                           struct error *error)
 {
-    bool scanned = sensor->slots[old_slot].view_count && guard_rescan(sensor, old_slot, NULL) == 0;
-    size_t count;
-    AUTO_FREE struct pk_label_key *keys = label_keys(sensor, &count);
+    struct inheritance job = {sensor, slot, old_slot, UINT64_MAX, 0};
+    int r;
 
-    for (size_t i = 0; i < count && slot != old_slot; i++) {
-        struct pk_label label;
-        int r;
-
-        if (keys[i].policy != old_slot ||
-            bpf_map_lookup_elem(sensor->maps[MAP_LABELS], &keys[i], &label) < 0 ||
-            (scanned && label.scan >= sensor->slots[old_slot].scan))
-            continue;
-        r = label_copy(sensor, keys[i], &label, slot);
-        if (r < 0)
-            return error_errno(error, r, "cannot carry a label over to the new policy");
-    }
+    if (slot == old_slot)
+        return 0;
+    if (sensor->slots[old_slot].view_count && guard_rescan(sensor, old_slot, NULL) == 0)
+        job.rescanned = sensor->slots[old_slot].scan;
+    r = labels_each(sensor, inherit_label, &job) ?: job.result;
     epoch_advance(sensor);
-    return 0;
+    return r < 0 ? error_errno(error, r, "cannot carry a label over to the new policy") : 0;
 }
 
 void sensor_policy_remove(struct sensor *sensor, uint32_t slot)
@@ -177,14 +176,27 @@ static void trim(struct sensor *sensor)
     }
 }
 
+struct collection {
+    int labels;
+    bool gone[PK_POLICIES_MAX];
+};
+
+static void collect_label(const void *key, const void *label, void *context)
+{
+    const struct collection *collection = context;
+
+    (void)label;
+    if (collection->gone[((const struct pk_label_key *)key)->policy % PK_POLICIES_MAX])
+        bpf_map_delete_elem(collection->labels, key);
+}
+
 void policies_collect(struct sensor *sensor)
 {
+    struct collection collection = {.labels = sensor->maps[MAP_LABELS]};
     uint64_t start = clock_ns(CLOCK_MONOTONIC);
-    AUTO_FREE struct pk_label_key *keys = NULL;
-    bool gone[PK_POLICIES_MAX] = {false}, any = false;
-    size_t count;
+    bool any = false;
 
-    for (uint32_t slot = 0; slot < PK_POLICIES_MAX; slot++) {
+    for (uint32_t slot = 0; slot < sensor->globals->policy_end; slot++) {
         uint64_t retired = sensor->slots[slot].retired;
 
         if (!retired || start - retired < RETIREMENT_NS ||
@@ -193,14 +205,10 @@ void policies_collect(struct sensor *sensor)
         bpf_map_delete_elem(sensor->maps[MAP_IMAGES], &slot);
         sensor->slots[slot].retired = 0;
         sensor->globals->labels[slot] = 0;
-        gone[slot] = any = true;
+        collection.gone[slot] = any = true;
     }
-    if (!any)
-        return;
-    keys = label_keys(sensor, &count);
-    for (size_t i = 0; i < count; i++) {
-        if (gone[keys[i].policy % PK_POLICIES_MAX])
-            bpf_map_delete_elem(sensor->maps[MAP_LABELS], &keys[i]);
+    if (any) {
+        labels_each(sensor, collect_label, &collection);
+        trim(sensor);
     }
-    trim(sensor);
 }

@@ -156,27 +156,22 @@ void sensor_session_end(struct sensor *sensor, uint32_t slot)
     bpf_map_delete_elem(sensor->maps[MAP_DNS_STATES], &slot);
 }
 
+struct member_visit {
+    void (*visit)(const struct pk_member *, void *);
+    void *context;
+};
+
+static void visit_member(const void *task, const void *member, void *context)
+{
+    const struct member_visit *caller = context;
+
+    (void)task;
+    caller->visit(member, caller->context);
+}
+
 int sensor_members(struct sensor *sensor, void (*visit)(const struct pk_member *, void *),
                    void *context)
 {
-    /* A batch holds whole buckets, so unlike a walk by key it neither repeats nor starts over. */
-    enum {
-        BATCH = 1024
-    };
-    AUTO_FREE uint64_t *tasks = xcalloc(BATCH, sizeof(*tasks));
-    AUTO_FREE struct pk_member *members = xcalloc(BATCH, sizeof(*members));
-    uint32_t position = 0;
-    int r = 0;
-
-    for (bool first = true; r == 0; first = false) {
-        uint32_t count = BATCH;
-
-        r = bpf_map_lookup_batch(sensor->maps[MAP_MEMBERS], first ? NULL : &position, &position,
-                                 tasks, members, &count, NULL);
-        if (r < 0 && r != -ENOENT)
-            return r;
-        for (uint32_t i = 0; i < count; i++)
-            visit(&members[i], context);
-    }
-    return 0;
+    return map_each(sensor->maps[MAP_MEMBERS], sizeof(uint64_t), sizeof(struct pk_member),
+                    visit_member, &(struct member_visit){visit, context});
 }

@@ -112,6 +112,10 @@ void engine_release(struct sensor *sensor);
 /* Gives 0 or a negative errno. */
 int engine_request(int program, struct pk_request *request);
 
+/* batch.c */
+int map_each(int map, size_t key_size, size_t value_size,
+             void (*visit)(const void *key, const void *value, void *context), void *context);
+
 /* ring.c */
 int rings_open(struct sensor *sensor, struct error *error);
 void rings_close(struct sensor *sensor);
