@@ -46,9 +46,17 @@ lint_mypy() {
     sources '*.py' ':!tests' | xargs -r mypy --strict --cache-dir=/dev/null
 }
 
+lint_eslint() {
+    sources '*.js' | NODE_PATH=/usr/share/nodejs xargs -r eslint --max-warnings 0
+}
+
+lint_tsc() {
+    sources '*tsconfig.json' | xargs -r -n 1 tsc --project
+}
+
 suite_lint() {
     local check
-    for check in warnings clang_format shellcheck ruff mypy clang_tidy; do
+    for check in warnings clang_format shellcheck ruff mypy eslint tsc clang_tidy; do
         [[ $check =~ ${selection[0]:-.} ]] || continue
         echo "$check"
         if "lint_$check"; then note passed; else note failed "$check"; fi

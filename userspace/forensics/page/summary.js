@@ -1,0 +1,157 @@
+// The heading, and the sections of the text report. Each item leads to its first event.
+/* exported showSummary */
+
+const [ITEMS_AT_FIRST, ITEMS_ADDED, COMMAND_SHOWN] = [5, 200, 200];
+
+/** @param {...(string | false | undefined)} parts */
+function joined(...parts) {
+  return parts.filter(Boolean).join(", ");
+}
+
+/** @param {Row} row */
+function doer(row) {
+  return joined(row.program && `by ${row.program}`, row.count > 1 && counted(row.count, "time"));
+}
+
+/** @param {Row} row */
+function endpoint(row) {
+  const address = `${row.address.includes(":") ? `[${row.address}]` : row.address}:${row.port}`;
+  return [
+    row.name ? `${row.name}:${row.port}` : address,
+    joined(row.name && row.address, row.protocol !== "tcp" && row.protocol, doer(row),
+      row.after_secret && "AFTER a secret was read"),
+  ];
+}
+
+/** @param {string[]} words */
+function commandOf(words) {
+  const text = words.map((word) => (/^[^\s'"]+$/.test(word) ? word : `'${word}'`)).join(" ");
+  return text.length > COMMAND_SHOWN ? `${text.slice(0, COMMAND_SHOWN)}[...]` : text;
+}
+
+/** @type {Record<string, (row: Row) => string[]>} What a row says, and its small print. */
+const WORDING = {
+  verdict: (row) => [
+    row.title ? `${row.title}; first: ${row.action}` : row.action,
+    joined(row.rule, doer(row), row.other_targets && "and other targets",
+      row.killed && "it succeeded, so the process was killed",
+      row.unheld && "the engine could not stop it",
+      row.outcome === "excepted" && "its rule excepts this reader"),
+  ],
+  file: (row) => [
+    `${row.cut ? "..." : ""}${row.path}`,
+    joined(...row.changes, row.program && `by ${row.program}`),
+  ],
+  endpoint,
+  name: (row) => [row.name || row.path, doer(row)],
+  command: (row) => [
+    commandOf(row.arguments) || row.path,
+    joined(row.build_id ? `build ${row.build_id}` : "no build id",
+      row.count > 1 && counted(row.count, "time")),
+  ],
+};
+
+/**
+ * @param {View} view
+ * @param {Row[]} rows
+ * @param {(row: Row) => string[]} wording
+ * @param {string} colour
+ */
+function itemList(view, rows, wording, colour) {
+  const list = h("ul", "");
+  const more = h("button", "more");
+  /** @param {number} count */
+  const add = (count) => {
+    for (const row of rows.slice(list.children.length, list.children.length + count)) {
+      const [text, remark] = wording(row);
+      const item = h("button", "item", h("code", colour, text), h("div", "dim", remark));
+      item.addEventListener("click", () => {
+        const [session, sequence] = row.event.split(":");
+        const event = view.record.events.find(
+          (entry) => entry.sequence === Number(sequence) && entry.session === session);
+        if (event) view.choose(event);
+      });
+      list.append(h("li", "", item));
+    }
+    more.textContent = `${(rows.length - list.children.length).toLocaleString("en")} more`;
+    more.hidden = list.children.length === rows.length;
+  };
+  more.addEventListener("click", () => add(ITEMS_ADDED));
+  add(ITEMS_AT_FIRST);
+  return h("div", "", list, more);
+}
+
+/** @param {Recorded["report"]} report */
+function completenessSection({ completeness, session }) {
+  const { complete, faults, gaps, notes, events, engine } = completeness;
+  const unseen = ["file contents, what was sent, and use of the environment", ...gaps];
+  const span = complete ? " from launch to end, none lost" : "";
+  return h("section", complete ? "complete" : "partial",
+    h("h2", "", complete ? "The record is complete" : "The record is PARTIAL"),
+    ...faults.map((/** @type {string} */ fault) => h("p", "fault", fault)),
+    h("p", "", `${counted(events, "event")}${span}. `,
+      engine && `Engine ${engine}, mode ${session.mode}.`),
+    ...notes.map((/** @type {string} */ note) => h("p", "", note)),
+    h("details", "",
+      h("summary", "", `${counted(unseen.length, "thing")} not seen or not held`),
+      h("ul", "", ...unseen.map((gap) => h("li", "", gap)))));
+}
+
+/** @param {View} view */
+function showHeading(view) {
+  const { session } = view.record.report;
+  const seconds = (Date.parse(session.last) - Date.parse(session.first)) / 1000;
+  document.title = `picket report ${session.id}`;
+  byId("title").append(h("span", "dim", `${session.id} `), h("span", "", commandOf(session.command)));
+  byId("facts").append(h("span", "", joined(
+    `${session.first.slice(0, 19).replace("T", " ")} UTC`,
+    `for ${seconds < 120 ? `${seconds.toFixed(1)} s` : `${Math.round(seconds / 60)} min`}`,
+    session.user && `by ${session.user}`, session.host && `on ${session.host}`,
+    session.cwd && `in ${session.cwd}`, session.policy && `policy ${session.policy}`,
+    session.parent && `inside ${session.parent}`,
+    session.nested > 0 && `with ${counted(session.nested, "nested session")}`, session.ending)));
+}
+
+/** @param {View} view */
+function showSummary(view) {
+  const { report } = view.record;
+  /**
+   * @param {string} title
+   * @param {Row[]} rows
+   * @param {string} wording
+   */
+  const part = (title, rows, wording, colour = "") => (rows.length === 0 ? null : h("div", "",
+    title ? h("h3", "", title) : null, itemList(view, rows, WORDING[wording], colour)));
+  /**
+   * @param {string} title
+   * @param {number} count
+   * @param {...(HTMLElement | null)} parts
+   */
+  const section = (title, count, ...parts) => h("section", "",
+    h("h2", "", `${title}: ${count ? count.toLocaleString("en") : "none recorded"}`), ...parts);
+  const { blocked, secrets, secret_variables: variables, hosts, commands } = report;
+  const { files_outside: outside, files_in_workspace: inside, files_temporary: temporary } = report;
+
+  showHeading(view);
+  byId("summary").append(
+    completenessSection(report),
+    section("Blocked", blocked.length,
+      part("", blocked, "verdict", "denied"),
+      part("Not blocked, though a rule denies it", report.not_blocked, "verdict", "warned"),
+      part("Alerts", report.alerts, "verdict", "warned")),
+    section("Secrets exposed, to rotate", secrets.length + variables.length,
+      part("", secrets, "verdict", "warned"),
+      variables.length
+        ? h("p", "", h("span", "dim", "In its environment: "), h("code", "warned", variables.join(", ")))
+        : null),
+    section("Files changed or deleted", outside.length + inside.length + temporary.length,
+      part(report.session.workspace ? "Outside the workspace" : "", outside, "file"),
+      part("In the workspace", inside, "file"),
+      part("In temporary folders", temporary, "file")),
+    section("Hosts contacted", hosts.length,
+      part("", hosts, "endpoint"),
+      part("Other names looked up", report.names.filter((/** @type {Row} */ row) => !row.contacted), "name"),
+      part("Local sockets", report.sockets, "name"),
+      part("Listened on", report.listening, "endpoint")),
+    section("Commands run", commands.length, part("", commands, "command")));
+}

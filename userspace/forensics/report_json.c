@@ -1,0 +1,213 @@
+/* The report as JSON, which the HTML page reads too. docs/forensics.md lists the members. */
+#include "base/json.h"
+#include "event/describe.h"
+#include "event/names.h"
+#include "forensics/phrase.h"
+#include "forensics/report.h"
+
+typedef void row_writer(struct buf *out, const struct row *row);
+
+static void put_time(struct buf *out, const char *key, uint64_t time)
+{
+    char text[TIME_TEXT_SIZE];
+
+    json_put_string(out, key, time_format(time, text));
+}
+
+static void put_flag(struct buf *out, const char *key, uint32_t value)
+{
+    if (value)
+        json_put_bool(out, key, true);
+}
+
+static void put_session(struct buf *out, const struct report *report)
+{
+    const struct coverage *coverage = &report->coverage;
+    const struct event_session *identity = coverage->identity;
+    AUTO_BUF struct buf ending = {0};
+    char id[SESSION_ID_SIZE];
+
+    json_begin(out, "session");
+    json_put_string(out, "id", session_id_format(coverage->session, id));
+    if (identity && identity->ancestors[0])
+        json_put_string(out, "parent", session_id_format(identity->ancestors[0], id));
+    json_put_texts(out, "command", coverage_fact(coverage, "command"));
+    json_put_optional(out, "user", coverage_fact(coverage, "user"));
+    json_put_optional(out, "host", identity ? identity->hostname : text_of(NULL));
+    json_put_optional(out, "agent", identity ? identity->agent : text_of(NULL));
+    json_put_optional(out, "cwd", coverage_fact(coverage, "cwd"));
+    json_put_string(out, "workspace", report->workspace);
+    json_put_optional(out, "policy",
+                      coverage->start ? coverage->start->policy_name : text_of(NULL));
+    json_put_optional(out, "mode", coverage_fact(coverage, "mode"));
+    put_time(out, "first", coverage->first_time);
+    put_time(out, "last", coverage->last_time);
+    coverage_ending(&ending, coverage);
+    json_put_optional(out, "ending", (struct text){ending.data, ending.size});
+    json_put_number(out, "nested", coverage->tracks.count - (identity != NULL));
+    json_end(out);
+}
+
+static void put_completeness(struct buf *out, const struct coverage *coverage, const char *source)
+{
+    json_begin(out, "completeness");
+    json_put_bool(out, "complete", !coverage->faults.count);
+    phrase_json_list(out, "faults", &coverage->faults);
+    json_put_bool(out, "from_launch", coverage->start);
+    json_put_bool(out, "to_end", coverage->stop);
+    json_put_number(out, "events", coverage->events);
+    json_put_number(out, "lost", coverage->lost);
+    json_put_number(out, "missing", coverage->missing);
+    json_put_optional(out, "engine", coverage_fact(coverage, "engine"));
+    json_put_optional(out, "record", coverage_fact(coverage, "record"));
+    phrase_json_list(out, "gaps", &coverage->gaps);
+    phrase_json_list(out, "notes", &coverage->notes);
+    json_put_string(out, "source", source);
+    json_end(out);
+}
+
+static void put_endpoint(struct buf *out, const struct row *row)
+{
+    const struct event *event = row->event;
+    char address[ADDRESS_TEXT_SIZE];
+
+    json_put_optional(out, "name", event->target);
+    json_put_string(out, "address", address_format(&event->address, address));
+    json_put_number(out, "port", event->port);
+    json_put_string(out, "protocol", word_for(WORDS_PROTOCOL, event->protocol));
+    if (event->type == EVENT_CONNECT)
+        json_put_bool(out, "after_secret", row->marks & MARK_AFTER_SECRET);
+}
+
+static void put_verdict(struct buf *out, const struct row *row)
+{
+    const struct event *event = row->event;
+    AUTO_BUF struct buf action = {0};
+
+    describe_action(&action, event);
+    json_put_string(out, "action", buf_string(&action));
+    json_put_optional(out, "target", event->target);
+    json_put_text(out, "rule", event->rule);
+    json_put_optional(out, "title", event->message);
+    json_put_string(out, "outcome", word_for(WORDS_OUTCOME, event->outcome));
+    json_put_string(out, "severity", word_for(WORDS_SEVERITY, event->severity));
+    json_put_texts(out, "attack", event->attacks);
+    put_flag(out, "killed", event->flags & PK_FLAG_KILLED);
+    put_flag(out, "unheld", event->flags & PK_FLAG_UNHELD);
+    put_flag(out, "other_targets", row->marks & MARK_OTHERS);
+}
+
+static void put_file(struct buf *out, const struct row *row)
+{
+    AUTO_BUF struct buf changes = {0};
+
+    report_changes(&changes, row->marks);
+    json_put_text(out, "path", row_key(row));
+    json_put_bool(out, "deleted", row_is_deleted(row));
+    json_put_texts(out, "changes", (struct text){changes.data, changes.size});
+    put_flag(out, "cut", row->marks & MARK_CUT);
+}
+
+static void put_name(struct buf *out, const struct row *row)
+{
+    json_put_text(out, "name", row_key(row));
+    json_put_bool(out, "contacted", row->marks & MARK_CONTACTED);
+}
+
+static void put_socket(struct buf *out, const struct row *row)
+{
+    json_put_text(out, "path", row_key(row));
+}
+
+static void put_program(struct buf *out, const struct row *row)
+{
+    const struct event_process *process = row->event->process;
+
+    json_put_text(out, "path", process->path);
+    if (process->build_id.size)
+        json_put_text(out, "build_id", process->build_id);
+    else
+        json_put_string(out, "build_id", NULL);
+    put_flag(out, "from_memory", row->event->flags & PK_FLAG_MEMORY);
+}
+
+static void put_command(struct buf *out, const struct row *row)
+{
+    const struct event_process *process = row->event->process;
+
+    json_put_texts(out, "arguments", process->args);
+    put_program(out, row);
+    json_put_optional(out, "script", process->script);
+    json_put_optional(out, "cwd", process->cwd);
+    put_flag(out, "cut", process->flags & PROCESS_ARGS_CUT);
+}
+
+static void put_common(struct buf *out, const struct row *row)
+{
+    const struct event *event = row->event;
+    AUTO_BUF struct buf id = {0};
+
+    if (event && event->process)
+        json_put_text(out, "program", event->process->name);
+    else
+        json_put_string(out, "program", row->program);
+    json_put_number(out, "count", row->count);
+    put_time(out, "first", row->first_time);
+    put_time(out, "last", row->last_time);
+    phrase_event_id(&id, row->session, row->sequence);
+    json_put_string(out, "event", buf_string(&id));
+    if (event && event_field(event, "tool_call.attribution")) {
+        json_begin(out, "tool_call");
+        json_put_text(out, "id", event_field_text(event, "tool_call.id"));
+        json_put_text(out, "attribution", event_field_text(event, "tool_call.attribution"));
+        json_end(out);
+    }
+}
+
+static const struct {
+    const char *name;
+    row_writer *put_row;
+} sections[SECTION_COUNT] = {
+    [SECTION_BLOCKED] = {"blocked", put_verdict},
+    [SECTION_NOT_BLOCKED] = {"not_blocked", put_verdict},
+    [SECTION_ALERTS] = {"alerts", put_verdict},
+    [SECTION_SECRETS] = {"secrets", put_verdict},
+    [SECTION_OUTSIDE] = {"files_outside", put_file},
+    [SECTION_WORKSPACE] = {"files_in_workspace", put_file},
+    [SECTION_TEMPORARY] = {"files_temporary", put_file},
+    [SECTION_HOSTS] = {"hosts", put_endpoint},
+    [SECTION_NAMES] = {"names", put_name},
+    [SECTION_SOCKETS] = {"sockets", put_socket},
+    [SECTION_LISTENING] = {"listening", put_endpoint},
+    [SECTION_COMMANDS] = {"commands", put_command},
+    [SECTION_PROGRAMS] = {"programs", put_program},
+};
+
+void report_write_json(struct buf *out, const struct report *report, const char *source)
+{
+    json_begin(out, NULL);
+    put_session(out, report);
+    put_completeness(out, &report->coverage, source);
+    for (size_t i = 0; i < SECTION_COUNT; i++) {
+        json_begin_list(out, sections[i].name);
+        for (size_t j = 0; j < report->sections[i].count; j++) {
+            json_begin(out, NULL);
+            sections[i].put_row(out, report->sections[i].rows[j]);
+            put_common(out, report->sections[i].rows[j]);
+            json_end(out);
+        }
+        json_end_list(out);
+        if (i == SECTION_BLOCKED)
+            json_put_number(out, "quiet_denials", report->quiet);
+        if (i == SECTION_SECRETS)
+            json_put_texts(out, "secret_variables",
+                           coverage_fact(&report->coverage, "secret_variables"));
+    }
+    json_begin(out, "unlisted");
+    for (size_t i = 0; i < SECTION_COUNT; i++) {
+        if (report->sections[i].unlisted)
+            json_put_number(out, sections[i].name, report->sections[i].unlisted);
+    }
+    json_end(out);
+    json_end(out);
+}

@@ -1,0 +1,376 @@
+/* The report for a terminal. */
+#include <inttypes.h>
+
+#include "base/list.h"
+#include "base/mem.h"
+#include "event/describe.h"
+#include "event/names.h"
+#include "forensics/phrase.h"
+#include "forensics/report.h"
+
+enum {
+    LINES_SHOWN = 20,
+    COMMAND_BYTES_SHOWN = 160,
+    BUILD_ID_WIDTH = 40,
+};
+
+struct page {
+    struct buf *out;
+    const struct report *report;
+    size_t lines, command_bytes;
+    bool several_days;
+};
+
+typedef void row_writer(const struct page *page, const struct row *row);
+
+static void put_fact(struct buf *out, const char *before, struct text text)
+{
+    if (text.size)
+        buf_puts(out, before);
+    phrase_text(out, text);
+}
+
+static void put_title(const struct page *page)
+{
+    const struct coverage *coverage = &page->report->coverage;
+    AUTO_BUF struct buf ending = {0};
+    struct buf *out = page->out;
+    char id[SESSION_ID_SIZE];
+
+    buf_printf(out, "Session %s", session_id_format(coverage->session, id));
+    if (coverage->start) {
+        buf_puts(out, ": ");
+        phrase_launch(out, coverage->start);
+        phrase_clip(out, 0, page->command_bytes);
+    }
+    buf_puts(out, "\n  Run");
+    put_fact(out, " by ", coverage_fact(coverage, "user"));
+    put_fact(out, " on ", coverage->identity ? coverage->identity->hostname : text_of(NULL));
+    put_fact(out, " in ", coverage_fact(coverage, "cwd"));
+    if (coverage->identity && coverage->identity->ancestors[0])
+        buf_printf(out, ", inside %s", session_id_format(coverage->identity->ancestors[0], id));
+    buf_puts(out, "\n  From ");
+    phrase_moment(out, coverage->first_time);
+    buf_puts(out, " for ");
+    phrase_span(out, coverage->last_time - coverage->first_time);
+    coverage_ending(&ending, coverage);
+    put_fact(out, "; ", (struct text){ending.data, ending.size});
+    buf_putc(out, '\n');
+}
+
+static void put_sentences(struct buf *out, const char *lead, const struct strings *sentences)
+{
+    for (size_t i = 0; i < sentences->count; i++)
+        phrase_paragraph(out, lead, sentences->items[i]);
+}
+
+static void put_completeness(const struct page *page)
+{
+    const struct coverage *coverage = &page->report->coverage;
+    struct buf *out = page->out;
+
+    buf_printf(out, "\nRECORD: %s\n", coverage->faults.count ? "PARTIAL" : "complete");
+    put_sentences(out, "  ! ", &coverage->faults);
+    buf_puts(out, "  ");
+    phrase_count(out, coverage->events, "event");
+    buf_puts(out, coverage->start ? ", recorded from launch" : "");
+    buf_puts(out, coverage->faults.count ? "" : " to end, none lost");
+    if (coverage->tracks.count > 1) {
+        buf_puts(out, ", with ");
+        phrase_count(out, coverage->tracks.count - 1, "nested session");
+    }
+    buf_puts(out, ".\n");
+    if (coverage->start) {
+        put_fact(out, "  Engine ", coverage_fact(coverage, "engine"));
+        put_fact(out, ", policy ", coverage->start->policy_name);
+        put_fact(out, ", mode ", coverage_fact(coverage, "mode"));
+        buf_puts(out, ".\n");
+    }
+    put_sentences(out, "  ", &coverage->notes);
+    buf_puts(out, "  Never seen: file contents, what was sent, and use of the environment.\n");
+    if (coverage->gaps.count)
+        buf_puts(out, "  Not seen or not held in this session:\n");
+    put_sentences(out, "  - ", &coverage->gaps);
+}
+
+static void put_more(const struct page *page, size_t hidden, uint64_t unlisted)
+{
+    if (hidden) {
+        buf_puts(page->out, "  ... and ");
+        phrase_number(page->out, hidden);
+        buf_puts(page->out, " more (--all lists them)\n");
+    }
+    if (unlisted) {
+        buf_puts(page->out, "  ! no room for ");
+        phrase_count(page->out, unlisted, "more event");
+        buf_putc(page->out, '\n');
+    }
+}
+
+/* A heading in capitals opens one of the report's main parts, which is there even when empty. */
+static void put_heading(const struct page *page, const char *heading, size_t count)
+{
+    buf_printf(page->out, "\n%s: ", heading);
+    if (count)
+        phrase_number(page->out, count);
+    buf_puts(page->out, count ? "\n" : "none recorded\n");
+}
+
+static void put_rows(const struct page *page, enum section section, const char *heading,
+                     bool always, row_writer *put_row)
+{
+    const struct tally *tally = &page->report->sections[section];
+    size_t count = 0, shown = 0;
+
+    for (size_t i = 0; i < tally->count; i++)
+        count += !(tally->rows[i]->marks & MARK_CONTACTED);
+    if (heading && (count || always || tally->unlisted))
+        put_heading(page, heading, count);
+    for (size_t i = 0; i < tally->count && shown < page->lines; i++) {
+        if (tally->rows[i]->marks & MARK_CONTACTED)
+            continue;
+        put_row(page, tally->rows[i]);
+        buf_putc(page->out, '\n');
+        shown++;
+    }
+    put_more(page, count - shown, tally->unlisted);
+}
+
+static void put_clock(const struct page *page, const struct row *row)
+{
+    char time[TIME_TEXT_SIZE];
+
+    time_format(row->first_time, time);
+    buf_printf(page->out, "  %.*s%s%.8s  ", page->several_days ? 5 : 0, time + 5,
+               page->several_days ? " " : "", time + 11);
+}
+
+static void put_action(const struct page *page, const struct event *event)
+{
+    size_t start = page->out->size;
+
+    describe_action(page->out, event);
+    if (event_subject(event) == EVENT_EXEC)
+        phrase_clip(page->out, start, page->command_bytes);
+}
+
+static void put_times(struct buf *out, const struct row *row)
+{
+    if (row->count < 2)
+        return;
+    buf_puts(out, ", ");
+    phrase_count(out, row->count, "time");
+}
+
+static void put_remarks(struct buf *out, const struct row *row)
+{
+    const struct event *event = row->event;
+
+    if (row->marks & MARK_OTHERS)
+        buf_puts(out, ", and other targets");
+    if (event->type == EVENT_DNS)
+        put_fact(out, ", a tunnel to ", event->second);
+    if (event->flags & PK_FLAG_KILLED)
+        buf_puts(out, " (it succeeded, so the process was killed)");
+    else if (event->flags & PK_FLAG_UNHELD && event->type != EVENT_FINDING)
+        buf_puts(out, " (the engine could not stop it)");
+    else if (event->outcome == PK_EXCEPTED)
+        buf_puts(out, " (its rule excepts this reader)");
+}
+
+static void put_verdict(const struct page *page, const struct row *row)
+{
+    const struct event *event = row->event;
+    const char *severity = word_for(WORDS_SEVERITY, event->severity);
+    struct buf *out = page->out;
+
+    put_clock(page, row);
+    if (event->type == EVENT_FINDING) {
+        phrase_text(out, event->message);
+        buf_puts(out, "; first: ");
+    }
+    put_action(page, event);
+    put_remarks(out, row);
+    buf_printf(out, "\n%*s", page->several_days ? 18 : 12, "");
+    phrase_text(out, event->rule);
+    put_fact(out, ", ", text_of(event->severity > 1 ? severity : NULL));
+    put_fact(out, ", by ", event->process ? event->process->name : text_of(NULL));
+    put_times(out, row);
+    phrase_tool_call(out, ", ", event);
+    buf_puts(out, ", event ");
+    phrase_event_id(out, row->session, row->sequence);
+}
+
+static void put_blocked(const struct page *page)
+{
+    put_rows(page, SECTION_BLOCKED, "BLOCKED", true, put_verdict);
+    if (page->report->quiet) {
+        buf_puts(page->out, "  Not listed: ");
+        phrase_count(page->out, page->report->quiet, "routine denial");
+        buf_puts(page->out, " by quiet rules.\n");
+    }
+    put_rows(page, SECTION_NOT_BLOCKED, "NOT BLOCKED, though a rule denies it", false, put_verdict);
+    put_rows(page, SECTION_ALERTS, "ALERTS", false, put_verdict);
+}
+
+static void put_secrets(const struct page *page)
+{
+    struct text rest = coverage_fact(&page->report->coverage, "secret_variables");
+    AUTO_BUF struct buf names = {0};
+    size_t count = page->report->sections[SECTION_SECRETS].count;
+
+    for (struct text name; list_next(&rest, &name); count++)
+        put_fact(&names, names.size ? ", " : "", name);
+    put_heading(page, "SECRETS EXPOSED, to rotate", count);
+    put_rows(page, SECTION_SECRETS, NULL, false, put_verdict);
+    if (names.size)
+        phrase_paragraph(page->out, "  In its environment: ", buf_string(&names));
+}
+
+static void put_fold(const struct page *page, struct row *const *rows, struct fold fold)
+{
+    const struct row *row = rows[fold.first];
+    AUTO_BUF struct buf words = {0};
+    const char *separator = "  (";
+    struct buf *out = page->out;
+    bool one_program = true;
+    uint32_t marks = 0;
+    struct text rest;
+
+    for (size_t i = fold.first; i < fold.first + fold.count; i++) {
+        marks |= rows[i]->marks;
+        one_program &= strcmp(rows[i]->program, row->program) == 0;
+    }
+    buf_puts(out, row->marks & MARK_CUT ? "  ..." : "  ");
+    phrase_text(out, (struct text){row->key, fold.prefix});
+    if (fold.count > 1 || marks & MARK_FOLDER)
+        buf_putc(out, '/');
+    if (fold.count > 1) {
+        buf_puts(out, separator);
+        phrase_count(out, fold.count, "path");
+        separator = ": ";
+    }
+    report_changes(&words, marks);
+    rest = (struct text){words.data, words.size};
+    for (struct text word; list_next(&rest, &word); separator = ", ")
+        put_fact(out, separator, word);
+    put_fact(out, " by ", text_of(one_program ? row->program : NULL));
+    buf_puts(out, ")\n");
+}
+
+static void put_paths(const struct page *page, const char *verb, const char *where,
+                      struct row *const *rows, size_t count)
+{
+    AUTO_FREE struct fold *folds = NULL;
+    size_t fold_count = 0, shown = 0;
+
+    if (!count)
+        return;
+    buf_printf(page->out, " %s %s:\n", verb, where);
+    if (count <= page->lines) {
+        for (size_t i = 0; i < count; i++)
+            put_fold(page, rows, (struct fold){i, 1, rows[i]->key_size});
+        return;
+    }
+    folds = report_fold(rows, count, page->lines, &fold_count);
+    for (size_t i = 0; i < MIN_OF(fold_count, page->lines); i++) {
+        put_fold(page, rows, folds[i]);
+        shown += folds[i].count;
+    }
+    put_more(page, count - shown, 0);
+}
+
+static void put_files(const struct page *page)
+{
+    const char *const places[] = {page->report->workspace ? "outside the workspace"
+                                                          : "(the session has no workspace)",
+                                  "in the workspace", "in temporary folders"};
+    const struct tally *tallies = &page->report->sections[SECTION_OUTSIDE];
+
+    put_heading(page, "FILES CHANGED OR DELETED",
+                tallies[0].count + tallies[1].count + tallies[2].count);
+    for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+        const struct tally *tally = &tallies[i];
+        size_t deleted = 0;
+
+        while (deleted < tally->count && row_is_deleted(tally->rows[deleted]))
+            deleted++;
+        put_paths(page, "Deleted", places[i], tally->rows, deleted);
+        if (deleted < tally->count)
+            put_paths(page, "Changed", places[i], tally->rows + deleted, tally->count - deleted);
+        put_more(page, 0, tally->unlisted);
+    }
+}
+
+static void put_endpoint(const struct page *page, const struct row *row)
+{
+    const struct event *event = row->event;
+    const char *protocol = word_for(WORDS_PROTOCOL, event->protocol);
+    char address[ADDRESS_TEXT_SIZE];
+    struct buf *out = page->out;
+
+    put_clock(page, row);
+    phrase_text(out, event->target);
+    if (event->type == EVENT_CONNECT || event->type == EVENT_LISTEN) {
+        address_format(&event->address, address);
+        buf_printf(out, strchr(address, ':') ? "%s[%s]:%u" : "%s%s:%u",
+                   event->target.size ? " at " : "", address, event->port);
+        put_fact(out, "/", text_of(protocol && strcmp(protocol, "tcp") != 0 ? protocol : NULL));
+    }
+    put_fact(out, ", by ", event->process ? event->process->name : text_of(NULL));
+    put_times(out, row);
+    if (row->marks & MARK_AFTER_SECRET)
+        buf_puts(out, ", AFTER a secret was read");
+}
+
+static void put_command(const struct page *page, const struct row *row)
+{
+    size_t start;
+
+    put_clock(page, row);
+    start = page->out->size;
+    describe_command(page->out, row->event->process);
+    phrase_clip(page->out, start, page->command_bytes);
+    if (row->count > 1) {
+        buf_puts(page->out, "  (");
+        phrase_count(page->out, row->count, "time");
+        buf_putc(page->out, ')');
+    }
+}
+
+static void put_program(const struct page *page, const struct row *row)
+{
+    const struct event_process *process = row->event->process;
+    AUTO_BUF struct buf id = {0};
+
+    phrase_text(&id, process->build_id.size ? process->build_id : text_of("(no build id)"));
+    buf_printf(page->out, "  %-*s  ", BUILD_ID_WIDTH, buf_string(&id));
+    phrase_text(page->out, process->path);
+    if (row->event->flags & PK_FLAG_MEMORY)
+        buf_puts(page->out, " (from memory)");
+}
+
+void report_write_text(struct buf *out, const struct report *report, bool all)
+{
+    char first[TIME_TEXT_SIZE], last[TIME_TEXT_SIZE];
+    const struct page page = {
+        .out = out,
+        .report = report,
+        .lines = all ? SIZE_MAX : LINES_SHOWN,
+        .command_bytes = all ? SIZE_MAX : COMMAND_BYTES_SHOWN,
+        .several_days = strncmp(time_format(report->coverage.first_time, first),
+                                time_format(report->coverage.last_time, last), 10) != 0,
+    };
+
+    put_title(&page);
+    put_completeness(&page);
+    put_blocked(&page);
+    put_secrets(&page);
+    put_files(&page);
+    put_rows(&page, SECTION_HOSTS, "HOSTS CONTACTED", true, put_endpoint);
+    put_rows(&page, SECTION_NAMES, "Other names looked up", false, put_endpoint);
+    put_rows(&page, SECTION_SOCKETS, "Local sockets", false, put_endpoint);
+    put_rows(&page, SECTION_LISTENING, "Listened on", false, put_endpoint);
+    put_rows(&page, SECTION_COMMANDS, "COMMANDS RUN", true, put_command);
+    put_rows(&page, SECTION_PROGRAMS, "Their programs, by build id", false, put_program);
+}
