@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Builds in the current folder, which is the checkout, and is silent unless that fails.
+# Builds in the current folder, which is the checkout, and is silent unless that fails. Builds in
+# one folder take turns.
 
 # quietly COMMAND...: shows the command's output only if it fails.
 quietly() {
@@ -16,12 +17,13 @@ configure() {
         options+=(-G Ninja)
         ! command -v ccache >/dev/null || options+=(-DCMAKE_C_COMPILER_LAUNCHER=ccache)
     fi
-    quietly cmake -S . -B "$1" "${options[@]}"
+    mkdir -p "$1"
+    quietly flock "$1" cmake -S . -B "$1" "${options[@]}"
 }
 
 # build FOLDER TARGET...
 build() {
-    quietly cmake --build "$1" --parallel "$(nproc)" --target "${@:2}"
+    quietly flock "$1" cmake --build "$1" --parallel "$(nproc)" --target "${@:2}"
 }
 
 # give_back PATH...: what root made in someone's checkout becomes theirs.

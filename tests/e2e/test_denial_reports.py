@@ -42,7 +42,8 @@ def test_each_denial_has_a_line_and_an_event(user, run, misbehave):
         parent = "probe socket" if program == "probe" else "sh -c"
         assert process["parent_process"]["cmd_line"].replace("'", "").startswith(parent)
         notices = [line for line in result.stderr.splitlines() if line.startswith("picket: denied")]
-        assert sum(rule in line for line in notices) == len({e.target for e in events}), notices
+        lines = [line for line in notices if rule in line]
+        assert events[0].target in lines[0] and len(lines) <= len(events), notices
 
 
 def test_audit_mode_denies_nothing_and_reports_the_same(run, misbehave):

@@ -9,6 +9,7 @@ from .place import IN_GUEST, NO_SHARED, OUT, PLACE, SUITE
 from .waiting import LIMIT
 
 TEST_LIMIT = 4 * LIMIT
+EXCUSES = [NO_SHARED, "Maven Central is out of reach"]
 
 
 def belongs_here(item):
@@ -40,7 +41,8 @@ def pytest_runtest_setup(item):
 
 
 def _refuse_skip(report):
-    excused = NO_SHARED in str(report.longrepr) and os.environ.get("CI") != "true"
+    excused = any(excuse in str(report.longrepr) for excuse in EXCUSES)
+    excused &= os.environ.get("CI") != "true"
     if report.skipped and not excused:
         report.outcome = "failed"
         report.longrepr = f"unexpected skip: {report.longrepr}"
@@ -48,8 +50,14 @@ def _refuse_skip(report):
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-def pytest_runtest_makereport():
-    _refuse_skip((yield).get_result())
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    _refuse_skip(report)
+    # At once, since a guest that is stopped at its time limit prints no summary.
+    if report.failed and IN_GUEST:
+        lines = [line for line in report.longreprtext.splitlines() if line.startswith("E ")]
+        terminal = item.config.pluginmanager.get_plugin("terminalreporter")
+        terminal.write(f"\nFAILED {report.nodeid} {''.join(lines[:1])[:400]}\n", flush=True)
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
