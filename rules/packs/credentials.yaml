@@ -261,7 +261,7 @@ rules:
     except:
       # Each Node version manager has its own folders, and a command is a link to its script.
       programs:
-        - "**/bin/{npm,npx,yarn,yarnpkg,pnpm,pnpx,corepack}"
+        - "**/{bin,.bin}/{npm,npx,yarn,yarnpkg,pnpm,pnpx,corepack}"
         - "**/bin/{npm-cli.js,npx-cli.js,yarn.js,pnpm.cjs,pnpx.cjs}"
         - "**/corepack/dist/*.js"
         - $XDG_DATA_HOME/pnpm/pnpm

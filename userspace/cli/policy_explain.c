@@ -9,6 +9,7 @@
 #include "policy/reader.h"
 #include "policy/words.h"
 
+#define USUAL_PORT 443
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
 enum target_kind {
@@ -214,6 +215,10 @@ static int explain_connect(struct inquiry *inquiry, const char *target)
     if (endpoint_parse(endpoint, &to, &inquiry->error) < 0) {
         error_prefix(&inquiry->error, "bad address '%s'", target);
         return -EINVAL;
+    }
+    if (!to.port) {
+        to.port = USUAL_PORT;
+        note(inquiry, "no port was given, so this is for 443");
     }
     if (by_name && !local) {
         if ((named = look_up(inquiry, name, to.port)) < 0)

@@ -275,7 +275,7 @@ int endpoint_parse(const char *text, struct range *out, struct error *error)
     if ((r = refuse_url(text, error)) < 0 || (r = split_port(host, &port, error)) < 0 ||
         (r = parse_ports(port, &ports, error)) < 0 || (r = parse_host(host, out, error)) < 0)
         return r;
-    if (out->bits != 128 || !ports.first || ports.first != ports.last)
+    if (out->bits != 128 || ports.first != ports.last)
         return error_set(error, EINVAL, "give one address and one port, as in 10.0.0.1:443");
     out->port = (uint16_t)ports.first;
     return 0;

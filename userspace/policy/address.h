@@ -26,5 +26,5 @@ bool address_is_loopback(const union pk_address *address);
 union pk_address address_reached(const union pk_address *address);
 bool range_holds(const struct range *outer, const struct range *inner);
 void range_format(const struct range *range, struct buf *out);
-/* One address with a port, as on a command line. The error has no place. */
+/* One address, with a port or without, as on a command line. The error has no place. */
 int endpoint_parse(const char *text, struct range *out, struct error *error);

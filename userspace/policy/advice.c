@@ -62,11 +62,12 @@ static void advise_on_subject(struct adviser *adviser, const struct rule *rule,
 
     witness_starts(text, adviser->context, &starts);
     if (!starts.count)
-        warn(adviser, pattern->place, "'%s' names nothing here, since %.*s has no usable value",
-             text, (int)pattern_start(text).size, text);
+        warn(adviser, pattern->place, "'%.*s' names nothing here, since %.*s has no usable value",
+             pattern->written, text, (int)pattern_start(text).size, text);
     else if (is_lifted(adviser, rule, starts.items[0], text, false) &&
              is_lifted(adviser, rule, starts.items[0], text, true))
-        warn(adviser, pattern->place, "except.paths leaves out all of '%s'", text);
+        warn(adviser, pattern->place, "except.paths leaves out all of '%.*s'", pattern->written,
+             text);
     else if (*text != '@' && ends_with(text, "/*"))
         warn(adviser, pattern->place,
              "'%s' covers the files directly in the folder, and none in its subfolders; %s* covers "
@@ -97,11 +98,11 @@ static void advise_on_exception(struct adviser *adviser, const struct rule *rule
         }
     }
     if (excepting && !(excepting & guarding))
-        warn(
-            adviser, pattern->place,
-            "rule '%s' does not cover '%s', so excepting it has no effect; an exception lifts only "
-            "its own rule",
-            rule->id, pattern->text);
+        warn(adviser, pattern->place,
+             "rule '%s' does not cover '%.*s', so excepting it has no effect; an exception lifts "
+             "only "
+             "its own rule",
+             rule->id, pattern->written, pattern->text);
 }
 
 static void advise_on_program(struct adviser *adviser, const struct rule *rule,

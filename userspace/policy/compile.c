@@ -25,6 +25,7 @@ struct compiler {
     uint64_t rule_bit;
     uint8_t stage;
     const char *text;
+    size_t written; /* of the text */
     struct place place;
 };
 
@@ -104,7 +105,8 @@ static int mark_guard(struct compiler *compiler, struct tree_node *node)
         return place_error(compiler->error, compiler->place,
                            "more than %d rules name the same thing; merge some", PK_SET_MAX);
     *ARRAY_PUSH(node->guards, node->guard_count) = (struct tree_guard){
-        key, compiler->guard, compiler->text ? xstrdup(compiler->text) : NULL, compiler->place};
+        key, compiler->guard, compiler->text ? xmemdup(compiler->text, compiler->written) : NULL,
+        compiler->place};
     return 0;
 }
 
@@ -199,6 +201,7 @@ static int add_patterns(struct compiler *compiler, const struct patterns *patter
         CLEANUP(strings_free) struct strings starts = {0};
 
         compiler->text = patterns->items[i].text;
+        compiler->written = (size_t)patterns->items[i].written;
         compiler->place = patterns->items[i].place;
         witness_starts(compiler->text, compiler->context, &starts);
         for (size_t k = 0; r == 0 && k < starts.count; k++)
@@ -225,6 +228,7 @@ static int add_ranges(struct compiler *compiler, const struct ranges *ranges, no
                                "the ranges have more than %d different lengths", RANGE_SHAPES_MAX);
         range_format(range, &text);
         compiler->text = buf_string(&text);
+        compiler->written = text.size;
         compiler->place = range->place;
         r = mark(compiler, tree_top(compiler->tree, key));
         compiler->text = NULL;
@@ -354,6 +358,7 @@ static uint64_t add_own_file_guard(struct compiler *compiler, const struct polic
     compiler->rule = rule;
     compiler->guard = guard_of(compiler, rule);
     compiler->text = VARIABLE_OWN_FILES;
+    compiler->written = strlen(VARIABLE_OWN_FILES);
     mark_guard(compiler, node);
     return node->guards[0].key;
 }

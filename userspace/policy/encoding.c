@@ -87,7 +87,7 @@ int encoding_to_utf8(const char *name, const char *data, size_t size, struct buf
             (character == 0x1a && at + length == size))
             continue;
         if (is_control(character))
-            return place_error(error, place, "YAML text cannot hold the control character U+%04X",
+            return place_error(error, place, "the file cannot hold the control character U+%04X",
                                character);
         put_utf8(out, character);
         place.line += character == '\r' || (character == '\n' && previous != '\r');

@@ -15,7 +15,7 @@
 #define DNS_PORT 53
 
 struct judge {
-    const struct image *image;
+    struct image image; /* its parts are borrowed */
     bool audit;
     bool scanned;
     struct mounts mounts;
@@ -28,7 +28,7 @@ struct judge *judge_new(const struct image *image, bool audit)
 {
     struct judge *judge = xcalloc(1, sizeof(*judge));
 
-    judge->image = image;
+    judge->image = *image;
     judge->audit = audit;
     return judge;
 }
@@ -66,8 +66,8 @@ int judge_scan(struct judge *judge, const struct user *user, const char *const s
                struct scan_report *report, struct error *error)
 {
     AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
-    struct scan_request request = {judge->image, user, root, {search[0], search[1], search[2]},
-                                   keep_label,   judge};
+    struct scan_request request = {&judge->image, user, root, {search[0], search[1], search[2]},
+                                   keep_label,    judge};
 
     if (root < 0)
         return error_errno(error, errno, "cannot open /");
@@ -188,7 +188,7 @@ static void collect(struct judge *judge)
 
     pk_match_collect(&judge->match);
     for (__u32 i = 0; i < nodes->count; i++) {
-        const struct tree_node *node = tree_find(judge->image->tree, nodes->keys[i]);
+        const struct tree_node *node = tree_find(judge->image.tree, nodes->keys[i]);
 
         for (size_t k = 0; node && k < node->guard_count; k++) {
             if (pk_match_excepts(&judge->match, node->guards[k].guard.rule))
@@ -217,7 +217,7 @@ static void match_names(struct judge *judge, const char *path)
 
 static void begin(struct judge *judge)
 {
-    pk_match_open(&judge->match, judge->image->cells);
+    pk_match_open(&judge->match, judge->image.cells);
     pk_set_clear(&judge->lifted);
 }
 
@@ -246,7 +246,7 @@ struct pk_subject judge_subject(struct judge *judge, const char *program, enum p
     if (look_at(judge, real, &about))
         add_all(nodes, label_of(judge, &about));
     for (__u32 i = 0; i < nodes->count && count < PK_PROGRAMS_MAX; i++) {
-        const struct tree_node *node = tree_find(judge->image->tree, nodes->keys[i]);
+        const struct tree_node *node = tree_find(judge->image.tree, nodes->keys[i]);
 
         if (node && node->flags & PK_NODE_PROGRAM)
             subject.programs[count++] = node->key;

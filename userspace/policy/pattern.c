@@ -172,6 +172,7 @@ static int add_pattern(const struct reading *reading, const char *text)
 {
     AUTO_BUF struct buf plain = {0};
     size_t size = strlen(text);
+    struct pattern *added;
     int r = pattern_charge(reading->node, reading->budget, reading->error);
 
     if (r < 0)
@@ -188,9 +189,12 @@ static int add_pattern(const struct reading *reading, const char *text)
     }
     if (r < 0)
         return r;
-    *ARRAY_PUSH(reading->out->items, reading->out->count) = (struct pattern){
-        .text = xstrdup(buf_string(&plain) + starts_with(buf_string(&plain), "/**")),
-        .place = reading->node->place};
+    added = ARRAY_PUSH(reading->out->items, reading->out->count);
+    added->text = xstrdup(buf_string(&plain) + starts_with(buf_string(&plain), "/**"));
+    added->written = (int)strlen(added->text);
+    if (ends_deep(&plain) && text[size - 1] != '*' && added->written > 3)
+        added->written -= 3;
+    added->place = reading->node->place;
     return 0;
 }
 

@@ -23,6 +23,7 @@ struct strings {
 /* A path pattern in the canonical form of pattern.h, or @ and an abstract socket's name. */
 struct pattern {
     char *text;
+    int written; /* its length without a closing `**` that was only implied */
     struct place place;
     bool shipped;
 };

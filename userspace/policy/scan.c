@@ -116,13 +116,13 @@ static int follow_link(struct scanner *scanner, const struct spot *link, struct 
     return scan_visit(scanner, &target, visit);
 }
 
-static bool same_nodes(const struct pk_set *a, const struct pk_set *b)
+static bool is_subset(const struct pk_set *a, const struct pk_set *b)
 {
     for (__u32 i = 0; i < a->count; i++) {
         if (!pk_set_has(b, a->keys[i]))
             return false;
     }
-    return a->count == b->count;
+    return true;
 }
 
 static bool take_share(struct scanner *scanner)
@@ -155,7 +155,7 @@ static int enter(struct scanner *scanner, const struct spot *folder, const struc
         return scanner->searching ? 0 : follow_link(scanner, &entry, next);
     if (next->linked)
         next->native = scan_step(scanner, &visit->native, name);
-    next->inherits = entry.mount == folder->mount && same_nodes(&next->nodes, &visit->nodes);
+    next->inherits = entry.mount == folder->mount && is_subset(&next->nodes, &visit->nodes);
     return scan_visit(scanner, &entry, next);
 }
 

@@ -66,6 +66,7 @@ void tree_add_shape(struct tree_node *node, uint8_t first, uint8_t second);
 /* Writes every node, with its shapes and guards. */
 void tree_emit(struct pattern_tree *tree, struct builder *builder);
 void tree_free(struct pattern_tree *tree);
+DEFINE_CLEANUP(struct pattern_tree *, tree_free)
 
 /* The kernel's matcher, moved down by one component or by each of a path's. */
 void match_name(struct pk_match *match, struct text name);
