@@ -69,10 +69,12 @@ static const char *syntax_hint(struct reader *reader)
         return "; put quotes around a value that starts with *";
     if (*at == '@')
         return "; put quotes around a value that starts with @";
-    if (*at == ':' || *at == '[' || *at == '{')
-        return "; check the indentation, and put quotes around a value with brackets or colons";
+    if (starts_with(at, "```"))
+        return "; remove the Markdown fence lines";
     if (strstr(reader->text.data, "\xc2\xa0"))
         return "; the file has no-break spaces (U+00A0), which YAML does not take as spaces";
+    if (*at == ':' || *at == '[' || *at == '{')
+        return "; check the indentation, and put quotes around a value with brackets or colons";
     return "";
 }
 

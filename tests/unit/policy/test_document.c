@@ -52,6 +52,8 @@ TEST(faults_have_a_place_and_a_cause)
         {BYTES("a:\n\tb: 1"), "f:2:1:", "not tabs"},
         {BYTES("a: [*.example.com]"), "f:1:", "quotes around a value that starts with *"},
         {BYTES("a: **/x"), "f:1:", "quotes around a value that starts with *"},
+        {BYTES("```yaml\na: 1\n```"), "f:1:1:", "Markdown fence"},
+        {BYTES("a: 1\nb:\xc2\xa0x\nc: 2"), "f:", "no-break spaces"},
         {BYTES("a: [@name]"), "f:1:5:", "quotes around a value that starts with @"},
         {BYTES("a: [!/x]"), "f:1:", "tag"},
         {BYTES("a: !/x y"), "f:1:4:", "tags"},
