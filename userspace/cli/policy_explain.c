@@ -111,7 +111,7 @@ static int find_program(struct inquiry *inquiry)
 static int scan(struct inquiry *inquiry)
 {
     const struct policy_setting *setting = &inquiry->setting;
-    AUTO_FREE char *folder = getcwd(NULL, 0);
+    AUTO_FREE char *folder = realpath(".", NULL);
     const char *search[3] = {folder, setting->context.homes[0], setting->context.homes[1]};
     struct scan_report report;
     int r = judge_scan(inquiry->judge, &setting->identity.user, search, &report, &inquiry->error);

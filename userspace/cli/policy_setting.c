@@ -7,7 +7,7 @@
 
 char *absolute_path(const char *path)
 {
-    AUTO_FREE char *folder = *path == '/' ? NULL : getcwd(NULL, 0);
+    AUTO_FREE char *folder = *path == '/' ? NULL : realpath(".", NULL);
 
     return *path == '/' ? xstrdup(path) : xasprintf("%s/%s", folder ? folder : "", path);
 }

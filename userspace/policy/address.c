@@ -199,7 +199,7 @@ int ranges_read(const struct doc_node *node, struct ranges *out, size_t *budget,
     AUTO_FREE char *host = NULL;
     const char *text = "";
     struct port_span ports;
-    struct range range;
+    struct range range = {0};
     struct error cause;
     char *port;
     int r = doc_string(node, "an address", &text, error);

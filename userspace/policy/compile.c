@@ -416,9 +416,9 @@ int policy_compile(const struct policy *policy, const struct policy_context *con
     if (policy->sources.count &&
         (r = witness_check_crowding(policy, context, image.cells, error)) < 0)
         return r;
-    image.tree = take_ptr(compiler.tree);
     *out = image;
-    image = (struct image){0};
+    out->cells = take_ptr(image.cells);
+    out->tree = take_ptr(compiler.tree);
     return 0;
 }
 

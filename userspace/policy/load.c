@@ -181,7 +181,7 @@ int policy_load_file(const char *path, struct policy **out, struct error *error)
     AUTO_FREE char *absolute = NULL;
     int r;
 
-    if (*path != '/' && !(folder = getcwd(NULL, 0)))
+    if (*path != '/' && !(folder = realpath(".", NULL)))
         return error_errno(error, errno, "cannot find the folder of %s", path);
     absolute = folder ? xasprintf("%s/%s", strcmp(folder, "/") ? folder : "",
                                   path + (starts_with(path, "./") ? 2 : 0))

@@ -1,4 +1,4 @@
-/* Lays one document's keys over a policy. For the loader alone. */
+/* Lays one document's keys over a policy. */
 #pragma once
 
 #include "policy/pattern.h"
@@ -13,6 +13,9 @@ struct policy_reader {
 /* All but `extends`, which the caller has followed already. */
 int read_policy_keys(const struct policy_reader *reader, const struct doc_node *root);
 int read_rules(const struct policy_reader *reader, const struct doc_node *list);
+/* These two take an entry of that list. */
+bool names_something(const struct doc_node *map);
+int change_rule(const struct policy_reader *reader, const struct doc_node *map, struct rule *rule);
 /* Settles what depends on several documents. */
 void settle_policy(struct policy *policy);
 

@@ -8,6 +8,7 @@
  */
 #define FINDS_MAX (PK_POLICY_LABELS_MAX * 3 / 4)
 #define LISTING_FINDS_MAX 6000
+#define STEPS_PER_FIND 8 /* what following a link counts as */
 #define ENTRIES_MAX 200000
 #define FOLDER_ENTRIES_MAX 50000
 #define FOLDERS_DEEP_MAX 200 /* each holds descriptors while the scan is below it */
@@ -36,6 +37,17 @@ static void note_cut(struct scanner *scanner)
     *(scanner->searching ? &scanner->report->search_cut : &scanner->report->patterns_cut) = true;
 }
 
+static bool take_share(struct scanner *scanner, size_t finds)
+{
+    size_t taken = MIN_OF(finds, MIN_OF(scanner->finds_left, scanner->listing_finds_left));
+
+    scanner->finds_left -= taken;
+    scanner->listing_finds_left -= taken;
+    if (taken < finds)
+        note_cut(scanner);
+    return taken == finds;
+}
+
 /* What is missing, or out of the user's reach, needs no label. */
 static int note_failure(struct scanner *scanner, int failure, const struct spot *spot,
                         const struct pk_set *nodes)
@@ -44,6 +56,8 @@ static int note_failure(struct scanner *scanner, int failure, const struct spot 
 
     if (failure == -EMFILE || failure == -ENFILE || failure == -ENOMEM)
         return error_errno(scanner->error, failure, "cannot scan %s", spot->real);
+    if (failure == -E2BIG)
+        note_cut(scanner);
     if (failure == -EREMOTE && !*skipped && leading_flags(scanner, nodes) & PK_NODE_TO_DENY)
         snprintf(skipped, sizeof(scanner->report->skipped_mount), "%s",
                  *spot->real ? spot->real : "/");
@@ -98,6 +112,8 @@ static int follow_link(struct scanner *scanner, const struct spot *link, struct 
     if (!guards && !(leading_flags(scanner, &visit->nodes) & PK_NODE_TO_PROGRAM))
         return 0;
     found = spot_resolve(&scanner->mounts, &scanner->root, link->real, &target, &holder);
+    if (visit->listed)
+        take_share(scanner, target.steps / STEPS_PER_FIND);
     if (found < 0 && found != -ENOENT)
         return note_failure(scanner, found, &target, &visit->nodes);
     /* History and units are switched off with a link to /dev/null. */
@@ -125,17 +141,6 @@ static bool is_subset(const struct pk_set *a, const struct pk_set *b)
     return true;
 }
 
-static bool take_share(struct scanner *scanner)
-{
-    if (!scanner->finds_left || !scanner->listing_finds_left) {
-        note_cut(scanner);
-        return false;
-    }
-    scanner->finds_left--;
-    scanner->listing_finds_left--;
-    return true;
-}
-
 /* `next` has its nodes, and whether it is listed. */
 static int enter(struct scanner *scanner, const struct spot *folder, const struct visit *visit,
                  const char *name, struct visit *next)
@@ -144,11 +149,12 @@ static int enter(struct scanner *scanner, const struct spot *folder, const struc
     AUTO_SPOT(entry);
     int r;
 
-    if (next->listed && !take_share(scanner))
+    if (next->listed && !take_share(scanner, 1))
         return 0;
     if ((r = spot_entry(&scanner->mounts, folder, name, &entry)) < 0)
         return note_failure(scanner, r, &entry, &next->nodes);
-    next->path = path = xasprintf("%s/%s", visit->path, name);
+    path = xasprintf("%s/%s", visit->path, name);
+    next->path = path;
     next->depth = visit->depth + 1;
     next->linked = visit->linked;
     if (S_ISLNK(entry.mode))
@@ -159,11 +165,14 @@ static int enter(struct scanner *scanner, const struct spot *folder, const struc
     return scan_visit(scanner, &entry, next);
 }
 
+/* A name after `**` can recur at every depth, so it is counted as a listing's is. */
 static int enter_by_name(struct scanner *scanner, const struct spot *folder,
-                         const struct visit *visit, const char *name)
+                         const struct visit *visit, const char *name, bool open_ended)
 {
-    struct visit next = {.listed = visit->listed};
+    struct visit next = {.listed = visit->listed || open_ended};
 
+    if (open_ended && !visit->listed)
+        scanner->listing_finds_left = LISTING_FINDS_MAX;
     next.nodes = scan_step(scanner, &visit->nodes, name);
     return enter(scanner, folder, visit, name, &next);
 }
@@ -229,7 +238,8 @@ static int list_folder(struct scanner *scanner, const struct spot *folder,
     for (size_t seen = 0; r == 0 && (entry = next_entry(listing)); seen++) {
         struct visit next = {.listed = true};
 
-        if (seen == FOLDER_ENTRIES_MAX || !scanner->entries_left || !scanner->listing_finds_left) {
+        if (seen == FOLDER_ENTRIES_MAX || !scanner->entries_left || !scanner->finds_left ||
+            !scanner->listing_finds_left) {
             note_cut(scanner);
             break;
         }
@@ -253,7 +263,7 @@ static int enter_mounts(struct scanner *scanner, const struct spot *folder,
         AUTO_FREE char *name = rest && *rest ? xmemdup(rest + 1, strcspn(rest + 1, "/")) : NULL;
 
         if (name)
-            r = enter_by_name(scanner, folder, visit, name);
+            r = enter_by_name(scanner, folder, visit, name, false);
     }
     return r;
 }
@@ -289,7 +299,8 @@ int scan_visit(struct scanner *scanner, const struct spot *spot, const struct vi
             continue;
         excepted |= node->kind == COMPONENT_DEEP && node->flags & PK_NODE_TO_EXCEPT;
         for (size_t k = 0; r == 0 && k < node->name_count; k++)
-            r = enter_by_name(scanner, spot, visit, node->names[k]->name);
+            r = enter_by_name(scanner, spot, visit, node->names[k]->name,
+                              node->kind == COMPONENT_DEEP);
     }
     if (r == 0 && needs_listing(scanner, &visit->nodes))
         r = list_folder(scanner, spot, visit);

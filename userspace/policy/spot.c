@@ -11,6 +11,8 @@
 /* Links followed, and `..` taken, for one path. The kernel allows 40 links. */
 #define RESTARTS_MAX 96
 #define RESTART 1
+/* Names looked up for one path: a chain of long links would otherwise take a million calls. */
+#define STEPS_MAX 512
 
 void spot_free(struct spot *spot)
 {
@@ -23,7 +25,7 @@ static void spot_move(struct spot *to, struct spot *from)
 {
     spot_free(to);
     *to = *from;
-    *from = (struct spot){.fd = -1};
+    *from = (struct spot){.fd = -1, .steps = from->steps};
 }
 
 static int describe(struct mounts *mounts, struct spot *spot)
@@ -100,6 +102,8 @@ static int walk(struct mounts *mounts, const char *path, struct spot *out, struc
         }
         if (!S_ISDIR(out->mode))
             return -ENOTDIR;
+        if (out->steps++ == STEPS_MAX)
+            return -E2BIG;
         spot_move(holder, out);
         if ((r = spot_entry(mounts, holder, name, out)) < 0)
             return r;

@@ -16,6 +16,7 @@ struct spot {
     dev_t device;
     ino_t inode;
     uint64_t mount;
+    unsigned steps; /* after spot_resolve(): the names that it looked up */
 };
 
 #define AUTO_SPOT(name) CLEANUP(spot_free) struct spot name = {.fd = -1}
@@ -32,7 +33,8 @@ int spot_entry(struct mounts *mounts, const struct spot *folder, const char *nam
                struct spot *out);
 /*
  * Follows every link in a path below `root`. `holder` becomes the folder that holds the result,
- * or with -ENOENT the last that exists; it may be left without a descriptor.
+ * or with -ENOENT the last that exists; it may be left without a descriptor. -E2BIG is for a
+ * path that takes too many steps.
  */
 int spot_resolve(struct mounts *mounts, const struct spot *root, const char *path, struct spot *out,
                  struct spot *holder);

@@ -101,8 +101,9 @@ char *path_plain(const char *path)
         struct text name = {at, strcspn(at, "/")};
 
         if (text_equal(name, text_of(".."))) {
-            while (out.size && out.data[--out.size] != '/')
-                continue;
+            const char *slash = out.size ? memrchr(out.data, '/', out.size) : NULL;
+
+            out.size = slash ? (size_t)(slash - out.data) : 0;
         } else if (!text_equal(name, text_of("."))) {
             buf_putc(&out, '/');
             buf_append(&out, name.data, name.size);

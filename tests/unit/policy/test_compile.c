@@ -202,7 +202,7 @@ TEST(random_patterns_agree_with_fnmatch)
         AUTO_FREE char *text = xasprintf(ONE_RULE("file: '%s'"), buf_string(&written));
         COMPILED(compiled, text, &ann);
 
-        if (!strchr(pattern[count - 1], '*'))
+        if (!strchr(strrchr(written.data, '/'), '*'))
             pattern[count] = "**";
         for (int i = 0; i < 100; i++) {
             const char *path[5] = {0};

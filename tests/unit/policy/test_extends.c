@@ -47,8 +47,7 @@ TEST(files_are_found_from_the_one_that_names_them)
     static const char *const files[] = {
         "/t/a/p.yaml", "extends: [../base.yaml, claude]\ndns: {allow: [], deny: []}",
         "/t/a/../base.yaml",
-        "mode: audit\nrules: [{id: cred.aws, action: off}]\n"
-        "dns: {allow: [a.org], deny: [B.org.]}",
+        "{mode: audit, rules: {id: cred.aws, action: off}, dns: {allow: a.org, deny: B.org.}}",
         NULL};
     AUTO_POLICY policy = NULL;
 

@@ -236,6 +236,23 @@ WORLD_TEST(a_huge_tree_is_cut_and_hides_nothing_else)
     assert_guarded(HOME ".ssh/id_rsa");
 }
 
+WORLD_TEST(a_chain_of_long_links_is_given_up)
+{
+    AUTO_BUF struct buf detour = {0};
+
+    buf_puts(&detour, "/a/b/c/d/e/f/g/h");
+    for (int i = 0; i < 80; i++)
+        buf_puts(&detour, "/../h");
+    buf_puts(&detour, "/key");
+    make(state, "/a/b/c/d/e/f/g/h/key", NULL);
+    make(state, "/slow", buf_string(&detour));
+    make(state, "/quick", NULL);
+    SCAN(ONE_RULE("file: [/slow, /quick]"));
+
+    assert_true(world->report.patterns_cut);
+    assert_guarded("/quick");
+}
+
 WORLD_TEST(it_does_not_descend_for_records_programs_or_its_own_state)
 {
     struct policy_context context = {.own_secrets = (char *[]){"/state", NULL}};
@@ -322,6 +339,7 @@ int main(void)
         IN_WORLD(an_exception_never_crosses_a_link),
         IN_WORLD(installed_software_is_not_guarded_by_a_link_in_a_tree),
         IN_WORLD(a_huge_tree_is_cut_and_hides_nothing_else),
+        IN_WORLD(a_chain_of_long_links_is_given_up),
         IN_WORLD(it_does_not_descend_for_records_programs_or_its_own_state),
         IN_WORLD(the_search_reports_only_matches_and_follows_no_link),
         IN_WORLD(the_search_leaves_bulk_for_last_and_says_when_it_stops),
