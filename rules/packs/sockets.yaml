@@ -33,12 +33,16 @@ rules:
       - "{/run/user/*,$XDG_RUNTIME_DIR}/{bus,systemd/private,systemd/io.systemd.Manager}"
       # The system bus reaches systemd, and resolves names through systemd-resolved.
       - "{,/var}/run/dbus/system_bus_socket"
-      - "@/tmp/dbus-*"
-      - /tmp/dbus-*
-    # dbus-run-session starts a bus of its own, for tests.
-    except: {own_servers: true}
     # These try a bus unasked, and do without.
     quiet_for: ["{,/usr}/bin/{sudo,su,apt,apt-get,gdbus}"]
+    severity: high
+    attack: T1559
+
+  - id: sock.delegate.bus
+    title: A session bus from outside the session
+    socket: ["@/tmp/dbus-*", /tmp/dbus-*]
+    # dbus-run-session starts one of its own, for tests.
+    except: {own_servers: true}
     severity: high
     attack: T1559
 

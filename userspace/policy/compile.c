@@ -44,9 +44,17 @@ static void mark_way(struct tree_node *node, uint32_t flags)
         node->flags |= flags;
 }
 
-static bool is_own_file(const char *text)
+/* Whether a scan should look inside the folders that the current pattern covers. */
+static bool is_worth_listing(const struct compiler *compiler)
 {
-    return text && (starts_with(text, VARIABLE_OWN_FILES) || starts_with(text, VARIABLE_OWN_STATE));
+    const char *text = compiler->text;
+
+    if (!text || compiler->guard.action < PK_ACTION_ALERT ||
+        starts_with(text, VARIABLE_OWN_FILES) || starts_with(text, VARIABLE_OWN_STATE))
+        return false;
+    /* Packaged units are hundreds of files, which would cost a label each at every launch. */
+    return !compiler->rule->shipped || compiler->guard.access != PK_ACCESS_WRITE ||
+           !starts_with(text, "/usr/");
 }
 
 /* Keeps the guard that lets the fewest through. The key settles a tie, so order never shows. */
@@ -76,7 +84,7 @@ static void mark_way_to_guard(struct compiler *compiler, struct tree_node *end, 
                       (denied & PK_ACCESS_WRITE ? PK_NODE_TO_DENY_WRITE : 0) |
                       (denied & PK_ACCESS_DELETE ? PK_NODE_TO_DENY_DELETE : 0));
     for (struct tree_node *node = end; node; node = node->parent) {
-        node->searched |= guard->action >= PK_ACTION_ALERT && !is_own_file(compiler->text);
+        node->searched |= is_worth_listing(compiler);
         node->denied |= denied;
         node->rule_flags |= denied ? guard->flags : 0;
         node->guarding |= compiler->rule_bit;

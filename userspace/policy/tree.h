@@ -36,8 +36,8 @@ struct tree_node {
     uint64_t program_meaning; /* equal for two nodes that the same rules except */
 
     /* Of the node and all below it. */
-    bool searched;  /* leads to a rule that denies or alerts, and is not for picket's own files */
-    uint8_t denied; /* enum pk_access */
+    bool searched;          /* leads to a pattern whose folders a scan lists */
+    uint8_t denied;         /* enum pk_access */
     uint8_t denied_entries; /* the same, for entries directly in a folder that matches it */
     uint8_t rule_flags;
     struct {

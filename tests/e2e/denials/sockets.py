@@ -64,6 +64,6 @@ CASES = [
     Case("abstract", ABSTRACT, CONNECT),
     Case("abstract-datagram", ABSTRACT_DATAGRAM, GRAM + "send-to {target}"),
     Case("curl", DOCKER, "run curl -sS --unix-socket {target} http://x/", errno="status 7"),
-    Case("systemd-user-manager", USER_MANAGER, CONNECT, compat=KILLED),
-    Case("session-bus", SESSION_BUS, CONNECT, compat=KILLED),
+    Case("systemd-user-manager", USER_MANAGER, CONNECT, old_compat=MASKED),
+    Case("session-bus", SESSION_BUS, CONNECT, old_compat=MASKED),
 ]

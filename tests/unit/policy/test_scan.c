@@ -210,6 +210,7 @@ WORLD_TEST(installed_software_is_not_guarded_by_a_link_in_a_tree)
     make(state, "/usr/bin/sudo", NULL);
     make(state, "/bin", "usr/bin");
     make(state, HOME ".azure/venv/python", "/usr/bin/python3");
+    make(state, "/usr/lib/systemd/system/a.service", NULL);
     make(state, "/vault/token", NULL);
     make(state, HOME ".azure/token", "/vault/token");
     SCAN("default");
@@ -217,6 +218,7 @@ WORLD_TEST(installed_software_is_not_guarded_by_a_link_in_a_tree)
     assert_guarded("/vault/token");
     assert_not_found("/usr/bin/python3");
     assert_not_found("/usr/bin/busybox");
+    assert_not_found("/usr/lib/systemd/system/a.service");
     assert_int_equal(found(state, "/usr/bin/sudo").label.count, 1);
 }
 
