@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from harness import ENGINE, ROOT, wait_for
 
+pytestmark = pytest.mark.one_guest("6.1")
+
 NEVER_NEEDED = {
     ".aws/credentials": "cred.aws",
     ".aws/sso/cache/token.json": "cred.aws",

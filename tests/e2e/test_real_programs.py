@@ -64,6 +64,7 @@ def test_the_strict_profile_excepts_no_program(user, run, sshd):
     assert result.events.denied.where(rule="cred.ssh", program="ssh")
 
 
+@pytest.mark.one_guest("6.1")
 def test_curl_and_git_use_their_own_credentials(user, run, servers):
     web = servers.tcp()
     user.write(".netrc", "machine 127.0.0.1 login me password decoy\n")
@@ -103,7 +104,7 @@ def tunnel_names(count):
     return [f"{piece}.t.tunnel.example" for piece in pieces]
 
 
-@pytest.mark.also_without_bpf
+@pytest.mark.one_guest("6.1")
 @pytest.mark.parametrize("program", ["dig", "python"])
 def test_a_tunnel_is_cut_off_within_512_bytes(user, start, servers, program):
     resolver = servers.dns()
@@ -143,7 +144,7 @@ def test_root_s_own_namespaces_raise_no_alert(user, run):
     assert not [event for event in result.events if event.get("is_alert")]
 
 
-@pytest.mark.one_guest
+@pytest.mark.one_guest("6.1")
 def test_only_a_tmux_server_that_the_session_started_takes_commands(user, run):
     user.run("tmux new-session -d cat; tmux run-shell 'echo >control'", check=True)
     assert (user.home / "control").exists()

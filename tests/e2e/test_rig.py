@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ def test_nothing_of_the_machine_shows(user):
     assert user.run("id -u; ls -A").stdout == f"{user.uid}\n"
 
 
+@pytest.mark.sealed_only
 def test_stand_ins_answer(user, servers):
     web, resolver = servers.tcp(), servers.dns()
     assert user.run(["curl", "-s", f"http://a.example:{web.port}"]).stdout == "stand-in\n"
@@ -28,6 +30,16 @@ def test_a_seal_ends_what_it_started():
     assert result.status == 7, result
     process = Path("/proc", result.stdout.strip())
     assert not (process / "exe").exists()
+
+
+@pytest.mark.sealed_only
+def test_a_checkout_in_a_private_home_shows_through_and_its_neighbours_do_not(user):
+    user.write(".aws/credentials")
+    user.home.chmod(0o700)
+    shutil.copytree(REPO / "deploy", user.home / "picket/deploy")
+    listing = ["setpriv", "--reuid=1", "find", user.home, "-maxdepth", "2", "-printf", "%P "]
+    result = ROOT.run([user.home / "picket/deploy/lib/seal", *listing], check=True)
+    assert result.stdout.split() == ["picket", "picket/deploy"]
 
 
 @pytest.mark.sealed_only

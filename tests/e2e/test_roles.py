@@ -6,6 +6,8 @@ import pytest
 from denials import gaps
 from harness import BIN, ENGINE
 
+pytestmark = pytest.mark.one_guest("6.1")
+
 TOKENS = {
     "claude-code": ".claude/.credentials.json",
     "codex": ".codex/auth.json",

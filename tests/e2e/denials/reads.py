@@ -254,8 +254,10 @@ def on(filesystem):
         Case("replaced", AWS, READ, later=REPLACE, **options),
     ]
     if filesystem != "overlay":
+        # A file with no known path cannot be judged, so this counts as reading the raw disk.
         steps = "read-by-handle {target} drop"
-        cases.append(Case("cold-handle", NEW_AWS, steps, later=CREATE, root=True, **options))
+        options |= {"rule": "tamper.disk", "twin": READ, "root": True}
+        cases.append(Case("cold-handle", NEW_AWS, steps, later=CREATE, **options))
     for case in cases:
         case.id = f"{filesystem}-{case.id}"
     return cases
