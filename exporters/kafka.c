@@ -10,6 +10,7 @@
 #include "exporters/transport.h"
 
 #define PATIENCE (2 * NS_PER_SECOND)
+#define SCRAM_MENDED 0x02060100
 
 struct kafka {
     struct transport transport;
@@ -103,20 +104,28 @@ static void send_lines(struct kafka *kafka, const struct batch *batch)
     }
 }
 
+static int explain(const struct kafka *kafka, int code, struct error *error)
+{
+    bool old_scram = strstr(kafka->complaint, "SCRAM") && rd_kafka_version() < SCRAM_MENDED;
+
+    return error_set(error, code, "Kafka topic %s: %s%s", kafka->topic,
+                     kafka->complaint[0] ? kafka->complaint : "no answer yet",
+                     old_scram ? "; Kafka 4 refuses SCRAM from librdkafka before 2.6.1" : "");
+}
+
 static int fail(struct kafka *kafka, struct error *error)
 {
-    char fatal[512] = "";
-    rd_kafka_resp_err_t cause = rd_kafka_fatal_error(kafka->producer, fatal, sizeof(fatal));
-    rd_kafka_resp_err_t code;
+    char fatal[sizeof(kafka->complaint)] = "";
     bool large, alone = kafka->singly;
 
+    rd_kafka_fatal_error(kafka->producer, fatal, sizeof(fatal));
     /* A fatal error purges the queue, and the report that names the cause may come after that. */
     disconnect(kafka);
-    code = kafka->failure ? kafka->failure : cause;
-    large = code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;
+    large = kafka->failure == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;
     kafka->singly |= large;
-    return error_set(error, large && alone ? EMSGSIZE : EIO, "Kafka topic %s: %s", kafka->topic,
-                     fatal[0] && !large ? fatal : rd_kafka_err2str(code));
+    snprintf(kafka->complaint, sizeof(kafka->complaint), "%s",
+             fatal[0] && !large ? fatal : rd_kafka_err2str(kafka->failure));
+    return explain(kafka, large && alone ? EMSGSIZE : EIO, error);
 }
 
 static int kafka_deliver(struct transport *transport, struct batch *batch, struct error *error)
@@ -146,8 +155,7 @@ static int kafka_deliver(struct transport *transport, struct batch *batch, struc
             return fail(kafka, error);
         /* The messages stay in flight: this only tells the status why they wait. */
         if (*transport->stopping || clock_ns(CLOCK_MONOTONIC) > deadline)
-            return error_set(error, ETIMEDOUT, "Kafka topic %s: %s", kafka->topic,
-                             kafka->complaint[0] ? kafka->complaint : "no answer yet");
+            return explain(kafka, ETIMEDOUT, error);
     }
     free(take_ptr(kafka->acknowledged));
     kafka->singly = false;

@@ -13,12 +13,14 @@ from harness.broker import Broker
 pytestmark = pytest.mark.kafka
 
 SESSIONS, ROUNDS, FOLDERS = 4, 10, 2500
-# For each line of its input, it makes that many folders: one event each.
+# For each line of its input, it makes that many folders, one event each, over a second or so.
 WORKER = """
-import itertools, os, sys
+import itertools, os, sys, time
 names = itertools.count()
 for line in sys.stdin:
-    for _ in range(int(line)):
+    for n in range(int(line)):
+        if n % 20 == 0:
+            time.sleep(0.01)
         os.mkdir(f"{sys.argv[1]}/made-{next(names)}")
     print(flush=True)
 """
@@ -46,33 +48,26 @@ def drained(picket):
     wait_for(lambda: sink_of(picket)["backlog"] == 0, "the backlog to drain", 2 * LIMIT)
 
 
-def secure_sink(broker, folder, mechanism, password):
-    (folder / "password").write_text(f"{password}\n")
+def test_sasl_ssl_holds_events_back_until_the_password_is_right(broker, new_picket, user, tmp_path):
+    password = tmp_path / "password"
+    password.write_text("not-the-password\n")
     properties = {"security.protocol": "SASL_SSL", "ssl.ca.location": broker.certificate}
-    properties |= {"sasl.mechanism": mechanism, "sasl.username": "picket"}
-    secrets = {"sasl.password": folder / "password"}
-    return {"kafka": broker.secure, "properties": properties, "secret_files": secrets}
-
-
-@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
-def test_sasl_ssl_holds_events_back_until_the_password_is_right(
-    broker, new_picket, user, tmp_path, mechanism
-):
-    picket = new_picket()
-    sink = secure_sink(broker, tmp_path, mechanism, "not-the-password") | {"topic": mechanism}
-    picket.start_daemon("--config", configure(tmp_path, **sink))
+    properties |= {"sasl.mechanism": "PLAIN", "sasl.username": "picket"}
+    login = {"properties": properties, "secret_files": {"sasl.password": password}}
+    config = configure(tmp_path, kafka=broker.secure, topic="secure", **login)
+    picket = new_picket().start_daemon("--config", config)
     run = picket.run(["cat", user.write(".aws/credentials")], user=user)
     wait_for(lambda: "uthentication" in str(sink_of(picket)), "the refusal to show")
     assert "not-the-password" not in picket.cli("status").stdout + picket.daemon_output.read_text()
 
     picket.stop_daemon(signal.SIGKILL)
-    secure_sink(broker, tmp_path, mechanism, broker.password)
-    drained(picket.start_daemon("--config", tmp_path / "daemon.yaml"))
+    password.write_text(f"{broker.password}\n")
+    drained(picket.start_daemon("--config", config))
 
     client = tmp_path / "client.properties"
-    settings = sink["properties"] | {"sasl.password": broker.password}
+    settings = properties | {"sasl.password": broker.password}
     client.write_text("".join(f"{name} = {value}\r\n" for name, value in settings.items()))
-    place = ["--kafka", broker.secure, "--topic", mechanism, "--kafka-config", client]
+    place = ["--kafka", broker.secure, "--topic", "secure", "--kafka-config", client]
     read = ROOT.run([PICKET, "events", *place, "--session", "last"], check=True)
     assert Events.parse(read.stdout) == run.events
     assert run.events.denied.one().rule == "cred.aws"
@@ -111,7 +106,7 @@ def test_100000_events_arrive_in_order_through_crashes(broker, new_picket, user,
         for worker in workers:
             worker.send(count)
         if blow:
-            time.sleep(chance.uniform(0, 0.5))
+            time.sleep(chance.uniform(0, 1.5))
             upset(blow, picket, broker, config)
         for worker in workers:
             worker.readline()

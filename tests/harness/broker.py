@@ -28,17 +28,15 @@ broker.heartbeat.interval.ms=500
 broker.session.timeout.ms=3000
 ssl.keystore.type=PEM
 ssl.keystore.location={folder}/server.pem
-sasl.enabled.mechanisms={mechanism}
+sasl.enabled.mechanisms=PLAIN
 listener.name.sasl_ssl.plain.sasl.jaas.config=\
 org.apache.kafka.common.security.plain.PlainLoginModule required user_picket="{password}";
-listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=\
-org.apache.kafka.common.security.scram.ScramLoginModule required;
 """
 
 
 class Broker:
     plain = "127.0.0.1:19092"
-    secure = "localhost:19093"
+    secure = "127.0.0.1:19093"
 
     def __init__(self, folder):
         assert PLACE, "the broker runs only in a seal"
@@ -51,16 +49,14 @@ class Broker:
         self.settings = folder / "server.properties"
         self._make_certificate()
         places = {"plain": self.plain, "secure": self.secure, "folder": folder}
-        login = {"password": self.password, "mechanism": "PLAIN,SCRAM-SHA-512"}
-        self.settings.write_text(SETTINGS.format(**places, **login))
-        scram = f"SCRAM-SHA-512=[name=picket,password={self.password}]"
-        storage = ["format", "-t", "picket-test-cluster-0Q", "-c", self.settings, "-S", scram]
+        self.settings.write_text(SETTINGS.format(**places, password=self.password))
+        storage = ["format", "-t", "picket-test-cluster-0Q", "-c", self.settings]
         ROOT.run([*JAVA, "kafka.tools.StorageTool", *storage], check=True)
 
     def _make_certificate(self):
         key = self.folder / "key.pem"
-        request = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=localhost".split()
-        request += ["-addext", "subjectAltName=DNS:localhost"]
+        request = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=127.0.0.1".split()
+        request += ["-addext", "subjectAltName=IP:127.0.0.1"]
         ROOT.run(["openssl", *request, "-keyout", key, "-out", self.certificate], check=True)
         (self.folder / "server.pem").write_text(key.read_text() + self.certificate.read_text())
 

@@ -9,6 +9,7 @@
 
 enum {
     WINDOW_SIZE = 16384,
+    FALSE_STARTS_MAX = 1000, /* each can cost the hash of a large table */
 };
 
 enum finding {
@@ -187,11 +188,16 @@ static enum finding examine(struct scanner *scanner, uint64_t offset,
 static uint64_t resynchronise(struct scanner *scanner)
 {
     struct journal_position after;
+    unsigned false_starts = 0;
     const char *bytes;
 
     for (uint64_t at = scanner->next.offset + 1; (bytes = look(scanner, at, 4)); at++) {
-        if (memcmp(bytes, BLOCK_MAGIC, 4) == 0 && examine(scanner, at, &after) == FOUND_BLOCK)
+        if (memcmp(bytes, BLOCK_MAGIC, 4) != 0)
+            continue;
+        if (examine(scanner, at, &after) == FOUND_BLOCK)
             return at;
+        if (++false_starts == FALSE_STARTS_MAX)
+            break;
     }
     return 0;
 }

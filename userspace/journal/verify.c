@@ -152,13 +152,14 @@ static void check_ends(struct walk *walk, const struct checkpoint *head)
 {
     struct verification *result = walk->result;
     const char *path = walk->scanner.path;
+    struct checkpoint since;
 
     if (head && (!checkpoint_is_signed(head) ||
                  (result->key_known && memcmp(head->key, result->key, PUBLIC_KEY_SIZE) != 0)))
         verification_fail(result, "%s/" JOURNAL_HEAD " is not signed with the journal's key", path);
     else if (head && head->blocks >= walk->end.block)
         fail_as_cut(walk, head, "its last checkpoint");
-    else if (!head && result->checkpoints > 1)
+    else if (!head && result->checkpoints && !checkpoint_read_head(walk->scanner.folder, &since))
         verification_fail(result, "%s/" JOURNAL_HEAD " is missing, so the end may be cut off",
                           path);
 

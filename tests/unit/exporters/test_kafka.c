@@ -143,6 +143,22 @@ TEST(an_event_too_large_for_the_topic_is_announced_and_blocks_nothing)
     assert_string_equal(got.reason, "too_large");
 }
 
+TEST(a_batch_that_the_broker_finds_too_large_goes_one_by_one)
+{
+    CLEANUP(cluster_free) struct cluster c = cluster_new();
+    SCRATCH s = scratch_new();
+    struct sink *sink = start(&s, c.sink);
+    struct received got;
+
+    rd_kafka_mock_push_request_errors(c.mock, PRODUCE_REQUEST, 2,
+                                      RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE,
+                                      RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE);
+    scratch_block(&s, 1, 20);
+    finish(sink);
+    got = consume(&c, 1);
+    assert_true(got.events == 19 && got.lost == 1);
+}
+
 TEST(bad_settings_are_named_at_once_and_secrets_are_not)
 {
     SCRATCH s = scratch_new();
@@ -178,6 +194,7 @@ int main(void)
         cmocka_unit_test(no_error_loses_or_reorders_an_event),
         cmocka_unit_test(while_the_broker_is_down_the_backlog_shows_and_the_cursor_stays),
         cmocka_unit_test(an_event_too_large_for_the_topic_is_announced_and_blocks_nothing),
+        cmocka_unit_test(a_batch_that_the_broker_finds_too_large_goes_one_by_one),
         cmocka_unit_test(bad_settings_are_named_at_once_and_secrets_are_not),
     };
 

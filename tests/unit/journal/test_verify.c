@@ -114,6 +114,9 @@ TEST(each_kind_of_tampering_is_named_with_its_place)
         rearrange(&s, &segment, cases[i][0]);
         assert_has(problem(s.folder), cases[i][1]);
     }
+    rearrange(&s, &segment, "01234");
+    unlink(scratch_path(&s, "journal/head"));
+    assert_has(problem(s.folder), "head is missing");
     segment.data[offset_of(&segment, 2) - 1] ^= 1;
     rearrange(&s, &segment, "01234");
     assert_has(problem(s.folder), "events 4 to 6 of s-000000000002, in block 1, were edited");
