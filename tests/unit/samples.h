@@ -44,8 +44,7 @@ static inline struct text draw_text(uint64_t *seed, struct buf *room, bool nul)
         "\xc3",
         "\xc3\xa9",
         "\xef\xbf\xbd",
-        "\xef\xbf\xbd"
-        "41",
+        "\357\277\27541",
         "\xc2\x9b",
         ".",
         ":",

@@ -164,7 +164,7 @@ TEST(damage_at_any_place_is_announced_with_its_count)
     }
 }
 
-TEST(a_cursor_ahead_of_a_journal_that_lost_its_end_skips_nothing)
+TEST(a_cursor_ahead_of_a_journal_that_lost_its_end_misses_nothing)
 {
     SCRATCH s = scratch_new();
     const char *path = scratch_path(&s, "journal/0000000000000000.pkj");
@@ -218,7 +218,7 @@ int main(void)
         cmocka_unit_test(what_a_crash_tore_off_is_written_again),
         cmocka_unit_test(a_cursor_that_retention_overtakes_announces_the_gap),
         cmocka_unit_test(damage_at_any_place_is_announced_with_its_count),
-        cmocka_unit_test(a_cursor_ahead_of_a_journal_that_lost_its_end_skips_nothing),
+        cmocka_unit_test(a_cursor_ahead_of_a_journal_that_lost_its_end_misses_nothing),
         cmocka_unit_test(a_full_disk_holds_the_sink_and_leaves_no_part_of_a_line),
         cmocka_unit_test(a_path_that_cannot_be_opened_is_named_at_once),
     };
