@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include "base/hex.h"
 #include "base/list.h"
 
 #define REPLACEMENT "\xef\xbf\xbd"
@@ -37,8 +38,8 @@ static size_t plain_length(const char *data, size_t size)
 
 static void put_unit(struct buf *out, uint32_t unit)
 {
-    char escape[] = {
-        '\\', 'u', hex[unit >> 12], hex[unit >> 8 & 15], hex[unit >> 4 & 15], hex[unit & 15]};
+    char escape[] = {'\\',          'u', hex[unit >> 12], hex[unit >> 8 & 15], hex[unit >> 4 & 15],
+                     hex[unit & 15]};
 
     buf_append(out, escape, sizeof(escape));
 }
@@ -98,13 +99,13 @@ void json_recover(struct buf *out, struct text parsed)
     const char *mark;
 
     while (parsed.size >= 5 && (mark = memmem(parsed.data, parsed.size - 2, REPLACEMENT, 3))) {
-        const char *high = memchr(hex, mark[3], 16);
-        const char *low = memchr(hex, mark[4], 16);
-        size_t taken = (size_t)(mark - parsed.data) + (high && low ? 5 : 3);
+        char byte;
+        bool whole = hex_parse((struct text){mark + 3, 2}, &byte, 1);
+        size_t taken = (size_t)(mark - parsed.data) + (whole ? 5 : 3);
 
-        buf_append(out, parsed.data, high && low ? taken - 5 : taken);
-        if (high && low)
-            buf_putc(out, (char)((high - hex) << 4 | (low - hex)));
+        buf_append(out, parsed.data, whole ? taken - 5 : taken);
+        if (whole)
+            buf_putc(out, byte);
         parsed = (struct text){parsed.data + taken, parsed.size - taken};
     }
     buf_append(out, parsed.data, parsed.size);

@@ -21,7 +21,11 @@ static inline void unlock_mutex(pthread_mutex_t **mutex)
     pthread_mutex_unlock(*mutex);
 }
 
+static inline pthread_mutex_t *lock_mutex(pthread_mutex_t *mutex)
+{
+    pthread_mutex_lock(mutex);
+    return mutex;
+}
+
 /* Holds `mutex` until the end of the scope. */
-#define HOLD(mutex)                                                                                \
-    __attribute__((cleanup(unlock_mutex), unused)) pthread_mutex_t *held_ =                        \
-        (pthread_mutex_lock(mutex), (mutex))
+#define HOLD(mutex) pthread_mutex_t *held_ __attribute__((cleanup(unlock_mutex), unused)) = lock_mutex(mutex)

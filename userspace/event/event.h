@@ -9,7 +9,8 @@
 
 /* The numbers are stored in journals: add at the end. */
 enum event_type {
-    EVENT_EXEC = 1,
+    EVENT_NONE, /* only as a related_type */
+    EVENT_EXEC,
     EVENT_EXIT,
     EVENT_FILE,
     EVENT_CONNECT,
@@ -23,7 +24,7 @@ enum event_type {
     EVENT_POLICY, /* a session's policy was replaced */
     EVENT_HEARTBEAT,
     EVENT_STATUS, /* frozen, thawed, killed, a limit reached, a protection lost */
-    EVENT_LOSS, /* the field gap.reason says why */
+    EVENT_LOSS,   /* the field gap.reason says why */
     EVENT_CHECKPOINT,
     EVENT_TOOL_CALL, /* `target` is the tool's name, and the field tool_call.id the call's */
 };
@@ -73,7 +74,7 @@ struct event {
     enum event_type type;
     const struct event_session *session;
     uint64_t sequence;
-    uint64_t time; /* nanoseconds since 1970 */
+    uint64_t time;             /* nanoseconds since 1970 */
     uint8_t severity;          /* as OCSF numbers them; 0 counts as 1, informational */
     uint8_t outcome;           /* enum pk_outcome */
     uint8_t role;              /* enum pk_role, or 0 */
@@ -97,7 +98,7 @@ struct event {
     enum event_type related_type; /* and that event's type, whose fields the finding repeats */
     const struct event_process *ancestry; /* a finding: from the grandparent up */
     size_t ancestry_count;
-    bool update; /* a finding that was sent before, with a new count */
+    bool update;         /* a finding that was sent before, with a new count */
     struct text message; /* a finding's title; a sentence for the rarer events */
     const struct event_field *fields;
     size_t field_count;

@@ -63,12 +63,12 @@ bool event_id_parse(const char *text, uint64_t *session, uint64_t *sequence)
     const char *start = before ? before + 1 : text;
     char id[SESSION_ID_SIZE] = "";
 
-    if (!number++ || !*number || number[strspn(number, "0123456789")] ||
-        number - start > SESSION_ID_SIZE)
+    if (!number || !number[1] || number[1 + strspn(number + 1, "0123456789")] ||
+        number - start >= SESSION_ID_SIZE)
         return false;
-    memcpy(id, start, (size_t)(number - start - 1));
+    memcpy(id, start, (size_t)(number - start));
     errno = 0;
-    *sequence = strtoull(number, NULL, 10);
+    *sequence = strtoull(number + 1, NULL, 10);
     return errno == 0 && session_id_parse(id, session);
 }
 

@@ -255,7 +255,7 @@ static int last_in_texts(struct source *source, const char *needle, uint32_t typ
 
     snprintf(source->needle, sizeof(source->needle), "%s", needle);
     source->filter = (struct journal_filter){.types = types};
-    while ((r = next_any(source, &event, error)) > 0) {
+    while ((r = next_any(source, &event, error)) > 0 && event) {
         size_t own = depth_of(event->session);
 
         if (!event->session->host && (own < depth || (own == depth && event->time >= time))) {

@@ -96,11 +96,3 @@ int segments_list(int folder, uint64_t **segments, size_t *count)
         qsort(*segments, *count, sizeof(**segments), compare_numbers);
     return 0;
 }
-
-bool part_within(const struct part_entry *part, uint64_t session)
-{
-    struct event_session lineage = {.id = part->session};
-
-    memcpy(lineage.ancestors, part->ancestors, sizeof(lineage.ancestors));
-    return session_within(&lineage, session);
-}

@@ -93,7 +93,11 @@ char *segment_name(uint64_t block, char out[SEGMENT_NAME_SIZE]);
 /* Those numbers, in rising order, in an array for free(). */
 int segments_list(int folder, uint64_t **segments, size_t *count);
 
-bool part_within(const struct part_entry *part, uint64_t session);
+static inline bool part_within(const struct part_entry *part, uint64_t session)
+{
+    return session && (part->session == session || part->ancestors[0] == session ||
+                       part->ancestors[1] == session || part->ancestors[2] == session);
+}
 
 static inline bool part_has(const struct part_entry *part, enum event_type type)
 {

@@ -245,7 +245,10 @@ static int open_files(struct journal *journal, struct error *error)
     int r;
 
     signing_key_publish(journal->key, &pem);
-    if ((r = fd < 0 ? fd : write_all(fd, pem.data, pem.size)) < 0 && lseek(fd, 0, SEEK_END) <= 0)
+    if (fd < 0)
+        return explain(journal, fd, error);
+    /* A full copy-on-write filesystem refuses even to write the same key again. */
+    if ((r = write_all(fd, pem.data, pem.size)) < 0 && lseek(fd, 0, SEEK_END) <= 0)
         return explain(journal, r, error);
     if ((journal->head_fd = store_open_file(store, JOURNAL_HEAD, O_CREAT)) < 0)
         return explain(journal, journal->head_fd, error);

@@ -20,90 +20,6 @@ enum finding {
     FOUND_DAMAGE,
 };
 
-static char *file_name(const struct scanner *scanner)
-{
-    char name[SEGMENT_NAME_SIZE];
-
-    if (scanner->folder < 0)
-        return xstrdup(scanner->path);
-    return xasprintf("%s/%s", scanner->path, segment_name(scanner->next.segment, name));
-}
-
-int scanner_blame(const struct scanner *scanner, uint64_t offset, struct error *error,
-                  const char *format, ...)
-{
-    AUTO_FREE char *name = file_name(scanner);
-    AUTO_BUF struct buf what = {0};
-    va_list arguments;
-
-    va_start(arguments, format);
-    buf_vprintf(&what, format, arguments);
-    va_end(arguments);
-    return error_set(error, EBADMSG, "%s, byte %" PRIu64 ": %s", name, offset, buf_string(&what));
-}
-
-static int refuse(int code, const char *path, struct error *error)
-{
-    if (code == EACCES)
-        return error_set(error, code,
-                         "cannot read %s: permission denied. A journal holds every user's command "
-                         "lines, so only root and the journal's group may read it: use sudo, or "
-                         "read your own run's log with --log",
-                         path);
-    if (code == ENOENT)
-        return error_set(error, code, "there is no journal at %s", path);
-    return error_errno(error, code, "cannot read %s", path);
-}
-
-static int open_folder(struct scanner *scanner, struct error *error)
-{
-    AUTO_FREE char *inner = xasprintf("%s/" JOURNAL_FOLDER, scanner->path);
-
-    if ((scanner->folder = open(inner, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >= 0) {
-        free(scanner->path);
-        scanner->path = take_ptr(inner);
-        return 0;
-    }
-    if (errno != ENOENT)
-        return refuse(errno, inner, error);
-    if ((scanner->folder = open(scanner->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
-        return refuse(errno, scanner->path, error);
-    if (faccessat(scanner->folder, JOURNAL_PUBLIC_KEY, F_OK, 0) < 0) {
-        AUTO_FREE uint64_t *segments = NULL;
-        size_t count;
-
-        if (segments_list(scanner->folder, &segments, &count) < 0 || !count)
-            return refuse(ENOENT, inner, error);
-    }
-    return 0;
-}
-
-int scanner_open(struct scanner *scanner, const char *path, struct error *error)
-{
-    struct stat status;
-
-    *scanner = (struct scanner)SCANNER_INIT;
-    scanner->path = xstrdup(path);
-    if (stat(path, &status) < 0)
-        return refuse(errno, path, error);
-    if (S_ISDIR(status.st_mode))
-        return open_folder(scanner, error);
-    if (!S_ISREG(status.st_mode))
-        return error_set(error, EINVAL, "%s is neither a folder nor a regular file", path);
-    return 0;
-}
-
-void scanner_close(struct scanner *scanner)
-{
-    close_fd(&scanner->folder);
-    close_fd(&scanner->fd);
-    buf_free(&scanner->window);
-    free(scanner->path);
-    free(scanner->parts);
-    free(scanner->payloads);
-    *scanner = (struct scanner)SCANNER_INIT;
-}
-
 /* Null past the size that refresh() saw, or if the bytes cannot be read. */
 static const char *look(struct scanner *scanner, uint64_t offset, size_t size)
 {
@@ -214,7 +130,7 @@ static int find_segment(const struct scanner *scanner, uint64_t least, uint64_t 
     if (scanner->folder < 0)
         return least == 0;
     if ((r = segments_list(scanner->folder, &segments, &count)) < 0)
-        return refuse(-r, scanner->path, error);
+        return scanner_refuse(-r, scanner->path, error);
     for (size_t i = 0; i < count; i++) {
         if (segments[i] >= least) {
             *found = segments[i];
@@ -227,7 +143,7 @@ static int find_segment(const struct scanner *scanner, uint64_t least, uint64_t 
 static int read_segment_header(struct scanner *scanner, struct error *error)
 {
     const char *bytes = look(scanner, 0, sizeof(scanner->segment));
-    AUTO_FREE char *name = file_name(scanner);
+    AUTO_FREE char *name = scanner_file_name(scanner);
     struct segment_header header = {0};
     uint8_t hash[HASH_SIZE];
 
@@ -272,7 +188,7 @@ static int enter_segment(struct scanner *scanner, struct error *error)
                                           : openat(scanner->folder, segment_name(found, name),
                                                    O_RDONLY | O_CLOEXEC | O_NONBLOCK);
         if (scanner->fd < 0 && (errno != ENOENT || scanner->folder < 0))
-            return refuse(errno, scanner->path, error);
+            return scanner_refuse(errno, scanner->path, error);
     }
     if (found != scanner->next.segment || !scanner->next.offset)
         scanner->next.offset = sizeof(struct segment_header);
@@ -422,34 +338,4 @@ int scanner_decode(struct scanner *scanner, uint32_t part, struct decoded *out, 
     if (r == 0 && decode_part(out, &scanner->parts[part], stored) < 0)
         return blame_part(scanner, part, "cannot be decoded", error);
     return r;
-}
-
-static void measure(const struct scanner *scanner, uint64_t *done, uint64_t *total)
-{
-    AUTO_FREE uint64_t *segments = NULL;
-    char name[SEGMENT_NAME_SIZE];
-    struct stat status;
-    size_t count = 0;
-
-    *done = scanner->next.offset;
-    *total = scanner->folder < 0 ? scanner->size : 0;
-    if (scanner->folder < 0 || segments_list(scanner->folder, &segments, &count) < 0)
-        return;
-    for (size_t i = 0; i < count; i++) {
-        if (fstatat(scanner->folder, segment_name(segments[i], name), &status, 0) < 0)
-            continue;
-        *total += (uint64_t)status.st_size;
-        *done += segments[i] < scanner->next.segment ? (uint64_t)status.st_size : 0;
-    }
-}
-
-void scanner_show_progress(const struct scanner *scanner, struct progress *progress,
-                           const char *doing)
-{
-    uint64_t done, total;
-
-    if (!progress_due(progress))
-        return;
-    measure(scanner, &done, &total);
-    progress_show(progress, doing, done, total);
 }

@@ -50,6 +50,10 @@ int scanner_decode(struct scanner *scanner, uint32_t part, struct decoded *out,
 /* A bundle lacks the payloads of other sessions. */
 bool scanner_holds(const struct scanner *scanner, uint32_t part);
 
+/* Of the present segment, for free(). */
+char *scanner_file_name(const struct scanner *scanner);
+/* Says why `path` cannot be read, and what to do about it. */
+int scanner_refuse(int code, const char *path, struct error *error);
 /* Sets "FILE, byte N: ..." for the block at `offset`, and gives -EBADMSG. */
 __attribute__((format(printf, 4, 5))) int scanner_blame(const struct scanner *scanner,
                                                         uint64_t offset, struct error *error,

@@ -134,7 +134,7 @@ TEST(writes_have_none_of_roots_capabilities)
     struct stat status;
     struct sink *sink;
 
-    assert_int_equal(fchmod(fd, 04755), 0);
+    assert_int_equal(chmod(scratch_path(&s, "log"), 04755), 0);
     sink = start(&s, to_fd(fd, 1));
     scratch_block(&s, 1, 1);
     finish(sink);
