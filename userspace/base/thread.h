@@ -28,4 +28,5 @@ static inline pthread_mutex_t *lock_mutex(pthread_mutex_t *mutex)
 }
 
 /* Holds `mutex` until the end of the scope. */
-#define HOLD(mutex) pthread_mutex_t *held_ __attribute__((cleanup(unlock_mutex), unused)) = lock_mutex(mutex)
+#define HOLD(mutex)                                                                                \
+    __attribute__((cleanup(unlock_mutex), unused)) __auto_type held_ = lock_mutex(mutex)
