@@ -6,6 +6,9 @@
 #include "base/mem.h"
 #include "exporters/transport.h"
 
+#define ZSTD_OPENING "\x28\xb5\x2f\xfd"
+#define TORN_MAX (1 << 20)
+
 struct file {
     struct transport transport;
     char *path;
@@ -60,32 +63,39 @@ static bool is_frame(int fd, off_t at)
     return pread(fd, &magic, sizeof(magic), at) > 0 && magic == ZSTD_MAGICNUMBER;
 }
 
-/* A crash may have left part of a line or frame. The cursor is before it, so it comes again. */
+/* Whether the bytes at `at` are the start of `opening`, or the zeros that a power cut leaves. */
+static bool is_torn(int fd, off_t at, const char *opening)
+{
+    char start[16] = "";
+    ssize_t n = pread(fd, start, strlen(opening), at);
+
+    return n > 0 && (!start[0] || memcmp(start, opening, (size_t)n) == 0);
+}
+
+/*
+ * A crash may have left part of a line or frame. The cursor is before it, so it comes again. What
+ * does not look like that, picket did not write, and leaves.
+ */
 static int cut_torn_tail(const struct file *file, int fd, off_t size, struct error *error)
 {
-    static const char opening[] = "{\"class_uid\":";
-    char start[sizeof(opening) - 1];
-    off_t sound = 0;
-    ssize_t n;
+    off_t sound = file->compressor ? 0 : sound_lines(fd, size);
+    int r = 0;
 
-    if (is_frame(fd, 0) != (file->compressor != NULL))
+    if (file->compressor ? !is_torn(fd, 0, ZSTD_OPENING) : is_frame(fd, 0))
         return error_set(error, EINVAL,
                          "%s is %scompressed, unlike what would be added: move it away", file->path,
                          file->compressor ? "not " : "");
-    if (file->compressor) {
-        for (off_t end; is_frame(fd, sound) && (end = frame_end(fd, sound, size)) > 0;)
-            sound = end;
-    } else if ((sound = sound_lines(fd, size)) < size) {
-        /* What picket did not write, it does not remove. */
-        n = pread(fd, start, sizeof(start), sound);
-        if (n <= 0 || memcmp(start, opening, (size_t)n) != 0)
-            return append_whole(fd, text_of("\n")) < 0
-                       ? error_errno(error, errno, "cannot write %s", file->path)
-                       : 0;
-    }
-    if (sound < size && ftruncate(fd, sound) < 0)
-        return error_errno(error, errno, "cannot cut the torn tail off %s", file->path);
-    return 0;
+    for (off_t end;
+         file->compressor && is_frame(fd, sound) && (end = frame_end(fd, sound, size)) > 0;)
+        sound = end;
+    if (sound == size)
+        return 0;
+    if (size - sound <= TORN_MAX &&
+        is_torn(fd, sound, file->compressor ? ZSTD_OPENING : "{\"class_uid\":"))
+        r = ftruncate(fd, sound) < 0 ? -errno : 0;
+    else if (!file->compressor)
+        r = append_whole(fd, text_of("\n"));
+    return r < 0 ? error_errno(error, r, "cannot mend the end of %s", file->path) : 0;
 }
 
 static int open_path(struct file *file, struct error *error)

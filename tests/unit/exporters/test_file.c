@@ -130,6 +130,27 @@ TEST(what_a_crash_tore_off_is_written_again)
     }
 }
 
+TEST(what_picket_did_not_write_is_never_cut)
+{
+    static const char empty_frame[] = "\x28\xb5\x2f\xfd\x20\0\1\0\0notes";
+    SCRATCH s = scratch_new();
+    struct sink_options options = to_log(&s);
+    struct error error;
+    struct stat status;
+    struct sink *sink;
+
+    spill(options.file.path, "notes", 5);
+    finish(start(&s, options));
+    assert_true(stat(options.file.path, &status) == 0 && status.st_size == 6);
+
+    options.file.compress = true;
+    assert_int_equal(sink_start(s.journal, &options, &sink, &error), -EINVAL);
+    assert_has(error.message, "is not compressed");
+    spill(options.file.path, empty_frame, 14);
+    finish(start(&s, options));
+    assert_true(stat(options.file.path, &status) == 0 && status.st_size == 14);
+}
+
 TEST(a_cursor_that_retention_overtakes_announces_the_gap)
 {
     SCRATCH s = scratch_with((struct journal_options){.max_bytes = 20000});
@@ -216,6 +237,7 @@ int main(void)
         cmocka_unit_test(rotation_loses_and_splits_no_line),
         cmocka_unit_test(a_log_that_is_moved_away_goes_on_under_its_name),
         cmocka_unit_test(what_a_crash_tore_off_is_written_again),
+        cmocka_unit_test(what_picket_did_not_write_is_never_cut),
         cmocka_unit_test(a_cursor_that_retention_overtakes_announces_the_gap),
         cmocka_unit_test(damage_at_any_place_is_announced_with_its_count),
         cmocka_unit_test(a_cursor_ahead_of_a_journal_that_lost_its_end_misses_nothing),
