@@ -147,22 +147,58 @@ static int keep_if_same(int fd, const struct executable *executable, struct stat
     return fd;
 }
 
-/* Neither way asks a filesystem anything: one is a magic link, the other uses cached names only. */
-static int open_executable(const struct lookups *lookups, const struct executable *executable,
-                           struct statx *status)
+static int open_path(const char *path, uint64_t resolve)
 {
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-                           .resolve = RESOLVE_CACHED | RESOLVE_NO_SYMLINKS};
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = resolve | RESOLVE_NO_SYMLINKS};
+
+    return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+}
+
+struct search {
+    int fd;
     char path[PK_PATH_MAX + 1];
+};
+
+static void search_root(void *argument)
+{
+    struct search *search = argument;
+
+    search->fd = open_path(search->path, RESOLVE_NO_XDEV);
+}
+
+static void drop_search(void *argument)
+{
+    close_fd(&((struct search *)argument)->fd);
+    free(argument);
+}
+
+/*
+ * Cached names ask no filesystem anything. Some, such as 9p and NFS, will not answer from the
+ * cache; then only the root filesystem is asked, since no user can serve that one.
+ */
+static int open_by_name(struct lookups *lookups, struct text path)
+{
+    struct search *search = xcalloc(1, sizeof(*search));
     int fd;
 
-    snprintf(path, sizeof(path), "%s/%u/exe", lookups->proc, executable->pid);
-    fd = keep_if_same(open(path, O_PATH | O_CLOEXEC), executable, status);
+    snprintf(search->path, sizeof(search->path), "%.*s", (int)path.size, path.data);
+    search->fd = open_path(search->path, RESOLVE_CACHED);
+    if (search->fd < 0 && errno == EAGAIN && !lookup_run(lookups, search_root, drop_search, search))
+        return -1;
+    fd = search->fd;
+    free(search);
+    return fd;
+}
+
+static int open_executable(struct lookups *lookups, const struct executable *executable,
+                           struct statx *status)
+{
+    AUTO_FREE char *link = xasprintf("%s/%u/exe", lookups->proc, executable->pid);
+    int fd = keep_if_same(open(link, O_PATH | O_CLOEXEC), executable, status);
+
     if (fd >= 0 || !executable->path.size || executable->path.data[0] != '/')
         return fd;
-    snprintf(path, sizeof(path), "%.*s", (int)executable->path.size, executable->path.data);
-    fd = keep_if_same((int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how)), executable,
-                      status);
+    fd = keep_if_same(open_by_name(lookups, executable->path), executable, status);
     /* Once the program has exited, its file can be rewritten, or its inode number used again. */
     if (fd >= 0 && changed_at(status) > executable->time)
         close_fd(&fd);

@@ -8,11 +8,11 @@
 #include "base/clock.h"
 #include "base/mem.h"
 
-#define DEADLINE (250 * NS_PER_MS)
+#define DEADLINE NS_PER_SECOND
 #define THREADS_MAX 8
-/* Look-ups get a quarter of the collector's time, and may save up a second of that. */
+/* Look-ups get a quarter of the collector's time, and may save up two seconds of that. */
 #define SHARE 4
-#define CREDIT (SHARE * NS_PER_SECOND)
+#define CREDIT (SHARE * 2 * NS_PER_SECOND)
 #define USERS_MAX 4096
 
 struct errand {
