@@ -3,6 +3,7 @@
 
 #include "base/mem.h"
 #include "forensics/learn_state.h"
+#include "forensics/yaml_quote.h"
 #include "policy/address.h"
 #include "policy/shipped.h"
 #include "policy/variables.h"
@@ -20,36 +21,11 @@ struct writer {
     size_t left_out_count;
 };
 
-static bool is_printable(const char *text)
-{
-    AUTO_BUF struct buf shown = {0};
-
-    text_escape(&shown, text, strlen(text));
-    return strcmp(buf_string(&shown), text) == 0;
-}
-
 /* YAML refuses a few characters that a terminal takes, so a comment keeps to ASCII. */
 static void put_comment_text(struct buf *out, const char *text)
 {
     for (const unsigned char *at = (const unsigned char *)text; *at; at++)
         buf_printf(out, *at < ' ' || *at > '~' ? "\\x%02x" : "%c", *at);
-}
-
-/* `text` is valid UTF-8. With `pattern`, it is a path that must match only itself. */
-static void put_quoted(struct buf *out, const char *text, bool pattern)
-{
-    buf_putc(out, '"');
-    for (size_t left = strlen(text), size; left; text += size, left -= size) {
-        uint32_t character = '?';
-
-        size = MAX_OF(utf8_decode(text, left, &character), 1);
-        if (pattern && (strchr("*?[]{},$\\", *text) || (*text == ' ' && left == 1)))
-            buf_puts(out, "\\\\");
-        if (*text == '"' || *text == '\\')
-            buf_putc(out, '\\');
-        buf_printf(out, character < ' ' || character > '~' ? "\\U%08x" : "%c", character);
-    }
-    buf_putc(out, '"');
 }
 
 static bool is_host_name(const char *name)
@@ -104,7 +80,7 @@ static char *objection(const struct writer *writer, const struct lesson *lesson)
         return xstrdup("it has no port, and an entry without one opens them all");
     if (lesson->kind == LESSON_DESTINATION)
         return lesson->host ? objection_to_name(writer, lesson->host) : NULL;
-    if (!lesson->text[0] || !is_printable(lesson->text))
+    if (!lesson->text[0] || !yaml_can_hold(lesson->text))
         return xstrdup("its program is unknown, or has a name that a pattern cannot hold");
     if (!policy_rule(writer->base, pk_rule_key(lesson->rule)))
         return xasprintf("the policy that this extends has no rule %s", lesson->rule);
@@ -131,7 +107,7 @@ static void put_item(struct buf *out, const char *indent, const struct lesson *l
     size_t start = out->size;
 
     buf_printf(out, "%s- ", indent);
-    put_quoted(out, lesson->text, lesson->kind == LESSON_EXCEPTION);
+    yaml_quote(out, lesson->text, lesson->kind == LESSON_EXCEPTION);
     buf_printf(out, "%*s # ", (int)(COMMENT_COLUMN - MIN_OF(out->size - start, COMMENT_COLUMN)),
                "");
     for (size_t i = 0; !lesson->example && i < lesson->programs.count; i++) {
@@ -248,7 +224,7 @@ static void put_head(const struct learn *learn, const char *extends, const struc
         buf_puts(out, ".\n");
     }
     buf_puts(out, "version: 1\nextends: ");
-    put_quoted(out, extends, false);
+    yaml_quote(out, extends, false);
     buf_puts(out, "\nmode: enforce\n");
 }
 
