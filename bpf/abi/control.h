@@ -35,6 +35,7 @@ struct pk_globals {
     __u64 runs_missed;     /* runs that the kernel skipped, as last announced */
     __u64 learner;         /* a task that is opening an overlay file to label what is under it */
     __u64 mount_namespace; /* the first collector's, as the kernel numbers it */
+    __s64 btrfs_birth;     /* from a btrfs inode to the nanoseconds of its creation, or 0 */
     __u32 pid_level;       /* how deep its pid namespace is */
     __u32 policy_end;      /* no policy has this slot or a later one */
     __u32 work_areas;

@@ -23,11 +23,16 @@ PK_INLINE bool may_be_labelled(__u64 number)
 
 PK_FUNCTION int label_key_set(struct pk_label_key *key, __u64 inode, __u32 policy)
 {
-    if (!key)
+    const struct pk_globals *shared = globals_of();
+
+    if (!key || !shared)
         return 0;
     key->inode.number = KREAD(inode, inode, i_ino);
     key->inode.device = KREAD(super_block, KPOINTER(inode, inode, i_sb), s_dev);
     key->inode.generation = KREAD(inode, inode, i_generation);
+    /* Subvolumes repeat numbers and generations. A snapshot's files keep their birth, and label. */
+    if (shared->btrfs_birth && inode_magic(inode) == BTRFS_SUPER_MAGIC)
+        key->inode.generation ^= (__u32)read_word(inode + shared->btrfs_birth);
     key->policy = policy;
     key->unused = 0;
     return 0;

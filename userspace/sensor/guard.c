@@ -48,6 +48,18 @@ static void label_under_overlay(struct sensor *sensor, int fd)
     (void)real;
 }
 
+/* A program's label is only ever looked for on the inode that exec opened. */
+static bool leads_to_guard(const struct image *image, const struct pk_set *keys)
+{
+    for (uint32_t i = 0; i < keys->count; i++) {
+        const struct pk_entry *entry = pk_find(image->cells, keys->keys[i]);
+
+        if (entry && (entry->guard.access || entry->node.flags & PK_NODE_TO_DENY))
+            return true;
+    }
+    return false;
+}
+
 static int label(struct sensor *sensor, uint32_t slot, int fd, mode_t mode,
                  const struct pk_set *keys, uint64_t scan)
 {
@@ -62,6 +74,7 @@ static int label(struct sensor *sensor, uint32_t slot, int fd, mode_t mode,
     sensor->globals->learn_policy = slot;
     r = engine_request(sensor->request, &request);
     if (r == 0 && sensor->info.engine == ENGINE_LSM && (S_ISREG(mode) || S_ISDIR(mode)) &&
+        leads_to_guard(sensor->slots[slot].image, keys) &&
         filesystem_of(fd) == OVERLAYFS_SUPER_MAGIC)
         label_under_overlay(sensor, fd);
     return r;
@@ -193,6 +206,7 @@ static int scan(struct pass *pass, struct scan_request *request)
     struct error scanner = {0};
     int r;
 
+    btrfs_probe(pass->sensor);
     request->image = pass->sensor->slots[pass->slot].image;
     request->found = found;
     request->context = pass;

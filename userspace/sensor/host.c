@@ -11,8 +11,6 @@
 #include "base/io.h"
 #include "sensor/state.h"
 
-#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
-
 DEFINE_CLEANUP(FILE *, endmntent)
 
 static struct btf *kernel_types;

@@ -9,6 +9,7 @@
 #include "sensor/sensor.h"
 
 #define BPFFS "/sys/fs/bpf"
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
 /* The start-up proof's. Its records are not passed on. */
 #define PROOF_SLOT (PK_SESSIONS_MAX - 1)
@@ -67,6 +68,7 @@ struct sensor {
     int *links;
     size_t link_count;
     bool judges_unix_calls;
+    bool btrfs_probed;
     struct pk_globals *globals;
     struct pk_session *sessions;
     struct ring rings[PK_RING_COUNT];
@@ -115,6 +117,9 @@ int engine_request(int program, struct pk_request *request);
 /* batch.c */
 int map_each(int map, size_t key_size, size_t value_size,
              void (*visit)(const void *key, const void *value, void *context), void *context);
+
+/* btrfs.c: call it before anything is labelled. */
+void btrfs_probe(struct sensor *sensor);
 
 /* ring.c */
 int rings_open(struct sensor *sensor, struct error *error);
