@@ -59,7 +59,7 @@ def terminal(scene):
 
 
 def pin(_):
-    return next(path for path in Path("/sys/fs/bpf").rglob("*") if path.is_file())
+    return min(Path("/sys/fs/bpf/picket").glob("*/*/maps/*"))
 
 
 JOURNAL = own_file("tamper.state", lambda scene: min((scene.daemon.state / "journal").iterdir()))
