@@ -24,6 +24,7 @@ def test_long_arguments_are_cut_and_flagged(run):
     assert event.process["cmd_line"].startswith("true xxxx")
 
 
+@pytest.mark.sealed_only
 def test_a_session_is_exported_and_verified_as_soon_as_it_ends(daemon, run, tmp_path):
     result = run("cat /etc/hostname")
     session, bundle = result.events[0].session, tmp_path / "bundle"
