@@ -1,9 +1,9 @@
 """Egress by name, and after a secret was read."""
 
 import time
+from pathlib import Path
 
 import pytest
-from harness import ROOT
 from harness.dns_session import outcomes, script
 from harness.dns_wire import record, reply, wire
 
@@ -135,12 +135,18 @@ print(reach("{GOOD}", 443), reach("good.example", 443))"""
     assert run(script(code), policy=only("good.example:443")).stdout == "EPERM ok\n"
 
 
-@pytest.mark.one_guest
-@pytest.mark.guest_only
-def test_a_member_cannot_answer_its_own_question(daemon, sites):
-    code = f"{SELF_ANSWER}print(reach('{GOOD}', 443))"
-    assert ROOT.run(script(code)).stdout == "ok\n"
-    assert daemon.run(script(code), policy=only("good.example:443")).stdout == "EPERM\n"
+@pytest.mark.sealed_only
+def test_a_member_cannot_answer_its_own_question(run, user, sites):
+    command = script(f"{SELF_ANSWER}print(reach('{GOOD}', 443))")
+    # As in a container, where any user may bind port 53. The setting is the seal's own.
+    setting = Path("/proc/sys/net/ipv4/ip_unprivileged_port_start")
+    before = setting.read_text()
+    setting.write_text("0")
+    try:
+        assert user.run(command).stdout == "ok\n"
+        assert run(command, policy=only("good.example:443")).stdout == "EPERM\n"
+    finally:
+        setting.write_text(before)
 
 
 @pytest.mark.parametrize("action", ["deny", pytest.param("alert", marks=pytest.mark.sealed_only)])
