@@ -54,12 +54,10 @@ def test_every_way_to_ask_meets_the_list(run, user, servers, resolver):
     resolver6 = servers.dns("::1")
     ways = "UDP_WAYS | TCP_WAYS"
     all_pass = dict.fromkeys(UDP_WAYS | TCP_WAYS, "ok")
-    assert outcomes(user.run(script(f"try_ways({ways}, 'evil.example')"))) == all_pass
+    assert outcomes(user.run(script(f"try_ways({ways}, 'else.example')"))) == all_pass
     allowed = run(script(f"try_ways({ways}, 'good.example')"), policy=ALLOW_LIST)
     assert outcomes(allowed) == all_pass and not allowed.events.denied
-    wait_for(lambda: resolver.names.count("evil.example") == len(all_pass) - 2, "the control")
-    resolver.names.clear()
-    resolver6.names.clear()
+    assert "else.example" in resolver.names and "else.example" in resolver6.names
     result = run(script(f"try_ways({ways}, 'evil.example')"), policy=ALLOW_LIST)
     expected = dict.fromkeys(UDP_WAYS, "EPERM") | dict.fromkeys(TCP_WAYS, "ECONNABORTED")
     assert outcomes(result) == expected

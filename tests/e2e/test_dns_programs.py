@@ -1,6 +1,7 @@
 """Real tunnel tools against their own servers, and real resolver daemons."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from harness.dns_session import PROGRAMS, resolv_conf, serve
 pytestmark = [pytest.mark.guest_only, pytest.mark.one_guest]
 
 DOMAIN = "t.evil.example"
+SOCKET_FOLDERS = [Path("/run/nscd"), Path("/run/systemd/resolve")]
 LIBRARIES = {
     "LD_LIBRARY_PATH": ":".join(
         str(folder)
@@ -69,10 +71,24 @@ def test_dns2tcp(start, user, servers):
 
 @pytest.fixture
 def name_services():
+    """Sets the C library's sources of host names, and removes what the daemons leave behind."""
     path = Path("/etc/nsswitch.conf")
     before = path.read_text()
+    for folder in SOCKET_FOLDERS:
+        folder.mkdir(parents=True, exist_ok=True)
     yield lambda hosts: path.write_text(f"passwd: files\ngroup: files\nhosts: {hosts}\n")
     path.write_text(before)
+    for folder in SOCKET_FOLDERS:
+        shutil.rmtree(folder)
+
+
+@pytest.fixture
+def dead_end():
+    """systemd-resolved asks nothing while loopback is the only link. This one leads nowhere."""
+    ROOT.run("modprobe dummy numdummies=0 && ip link add decoy up type dummy", check=True)
+    ROOT.run("ip address add 203.0.113.250/32 dev decoy", check=True)
+    yield
+    ROOT.run("ip link delete decoy", check=True)
 
 
 def assert_no_way_round(run, user, upstream, asks_daemon):
@@ -90,11 +106,12 @@ def assert_no_way_round(run, user, upstream, asks_daemon):
     assert not result.events.where(kind="finding", rule="dns.name.resolver")
 
 
-def test_systemd_resolved(run, user, servers, name_services):
+def test_systemd_resolved(run, user, servers, name_services, dead_end):
     upstream = servers.dns("192.0.2.53", default=["192.0.2.7"])
     with open("/etc/passwd", "a") as passwd, open("/etc/group", "a") as group:
         passwd.write("systemd-resolve:*:41999:41999::/:/bin/false\n")
         group.write("systemd-resolve:x:41999:\n")
+    os.chown("/run/systemd/resolve", 41999, 41999)
     Path("/etc/systemd").mkdir(exist_ok=True)
     Path("/etc/systemd/resolved.conf").write_text("[Resolve]\nDNS=192.0.2.53\nLLMNR=no\n")
     name_services("files resolve [!UNAVAIL=return] dns")
@@ -104,9 +121,9 @@ def test_systemd_resolved(run, user, servers, name_services):
         assert_no_way_round(run, user, upstream, ["getent", "-s", "resolve", "hosts"])
 
 
-def test_nscd(run, user, servers):
+def test_nscd(run, user, servers, name_services):
     upstream = servers.dns(default=["192.0.2.7", "2001:db8::7"])
-    Path("/run/nscd").mkdir(exist_ok=True)
+    name_services("files dns")
     caches = (f"enable-cache {name} yes\npersistent {name} no\n" for name in ("hosts", "passwd"))
     Path("/etc/nscd.conf").write_text("".join(caches))
     subprocess.Popen([PROGRAMS / "usr/sbin/nscd", "--foreground"], stdin=subprocess.DEVNULL)
