@@ -26,6 +26,7 @@ from sessions import (
 sealed = pytest.mark.sealed_only
 
 
+@pytest.mark.one_guest
 def test_a_user_needs_no_sudo_and_cannot_loosen(daemon, user):
     secret = user.write(".aws/credentials")
     assert user.run(["cat", secret]).status == 0

@@ -126,7 +126,9 @@ def test_a_stalled_sink_holds_nothing_up(new_picket, user):
     pipe = user.home / "pipe"
     os.mkfifo(pipe)
     with open(pipe, "r+b", buffering=0) as unread:
-        picket = new_picket().start_daemon("--log", "-", preexec_fn=lambda: os.dup2(unread.fileno(), 1))
+        picket = new_picket().start_daemon(
+            "--log", "-", preexec_fn=lambda: os.dup2(unread.fileno(), 1)
+        )
         running = ready(picket.start(PRODUCER, caller=user, log=None))
 
         def produce():
@@ -150,17 +152,21 @@ def test_a_thousand_sessions_with_their_own_policies(new_picket, user):
     picket = new_picket().start_daemon()
     files = [user.write(f"files/{number}") for number in range(count + 1)]
     runs = []
+
+    def answer(running):
+        """Running.readline() uses select(), which cannot take this many descriptors."""
+        return running.process.stdout.readline().strip() or running.process.stderr.read()
+
     for first in range(0, count, 50):
-        batch = [
-            picket.start(READER, caller=user, policy=guarding(path), log=None)
-            for path in files[first : first + 50]
-        ]
-        runs += map(ready, batch)
+        paths = files[first : first + 50]
+        runs += [picket.start(READER, caller=user, policy=guarding(p), log=None) for p in paths]
+        assert set(map(answer, runs[first:])) == {"ready"}
     assert len({session["policy_hash"] for session in listed(picket)}) == count
 
     def check():
-        for running, own, next_one in zip(runs, files, files[1:], strict=False):
-            assert (ask(running, own), ask(running, next_one)) == ("denied", "read")
+        for number, running in enumerate(runs):
+            running.send(f"{files[number]}\n{files[number + 1]}")
+            assert (answer(running), answer(running)) == ("denied", "read")
 
     check()
     picket.stop_daemon(signal.SIGKILL)

@@ -21,6 +21,7 @@ from sessions import (
 sealed = pytest.mark.sealed_only
 
 
+@pytest.mark.one_guest
 def test_apply_to_a_session_and_those_below_it(daemon, start, user):
     old, new = user.write("old"), user.write("new")
     running = ready(start(daemon.command(READER), policy=guarding(old)))
@@ -38,12 +39,12 @@ def test_apply_to_a_session_and_those_below_it(daemon, start, user):
     assert change.at("policy.uid") != events[0].at("policy.uid")
 
 
-@pytest.mark.one_guest
+@sealed
 def test_no_open_slips_through_a_swap(daemon, start, user):
     both, allowed, stop = user.write("both"), user.write("allowed"), user.home / "stop"
     loop = f"""echo ready; until [ -e {stop} ]; do
         true 2>/dev/null <{both} && echo leak; true <{allowed} || echo broken; done"""
-    running = ready(start(loop, policy=guarding(both), record="violations"))
+    running = ready(start(loop, policy=guarding(both), record="violations", log=None))
     for number in range(4):
         policy = policy_file(guarding(both, f"/other/{number}"))
         daemon.cli("policy", "apply", policy, "--session", "last", check=True)

@@ -18,6 +18,7 @@ from sessions import (
     own_processes,
     ready,
     session_of,
+    status,
     statuses,
 )
 
@@ -111,13 +112,19 @@ def test_a_run_that_ends_with_no_daemon_says_so(new_picket, user):
 def test_a_session_whose_file_is_damaged_stays_confined(new_picket, user):
     picket = new_picket().start_daemon()
     own = user.write("own")
-    running = ready(picket.start(READER, caller=user, policy=guarding(own)))
+    policy = policy_file(guarding(own))
+    running, twin = (ready(picket.start(READER, caller=user, policy=policy)) for _ in range(2))
     session = session_of(running)
     picket.stop_daemon(signal.SIGKILL)
     os.truncate(picket.state / "sessions" / session, 40)
     picket.start_daemon()
-    assert ask(running, own) == "denied"
     assert "session_unknown" in statuses(picket.events())
+
+    # They share the kernel's images, which a later tick frees once no session uses them.
+    twin.finish()
+    ended = status(picket)["uptime"]
+    wait_for(lambda: status(picket)["uptime"] > ended + 3)
+    assert (ask(running, own), ask(running, "/etc/passwd")) == ("denied", "read")
     wait_for(lambda: picket.events("--session", session).denied, "the denial's event")
 
 

@@ -133,7 +133,10 @@ def test_a_command_in_a_group_of_its_own_is_still_signalled(start):
     assert signals_up_to_fence(running) == [signal.SIGTERM]
 
 
-@pytest.mark.parametrize("target", ["launcher", "group", "command"])
+@pytest.mark.parametrize(
+    "target",
+    [pytest.param("launcher", marks=sealed), "group", pytest.param("command", marks=sealed)],
+)
 @pytest.mark.one_guest
 def test_stops_are_mirrored(start, target):
     running = start("echo $$; read -r line; exit 3", popen={"process_group": 0})

@@ -1,12 +1,13 @@
 """The shipped unit, under a real systemd that is the first process of a namespace."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 from harness import PICKET, REPO, ROOT, Events, Running, new_log, wait_for
-from sessions import READER, ask, ready
+from sessions import READER, ask, ready, status
 
 UNITS = Path("/run/test/units")
 BOOT = f"""
@@ -29,7 +30,6 @@ def install():
 
 @pytest.mark.guest_only
 @pytest.mark.one_guest
-@pytest.mark.also_without_bpf
 def test_the_unit_enforces_across_a_crash(user):
     install()
     unshare = ["unshare", "--pid", "--fork", "--mount-proc", "--cgroup", "sh", "-c", BOOT]
@@ -62,5 +62,20 @@ def test_the_unit_enforces_across_a_crash(user):
     assert ask(running, secret) == "denied"
     assert "3 denied" in running.finish().stderr
     systemctl("stop")
-    assert len(Events.read("/var/log/picket/events.jsonl").denied) == 3
+    # After a crash a sink may send an event again.
+    denials = Events.read("/var/log/picket/events.jsonl").denied
+    assert len({event.at("metadata.uid") for event in denials}) == 3
     assert systemctl("show", "--value", "--property=Result") == "success"
+
+
+@pytest.mark.sealed_only
+def test_compat_works_with_the_units_capabilities(new_picket, user):
+    names = re.findall(r"CAP_(\w+)", (REPO / "deploy/picket.service").read_text())
+    bounds = "--bounding-set=-all" + "".join(f",+{name.lower()}" for name in names)
+    picket = new_picket()
+    daemon = ["setpriv", "--no-new-privs", bounds, PICKET, "daemon", "--state", picket.state]
+    picket.daemon = ROOT.popen(daemon)
+    wait_for(lambda: status(picket)["enforcing"], "the daemon")
+    result = picket.run(["cat", user.write(".aws/credentials")], caller=user)
+    assert result.status == 1 and result.events.denied
+    assert not [gap for gap in result.events[0].at("unmapped.gaps") if gap.startswith("scan")]

@@ -12,6 +12,7 @@
 enum {
     LAUNCHER_GRACE_MS = 30000,
     FILTERED_PASSES_MAX = 8,
+    EAGER_MS = 2000,
 };
 
 /* How far the clock may have been set back during a session, for it still to be replayed whole. */
@@ -235,30 +236,66 @@ static int resume_layer(struct collector *collector, struct session *session, un
     if (layer->compiled->slot != held &&
         (r = sensor_policy_inherit(collector->sensor, layer->compiled->slot, held, error)) < 0)
         return r;
-    sensor_session_set_layer(collector->sensor, session->slot, index, layer_word(layer));
+    for (size_t i = 0; i < collector->session_count; i++) {
+        const struct session *heir = collector->sessions[i];
+
+        if (heir->in_kernel && session_is_under(heir, session))
+            sensor_session_set_layer(collector->sensor, heir->slot, index, layer_word(layer));
+    }
     return 0;
 }
 
-static void resume(struct collector *collector, struct session *session)
+static void resume_layers(struct collector *collector, struct session *session)
 {
-    AUTO_FIELDS struct fields fields = {0};
     struct error error;
 
-    run_log_resume(collector, session);
-    run_log_want(&session->log);
-    if (!session->in_kernel || session->phase != PHASE_RUNNING)
-        return;
-    for (unsigned i = 0; i < session->layer_count; i++) {
-        if (i < session->inherited)
-            sensor_session_set_layer(collector->sensor, session->slot, i,
-                                     session->parent->live->layers[i]);
-        else if (session_tasks(session) + session->children &&
-                 resume_layer(collector, session, i, &error) < 0)
+    session->unscanned = false;
+    for (unsigned i = session->inherited; i < session->layer_count; i++) {
+        if (session_tasks(session) + session->children &&
+            resume_layer(collector, session, i, &error) < 0)
             announce_status(collector, session, SEVERITY_HIGH, "policy_stale",
                             "a policy stays in force as the kernel has it, and files that appear "
                             "are no longer labelled for it: %s",
                             error.message);
     }
+}
+
+void adopt_layers_of(struct collector *collector, struct session *session)
+{
+    for (; session; session = session->parent) {
+        if (session->unscanned)
+            resume_layers(collector, session);
+    }
+}
+
+void adopt_layers(struct collector *collector, unsigned ms)
+{
+    uint64_t deadline = clock_ms() + ms;
+
+    if (!collector->adopting)
+        return;
+    for (size_t i = 0; i < collector->session_count; i++) {
+        if (!collector->sessions[i]->unscanned)
+            continue;
+        resume_layers(collector, collector->sessions[i]);
+        if (clock_ms() >= deadline) {
+            wake_within(collector, 0);
+            return;
+        }
+    }
+    collector->adopting = false;
+    sensor_policy_sweep(collector->sensor);
+}
+
+static void resume(struct collector *collector, struct session *session)
+{
+    AUTO_FIELDS struct fields fields = {0};
+
+    run_log_resume(collector, session);
+    run_log_want(&session->log);
+    if (!session->in_kernel || session->phase != PHASE_RUNNING)
+        return;
+    session->unscanned = true;
     fields_add_string(&fields, "status", "adopted");
     fields_add_policies(&fields, session);
     announce(collector, session, EVENT_STATUS, SEVERITY_INFO, &fields,
@@ -288,10 +325,11 @@ void adopt_sessions(struct collector *collector)
         replay_all(collector);
         find_roots(collector);
     }
-    for (size_t i = 0; i < collector->session_count; i++) {
+    for (size_t i = 0; i < collector->session_count; i++)
         resume(collector, collector->sessions[i]);
-        breathe(collector);
-    }
-    sensor_policy_sweep(collector->sensor);
+    /* If the responder has died too, sessions must not run on while they are scanned. */
+    restrain_on_trouble(collector);
+    collector->adopting = true;
+    adopt_layers(collector, EAGER_MS);
     collector->has_doomed = collector->session_count != 0;
 }

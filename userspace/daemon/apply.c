@@ -39,6 +39,8 @@ static int prepare(struct collector *collector, struct changes *changes, struct 
     int r;
 
     *change = (struct change){session, index, layer, {{0}, {0}}};
+    /* So that the old slot is known, and is freed. */
+    adopt_layers_of(collector, session);
     r = layer_compile(collector, session, &change->layer, NULL, error);
     if (r == 0)
         r = layer_guard(collector, session, &change->layer, &change->report, error);

@@ -57,6 +57,7 @@ struct collector {
     uint64_t rest_until; /* of the rings' watch */
     bool committed;      /* the last read left no record in a ring */
     bool has_doomed;
+    bool adopting;  /* some sessions are `unscanned` */
     bool unguarded; /* compat: there is no responder */
     uint64_t refused;
     const char *stopping; /* why, once it is */
@@ -84,9 +85,6 @@ void sinks_stop(struct collector *collector);
 
 /* metrics.c */
 int metrics_listen(struct collector *collector, struct error *error);
-
-/* adopt.c: takes over the sessions that an earlier collector left. */
-void adopt_sessions(struct collector *collector);
 
 /* systemd.c: sd_notify(3). It does nothing outside a service. */
 void systemd_open(void);

@@ -121,11 +121,12 @@ static int compile(struct collector *collector, const struct session *session,
     return r;
 }
 
-static struct compiled *find_equal(const struct collector *collector, const struct compiled *new)
+static struct compiled *find_equal(const struct collector *collector, const struct compiled *new,
+                                   const uint32_t *held)
 {
     for (struct compiled *known = collector->images; known; known = known->next) {
-        /* Not an idle one: the labels that ended sessions left on it would go on adding up. */
-        if (known->users && known->uid == new->uid &&
+        /* An idle one has the labels that ended sessions left, which would go on adding up. */
+        if ((known->users || (held && *held == known->slot)) && known->uid == new->uid &&
             known->image.count ==
                 new->image.count &&memcmp(known->image.cells, new->image.cells,
                                           new->image.count * sizeof(union pk_cell)) == 0)
@@ -160,7 +161,7 @@ int layer_compile(struct collector *collector, const struct session *session, st
     if (r < 0)
         return r;
     new->uid = session->user.uid;
-    layer->compiled = find_equal(collector, new);
+    layer->compiled = find_equal(collector, new, held);
     if (layer->compiled || (r = place(collector, new, held, error)) < 0)
         image_free(&new->image);
     else
@@ -242,10 +243,24 @@ void layer_release(struct layer *layer)
     *layer = (struct layer){0};
 }
 
+/* An adopted session can use a slot without a reference: until it is scanned, or if that fails. */
+static bool is_held(const struct collector *collector, uint32_t slot)
+{
+    for (size_t i = 0; i < collector->session_count; i++) {
+        const struct pk_session *live = collector->sessions[i]->live;
+
+        for (unsigned layer = 0; layer < live->layer_count; layer++) {
+            if (PK_LAYER_SLOT(live->layers[layer]) == slot)
+                return true;
+        }
+    }
+    return false;
+}
+
 static void sweep(struct collector *collector, bool all)
 {
     for (struct compiled **at = &collector->images, *compiled; (compiled = *at);) {
-        if (!all && compiled->users) {
+        if (!all && (compiled->users || is_held(collector, compiled->slot))) {
             at = &compiled->next;
             continue;
         }

@@ -213,6 +213,7 @@ void loop_run(struct collector *collector)
             tick(collector);
         if (clock_ms() >= collector->read_at)
             collect(collector);
+        adopt_layers(collector, BREATH_MS);
         restrain_survivors(collector);
         sessions_advance(collector);
         requests_advance(collector);

@@ -118,8 +118,8 @@ static int request_attach(struct request *request)
         session_find(collector, message_number(&request->message, TAG_SESSION, 0));
     uint64_t token = message_number(&request->message, TAG_TOKEN, 0);
 
-    if (!session || session->launcher || session->caller != request->uid || !token ||
-        token != message_number(&session->facts, TAG_TOKEN, 0)) {
+    if (!session || !session->in_kernel || session->launcher || session->caller != request->uid ||
+        !token || token != message_number(&session->facts, TAG_TOKEN, 0)) {
         message_put_number(&request->reply, TAG_STATUS, 1);
         message_put_string(&request->reply, TAG_TEXT,
                            "the new collector does not know this session: it has ended, or picket "

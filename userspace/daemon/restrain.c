@@ -70,6 +70,9 @@ int session_thaw(struct collector *collector, struct session *session, uid_t by,
         if (((struct session *)entry->value)->frozen == FROZEN_BY_ROOT)
             return error_set(error, EPERM, "root froze this session, and only root can thaw it");
     }
+    /* A new responder has no marks for a session until it is scanned. */
+    for (size_t position = 0; (entry = table_next(&ids, &position));)
+        adopt_layers_of(collector, entry->value);
     r = members_thaw(&ids, error);
     for (size_t position = 0; r == 0 && (entry = table_next(&ids, &position));) {
         struct session *thawed = entry->value;

@@ -52,6 +52,7 @@ struct session {
     bool pinned; /* root applied its policy, so its user may not replace that */
     bool killed;
     bool unsaved;
+    bool unscanned; /* adopted, and its policies are yet to be compiled and scanned again */
 
     struct client *launcher;
     uint64_t launcher_due; /* after adoption: until when it may come back */
@@ -82,6 +83,13 @@ bool session_is_under(const struct session *session, const struct session *ances
 void session_notice(struct collector *collector, struct session *session, const char *line);
 /* A number for the device and inode, or 0. It never waits for a filesystem. */
 uint64_t file_identity(int fd, mode_t *mode);
+
+/* adopt.c: takes over the sessions that an earlier collector left. */
+void adopt_sessions(struct collector *collector);
+/* Works on `unscanned` sessions for about this long. The kernel holds them meanwhile. */
+void adopt_layers(struct collector *collector, unsigned ms);
+/* Does so now for one session and those above it. */
+void adopt_layers_of(struct collector *collector, struct session *session);
 
 /* lifecycle.c */
 /* Takes each session as far towards its end as it can go. */
