@@ -6,6 +6,8 @@
 #define RETIREMENT_NS NS_PER_SECOND
 /* Each removal waits for a grace period of the kernel's, and records must not wait long. */
 #define COLLECTION_NS (20 * NS_PER_MS)
+/* Finding a policy's labels reads every bucket of the map, so it is done for several at once. */
+#define SWEEP_NS (5 * NS_PER_SECOND)
 
 void epoch_advance(struct sensor *sensor)
 {
@@ -176,39 +178,44 @@ static void trim(struct sensor *sensor)
     }
 }
 
-struct collection {
-    int labels;
-    bool gone[PK_POLICIES_MAX];
-};
-
 static void collect_label(const void *key, const void *label, void *context)
 {
-    const struct collection *collection = context;
+    const struct sensor *sensor = context;
 
     (void)label;
-    if (collection->gone[((const struct pk_label_key *)key)->policy % PK_POLICIES_MAX])
-        bpf_map_delete_elem(collection->labels, key);
+    if (sensor->slots[((const struct pk_label_key *)key)->policy % PK_POLICIES_MAX].emptied)
+        bpf_map_delete_elem(sensor->maps[MAP_LABELS], key);
+}
+
+static void free_emptied(struct sensor *sensor)
+{
+    labels_each(sensor, collect_label, sensor);
+    for (uint32_t slot = 0; slot < sensor->globals->policy_end; slot++) {
+        if (sensor->slots[slot].emptied) {
+            sensor->slots[slot] = (struct slot){0};
+            sensor->globals->labels[slot] = 0;
+        }
+    }
+    trim(sensor);
 }
 
 void policies_collect(struct sensor *sensor)
 {
-    struct collection collection = {.labels = sensor->maps[MAP_LABELS]};
-    uint64_t start = clock_ns(CLOCK_MONOTONIC);
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
     bool any = false;
 
-    for (uint32_t slot = 0; slot < sensor->globals->policy_end; slot++) {
-        uint64_t retired = sensor->slots[slot].retired;
+    for (uint32_t index = 0; index < sensor->globals->policy_end; index++) {
+        struct slot *slot = &sensor->slots[index];
 
-        if (!retired || start - retired < RETIREMENT_NS ||
-            clock_ns(CLOCK_MONOTONIC) - start > COLLECTION_NS)
-            continue;
-        bpf_map_delete_elem(sensor->maps[MAP_IMAGES], &slot);
-        sensor->slots[slot].retired = 0;
-        sensor->globals->labels[slot] = 0;
-        collection.gone[slot] = any = true;
+        if (slot->retired && !slot->emptied && now - slot->retired >= RETIREMENT_NS &&
+            clock_ns(CLOCK_MONOTONIC) - now < COLLECTION_NS) {
+            bpf_map_delete_elem(sensor->maps[MAP_IMAGES], &index);
+            slot->emptied = true;
+        }
+        any |= slot->emptied;
     }
-    if (any) {
-        labels_each(sensor, collect_label, &collection);
-        trim(sensor);
+    if (any && now >= sensor->next_sweep) {
+        sensor->next_sweep = now + SWEEP_NS;
+        free_emptied(sensor);
     }
 }

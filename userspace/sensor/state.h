@@ -50,6 +50,7 @@ struct watch {
 struct slot {
     const struct image *image; /* null unless added or adopted */
     uint64_t retired;          /* when it was removed, while the kernel still has it */
+    bool emptied;              /* its image is gone, and its labels are yet to go */
     bool stale;                /* something that it names has changed since the last scan */
     uint64_t scan;             /* the first of the scans whose finds are current */
     struct view *views;
@@ -78,6 +79,7 @@ struct sensor {
     uint32_t next_session;
     uint32_t next_stale;
     uint64_t next_rescan;
+    uint64_t next_sweep;
     uint64_t next_check;
     struct gap *gaps;
 
