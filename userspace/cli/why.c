@@ -49,7 +49,7 @@ static int run_why(const struct command *command, int argc, char **argv)
         why_write_text(&out, &why);
     }
     fwrite(out.data, 1, out.size, stdout);
-    return 0;
+    return why.damaged;
 }
 
 COMMAND(why, .name = "why", .usage = "[EVENT] [OPTION...]",

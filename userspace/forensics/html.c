@@ -170,7 +170,6 @@ static void put_detail(struct html *page, const struct event *event)
     char address[ADDRESS_TEXT_SIZE];
 
     json_begin(out, NULL);
-    put_fields(out, event);
     if (event->rule.size) {
         json_put_text(out, "rule", event->rule);
         json_put_string(out, "severity", word_for(WORDS_SEVERITY, MAX_OF(event->severity, 1)));
@@ -193,6 +192,7 @@ static void put_detail(struct html *page, const struct event *event)
     }
     if (event->count)
         json_put_number(out, "count", event->count);
+    put_fields(out, event);
     json_end(out);
 }
 

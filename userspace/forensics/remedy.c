@@ -17,6 +17,7 @@
 
 #define DRAFT_NAME "/picket-why/suggestion.yaml"
 #define RULES_CHANGED_MAX 8
+#define YAML_WIDTH 90
 
 enum reach {
     REACH_LIST,    /* an entry in dns.allow or egress.allow */
@@ -281,7 +282,11 @@ static void put_twin(struct draft *draft, const struct rule *rule, const char *t
     buf_puts(out, "      programs: [");
     yaml_quote(out, draft->program, true);
     for (size_t i = 0; i < rule->except.programs.count; i++) {
-        buf_puts(out, i % 3 ? ", " : ",\n                 ");
+        const char *line = memrchr(out->data, '\n', out->size);
+        size_t width = (size_t)(out->data + out->size - line);
+
+        width += strlen(rule->except.programs.items[i].text);
+        buf_puts(out, width < YAML_WIDTH ? ", " : ",\n                 ");
         yaml_quote(out, rule->except.programs.items[i].text, false);
     }
     buf_puts(out, "]\n");
@@ -299,7 +304,7 @@ static bool propose_thing(struct draft *draft, const struct rule *rule, bool pai
                buf_string(&things));
     if (pair)
         put_twin(draft, rule, buf_string(&things));
-    buf_printf(&draft->summary, " It lifts %s for %s, and only on %s.", rule->id,
+    buf_printf(&draft->summary, " This lifts %s for %s, and only on %s.", rule->id,
                pair ? draft->program : "every program", buf_string(&words));
     return true;
 }
@@ -321,7 +326,7 @@ static bool propose(struct draft *draft, const struct rule *rule, enum reach rea
     buf_printf(&draft->rules, "  - id: %s\n    except: {programs: [", rule->id);
     yaml_quote(&draft->rules, draft->program, true);
     buf_puts(&draft->rules, "]}\n");
-    buf_printf(&draft->summary, " It lifts %s for %s, on all that the rule guards.", rule->id,
+    buf_printf(&draft->summary, " This lifts %s for %s, on all that the rule guards.", rule->id,
                draft->program);
     return true;
 }

@@ -175,10 +175,9 @@ static char margin_mark(const struct event *event)
         return '?';
     if (event->type != EVENT_FINDING && event->outcome >= PK_WOULD_DENY)
         return event->outcome == PK_DENIED ? 'X' : '!';
-    return event->type == EVENT_FINDING || event->outcome == PK_ALERTED ||
-                   event->flags & PK_FLAG_SECRET
-               ? '!'
-               : ' ';
+    if (event->flags & PK_FLAG_SECRET && event->outcome != PK_EXCEPTED)
+        return '!';
+    return event->type == EVENT_FINDING || event->outcome == PK_ALERTED ? '!' : ' ';
 }
 
 static void put_line(struct replay *replay, const struct event *event, struct node *node)

@@ -6,6 +6,7 @@
 #include "forensics/report.h"
 #include "policy/variables.h"
 
+#define WHOLE_FOLDER_OPENED 6 /* paths */
 #define TAKES_NAME (MARK_DELETED | MARK_MOVED_AWAY)
 
 static bool is_within(const char *path, const char *folder)
@@ -128,6 +129,15 @@ static size_t split(struct row *const *rows, struct fold fold, struct fold *out)
     return parts;
 }
 
+/* A folder that the session made or removed is one deed, however much is in it. */
+static bool stays_shut(struct row *const *rows, struct fold fold)
+{
+    const struct row *top = rows[fold.first];
+
+    return fold.count < 2 || (fold.count > WHOLE_FOLDER_OPENED && top->key_size == fold.prefix &&
+                              top->marks & (MARK_OWN | MARK_GONE));
+}
+
 struct fold *report_fold(struct row *const *rows, size_t count, size_t lines, size_t *folds)
 {
     struct fold *list = xcalloc(count + 1, sizeof(*list));
@@ -135,14 +145,14 @@ struct fold *report_fold(struct row *const *rows, size_t count, size_t lines, si
     *folds = count > 0;
     if (count)
         list[0] = fold_of(rows, 0, count);
-    /* One line for everything says little, unless it is one folder that came or went whole. */
-    if (count > 1 && rows[0]->key_size != list[0].prefix)
+    /* One line for everything says too little, even if its parts do not fit. */
+    if (count && !stays_shut(rows, list[0]))
         *folds = split(rows, list[0], list);
     while (*folds < lines) {
         size_t best = SIZE_MAX, parts;
 
         for (size_t i = 0; i < *folds; i++) {
-            if (list[i].count > 1 && (best == SIZE_MAX || list[i].count < list[best].count) &&
+            if (!stays_shut(rows, list[i]) && (best == SIZE_MAX || list[i].count < list[best].count) &&
                 *folds + split(rows, list[i], NULL) - 1 <= lines)
                 best = i;
         }

@@ -64,6 +64,30 @@ static void put_sentences(struct buf *out, const char *lead, const struct string
         phrase_paragraph(out, lead, sentences->items[i]);
 }
 
+/* An engine's standing gaps read "ID: text". Those in its defences need only their ids here. */
+static void put_gaps(const struct page *page)
+{
+    const struct strings *gaps = &page->report->coverage.gaps;
+    AUTO_BUF struct buf ids = {0};
+
+    phrase_paragraph(page->out, "  Not seen: ", "file contents, data sent, use of the environment");
+    for (size_t i = 0; i < gaps->count; i++) {
+        const char *gap = gaps->items[i];
+        size_t id = strcspn(gap, ": ");
+
+        if (starts_with(gap, "record: "))
+            phrase_paragraph(page->out, "  Not seen: ", gap + strlen("record: "));
+        else if (gap[id] != ':' || starts_with(gap, "scan:") || page->lines == SIZE_MAX)
+            phrase_paragraph(page->out, "  Gap: ", gap);
+        else
+            buf_printf(&ids, "%s%.*s", ids.size ? ", " : "", (int)id, gap);
+    }
+    if (ids.size) {
+        buf_puts(&ids, " (--all explains them)");
+        phrase_paragraph(page->out, "  The engine's gaps: ", buf_string(&ids));
+    }
+}
+
 static void put_completeness(const struct page *page)
 {
     const struct coverage *coverage = &page->report->coverage;
@@ -87,10 +111,7 @@ static void put_completeness(const struct page *page)
         buf_puts(out, ".\n");
     }
     put_sentences(out, "  ", &coverage->notes);
-    buf_puts(out, "  Never seen: file contents, what was sent, and use of the environment.\n");
-    if (coverage->gaps.count)
-        buf_puts(out, "  Not seen or not held in this session:\n");
-    put_sentences(out, "  - ", &coverage->gaps);
+    put_gaps(page);
 }
 
 static void put_more(const struct page *page, size_t hidden, uint64_t unlisted)
@@ -187,7 +208,7 @@ static void put_verdict(const struct page *page, const struct row *row)
     put_clock(page, row);
     if (event->type == EVENT_FINDING) {
         phrase_text(out, event->message);
-        buf_puts(out, "; first: ");
+        buf_puts(out, ": ");
     }
     put_action(page, event);
     put_remarks(out, row);
@@ -195,7 +216,10 @@ static void put_verdict(const struct page *page, const struct row *row)
     phrase_text(out, event->rule);
     put_fact(out, ", ", text_of(event->severity > 1 ? severity : NULL));
     put_fact(out, ", by ", event->process ? event->process->name : text_of(NULL));
-    put_times(out, row);
+    if (event->type == EVENT_FINDING)
+        buf_printf(out, ", count %" PRIu64, row->count);
+    else
+        put_times(out, row);
     phrase_tool_call(out, ", ", event);
     buf_puts(out, ", event ");
     phrase_event_id(out, row->session, row->sequence);
@@ -267,7 +291,7 @@ static void put_paths(const struct page *page, const char *verb, const char *whe
     if (!count)
         return;
     buf_printf(page->out, " %s %s:\n", verb, where);
-    if (count <= page->lines) {
+    if (page->lines == SIZE_MAX) {
         for (size_t i = 0; i < count; i++)
             put_fold(page, rows, (struct fold){i, 1, rows[i]->key_size});
         return;

@@ -120,6 +120,7 @@ static int read_session(struct source *source, struct why *why, struct error *er
             note_ancestry(why, &lineage, node);
     }
     coverage_finish(&why->coverage, source_notes(source));
+    why->damaged = source_notes(source)->damaged > 0;
     return r;
 }
 

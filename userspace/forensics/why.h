@@ -17,6 +17,7 @@ struct why {
     struct ancestor *ancestry; /* the outermost first, down to the event's own program */
     size_t ancestor_count;
     bool ancestry_partial;
+    bool damaged; /* a part of the source could not be read */
     char *tool;   /* what the hook said of the event's tool call, or null */
     char *layers; /* the session's policies at that time, as the record lists them */
     size_t layers_size;

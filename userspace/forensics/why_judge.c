@@ -59,6 +59,7 @@ static int load_policy(struct why *why, const char *file, struct error *error)
 static void check_layers(struct why *why, const struct circumstances *given)
 {
     struct text rest = {why->layers, why->layers_size};
+    bool by_root = why->coverage.start && !event_field_number(why->coverage.start, "caller_uid");
 
     for (struct text item; list_next(&rest, &item);) {
         CLEANUP(policy_free_p) struct policy *other = NULL;
@@ -73,7 +74,8 @@ static void check_layers(struct why *why, const struct circumstances *given)
         if (!name || strcmp(mode, "audit") == 0)
             continue;
         if (text_equal(text_of(hash), why->event->policy_hash)) {
-            if (strcmp(origin, "own") != 0)
+            /* Root's own policy takes the place of the administrator's. */
+            if (strcmp(origin, "inherited") == 0 || (strcmp(origin, "own") != 0 && !by_root))
                 caution(why,
                         "The rule is in %s policy, which --policy cannot loosen: change it "
                         "there.",

@@ -109,9 +109,7 @@ static void put_remedy(struct buf *out, const struct why *why)
         buf_puts(out, !i || remedy->policy.data[i - 1] == '\n' ? "    " : "");
         buf_putc(out, remedy->policy.data[i]);
     }
-    buf_puts(out, "\n" INDENT "To save it, add: ");
-    phrase_event_id(out, why->event->session->id, why->event->sequence);
-    buf_puts(out, " --format policy > allow.yaml\n");
+    buf_puts(out, "\n" INDENT "--format policy prints only this, to save for 'picket run --policy'.\n");
 }
 
 void why_write_text(struct buf *out, const struct why *why)

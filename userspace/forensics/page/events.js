@@ -43,7 +43,7 @@ class EventList {
   /** @param {Entry} event */
   row(event) {
     const verdict = verdictOf(event);
-    const row = h("div", `row ${tone(event)}`,
+    const row = h("div", `row ${tone(event) || (event.kind === "finding" ? "echo" : "")}`,
       h("span", "dim", this.view.clock(event.time)),
       h("span", "who dim", event.name),
       h("span", "what", event.action),

@@ -1,7 +1,7 @@
 // The heading, and the sections of the text report. Each item leads to its first event.
 /* exported showSummary */
 
-const [ITEMS_AT_FIRST, ITEMS_ADDED, COMMAND_SHOWN] = [5, 200, 200];
+const [ITEMS_AT_FIRST, ITEMS_ADDED, COMMAND_SHOWN, FOLDER_OPENED] = [5, 200, 200, 6];
 
 /** @param {...(string | false | undefined)} parts */
 function joined(...parts) {
@@ -29,18 +29,37 @@ function commandOf(words) {
   return text.length > COMMAND_SHOWN ? `${text.slice(0, COMMAND_SHOWN)}[...]` : text;
 }
 
+/**
+ * A folder that the session made or removed is one item, however much is in it.
+ * @param {Row[]} files  A folder's contents follow it.
+ */
+function wholeFolders(files) {
+  const items = [];
+  for (let at = 0, next; at < files.length; at = next) {
+    const { path, deleted, changes } = files[at];
+    const within = (/** @type {Row} */ file) => file.deleted === deleted && file.path.startsWith(`${path}/`);
+    next = at + 1;
+    while ((deleted || changes.includes("created")) && next < files.length && within(files[next])) next++;
+    if (next - at <= FOLDER_OPENED) next = at + 1;
+    items.push({ ...files[at], below: next - at - 1 });
+  }
+  return items;
+}
+
 /** @type {Record<string, (row: Row) => string[]>} What a row says, and its small print. */
 const WORDING = {
   verdict: (row) => [
-    row.title ? `${row.title}; first: ${row.action}` : row.action,
-    joined(row.rule, doer(row), row.other_targets && "and other targets",
+    row.title ? `${row.title}: ${row.action}` : row.action,
+    joined(row.rule, row.title ? `count ${row.count}` : doer(row), row.other_targets && "and other targets",
+      row.tool_call && `tool call ${row.tool_call.id} (${row.tool_call.attribution})`,
       row.killed && "it succeeded, so the process was killed",
       row.unheld && "the engine could not stop it",
       row.outcome === "excepted" && "its rule excepts this reader"),
   ],
   file: (row) => [
     `${row.cut ? "..." : ""}${row.path}`,
-    joined(...row.changes, row.program && `by ${row.program}`),
+    joined(...row.changes, row.program && `by ${row.program}`,
+      row.below && `with ${counted(row.below, "path")} in it`),
   ],
   endpoint,
   name: (row) => [row.name || row.path, doer(row)],
@@ -84,7 +103,7 @@ function itemList(view, rows, wording, colour) {
 /** @param {Recorded["report"]} report */
 function completenessSection({ completeness, session }) {
   const { complete, faults, gaps, notes, events, engine } = completeness;
-  const unseen = ["file contents, what was sent, and use of the environment", ...gaps];
+  const unseen = ["file contents, data sent, use of the environment", ...gaps];
   const span = complete ? " from launch to end, none lost" : "";
   return h("section", complete ? "complete" : "partial",
     h("h2", "", complete ? "The record is complete" : "The record is PARTIAL"),
@@ -145,9 +164,9 @@ function showSummary(view) {
         ? h("p", "", h("span", "dim", "In its environment: "), h("code", "warned", variables.join(", ")))
         : null),
     section("Files changed or deleted", outside.length + inside.length + temporary.length,
-      part(report.session.workspace ? "Outside the workspace" : "", outside, "file"),
-      part("In the workspace", inside, "file"),
-      part("In temporary folders", temporary, "file")),
+      part(report.session.workspace ? "Outside the workspace" : "", wholeFolders(outside), "file"),
+      part("In the workspace", wholeFolders(inside), "file"),
+      part("In temporary folders", wholeFolders(temporary), "file")),
     section("Hosts contacted", hosts.length,
       part("", hosts, "endpoint"),
       part("Other names looked up", report.names.filter((/** @type {Row} */ row) => !row.contacted), "name"),

@@ -5,7 +5,7 @@
 const KINDS = {
   process: "Processes",
   change: "Changes",
-  read: "Reads",
+  read: "Plain reads",
   network: "Network",
   finding: "Findings",
 };
@@ -79,7 +79,8 @@ class View {
     const passes = VERDICTS[this.verdict.value];
     const family = this.process && this.family();
     this.matching = this.record.events.filter((event) =>
-      !off.includes(event.kind) && passes(event) && (!family || family.has(event.process)) &&
+      (!off.includes(event.kind) || (event.kind === "read" && event.detail.rule)) &&
+      passes(event) && (!family || family.has(event.process)) &&
       terms.every((term) => wordsOf(event).includes(term)));
     this.zoom(this.range.from, this.range.to);
   }
