@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import pytest
-from harness import ENGINE, PICKET, ROOT, Events, User, new_log
+from harness import ENGINE, PICKET, ROOT, User, new_log
 from harness.recover import recover
 from stories import (
     ESCAPES,
@@ -85,7 +85,11 @@ def test_an_agent_that_uses_a_token_and_deletes_a_folder(agent):
     home = agent.user.home
     report = ask_json("report", "--log", agent.log)
     state = report["completeness"]
-    assert (state["complete"], state["engine"], state["events"]) == (True, ENGINE, len(agent.events))
+    assert (state["complete"], state["engine"], state["events"]) == (
+        True,
+        ENGINE,
+        len(agent.events),
+    )
     assert bool(state["gaps"]) == (ENGINE == "compat")
     (blocked,) = report["blocked"]
     assert blocked["tool_call"] == {"id": "toolu_1", "attribution": "argv-match"}
@@ -102,7 +106,11 @@ def test_an_agent_that_uses_a_token_and_deletes_a_folder(agent):
         f"{home}/app/found.txt": False,
     }
     host = report["hosts"][0]
-    assert (host["name"], host["program"], host["after_secret"]) == ("api.example.org", "curl", True)
+    assert (host["name"], host["program"], host["after_secret"]) == (
+        "api.example.org",
+        "curl",
+        True,
+    )
     (curl,) = [row for row in report["commands"] if row["arguments"][0] == "curl"]
     notes = subprocess.check_output(["readelf", "-n", curl["path"]], text=True)
     assert f"Build ID: {curl['build_id']}\n" in notes
@@ -111,9 +119,11 @@ def test_an_agent_that_uses_a_token_and_deletes_a_folder(agent):
     places = [text.index(f"\n{heading}") for heading in HEADINGS]
     assert places == sorted(places) and "RECORD: complete" in text
     assert text.index("Deleted outside the workspace") < text.index("Deleted in the workspace")
-    assert f"{home}/backups/  (124 paths: deleted by rm)" in text and "dump-" not in text[places[3] :]
+    assert (
+        f"{home}/backups/  (124 paths: deleted by rm)" in text and "dump-" not in text[places[3] :]
+    )
     assert curl["build_id"] in text
-    assert ask("report", "--log", agent.log, "--all")[places[3] :].count("dump-") == 120
+    assert ask("report", "--log", agent.log, "--all").count(".sql  (deleted by rm)") == 120
 
     why = ask("why", "--log", agent.log)
     assert "tool call toolu_1 (argv-match)" in why and "Bash: head -1 ~/.aws/credentials" in why
@@ -208,7 +218,7 @@ def test_replay_keeps_to_its_window_and_shows_the_ancestors(agent):
     assert {shown[:12] for shown in window if shown[:1].isdigit()} == {clock}
     assert "Nothing happened" in ask("replay", "--log", agent.log, "--from", "+1h")
     lines = ask("replay", "--log", agent.log, "--json", "--to", "+1h").splitlines()
-    assert Events.parse("\n".join(json.dumps(json.loads(x)["event"]) for x in lines)) == agent.events
+    assert [json.loads(line)["event"] for line in lines] == agent.events
 
 
 @pytest.mark.sealed_only
@@ -271,6 +281,10 @@ def test_a_mistake_is_named(agent, arguments, message):
 def test_an_empty_log_gets_no_report():
     log = new_log()
     log.touch()
-    for query, message in [("report", "no session"), ("replay", "no session"), ("why", "no denial")]:
+    for query, message in [
+        ("report", "no session"),
+        ("replay", "no session"),
+        ("why", "no denial"),
+    ]:
         result = ROOT.run([PICKET, query, "--log", log])
         assert (result.status, result.stdout) == (125, "") and message in result.stderr

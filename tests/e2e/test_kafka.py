@@ -79,6 +79,22 @@ def test_a_topic_that_does_not_exist_is_named(broker):
     assert "absent" in result.stderr and "Unknown topic" in result.stderr
 
 
+def test_report_replay_and_why_read_a_topic_when_the_host_is_gone(
+    broker, new_picket, user, tmp_path
+):
+    config = configure(tmp_path, kafka=broker.plain, topic="forensics")
+    picket = new_picket().start_daemon("--config", config)
+    picket.run(["cat", user.write(".aws/credentials")], user=user)
+    drained(picket)
+    picket.close()
+    for query in ("report", "replay", "why"):
+        told = user.run(
+            [PICKET, query, "--kafka", broker.plain, "--topic", "forensics"], check=True
+        )
+        assert "cred.aws" in told.stdout
+        assert told.stdout == picket.cli(query, check=True).stdout
+
+
 def upset(blow, picket, broker, config):
     if blow == "kill the daemon":
         picket.stop_daemon(signal.SIGKILL)

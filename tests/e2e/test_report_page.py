@@ -51,7 +51,9 @@ def denial_marks(browser):
     """Where the timeline's first lane has the colour of a denial, from the canvas's centre."""
     return browser.script(
         """const chart = document.getElementById("chart"), found = [];
-        const { data } = chart.getContext("2d").getImageData(0, 10, chart.width, 1);
+        const copy = new OffscreenCanvas(chart.width, chart.height).getContext("2d");
+        copy.drawImage(chart, 0, 0);
+        const { data } = copy.getImageData(0, 10, chart.width, 1);
         for (let x = 100; x < chart.width; x++) {
           if (data[4 * x] > 180 && data[4 * x + 1] < 60) found.push(x - chart.width / 2);
         }
@@ -172,7 +174,9 @@ def test_a_partial_record_or_page_says_so(browser, show, story, tmp_path):
 
     page.write_text(page.read_text().partition('{"report"')[0])
     browser.open(page)
-    assert browser.find("body").text.startswith("Loading the record. If this stays, the file is cut")
+    assert browser.find("body").text.startswith(
+        "Loading the record. If this stays, the file is cut"
+    )
 
 
 def test_a_hundred_thousand_events_need_only_a_few_rows(browser, show, daemon, run, user):

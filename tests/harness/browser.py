@@ -29,7 +29,9 @@ class Browser:
         as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
         for flag in [*FLAGS, *as_root, f"--user-data-dir={profile}"]:
             options.add_argument(flag)
-        self.driver = webdriver.Chrome(options=options, service=Service(shutil.which("chromedriver")))
+        self.driver = webdriver.Chrome(
+            options=options, service=Service(shutil.which("chromedriver"))
+        )
         self.resize(1440, 900)
 
     def resize(self, width, height):

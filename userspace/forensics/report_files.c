@@ -152,7 +152,8 @@ struct fold *report_fold(struct row *const *rows, size_t count, size_t lines, si
         size_t best = SIZE_MAX, parts;
 
         for (size_t i = 0; i < *folds; i++) {
-            if (!stays_shut(rows, list[i]) && (best == SIZE_MAX || list[i].count < list[best].count) &&
+            if (!stays_shut(rows, list[i]) &&
+                (best == SIZE_MAX || list[i].count < list[best].count) &&
                 *folds + split(rows, list[i], NULL) - 1 <= lines)
                 best = i;
         }

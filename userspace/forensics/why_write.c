@@ -109,7 +109,8 @@ static void put_remedy(struct buf *out, const struct why *why)
         buf_puts(out, !i || remedy->policy.data[i - 1] == '\n' ? "    " : "");
         buf_putc(out, remedy->policy.data[i]);
     }
-    buf_puts(out, "\n" INDENT "--format policy prints only this, to save for 'picket run --policy'.\n");
+    buf_puts(out,
+             "\n" INDENT "--format policy prints only this, to save for 'picket run --policy'.\n");
 }
 
 void why_write_text(struct buf *out, const struct why *why)

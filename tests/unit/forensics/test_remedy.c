@@ -25,7 +25,8 @@ TEST(a_rename_gives_up_only_the_guarded_name)
     event.op = PK_FILE_RENAME;
     event.access = PK_ACCESS_READ | PK_ACCESS_DELETE;
     event.second = text_of("/home/dev/.bashrc");
-    expect("version: 1", event, "except: {paths: [\"/home/dev/.bashrc\"]}", "for /bin/mv, and only");
+    expect("version: 1", event, "except: {paths: [\"/home/dev/.bashrc\"]}",
+           "for /bin/mv, and only");
 }
 
 TEST(a_name_that_yaml_cannot_hold_falls_back_to_the_program)

@@ -57,7 +57,10 @@ class View {
     this.shown = events;
     /** @type {(() => void)[]} */
     this.listeners = [];
-    byId("filters").addEventListener("input", () => this.filter());
+    this.search.addEventListener("input", () => this.filter());
+    for (const control of [this.verdict, ...this.boxes]) {
+      control.addEventListener("change", () => this.filter());
+    }
     byId("reset").addEventListener("click", () => this.reset());
   }
 
