@@ -45,7 +45,8 @@ rules:
     title: A new destination after a secret was read
     operation: after-exposure
     action: alert
-    severity: medium
+    # A build that reads .env and then fetches a package meets this too.
+    severity: low
     attack: T1048
 
 egress:

@@ -82,11 +82,11 @@ struct rule {
     bool best_effort;
     bool quiet;
 
+    uint8_t access;      /* to `files` */
+    uint32_t operations; /* 1 << enum pk_operation */
     struct patterns files;
-    uint8_t access; /* to `files` */
     struct patterns sockets;
     struct ranges connects;
-    uint32_t operations; /* 1 << enum pk_operation */
     struct exceptions except;
     struct patterns quiet_for; /* programs that meet the rule with no alert or notice */
     uint64_t quiet_key;        /* names the rule in their records */
