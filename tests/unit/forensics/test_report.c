@@ -1,4 +1,5 @@
 /* The report's arithmetic and limits, which a recorded story does not reach. */
+#include "forensics/html.h"
 #include "forensics/lineage.h"
 #include "forensics/report.h"
 #include "recorded.h"
@@ -171,6 +172,27 @@ TEST(what_got_past_the_engine_is_an_exposure)
     assert_has(finish(&rig), "to rotate: 2\n  00:00:01  read /key (it succeeded, so the process");
 }
 
+TEST(a_full_page_says_so_and_still_takes_a_denial)
+{
+    RIG("/w");
+    AUTO_FREE char *written = NULL;
+    size_t size;
+    AUTO_FCLOSE FILE *stream = open_memstream(&written, &size);
+    CLEANUP(html_free_p) struct html *page = html_new(stream);
+    struct event event = recorded(EVENT_FILE, "/bin/tool", "/a");
+
+    for (int i = 0; i < 250003; i++)
+        html_add(page, &event);
+    event = denied(recorded(EVENT_FILE, "/bin/tool", "/late"), "team.keys");
+    html_add(page, &event);
+    finish(&rig);
+    html_finish(page, rig.report, "test");
+    fflush(stream);
+    assert_non_null(strstr(written, "\"read /late\""));
+    assert_non_null(strstr(written, "\"complete\":false,\"faults\":[\"This page's timeline had no "
+                                    "room for 3 later events"));
+}
+
 static struct node *run(struct lineage *lineage, uint32_t pid, uint64_t image, uint64_t parent)
 {
     const struct event_process process = {.pid = pid, .image = image}, above = {.image = parent};
@@ -203,6 +225,7 @@ int main(void)
         cmocka_unit_test(folding_keeps_a_lone_file_in_sight),
         cmocka_unit_test(a_flood_is_bounded_admitted_and_hides_no_other_section_or_rule),
         cmocka_unit_test(what_got_past_the_engine_is_an_exposure),
+        cmocka_unit_test(a_full_page_says_so_and_still_takes_a_denial),
         cmocka_unit_test(a_long_session_keeps_a_bounded_tree_with_its_idle_ancestors),
     };
 
