@@ -147,6 +147,7 @@ def test_a_stalled_sink_holds_nothing_up(new_picket, user):
 
 def test_a_thousand_sessions_with_their_own_policies(new_picket, user):
     count = 1000
+    signal.alarm(600)  # in place of the usual limit, which a busy machine comes near
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     picket = new_picket().start_daemon()

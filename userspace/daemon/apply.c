@@ -73,8 +73,8 @@ static void swap_in(struct collector *collector, struct session *session,
 
 static void commit(struct collector *collector, struct changes *changes, const char *cause)
 {
-    for (struct change *change = changes->items; change < changes->items + changes->count;
-         change++) {
+    for (size_t done = 0; done < changes->count; done++) {
+        struct change *change = &changes->items[done];
         struct session *owner = change->session;
         struct layer new = change->layer;
         uint32_t old_slot = held_slot(change);
