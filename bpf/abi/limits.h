@@ -6,7 +6,7 @@
 #define PK_LAYERS_MAX 4 /* policies that apply to one session */
 #define PK_MEMBERS_MAX 32768
 #define PK_SESSION_TASKS_MAX 16384
-#define PK_LABELS_MAX 131072
+#define PK_LABELS_MAX 262144
 #define PK_POLICY_LABELS_MAX 32768
 #define PK_RESOLVERS_MAX 4
 

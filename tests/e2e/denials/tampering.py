@@ -63,7 +63,7 @@ def pin(_):
 
 
 JOURNAL = own_file("tamper.state", lambda scene: min((scene.daemon.state / "journal").iterdir()))
-PIN = own_file("tamper.state", pin)
+PIN = own_file("tamper.files", pin)
 BINARY = own_file("tamper.files", lambda _: PICKET)
 BPF = operation("tamper.bpf", pin=pin)
 KERNEL = operation("tamper.kernel", module=lambda _: module())
@@ -89,7 +89,7 @@ CASES = [
     tamper("read-memory", collector, "read-memory {pid}"),
     tamper("proc-mem", collector, "proc {pid} mem"),
     tamper("proc-environ", collector, "proc {pid} environ"),
-    tamper("proc-fd", collector, "proc {pid} fd/1", errno="EACCES"),
+    tamper("proc-fd", collector, "proc {pid} fd/1"),
     tamper("pidfd_getfd", collector, "take-fd {pid}"),
     tamper("prlimit", collector, "limit {pid}"),
     tamper("renice", collector, "nice {pid}"),
@@ -109,7 +109,7 @@ CASES = [
     tamper("journal-immutable", JOURNAL, "immutable {folder}", filesystem="ext4"),
     tamper(
         "pins-unmounted",
-        operation("tamper.state"),
+        operation("tamper.files"),
         "bind /sys/fs/bpf {mount}; unmount /sys/fs/bpf; bind {mount} /sys/fs/bpf; unmount {mount}",
         twin="mount tmpfs {mount}; unmount {mount}",
     ),

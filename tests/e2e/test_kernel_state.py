@@ -1,0 +1,61 @@
+"""Bounds in the kernel that run out, and programs that another build replaces."""
+
+import itertools
+from pathlib import Path
+
+import pytest
+from harness import BIN, ENGINE, PICKET, ROOT, wait_for
+from sessions import READER, ask, ready
+
+TASKS_MAX = 16384
+
+
+@pytest.mark.one_guest("6.1")
+def test_a_fork_past_the_quota_is_stopped_and_other_sessions_go_on(run, start, user):
+    secret = user.write(".aws/credentials")
+    assert user.run(["hoard", 3, 1]).stdout == "signal 14\n"
+    other = ready(start(READER))
+    result = run(["hoard", TASKS_MAX - 1, 60], options=["--record", "violations"])
+    assert result.stdout == ("refused\n" if ENGINE == "lsm" else "signal 9\n")
+    assert result.events.denied.one().rule == "limit.tasks"
+    assert ask(other, secret) == "denied"
+    assert run("/bin/true && /bin/true").status == 0
+
+
+@pytest.mark.sealed_only
+def test_a_path_that_matches_too_many_patterns_is_denied(run, user):
+    names = [f"d{number}" for number in range(20)]
+    rules = [{"id": "team.deep", "file": [f"**/{n}/**/x" for n in names], "action": "record"}]
+    shallow, deep = (user.write("/".join([*part, "y"])) for part in (names[:5], names))
+    user.run(["cat", shallow, deep], check=True)
+    result = run(["cat", shallow, deep], policy={"rules": rules}, mode="audit")
+    assert result.events.where(rule="limit.bound", kind="file", outcome="would_deny").one()
+
+
+@pytest.mark.sealed_only
+def test_another_build_takes_over_without_a_gap(new_picket, user):
+    """The copy differs in a source line that the BPF objects carry for the verifier's log."""
+    other = BIN / "picket-next"
+    original = Path(PICKET).read_bytes()
+    other.write_bytes(original.replace(b"bpf_get_smp_processor_id", b"BPF_GET_SMP_PROCESSOR_ID"))
+    other.chmod(0o755)
+    assert other.read_bytes() != original
+
+    def builds():
+        return {path.name for path in Path("/sys/fs/bpf/picket").glob("*/*/build-*")}
+
+    picket = new_picket().start_daemon()
+    secret, plain = user.write(".aws/credentials"), user.write("plain")
+    running = ready(picket.start(READER, caller=user))
+    before, tries = builds(), itertools.count()
+    picket.stop_daemon()
+    picket.daemon = ROOT.popen([other, "daemon", "--state", picket.state, "--engine", ENGINE])
+
+    def upgraded():
+        next(tries)
+        assert (ask(running, secret), ask(running, plain)) == ("denied", "read")
+        return picket.cli("status").status == 0
+
+    wait_for(upgraded, "the new daemon")
+    assert len(builds() - before) == 1
+    assert len(running.finish().events.denied.where(rule="cred.aws")) >= next(tries)
