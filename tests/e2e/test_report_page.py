@@ -179,10 +179,12 @@ def test_a_partial_record_or_page_says_so(browser, show, story, tmp_path):
     )
 
 
-def test_a_hundred_thousand_events_need_only_a_few_rows(browser, show, daemon, run, user):
+def test_a_hundred_thousand_events_need_only_a_few_rows(browser, show, new_picket, user):
+    # Not on the shared daemon, whose every event is checked against the schema.
+    picket = new_picket()
     script = "import os\nfor n in range(50_000): os.mkdir(f'd{n}'); os.rmdir(f'd{n}')"
-    run(["python3", "-c", script], log=None, check=True)
-    show("--state", daemon.state)
+    picket.run(["python3", "-c", script], user=user, log=None, check=True)
+    show("--state", picket.state)
     browser.screenshot("report-large")
     assert shown(browser) > 100_000
     assert len(browser.texts("body *")) < 1000
