@@ -127,9 +127,10 @@ def test_sandboxes_of_its_own_raise_no_alert(user, run):
     user.write(".ssh/id_ed25519")
     script = """set -e
         bwrap --unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp \
-            --bind "$HOME" "$HOME" --tmpfs "$HOME/.aws" --ro-bind /dev/null "$HOME/.ssh/id_ed25519" \
-            sh -c 'echo bubblewrap >made; cat made'
-        unshare -Urmnpf --mount-proc sh -c 'mount -t tmpfs x /mnt && ip link set lo up && echo unshare'
+            --bind "$HOME" "$HOME" --tmpfs "$HOME/.aws" \
+            --ro-bind /dev/null "$HOME/.ssh/id_ed25519" sh -c 'echo bubblewrap >made; cat made'
+        unshare -Urmnpf --mount-proc \
+            sh -c 'mount -t tmpfs x /mnt && ip link set lo up && echo unshare'
     """
     result = run(script, check=True)
     assert result.stdout == "bubblewrap\nunshare\n"
