@@ -264,7 +264,7 @@ PK_INLINE __u64 task_registers(__u64 task)
 }
 
 /* An enum call. io_uring's threads keep the registers of the call that started them. */
-PK_FUNCTION int task_call(__u64 task)
+PK_FUNCTION __u32 task_call(__u64 task)
 {
     const __u32 io_worker = 0x10;
     __u32 number = KREAD(pt_regs, task_registers(task), CALL_NUMBER_FIELD);

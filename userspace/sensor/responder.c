@@ -100,7 +100,7 @@ int sensor_responder_main(int argc, char **argv)
     settle();
     group = fanotify_init(FAN_CLASS_CONTENT | FAN_CLOEXEC | FAN_NONBLOCK | FAN_REPORT_TID |
                               FAN_UNLIMITED_QUEUE | FAN_UNLIMITED_MARKS,
-                          O_RDONLY | O_NONBLOCK | O_LARGEFILE | O_CLOEXEC);
+                          O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     waits[0].fd = group = group < 0 ? -errno : group;
     for (;;) {
         timer_settime(timer, 0, &stall, NULL);

@@ -79,7 +79,7 @@ CASES = [
     ),
     Case(
         "folder-moved-out-and-back",
-        kept_file(".config/systemd/user/x.service", ".config/x/user/x", "persist.systemd"),
+        kept_file("data/a/x", "junk/a/x", "team.data", file=["~/data"], access=["write", "delete"]),
         "rename {folder} {spare}/x; append {spare}/x/{name}; rename {spare}/x {folder}",
         compat=IN_PART,
     ),
