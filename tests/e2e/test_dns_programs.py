@@ -43,7 +43,10 @@ def test_iodine(daemon):
                 worked = any("Connection setup complete" in line for line in control.stderr)
                 control.kill()
             assert worked
-            assert "Connection setup complete" not in assert_cut_off(daemon.start(client)).stderr
+            # Its tunnel device would be denied before it asks anything.
+            policy = {"rules": [{"id": "tamper.raw-network", "action": "record"}]}
+            result = assert_cut_off(daemon.start(client, policy=policy))
+            assert "Connection setup complete" not in result.stderr
         finally:
             iodined.kill()  # and its network device goes
 
