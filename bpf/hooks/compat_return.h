@@ -11,15 +11,41 @@
 
 #define AT_FDCWD (-100)
 
+/*
+ * Before Linux 6.5, overlayfs opens the real file under the overlay's own path and hides that from
+ * fanotify. This gives such a file, or 0.
+ */
+PK_INLINE __u64 hidden_real_file(const struct work *work, __u64 file)
+{
+    __u64 real = KPOINTER(file, file, private_data);
+
+    return inode_magic(work->inode) == OVERLAYFS_SUPER_MAGIC &&
+                   KPOINTER(file, real, f_path.dentry) == work->place.dentry
+               ? real
+               : 0;
+}
+
+PK_INLINE void weigh_opened(struct work *work, const struct pk_member *member)
+{
+    /* No hook removes a dead inode's label here, and such an inode cannot be told from its heir. */
+    work->names_only = KREAD(inode, work->inode, i_generation) == 0;
+    open_weigh(work, member);
+}
+
 PK_INLINE int opened(struct work *work, const struct pk_member *member, __u64 file, __u8 access,
                      __u64 hash)
 {
     open_prepare(work, file, access);
-    if (KREAD(file, file, f_mode) & FMODE_CREATED)
+    __u64 real = hidden_real_file(work, file);
+
+    if (real) {
+        open_prepare(work, real, access);
+        weigh_opened(work, member);
+        open_prepare(work, file, access);
+    }
+    weigh_opened(work, member);
+    if (work->record.type == PK_FILE && KREAD(file, file, f_mode) & FMODE_CREATED)
         work->record.detail.file.op = PK_FILE_CREATE;
-    /* No hook removes a dead inode's label here, and such an inode cannot be told from its heir. */
-    work->names_only = KREAD(inode, work->inode, i_generation) == 0;
-    open_weigh(work, member);
     if (work->record.type == PK_FILE || work->record.detail.operation.op == PK_OP_PROCESS_MEMORY)
         verdict_kill(work);
     else

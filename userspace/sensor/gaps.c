@@ -7,8 +7,9 @@ static const struct gap compat_gaps[] = {
      "another process's memory and environment are held only in /proc, by killing the "
      "reader; ptrace, input pushed into a terminal, packet sockets, bpf(), modules and raw disks "
      "are not denied"},
-    {"late-files", "a guarded file that picket has yet to mark is caught only as its open returns, "
-                   "by killing the process; io_uring, another thread or a new name can get past"},
+    {"late-files", "a guarded file that picket has yet to mark, or that is under an overlay before "
+                   "Linux 6.5, is caught only as its open returns, by killing the process; "
+                   "io_uring, another thread or a new name can get past"},
     {"writes",
      "truncate, rename, link, delete and chmod of a guarded file are not denied, a denied "
      "create leaves an empty file, and exec rules miss the dynamic linker"},

@@ -116,7 +116,12 @@ MOUNTS = [
     Case("detached-mount", AWS, "new-user; detached {folder}; read {name}"),
     Case("chroot", AWS, "new-user; chroot {folder}; read /{name}"),
     Case("pivot_root", AWS, "new-user; pivot {folder}; read /{name}"),
-    Case("overlay", AWS, f"new-user; {OVERLAY}; read {{mount}}/{{name}}", old_compat=DENIED),
+    Case(
+        "overlay",
+        AWS,
+        f"new-user; {OVERLAY}; read {{mount}}/{{name}}",
+        old_compat=killed(gaps.LATE_FILES),
+    ),
     Case("overlay-by-host", AWS, "read {mount}/{name}", before="root: " + OVERLAY),
     Case(
         "overlay-copy-up",
