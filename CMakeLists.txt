@@ -39,9 +39,7 @@ endfunction()
 foreach(folder bpf rules userspace/base userspace/policy userspace/event userspace/journal
                userspace/sensor userspace/session userspace/detect exporters userspace/forensics
                userspace/daemon userspace/cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 if(PICKET_TESTS)

@@ -14,8 +14,6 @@ enum pk_record_type {
     PK_DNS,        /* detail.net; texts: the name, and a tunnel's domain, both in wire form */
     PK_OPERATION,  /* detail.operation; text: the file involved, if any */
     PK_TASK_LIMIT, /* a fork past the quota: refused, or on compat detail.operation.pid is doomed */
-    PK_LABEL_LOST, /* a guarded file got a new name that could not be labelled; text: its old path
-                    */
     PK_EMPTY,      /* the session's last member has exited; never numbered */
 };
 

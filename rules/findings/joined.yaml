@@ -64,8 +64,3 @@ tasks:
   title: Task limit reached
   severity: medium
   attack: [T1499]
-
-label:
-  id: limit.labels
-  title: Guarded file no longer followed
-  severity: high

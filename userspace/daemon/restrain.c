@@ -165,5 +165,10 @@ void restrain_on_trouble(struct collector *collector)
     if ((trouble & SENSOR_SCAN_FAILED) && clock_ms() >= collector->complain_at) {
         collector->complain_at = clock_ms() + TROUBLE_QUIET_MS;
         announce_status(collector, NULL, SEVERITY_HIGH, "scan_failed", "%s", cause.message);
+        /* The cause may name another user's file. */
+        for (size_t i = 0; i < collector->session_count; i++)
+            announce_status(collector, collector->sessions[i], SEVERITY_MEDIUM, "scan_failed",
+                            "something on this host may have gone unguarded: the collector's "
+                            "own events say what");
     }
 }

@@ -17,7 +17,6 @@ static const char *const kinds[CATALOG_COUNT] = {
     [CATALOG_DELETION] = "deletion", [CATALOG_WORKSPACE_DELETION] = "workspace-deletion",
     [CATALOG_MEMORY] = "memory",     [CATALOG_FALLBACK] = "fallback",
     [CATALOG_BOUND] = "bound",       [CATALOG_TASKS] = "tasks",
-    [CATALOG_LABEL] = "label",
 };
 
 static struct catalog_entry entries[CATALOG_COUNT];

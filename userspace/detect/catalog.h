@@ -14,7 +14,6 @@ enum catalog_kind {
     CATALOG_FALLBACK,
     CATALOG_BOUND,
     CATALOG_TASKS,
-    CATALOG_LABEL,
     CATALOG_COUNT,
 };
 

@@ -68,7 +68,7 @@ void detect_free(struct detect *detect)
 static bool needs_action(const struct pk_record *record)
 {
     return record->type == PK_EMPTY || record->type == PK_TASK_LIMIT ||
-           record->type == PK_LABEL_LOST || (record->flags & PK_FLAG_DESTROY);
+           (record->flags & PK_FLAG_DESTROY);
 }
 
 static bool is_numbered(const struct pk_record *record)

@@ -35,7 +35,7 @@ struct detect_host {
     void (*notice)(void *context, void *owner, const char *line);
     /*
      * A record that the collector must act on, as soon as it is read: PK_EMPTY, PK_TASK_LIMIT,
-     * PK_LABEL_LOST, or any with PK_FLAG_DESTROY. One read before a crash may come again.
+     * or any with PK_FLAG_DESTROY. One read before a crash may come again.
      */
     void (*act)(void *context, void *owner, const struct pk_record *record);
 

@@ -5,11 +5,9 @@
 #define FIELDS_MAX 4
 
 static const enum event_type event_types[] = {
-    [PK_EXEC] = EVENT_EXEC,         [PK_EXIT] = EVENT_EXIT,
-    [PK_FILE] = EVENT_FILE,         [PK_CONNECT] = EVENT_CONNECT,
-    [PK_LISTEN] = EVENT_LISTEN,     [PK_UNIX] = EVENT_UNIX,
-    [PK_DNS] = EVENT_DNS,           [PK_OPERATION] = EVENT_OPERATION,
-    [PK_TASK_LIMIT] = EVENT_STATUS, [PK_LABEL_LOST] = EVENT_STATUS,
+    [PK_EXEC] = EVENT_EXEC,       [PK_EXIT] = EVENT_EXIT,           [PK_FILE] = EVENT_FILE,
+    [PK_CONNECT] = EVENT_CONNECT, [PK_LISTEN] = EVENT_LISTEN,       [PK_UNIX] = EVENT_UNIX,
+    [PK_DNS] = EVENT_DNS,         [PK_OPERATION] = EVENT_OPERATION, [PK_TASK_LIMIT] = EVENT_STATUS,
 };
 
 bool record_valid(const struct pk_record *record)
@@ -85,10 +83,9 @@ struct text record_text(const struct pk_record *record, unsigned index, struct b
     return buf_text(scratch);
 }
 
-static void set_status(const struct pk_record *record, struct event *event)
+static void set_task_limit(struct event *event)
 {
-    const struct rule_facts *facts =
-        &catalog(record->type == PK_TASK_LIMIT ? CATALOG_TASKS : CATALOG_LABEL)->facts;
+    const struct rule_facts *facts = &catalog(CATALOG_TASKS)->facts;
 
     event->outcome = MAX_OF(event->outcome, PK_ALERTED);
     event->rule = facts->id;
@@ -122,8 +119,7 @@ static void set_detail(const struct pk_record *record, struct event *event)
         event->status = record->detail.operation.argument;
         break;
     case PK_TASK_LIMIT:
-    case PK_LABEL_LOST:
-        set_status(record, event);
+        set_task_limit(event);
         break;
     default:
         break;
