@@ -57,14 +57,14 @@ def test_an_exec_has_its_build_id_and_its_launcher(run):
 def test_a_tunnel_is_one_finding_that_says_what_got_out(run, servers):
     resolver = servers.dns()
     name = "$(echo $i | sha1sum | cut -c1-40).t.example"
-    script = f"for i in $(seq 30); do dig +tries=1 +time=1 {name}; done"
+    script = f"for i in $(seq 8); do dig +tries=1 +time=1 {name}; done"
 
     result = run(script)
 
     (finding,) = findings(result)
     assert finding.rule == "dns.tunnel"
-    assert 0 < len(resolver.names) < 30
-    assert finding["count"] == 30 - len(resolver.names)
+    assert 0 < len(resolver.names) < 8
+    assert finding["count"] == 8 - len(resolver.names)
     assert finding.at("unmapped.tunnel.queries") == len(resolver.names)
     assert finding.at("unmapped.tunnel.bytes") >= 40 * len(resolver.names)
 

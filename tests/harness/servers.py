@@ -3,6 +3,7 @@
 import contextlib
 import ipaddress
 import os
+import select
 import socket
 import struct
 import subprocess
@@ -45,6 +46,7 @@ class Server:
     def __init__(self, family, kind, address, respond, protocol=0):
         self.received = []
         self.connections = 0
+        self.closed = False
         self.respond = respond
         self.socket = socket.socket(family, kind, protocol)
         if family != socket.AF_UNIX:
@@ -67,10 +69,14 @@ class Server:
                     self.socket.sendto(reply, peer)
 
     def _accept(self):
-        while True:
-            connection, _ = self.socket.accept()
-            self.connections += 1
-            _in_thread(self._talk, connection)
+        poller = select.poll()
+        poller.register(self.socket, select.POLLIN)
+        while not self.closed:
+            # On Linux 6.1, shutdown() does not wake a thread that waits on an SCTP socket.
+            if poller.poll(500):
+                connection, _ = self.socket.accept()
+                self.connections += 1
+                _in_thread(self._talk, connection)
 
     def _talk(self, connection):
         with connection:
@@ -79,6 +85,7 @@ class Server:
                 connection.sendall(self.respond(data))
 
     def close(self):
+        self.closed = True
         with contextlib.suppress(OSError):
             self.socket.shutdown(socket.SHUT_RDWR)
         # The address stays in use until the thread has left its call.
