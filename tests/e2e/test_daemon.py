@@ -111,9 +111,10 @@ def test_kill_ends_a_tree_that_keeps_forking(daemon, start, user):
     detached = int(running.readline())
     wait_for(lambda: len(listed(daemon, user)) == 2, "the nested session")
     assert daemon.cli("kill", session_of(running)).status == 0
-    result = running.finish()
-    assert result.status == -signal.SIGKILL
-    assert [event.at("unmapped.reason") for event in coded(result.events, "stop")] == ["killed"] * 2
+    assert running.finish().status == -signal.SIGKILL
+    # The run returns with its command, which need not be the last to die.
+    wait_for(lambda: len(coded(running.events, "stop")) == 2, "both sessions to end")
+    assert {event.at("unmapped.reason") for event in coded(running.events, "stop")} == {"killed"}
     assert not is_alive(detached) and outsider.poll() is None
 
 
