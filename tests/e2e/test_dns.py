@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import os
 import socket
 import struct
 
@@ -65,13 +66,28 @@ def test_every_way_to_ask_meets_the_list(run, user, servers, resolver):
     assert len(result.events.denied.where(rule="dns.name", target="evil.example")) == len(expected)
 
 
+def udp_sendfile_copies():
+    """Some kernels copy the bytes during the call, and then they are safe to judge."""
+    server, client = (socket.socket(type=socket.SOCK_DGRAM) for _ in range(2))
+    with server, client, open(os.memfd_create("query"), "r+b", buffering=0) as file:
+        server.bind(("127.0.0.1", 0))
+        client.connect(server.getsockname())
+        file.write(b"before")
+        os.sendfile(client.fileno(), file.fileno(), 0, 6)
+        os.pwrite(file.fileno(), b"after!", 0)
+        return server.recv(6) == b"before"
+
+
 def test_pages_that_the_sender_can_still_change_are_refused(run, user, resolver):
     command = script("try_ways(LATE_WAYS, 'good.example')")
     assert outcomes(user.run(command)) == dict.fromkeys(LATE_WAYS, "ok")
     resolver.names.clear()
     result = run(command)
-    assert "ok" not in outcomes(result).values() and resolver.names == []
-    assert len(result.events.denied.where(rule="dns.tunnel.malformed")) == len(LATE_WAYS)
+    safe = ["sendfile"] if udp_sendfile_copies() else []
+    assert [way for way, outcome in outcomes(result).items() if outcome == "ok"] == safe
+    assert len(resolver.names) == len(safe)
+    refused = result.events.denied.where(rule="dns.tunnel.malformed")
+    assert len(refused) == len(LATE_WAYS) - len(safe)
 
 
 @pytest.mark.sealed_only

@@ -4,7 +4,7 @@ import itertools
 from pathlib import Path
 
 import pytest
-from harness import BIN, ENGINE, PICKET, ROOT, wait_for
+from harness import BIN, ENGINE, IN_GUEST, PICKET, ROOT, wait_for
 from sessions import READER, ask, ready
 
 TASKS_MAX = 16384
@@ -13,9 +13,11 @@ TASKS_MAX = 16384
 @pytest.mark.one_guest("6.1")
 def test_a_fork_past_the_quota_is_stopped_and_other_sessions_go_on(run, start, user):
     secret = user.write(".aws/credentials")
-    assert user.run(["hoard", 3, 1]).stdout == "signal 14\n"
+    # A guest has too little memory to allow an ordinary user this many processes.
+    hoarder = ROOT if IN_GUEST else user
+    assert hoarder.run(["hoard", TASKS_MAX - 1, 1]).stdout == "signal 14\n"
     other = ready(start(READER))
-    result = run(["hoard", TASKS_MAX - 1, 60], options=["--record", "violations"])
+    result = run(["hoard", TASKS_MAX - 1, 60], user=hoarder, options=["--record", "violations"])
     assert result.stdout == ("refused\n" if ENGINE == "lsm" else "signal 9\n")
     assert result.events.denied.one().rule == "limit.tasks"
     assert ask(other, secret) == "denied"

@@ -38,7 +38,7 @@ suite_unit() {
         if ((status)); then
             grep -vE '^\[ +(RUN|OK) +\]' <<<"$output"
             note failed "$program"
-        else
+        elif [[ $output == *SKIPPED* ]]; then
             grep -i skip <<<"$output"
         fi
     done
