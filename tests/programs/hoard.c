@@ -1,6 +1,6 @@
 /*
- * hoard COUNT SECONDS: makes that many children and reaps none. Then it prints what becomes of one
- * more, which ends itself by SIGALRM after that long.
+ * hoard COUNT SECONDS: makes that many children and does not reap them yet. Then it prints what
+ * becomes of one more, which ends itself by SIGALRM after that long.
  */
 #include <sched.h>
 #include <signal.h>
@@ -36,5 +36,8 @@ int main(int argc, char **argv)
         puts("refused");
     else if (waitpid(last, &status, 0) == last)
         printf("signal %d\n", WTERMSIG(status));
+    /* They hold half of a machine's usual process ids, and init may be slow to reap them. */
+    while (wait(NULL) > 0)
+        continue;
     return 0;
 }
