@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "policy/scan.h"
 #include "policy/tree.h"
+#include "policy/variables.h"
 #include "sensor/state.h"
 
 #define VIEWS_MAX 4
@@ -325,15 +326,8 @@ int sensor_policy_guard_log(struct sensor *sensor, uint32_t slot, int fd, struct
     return 0;
 }
 
-static void strings_clear(struct strings *strings)
-{
-    while (strings->count)
-        free(strings->items[--strings->count]);
-    free(take_ptr(strings->items));
-}
-
 void guard_report_free(struct guard_report *report)
 {
-    strings_clear(&report->masks);
-    strings_clear(&report->gaps);
+    strings_free(&report->masks);
+    strings_free(&report->gaps);
 }
