@@ -14,8 +14,9 @@ EXCUSES = [NO_SHARED, "Maven Central is out of reach"]
 
 def belongs_here(item):
     marks = {mark.name: mark for mark in item.iter_markers()}
-    if SUITE == "kafka" or "kafka" in marks:
-        return SUITE == "kafka" and "kafka" in marks
+    for suite in ("kafka", "containers"):
+        if SUITE == suite or suite in marks:
+            return SUITE == suite and suite in marks
     if SUITE == "without-bpf":
         return "without_bpf" in marks or "also_without_bpf" in marks
     if "without_bpf" in marks:
