@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .place import PATH, PLACE
-from .waiting import LIMIT
+from .waiting import LIMIT, wait_for
 
 _uids = itertools.count(42001)
 
@@ -17,6 +17,13 @@ def words(command):
     if isinstance(command, str):
         return ["sh", "-c", command]
     return [word if isinstance(word, bytes) else str(word) for word in command]
+
+
+def _has_loaded(pid):
+    """Popen returns in the middle of exec, while /proc/PID is still root's and has no arguments."""
+    folder = Path(f"/proc/{pid}")
+    state = (folder / "stat").read_bytes().rpartition(b")")[2].split()[0]
+    return state in (b"Z", b"T") or (folder / "cmdline").read_bytes()
 
 
 @dataclass(frozen=True)
@@ -64,8 +71,13 @@ class User:
         base |= {"HOME": self.home, "USER": self.name, "LOGNAME": self.name}
         return {name: str(value) for name, value in (base | (extra or {})).items()}
 
-    def popen(self, command, env=None, **options):
+    def popen(self, command, **options):
         """Starts a command as this user, outside picket. Options are those of Popen."""
+        process = self._spawn(command, **options)
+        wait_for(lambda: _has_loaded(process.pid), f"the exec of {process.args}")
+        return process
+
+    def _spawn(self, command, env=None, **options):
         defaults = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         defaults |= {"cwd": self.home if PLACE else None, "errors": "surrogateescape"}
         if self.uid:
@@ -74,7 +86,7 @@ class User:
 
     def run(self, command, input=None, timeout=LIMIT, check=False, **options):
         """Runs a command as this user, outside picket: the control of a denial test."""
-        return Result.of(self.popen(command, **options), input, timeout, check)
+        return Result.of(self._spawn(command, **options), input, timeout, check)
 
 
 ROOT = User("root", 0, Path("/root"))
