@@ -71,9 +71,9 @@ class User:
         base |= {"HOME": self.home, "USER": self.name, "LOGNAME": self.name}
         return {name: str(value) for name, value in (base | (extra or {})).items()}
 
-    def popen(self, command, **options):
+    def popen(self, command, env=None, **options):
         """Starts a command as this user, outside picket. Options are those of Popen."""
-        process = self._spawn(command, **options)
+        process = self._spawn(command, env, **options)
         wait_for(lambda: _has_loaded(process.pid), f"the exec of {process.args}")
         return process
 
