@@ -42,17 +42,35 @@ void error_prefix(struct error *error, const char *format, ...)
     append_cause(error, cause.message);
 }
 
-void say(const char *format, ...)
+__attribute__((format(printf, 2, 0))) static void add_line(struct buf *out, const char *format,
+                                                           va_list arguments)
 {
     AUTO_BUF struct buf raw = {0};
+
+    buf_vprintf(&raw, format, arguments);
+    text_escape(out, raw.data, raw.size);
+    buf_putc(out, '\n');
+}
+
+void print_line(const char *format, ...)
+{
     AUTO_BUF struct buf line = {0};
     va_list arguments;
 
     va_start(arguments, format);
-    buf_vprintf(&raw, format, arguments);
+    add_line(&line, format, arguments);
     va_end(arguments);
+    fwrite(line.data, 1, line.size, stdout);
+}
+
+void say(const char *format, ...)
+{
+    AUTO_BUF struct buf line = {0};
+    va_list arguments;
+
     buf_puts(&line, "picket: ");
-    text_escape(&line, raw.data, raw.size);
-    buf_putc(&line, '\n');
+    va_start(arguments, format);
+    add_line(&line, format, arguments);
+    va_end(arguments);
     write_all(STDERR_FILENO, line.data, line.size);
 }

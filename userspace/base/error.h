@@ -34,3 +34,5 @@ static inline int error_negative(int code)
 
 /* One line on standard error, after "picket: ", escaped for a terminal. */
 __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
+/* The same on standard output, with no prefix. */
+__attribute__((format(printf, 1, 2))) void print_line(const char *format, ...);

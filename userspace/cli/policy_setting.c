@@ -1,7 +1,6 @@
 #include "cli/policy_setting.h"
 
 #include "base/mem.h"
-#include "base/text.h"
 #include "cli/command.h"
 #include "policy/variables.h"
 
@@ -10,19 +9,6 @@ char *absolute_path(const char *path)
     AUTO_FREE char *folder = *path == '/' ? NULL : realpath(".", NULL);
 
     return *path == '/' ? xstrdup(path) : xasprintf("%s/%s", folder ? folder : "", path);
-}
-
-void print_line(const char *format, ...)
-{
-    AUTO_BUF struct buf raw = {0};
-    AUTO_BUF struct buf line = {0};
-    va_list arguments;
-
-    va_start(arguments, format);
-    buf_vprintf(&raw, format, arguments);
-    va_end(arguments);
-    text_escape(&line, raw.data, raw.size);
-    puts(buf_string(&line));
 }
 
 static int load_as_user(const struct policy_choice *choice, struct policy_setting *out,

@@ -29,5 +29,3 @@ void policy_setting_free(struct policy_setting *setting);
 
 /* From the working folder, if it is relative. The caller frees it. */
 char *absolute_path(const char *path);
-/* Writes a line to standard output, escaped for a terminal. */
-__attribute__((format(printf, 1, 2))) void print_line(const char *format, ...);
