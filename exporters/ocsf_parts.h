@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "base/json.h"
+#include "event/fields.h"
 #include "event/names.h"
 
 enum {
@@ -67,15 +67,6 @@ static const struct leftover ocsf_leftovers[] = {
 static inline enum vocabulary op_vocabulary(const struct event *event)
 {
     return event_subject(event) == EVENT_FILE ? WORDS_FILE_OP : WORDS_OPERATION;
-}
-
-/* Most parsers stop at 63 bits, so the few numbers past that are written as negative ones. */
-static inline void put_integer(struct buf *out, const char *key, uint64_t number)
-{
-    json_key(out, key);
-    if (number > INT64_MAX)
-        buf_putc(out, '-');
-    json_digits(out, number > INT64_MAX ? 0 - number : number);
 }
 
 /* Opens the object and writes its members; the caller closes it. */

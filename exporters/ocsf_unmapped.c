@@ -1,10 +1,6 @@
 #include "base/mem.h"
 #include "exporters/ocsf_parts.h"
 
-enum {
-    NESTING_MAX = 16,
-};
-
 static void put_word(struct buf *out, const char *key, enum vocabulary vocabulary, uint32_t number)
 {
     if (word_for(vocabulary, number))
@@ -86,64 +82,6 @@ static void put_own(struct buf *out, const struct event *rest)
     json_end(out);
 }
 
-static void put_value(struct buf *out, const struct event_field *field)
-{
-    if (field->kind == FIELD_NUMBER)
-        put_integer(out, NULL, field->number);
-    else if (field->kind == FIELD_BOOL)
-        json_put_bool(out, NULL, field->number);
-    else if (field->kind == FIELD_LIST)
-        json_put_texts(out, NULL, field->text);
-    else
-        json_put_text(out, NULL, field->text);
-}
-
-/* The part of a field's name after `prefix`, up to a dot; or a null text if it is not below it. */
-static struct text key_below(struct text prefix, const struct event_field *field, bool last)
-{
-    struct text rest;
-    const char *dot;
-
-    if (field->name.size <= prefix.size || memcmp(field->name.data, prefix.data, prefix.size) != 0)
-        return (struct text){0};
-    rest = (struct text){field->name.data + prefix.size, field->name.size - prefix.size};
-    dot = last ? NULL : memchr(rest.data, '.', rest.size);
-    return dot ? (struct text){rest.data, (size_t)(dot - rest.data)} : rest;
-}
-
-static bool is_taken(struct text prefix, struct text key)
-{
-    if (text_equal(prefix, text_of("agent.")))
-        return text_equal(key, text_of("name")) || text_equal(key, text_of("role"));
-    return !prefix.size && (text_equal(key, text_of("rule")) || text_equal(key, text_of("agent")) ||
-                            text_equal(key, text_of("picket")));
-}
-
-/* Writes the fields below `prefix`. Of two with one name the first wins, so no key repeats. */
-static void put_fields(struct buf *out, const struct event *event, struct text prefix, int depth)
-{
-    for (size_t i = 0; i < event->field_count; i++) {
-        const struct event_field *field = &event->fields[i];
-        struct text key = key_below(prefix, field, depth == NESTING_MAX);
-        bool seen = !key.size || is_taken(prefix, key);
-
-        for (size_t j = i; !seen && j-- > 0;)
-            seen = text_equal(key, key_below(prefix, &event->fields[j], depth == NESTING_MAX));
-        if (seen)
-            continue;
-        json_put_text(out, NULL, key);
-        buf_putc(out, ':');
-        if (prefix.size + key.size == field->name.size) {
-            put_value(out, field);
-        } else {
-            json_begin(out, NULL);
-            put_fields(out, event, (struct text){field->name.data, prefix.size + key.size + 1},
-                       depth + 1);
-            json_end(out);
-        }
-    }
-}
-
 void ocsf_put_unmapped(struct buf *out, const struct event *rest)
 {
     size_t before;
@@ -154,13 +92,13 @@ void ocsf_put_unmapped(struct buf *out, const struct event *rest)
     json_put_optional(out, "name", rest->session->agent);
     if (rest->role)
         put_word(out, "role", WORDS_ROLE, rest->role);
-    put_fields(out, rest, text_of("agent."), 1);
+    fields_put_nested(out, rest, "agent.");
     if (out->data[out->size - 1] == '{')
         out->size = before;
     else
         json_end(out);
     json_put_optional(out, "rule", rest->rule);
-    put_fields(out, rest, text_of(""), 0);
+    fields_put_nested(out, rest, "");
     put_own(out, rest);
     json_end(out);
 }

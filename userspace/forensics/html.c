@@ -12,6 +12,7 @@
 #include "base/json.h"
 #include "base/mem.h"
 #include "event/describe.h"
+#include "event/fields.h"
 #include "event/names.h"
 #include "forensics/lineage.h"
 #include "forensics/phrase.h"
@@ -145,24 +146,6 @@ static void put_process(struct html *page, struct node *node, const struct event
     node->shown = true;
 }
 
-static void put_fields(struct buf *out, const struct event *event)
-{
-    for (size_t i = 0; i < event->field_count; i++) {
-        const struct event_field *field = &event->fields[i];
-
-        json_put_text(out, NULL, field->name);
-        buf_putc(out, ':');
-        if (field->kind == FIELD_NUMBER)
-            json_put_number(out, NULL, field->number);
-        else if (field->kind == FIELD_BOOL)
-            json_put_bool(out, NULL, field->number);
-        else if (field->kind == FIELD_LIST)
-            json_put_texts(out, NULL, field->text);
-        else
-            json_put_text(out, NULL, field->text);
-    }
-}
-
 /* What only some events have. */
 static void put_detail(struct html *page, const struct event *event)
 {
@@ -192,7 +175,8 @@ static void put_detail(struct html *page, const struct event *event)
     }
     if (event->count)
         json_put_number(out, "count", event->count);
-    put_fields(out, event);
+    for (size_t i = 0; i < event->field_count; i++)
+        field_put(out, event->fields[i].name, &event->fields[i]);
     json_end(out);
 }
 
