@@ -78,7 +78,7 @@ run_pytest() {
     case $suite in
     sealed | kafka) PICKET_OUT=$1 deploy/lib/seal "${pytest[@]}" && return || return ;;
     without-bpf) guest+=(--kernel 6.1 --append 'lsm=landlock,lockdown,yama') ;;
-    containers) guest+=(--kernel 6.12 --with containers) ;;
+    containers) guest+=(--kernel 6.12 --with containers --systemd) ;;
     *) guest+=(--kernel "$suite") ;;
     esac
     # Compiles the tests here, where that is quick.
