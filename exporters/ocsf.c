@@ -118,6 +118,7 @@ static void put_metadata(struct buf *out, const struct event *event, const char 
     json_put_text(out, "hostname", event->session->hostname);
     json_put_optional(out, "uid", event->session->machine_id);
     json_put_optional(out, "boot_uid", event->session->boot_id);
+    ocsf_put_container(out, &event->session->workload);
     json_end(out);
 }
 

@@ -280,6 +280,27 @@ static void read_verdict(struct ocsf_decoder *decoder, const json_t *root)
     event->policy_hash = get_text(decoder, get(root, "policy"), "uid");
 }
 
+static struct workload read_workload(struct ocsf_decoder *decoder, const json_t *container,
+                                     const json_t *own)
+{
+    struct workload workload = {
+        .container_id = get_text(decoder, container, "uid"),
+        .container_name = get_text(decoder, container, "name"),
+        .image = get_text(decoder, get(container, "image"), "name"),
+        .image_id = get_text(decoder, get(container, "image"), "uid"),
+        .runtime = get_text(decoder, container, "runtime"),
+        .unit = get_text(decoder, own, "unit"),
+        .pod_name = get_text(decoder, get(own, "pod"), "name"),
+        .pod_namespace = get_text(decoder, get(own, "pod"), "namespace"),
+        .pod_uid = get_text(decoder, get(own, "pod"), "uid"),
+    };
+
+    /* OCSF requires an image's uid, so its name stands in for an unknown one. */
+    if (text_equal(workload.image_id, workload.image))
+        workload.image_id = (struct text){0};
+    return workload;
+}
+
 static bool read_session(struct ocsf_decoder *decoder, const json_t *root, const json_t *own)
 {
     struct event_session *session = &decoder->session;
@@ -291,6 +312,7 @@ static bool read_session(struct ocsf_decoder *decoder, const json_t *root, const
     session->hostname = get_text(decoder, device, "hostname");
     session->machine_id = get_text(decoder, device, "uid");
     session->agent = get_text(decoder, get(get(root, "unmapped"), "agent"), "name");
+    session->workload = read_workload(decoder, get(device, "container"), own);
     for (size_t i = 0; i < ARRAY_SIZE(session->ancestors); i++) {
         const char *id = json_string_value(json_array_get(get(own, "parent_sessions"), i));
 

@@ -75,5 +75,7 @@ void ocsf_begin_process(struct buf *out, const char *key, const struct event_ses
 /* The event's process, with its parent and ancestry. */
 void ocsf_put_process(struct buf *out, const char *key, const struct event *event);
 void ocsf_put_file(struct buf *out, const char *key, struct text path, uint16_t mode);
+void ocsf_put_container(struct buf *out, const struct workload *workload);
+void ocsf_put_unit_and_pod(struct buf *out, const struct workload *workload);
 /* `rest` is the event without the members that have been written. */
 void ocsf_put_unmapped(struct buf *out, const struct event *rest);

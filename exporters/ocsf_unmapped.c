@@ -43,6 +43,7 @@ static void put_session(struct buf *out, const struct event_session *session)
     json_put_number(out, "owner", session->uid);
     if (session->host)
         json_put_bool(out, "host", true);
+    ocsf_put_unit_and_pod(out, &session->workload);
     if (!session->ancestors[0])
         return;
     json_begin_list(out, "parent_sessions");

@@ -210,3 +210,16 @@ static inline struct event_session sample_session(uint64_t id, uint64_t parent)
                                   .machine_id = TEXT("0f1e2d3c"),
                                   .agent = TEXT("claude-code")};
 }
+
+static inline struct workload sample_workload(void)
+{
+    return (struct workload){.container_id = TEXT("3f2a9c01b7de"),
+                             .container_name = TEXT("web\x1b[2J\xff\""),
+                             .image = TEXT("localhost/web:1"),
+                             .image_id = TEXT("sha256:77af"),
+                             .runtime = TEXT("containerd"),
+                             .unit = TEXT("agent@1.service"),
+                             .pod_name = TEXT("web-0"),
+                             .pod_namespace = TEXT("shop"),
+                             .pod_uid = TEXT("6c1d3a52-0b0e-4c55-9d7e-2f6f4a1b8c90")};
+}

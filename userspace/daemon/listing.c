@@ -213,6 +213,7 @@ static void session_as_json(struct buf *out, const struct session *session)
 {
     AUTO_BUF struct buf command = {0};
     bool cut = put_command(&command, session, LISTED_COMMAND_BYTES);
+    struct workload workload = session_workload(session);
     char time[TIME_TEXT_SIZE];
 
     json_begin(out, NULL);
@@ -226,6 +227,9 @@ static void session_as_json(struct buf *out, const struct session *session)
     json_put_string(out, "started",
                     time_format(message_number(&session->facts, TAG_TIME, 0), time));
     json_put_string(out, "agent", session_agent(session));
+    json_begin(out, "workload");
+    workload_put_json(out, &workload);
+    json_end(out);
     json_put_policy(out, session_policy(session)->book->policy, session_mode_name(session));
     json_put_counters(out, detect_session_counters(session->detect));
     json_put_texts(out, "command", (struct text){command.data, command.size});
@@ -239,7 +243,11 @@ static void session_as_text(struct buf *out, const struct session *session)
     AUTO_BUF struct buf command = {0};
     AUTO_BUF struct buf shown = {0};
     bool cut = put_command(&command, session, SHOWN_COMMAND_BYTES);
+    struct workload workload = session_workload(session);
 
+    workload_describe(&shown, &workload);
+    if (shown.size && command.size)
+        buf_puts(&shown, ": ");
     describe_command(&shown, &(struct event_process){.args = {command.data, command.size},
                                                      .flags = cut ? PROCESS_ARGS_CUT : 0});
     put_line(out, "%-14s  %-10s %-7s %5" PRIu64 " %6" PRIu64 "  %-7s  %-14.64s %s", session->name,

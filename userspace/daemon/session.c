@@ -43,6 +43,7 @@ void session_register(struct collector *collector, struct session *session, bool
     shared.host = false;
     shared.boot_id = message_text(&session->facts, TAG_BOOT);
     shared.agent = text_of(session_agent(session));
+    shared.workload = session_workload(session);
     for (const struct session *above = session->parent;
          above && depth < ARRAY_SIZE(shared.ancestors); above = above->parent)
         shared.ancestors[depth++] = above->id;
@@ -120,6 +121,13 @@ const char *session_agent(const struct session *session)
 {
     return session_policy(session)->book->policy->agent
                ?: message_string(&session->facts, TAG_AGENT_PROFILE);
+}
+
+struct workload session_workload(const struct session *session)
+{
+    while (session->parent && !message_text(&session->facts, TAG_WORKLOAD).size)
+        session = session->parent;
+    return workload_unpack(message_text(&session->facts, TAG_WORKLOAD));
 }
 
 uint64_t session_tasks(const struct session *session)

@@ -76,6 +76,8 @@ const struct layer *session_layer(const struct session *session, unsigned index)
 const struct layer *session_policy(const struct session *session);
 const char *session_mode_name(const struct session *session);
 const char *session_agent(const struct session *session);
+/* Its own, or that of the nearest session above it. */
+struct workload session_workload(const struct session *session);
 uint64_t session_tasks(const struct session *session);
 /* Whether `session` is `ancestor` or below it. */
 bool session_is_under(const struct session *session, const struct session *ancestor);

@@ -14,6 +14,8 @@ static void copy_shared(struct event_session *to, const struct event_session *fr
     to->hostname = text_duplicate(from->hostname);
     to->machine_id = text_duplicate(from->machine_id);
     to->agent = text_duplicate(from->agent);
+    for (size_t i = 0; i < WORKLOAD_MEMBERS; i++)
+        *workload_member(&to->workload, i) = text_duplicate(*workload_member(&from->workload, i));
 }
 
 static void free_shared(struct event_session *shared)
@@ -22,6 +24,8 @@ static void free_shared(struct event_session *shared)
     free((void *)shared->hostname.data);
     free((void *)shared->machine_id.data);
     free((void *)shared->agent.data);
+    for (size_t i = 0; i < WORKLOAD_MEMBERS; i++)
+        free((void *)workload_member(&shared->workload, i)->data);
 }
 
 struct detect_session *detect_session_open(struct detect *detect,

@@ -39,7 +39,8 @@ bool session_equal(const struct event_session *a, const struct event_session *b)
     return a->id == b->id && a->uid == b->uid && a->host == b->host &&
            memcmp(a->ancestors, b->ancestors, sizeof(a->ancestors)) == 0 &&
            text_equal(a->boot_id, b->boot_id) && text_equal(a->hostname, b->hostname) &&
-           text_equal(a->machine_id, b->machine_id) && text_equal(a->agent, b->agent);
+           text_equal(a->machine_id, b->machine_id) && text_equal(a->agent, b->agent) &&
+           workload_equal(&a->workload, &b->workload);
 }
 
 bool process_equal(const struct event_process *a, const struct event_process *b)
@@ -108,6 +109,8 @@ static void *place_session(struct room *room, const void *from)
 
     if (copy)
         PLACE_TEXTS(room, &copy->boot_id, &copy->hostname, &copy->machine_id, &copy->agent);
+    for (size_t i = 0; copy && i < WORKLOAD_MEMBERS; i++)
+        PLACE_TEXTS(room, workload_member(&copy->workload, i));
     return copy;
 }
 

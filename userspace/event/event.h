@@ -6,6 +6,7 @@
 
 #include "abi/record.h"
 #include "base/text.h"
+#include "event/workload.h"
 
 /* The numbers are stored in journals: add at the end. */
 enum event_type {
@@ -37,6 +38,7 @@ struct event_session {
     bool host;
     struct text boot_id, hostname, machine_id;
     struct text agent; /* or empty */
+    struct workload workload;
 };
 
 enum event_process_flag {

@@ -20,6 +20,19 @@ static void put_flag(struct buf *out, const char *key, uint32_t value)
         json_put_bool(out, key, true);
 }
 
+static void put_workload(struct buf *out, const struct workload *workload)
+{
+    AUTO_BUF struct buf text = {0};
+
+    if (workload_is_empty(workload))
+        return;
+    workload_describe(&text, workload);
+    json_begin(out, "workload");
+    workload_put_json(out, workload);
+    json_put_string(out, "text", buf_string(&text));
+    json_end(out);
+}
+
 static void put_session(struct buf *out, const struct report *report)
 {
     const struct coverage *coverage = &report->coverage;
@@ -35,6 +48,8 @@ static void put_session(struct buf *out, const struct report *report)
     json_put_optional(out, "user", coverage_fact(coverage, "user"));
     json_put_optional(out, "host", identity ? identity->hostname : text_of(NULL));
     json_put_optional(out, "agent", identity ? identity->agent : text_of(NULL));
+    if (identity)
+        put_workload(out, &identity->workload);
     json_put_optional(out, "cwd", coverage_fact(coverage, "cwd"));
     json_put_string(out, "workspace", report->workspace);
     json_put_optional(out, "policy",

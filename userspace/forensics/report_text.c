@@ -49,6 +49,10 @@ static void put_title(const struct page *page)
     put_fact(out, " in ", coverage_fact(coverage, "cwd"));
     if (coverage->identity && coverage->identity->ancestors[0])
         buf_printf(out, ", inside %s", session_id_format(coverage->identity->ancestors[0], id));
+    if (coverage->identity && !workload_is_empty(&coverage->identity->workload)) {
+        buf_puts(out, "\n  As ");
+        workload_describe(out, &coverage->identity->workload);
+    }
     buf_puts(out, "\n  From ");
     phrase_moment(out, coverage->first_time);
     buf_puts(out, " for ");

@@ -176,6 +176,8 @@ int decode_raw_part(struct decoded *out, const struct part_entry *entry, struct 
     session->host = entry->host;
     memcpy(session->ancestors, entry->ancestors, sizeof(session->ancestors));
     take_members(&in, session, session_members, ARRAY_SIZE(session_members));
+    for (size_t i = 0; entry->workload && i < WORKLOAD_MEMBERS; i++)
+        *workload_member(&session->workload, i) = take_text(&in);
     for (size_t i = 0; i < entry->count && !in.bad; i++) {
         take_event(&in, &next.event);
         next.order = MAX_OF(next.order, next.event.time);

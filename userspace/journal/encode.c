@@ -188,6 +188,9 @@ static struct part_builder *start_part(struct block_builder *builder, const stru
     part->entry.first = event->sequence;
     memcpy(part->entry.ancestors, session->ancestors, sizeof(session->ancestors));
     put_members(&part->raw, session, session_members, ARRAY_SIZE(session_members));
+    part->entry.workload = !workload_is_empty(&session->workload);
+    for (size_t i = 0; part->entry.workload && i < WORKLOAD_MEMBERS; i++)
+        put_text(&part->raw, *workload_member(&session->workload, i));
     builder->raw_size += part->raw.size;
     table_put(&builder->by_session, session->id, part);
     *ARRAY_PUSH(builder->parts, builder->part_count) = part;

@@ -64,7 +64,8 @@ struct part_entry {
     uint32_t types;       /* bits, by enum event_type */
     uint16_t count;
     uint8_t severity; /* the highest */
-    uint8_t host;
+    uint8_t host : 1;
+    uint8_t workload : 1; /* its members follow the session's */
     uint32_t raw_size, stored_size;
     uint8_t hash[HASH_SIZE]; /* of the stored payload, which is one zstd frame */
 };

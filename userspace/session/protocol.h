@@ -89,6 +89,8 @@ enum message_tag {
     TAG_GROUP,
     TAG_MAX_BYTES,
     TAG_MAX_AGE,
+
+    TAG_WORKLOAD = 128, /* as workload_pack() writes it */
 };
 
 enum mode_choice {

@@ -15,6 +15,9 @@ TEST(every_member_survives_and_no_line_acts_on_a_terminal)
 
         session.host = draw(&seed, 2);
         session.agent = draw(&seed, 2) ? TEXT("\xff\"") : TEXT("");
+        session.workload = draw(&seed, 2) ? sample_workload() : (struct workload){0};
+        if (draw(&seed, 2))
+            *workload_member(&session.workload, 1 + draw(&seed, WORKLOAD_MEMBERS - 1)) = TEXT("");
         event = draw_event(&seed, &session, draw_number(&seed));
         ocsf_encode(&line, event);
         if (ocsf_decode(&decoder, (struct text){line.data, line.size}, &error) < 0)

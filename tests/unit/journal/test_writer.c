@@ -71,8 +71,9 @@ static void crash_after(struct scratch *s, void (*work)(struct scratch *s))
 TEST(every_member_of_every_event_comes_back)
 {
     SCRATCH s = scratch_with((struct journal_options){.segment_bytes = 50000});
-    const struct event_session sessions[] = {sample_session(1, 0), sample_session(2, 0)};
+    struct event_session sessions[] = {sample_session(1, 0), sample_session(2, 0)};
 
+    sessions[1].workload = sample_workload();
     for (uint64_t seeds[] = {1, 2}, order = 3, i = 1; i <= 3000; i++) {
         for (size_t k = 0; k < 2; k++) {
             AUTO_FREE struct event *event = draw_event(&seeds[k], &sessions[k], i);

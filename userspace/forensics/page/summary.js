@@ -127,7 +127,7 @@ function showHeading(view) {
     `for ${seconds < 120 ? `${seconds.toFixed(1)} s` : `${Math.round(seconds / 60)} min`}`,
     session.user && `by ${session.user}`, session.host && `on ${session.host}`,
     session.cwd && `in ${session.cwd}`, session.policy && `policy ${session.policy}`,
-    session.parent && `inside ${session.parent}`,
+    session.workload && `as ${session.workload.text}`, session.parent && `inside ${session.parent}`,
     session.nested > 0 && `with ${counted(session.nested, "nested session")}`, session.ending)));
 }
 
