@@ -37,8 +37,8 @@ function(picket_layer name)
 endfunction()
 
 foreach(folder bpf rules userspace/base userspace/policy userspace/event userspace/journal
-               userspace/sensor userspace/session userspace/detect exporters userspace/forensics
-               userspace/daemon userspace/cli)
+               userspace/container userspace/sensor userspace/session userspace/detect exporters
+               userspace/forensics userspace/daemon userspace/cli)
   add_subdirectory(${folder})
 endforeach()
 

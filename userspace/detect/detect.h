@@ -89,6 +89,8 @@ void detect_session_set_layer(struct detect_session *session, unsigned index,
  * fills in session and sequence, and time, severity and policy where they are zero.
  */
 void detect_emit(struct detect_session *session, const struct event *event);
+/* Announces a runtime of container/opaque.h, once; null is none. An exec of one does so unasked. */
+void detect_opaque(struct detect_session *session, const char *runtime);
 
 /*
  * Asks for all that has happened so far: queued records and events, losses, and the latest count

@@ -92,6 +92,7 @@ void detect_session_free(struct detect_session *session)
     tools_free(session->tools);
     for (size_t i = 0; i < PK_LAYERS_MAX; i++)
         ruleset_free(session->layers[i]);
+    buf_free(&session->opaque);
     free_shared(&session->shared);
     free(session);
 }
@@ -128,6 +129,7 @@ static void conclude(struct detect_session *session, const struct event *event)
         return;
     findings_note(session, event);
     joins_note(session, event);
+    opaque_note(session, event);
 }
 
 void session_hand_on(struct detect_session *session, const struct event *event)

@@ -103,6 +103,7 @@ struct detect_session {
     struct findings *findings;
     struct joins *joins;
     struct tools *tools;
+    struct buf opaque; /* a list of the runtimes that have been announced */
 };
 
 /* detect.c */
@@ -166,6 +167,9 @@ int losses_note(struct detect_session *session, const struct event *event);
 /* counters.c */
 void counters_note(struct detect_session *session, const struct event *event);
 bool event_reads_secret(const struct event *event);
+
+/* opaque.c */
+void opaque_note(struct detect_session *session, const struct event *event);
 
 /* tools.c */
 /* `args` are not masked. `inherited` is the tag of what the process ran before. */

@@ -128,7 +128,10 @@ void coverage_add(struct coverage *coverage, const struct event *event)
     if (event->type == EVENT_START || event->type == EVENT_POLICY)
         note_engine(coverage, event);
     /* A grave status says that a protection was lost for a time. */
-    if (event->type == EVENT_POLICY || (event->type == EVENT_STATUS && !event->rule.size))
+    if (event->type == EVENT_STATUS &&
+        text_equal(event_field_text(event, "status"), text_of("opaque")))
+        note_change(&coverage->faults, event);
+    else if (event->type == EVENT_POLICY || (event->type == EVENT_STATUS && !event->rule.size))
         note_change(event->severity >= SEVERITY_HIGH ? &coverage->faults : &coverage->notes, event);
     if (event->type == EVENT_LOSS) {
         coverage->lost += event->count;

@@ -1,0 +1,2 @@
+pkg_check_modules(container_libraries REQUIRED IMPORTED_TARGET jansson)
+picket_layer(container picket_event PkgConfig::container_libraries)
