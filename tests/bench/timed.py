@@ -1,0 +1,210 @@
+"""The figures of tests/bench/native, which runs this in a seal."""
+
+import contextlib
+import itertools
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from harness.browser import Browser
+from harness.place import BUILD, PLACE, REPO
+from harness.waiting import wait_for
+
+PICKET = BUILD / "picket"
+BUILD_SECONDS = int(os.environ.get("PICKET_BENCH_BUILD_SECONDS", "180"))
+SEARCH = (
+    "const began = performance.now(); search.value = 'stdio';"
+    "search.dispatchEvent(new Event('input')); document.body.offsetHeight;"
+    "return performance.now() - began"
+)
+
+
+def row(label, values, form, unit="", target=""):
+    """The median of the values, and their range."""
+    low, middle, high = (
+        format(value, form) for value in (min(values), statistics.median(values), max(values))
+    )
+    spread = f"{low} to {high} in {len(values)}"
+    print(label, f"{middle}{unit}", spread, target, sep="\t", flush=True)
+
+
+def run(*command):
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stdout[-2000:]}{done.stderr}")
+    return done.stdout
+
+
+def seal_seconds():
+    """The CPU time of everything in the seal, which includes picket's own processes."""
+    return int(Path("/sys/fs/cgroup/cpu.stat").read_text().split()[1]) / 1e6
+
+
+def timed(*command):
+    """Wall and CPU seconds."""
+    cpu, wall = seal_seconds(), time.perf_counter()
+    run(*command)
+    return time.perf_counter() - wall, seal_seconds() - cpu
+
+
+class Daemon:
+    """On a new state folder. It has served one run, and leaves nothing in the kernel."""
+
+    def __init__(self, scratch, log=False):
+        self.folder = Path(tempfile.mkdtemp(dir=scratch))
+        self.state = self.folder / "state"
+        self.options = ["--log", self.folder / "log.jsonl"] if log else []
+
+    def __enter__(self):
+        command = self.picket("daemon", "--engine", "compat", *self.options)
+        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        said = ""
+        while "ready on" not in said:
+            said += self.process.stderr.readline() or sys.exit(f"no daemon:\n{said}")
+        run(*self.session("true"))
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        self.process.communicate()
+        run(*self.picket("unload"))
+        shutil.rmtree(self.folder)
+
+    def picket(self, *arguments):
+        return [PICKET, *arguments, "--state", self.state]
+
+    def session(self, *command, record="activity"):
+        return [*self.picket("run", "--record", record), "--", *command]
+
+    def status(self):
+        return json.loads(run(*self.picket("status", "--json")))
+
+    def totals(self):
+        """Events, journal bytes and the collector's CPU seconds, once its sinks have caught up."""
+        wait_for(lambda: not any(sink["backlog"] for sink in self.status()["sinks"]), "the sink")
+        status = self.status()
+        if status["lost"]:
+            sys.exit(f"{status['lost']} events were lost")
+        # As clock_getcpuclockid(3) makes it: the clock of all threads, ended ones too.
+        cpu = time.clock_gettime(~self.process.pid << 3 | 2)
+        return status["events"], status["journal"]["bytes"], cpu
+
+    def measure(self, *command, **options):
+        """Wall and CPU seconds of a session, and then what it added to the totals."""
+        before = self.totals()
+        times = timed(*self.session(*command, **options))
+        return *times, *(now - then for now, then in zip(self.totals(), before, strict=True))
+
+
+def build(scratch):
+    """Pairs of whole builds, taking turns at going first so that a drift cancels."""
+    folder = scratch / "build"
+    ninja = ["ninja", "-C", folder, "-j", str(len(os.sched_getaffinity(0))), "picket"]
+    deadline = time.monotonic() + BUILD_SECONDS
+    run("cmake", "-S", REPO, "-B", folder, "-G", "Ninja", "-DCMAKE_C_COMPILER_LAUNCHER=")
+    took = timed(*ninja)[0]
+
+    def clean():
+        run("ninja", "-C", folder, "-t", "clean")
+        run("sync", "-f", folder)
+
+    def bare():
+        clean()
+        return timed(*ninja)
+
+    def watched():
+        clean()
+        with Daemon(scratch) as daemon:
+            return daemon.measure(*ninja)
+
+    pairs = []
+    while len(pairs) < 2 or time.monotonic() + 2 * took < deadline:
+        pair = {way: way() for way in ((watched, bare) if len(pairs) % 2 else (bare, watched))}
+        pairs.append((pair[bare], pair[watched]))
+        print(f"build: {pair[bare][0]:.1f} s bare, {pair[watched][0]:.1f} s", file=sys.stderr)
+
+    row("Building picket, bare", [base[0] for base, _ in pairs], ".1f", " s")
+    for index, clock in enumerate(("wall", "CPU")):
+        added = [ours[index] / base[index] - 1 for base, ours in pairs]
+        row(f"The same under compat: added {clock} time", added, "+.1%", target="at most 1%")
+    _, all_cpu, events, sizes, own_cpu = zip(*(ours for _, ours in pairs), strict=True)
+    shares = [own / total for own, total in zip(own_cpu, all_cpu, strict=True)]
+    row("The collector's share of that CPU time", shares, ".2%")
+    row("Events of that build", events, ",.0f")
+    each = [size / count for size, count in zip(sizes, events, strict=True)]
+    row("Journal bytes an event on that build", each, ".1f", target="at most 40")
+
+
+def opens(scratch, count):
+    """A command that opens the system's headers in turn, `count` times in all."""
+    headers = sorted(str(path) for path in Path("/usr/include").rglob("*.h") if path.is_file())
+    names = scratch / f"names-{count}"
+    names.write_text("\0".join(itertools.islice(itertools.cycle(headers), count)))
+    return ["xargs", "-0", "-a", names, "head", "-qc0"]
+
+
+def rates(scratch):
+    for label, log, count, target in (
+        ("the journal", False, 400_000, "at least 1,000,000"),
+        ("the journal and a JSON file", True, 100_000, "at least 400,000"),
+    ):
+        command = opens(scratch, count)
+        with Daemon(scratch, log) as daemon:
+            runs = [daemon.measure(*command, record="everything") for _ in range(5)]
+        each = [events / cpu for _, _, events, _, cpu in runs]
+        row(f"Events a second of the collector's CPU, into {label}", each, ",.0f", target=target)
+
+
+def launch(scratch):
+    with Daemon(scratch) as daemon:
+        times = [1000 * timed(*daemon.session("true"))[0] for _ in range(200)]
+    row("picket run -- true, with a daemon up", times, ".1f", " ms", "at most 10 ms")
+
+
+def queries(scratch):
+    """One session in a journal of a million events. The times include starting picket."""
+    with Daemon(scratch) as daemon:
+
+        def record(count):
+            run(*daemon.session(*opens(scratch, count), record="everything"))
+            return json.loads(run(*daemon.picket("report", "--json")))["session"]["id"]
+
+        record(450_000)
+        small, large = record(10_000), record(100_000)
+        record(450_000)
+        for query in ("events", "report", "report --format html", "replay"):
+            command = daemon.picket(*query.split(), "--session", small)
+            times = [1000 * timed(*command)[0] for _ in range(3)]
+            row(f"picket {query}, 10,000 events in a million", times, ".0f", " ms")
+        times = [1000 * timed(*daemon.picket("verify"))[0] for _ in range(3)]
+        row("picket verify, a million events", times, ".0f", " ms")
+        page = scratch / "report.html"
+        page.write_text(run(*daemon.picket("report", "--format", "html", "--session", large)))
+
+    loads, searches = [], []
+    with contextlib.closing(Browser(scratch / "profile")) as browser:
+        for _ in range(3):
+            browser.open(page)
+            loads += [browser.script("return performance.getEntriesByType('navigation')[0].duration")]
+            searches += [browser.script(SEARCH)]
+    row("An HTML report of 100,000 events, opened in Chromium", loads, ".0f", " ms")
+    row("The first search in it", searches, ".0f", " ms")
+
+
+def main():
+    parts = {part.__name__: part for part in (build, rates, launch, queries)}
+    if PLACE != "sealed" or not set(sys.argv[1:]) <= set(parts):
+        sys.exit(f"usage: sudo tests/bench/native [{'|'.join(parts)}]...")
+    # On the checkout's disk, since the seal's own folders are in memory.
+    with tempfile.TemporaryDirectory(prefix="bench-", dir=BUILD) as scratch:
+        for name in sys.argv[1:] or parts:
+            parts[name](Path(scratch))
+
+
+main()
