@@ -32,9 +32,8 @@ PK_INLINE int ring_send(struct work *work, struct pk_session *session, void *rin
         record->flags & PK_FLAG_CONTEXT ? 0 : __sync_fetch_and_add(&session->sequence, 1) + 1;
     __sync_fetch_and_add(&session->queued[which], size);
     bpf_dynptr_write(&room, 0, record, size, 0);
-    /* Activity waits for the collector's timer, unless much has piled up. */
-    bool urgent =
-        which == PK_RING_ALERTS || (used < capacity / 8 && used + size + 16 >= capacity / 8);
+    /* The collector keeps looking at a ring that has activity, so only a flood needs to wake it. */
+    bool urgent = which == PK_RING_ALERTS || !used || (used ^ (used + size + 16)) >= capacity / 8;
 
     bpf_ringbuf_submit_dynptr(&room, urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
     return 1;

@@ -52,10 +52,13 @@ struct collector {
     struct table accounts;
 
     int epoll;
-    struct watch listener, metrics, signals, rings, sink_news;
+    struct watch listener, metrics, signals, alerts, activity, upkeep, sink_news;
     uint64_t read_at, tick_at, heartbeat_at, wake_at, kill_at, recover_at, complain_at;
-    uint64_t rest_until; /* of the rings' watch */
-    bool committed;      /* the last read left no record in a ring */
+    uint64_t rest_until; /* of the alerts' watch */
+    uint64_t gather_at;  /* the next look at the activity ring; UINT64_MAX while it is quiet */
+    uint64_t blocks_paid_until; /* activity is written at once while this is near */
+    bool gathered;              /* activity waits in the open block */
+    bool committed;             /* the last read left no record in a ring */
     bool has_doomed;
     bool adopting;  /* some sessions are `unscanned` */
     bool unguarded; /* compat: there is no responder */
@@ -63,14 +66,21 @@ struct collector {
     const char *stopping; /* why, once it is */
 };
 
+/* intake.c */
+int intake_listen(struct collector *collector);
+/* Reads the rings if it is time. */
+void intake_advance(struct collector *collector);
+/* Call it before each wait, which it gives the latest end of. */
+uint64_t intake_prepare_wait(struct collector *collector);
+/* Moves what the rings hold, and the events made here, into the journal. */
+void collect(struct collector *collector);
+
 /* loop.c */
 int watch_add(struct collector *collector, struct watch *watch);
 void watch_change(struct collector *collector, struct watch *watch, uint32_t events);
 int loop_open(struct collector *collector, struct error *error);
 int loop_listen(struct collector *collector, struct error *error);
 void loop_run(struct collector *collector);
-/* Moves what the rings hold, and the events made here, into the journal. */
-void collect(struct collector *collector);
 /* For long jobs: keeps the rings and the watchdog served. No session ends in it. */
 void breathe(struct collector *collector);
 /* Has the loop come round again within this time. */

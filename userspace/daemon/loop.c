@@ -9,11 +9,10 @@
 
 enum {
     EVENTS_MAX = 64,
-    TICK_MS = 1000,
+    /* The rings are read each second, and the tick follows that read, so that one wake does both.
+     */
+    TICK_MS = 900,
     BREATH_MS = 50,
-    /* After a small batch the rings are left to fill, since each journal block has a fixed cost. */
-    REST_MS = 25,
-    SMALL_BATCH = 128,
 };
 
 int watch_add(struct collector *collector, struct watch *watch)
@@ -37,40 +36,6 @@ void wake_within(struct collector *collector, unsigned ms)
     collector->wake_at = MIN_OF(collector->wake_at, clock_ms() + ms);
 }
 
-static void store_block(struct collector *collector)
-{
-    struct error error;
-    bool failing = journal_commit(collector->journal, &error) < 0;
-
-    /* The journal announces the gap itself, once it has room. */
-    if (failing && !collector->journal_failing)
-        say("events are being lost: %s", error.message);
-    else if (!failing && collector->journal_failing)
-        say("the journal can be written again");
-    collector->journal_failing = failing;
-}
-
-void collect(struct collector *collector)
-{
-    struct detect_batch batch = detect_poll(collector->detect);
-    uint64_t now;
-
-    if (batch.events)
-        store_block(collector);
-    detect_stored(collector->detect);
-    if (batch.commit)
-        sensor_commit(collector->sensor);
-    now = clock_ms();
-    collector->committed = batch.commit;
-    collector->collected_at = now;
-    collector->read_at = now + (uint64_t)detect_timeout(collector->detect);
-    collector->rest_until = 0;
-    if (batch.events >= SMALL_BATCH)
-        collector->read_at = now;
-    else if (batch.events || !batch.commit)
-        collector->rest_until = now + REST_MS;
-}
-
 void breathe(struct collector *collector)
 {
     if (clock_ms() - collector->collected_at < BREATH_MS)
@@ -79,12 +44,11 @@ void breathe(struct collector *collector)
     systemd_notify("WATCHDOG=1");
 }
 
-static void on_rings(struct collector *collector, struct watch *watch, uint32_t events)
+static void on_upkeep(struct collector *collector, struct watch *watch, uint32_t events)
 {
     (void)watch;
     (void)events;
     restrain_on_trouble(collector);
-    collector->read_at = 0;
 }
 
 static void on_listener(struct collector *collector, struct watch *watch, uint32_t events)
@@ -145,12 +109,12 @@ int loop_open(struct collector *collector, struct error *error)
 
 int loop_listen(struct collector *collector, struct error *error)
 {
-    collector->rings = (struct watch){sensor_fd(collector->sensor), EPOLLIN, on_rings};
+    collector->upkeep = (struct watch){sensor_fd(collector->sensor), EPOLLIN, on_upkeep};
     collector->listener =
         (struct watch){state_listen(&collector->state, error), EPOLLIN, on_listener};
     if (collector->listener.fd < 0)
         return collector->listener.fd;
-    if (watch_add(collector, &collector->rings) < 0 ||
+    if (intake_listen(collector) < 0 || watch_add(collector, &collector->upkeep) < 0 ||
         watch_add(collector, &collector->listener) < 0)
         return error_errno(error, errno, "cannot set up the event loop");
     return 0;
@@ -187,21 +151,19 @@ static void tick(struct collector *collector)
 static void wait_and_dispatch(struct collector *collector)
 {
     struct epoll_event events[EVENTS_MAX];
-    uint64_t until = MIN_OF(MIN_OF(collector->read_at, collector->tick_at), collector->wake_at);
+    uint64_t until = MIN_OF(intake_prepare_wait(collector), collector->wake_at);
     uint64_t now = clock_ms();
-    bool resting = now < collector->rest_until;
     int count;
 
-    watch_change(collector, &collector->rings, resting ? 0 : EPOLLIN);
-    if (resting)
-        until = MIN_OF(until, collector->rest_until);
     count = epoll_wait(collector->epoll, events, EVENTS_MAX, until > now ? (int)(until - now) : 0);
     collector->wake_at = UINT64_MAX;
+    now = clock_ms();
     for (int i = 0; i < count && !collector->stopping; i++) {
         struct watch *watch = events[i].data.ptr;
 
         watch->ready(collector, watch, events[i].events);
-        breathe(collector);
+        if (clock_ms() - now >= BREATH_MS)
+            breathe(collector);
     }
 }
 
@@ -209,10 +171,9 @@ void loop_run(struct collector *collector)
 {
     while (!collector->stopping) {
         wait_and_dispatch(collector);
-        if (clock_ms() >= collector->tick_at)
+        intake_advance(collector);
+        if (collector->collected_at >= collector->tick_at)
             tick(collector);
-        if (clock_ms() >= collector->read_at)
-            collect(collector);
         adopt_layers(collector, BREATH_MS);
         restrain_survivors(collector);
         sessions_advance(collector);

@@ -104,6 +104,7 @@ static void deliver(struct detect *detect)
         struct detect_session *session = list;
 
         list = session->next_busy;
+        detect->pressing |= session->queue.flush != FLUSH_DONE;
         queue_deliver(session);
         session->busy = false;
         if (queue_waits(&session->queue))
@@ -145,6 +146,7 @@ struct detect_batch detect_poll(struct detect *detect)
 {
     read_clocks(detect);
     detect->handed = 0;
+    detect->pressing = false;
     if (detect->now >= detect->next_tick)
         tick(detect);
     for (int reads = 0; reads < READS_MAX; reads++) {
@@ -159,7 +161,8 @@ struct detect_batch detect_poll(struct detect *detect)
         programs_sweep(detect);
     }
     detect->fresh_work = false;
-    return (struct detect_batch){.events = detect->handed, .commit = settle(detect)};
+    return (struct detect_batch){
+        .events = detect->handed, .pressing = detect->pressing, .commit = settle(detect)};
 }
 
 void detect_stored(struct detect *detect)

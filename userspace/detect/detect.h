@@ -6,7 +6,9 @@
  *     write the journal block;
  *     detect_stored(detect);
  *     if (batch.commit) sensor_commit(sensor);
- *     wait for sensor_fd(), at most detect_timeout(detect) ms;
+ *     wait for the rings, at most detect_timeout(detect) ms;
+ *
+ * Several polls may share one block, as long as none of them is `pressing`.
  */
 #pragma once
 
@@ -49,6 +51,7 @@ void detect_free(struct detect *detect);
 
 struct detect_batch {
     size_t events; /* handed on by this call */
+    bool pressing; /* some are more than plain activity, or a flush waits for them */
     bool commit;   /* false while records wait, in the ring, for one with a lower number */
 };
 

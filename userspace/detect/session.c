@@ -138,6 +138,7 @@ void session_hand_on(struct detect_session *session, const struct event *event)
 
     detect->host.event(detect->host.context, session->owner, event);
     detect->handed++;
+    detect->pressing |= event->type >= EVENT_FINDING || event->severity > SEVERITY_INFORMATIONAL;
     conclude(session, event);
 }
 

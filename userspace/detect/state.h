@@ -28,7 +28,7 @@ struct detect {
     uint64_t seed;
     size_t handed;        /* events, in this poll */
     unsigned uncommitted; /* polls in a row */
-    bool fresh_work, losses_handed;
+    bool fresh_work, losses_handed, pressing;
     struct detect_counters counters;
     struct table verdicts;
     struct lookups lookups;

@@ -1,4 +1,5 @@
 /* The sensor's own upkeep, between reads of the rings. */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <sys/epoll.h>
@@ -9,6 +10,7 @@
 
 #define TICK_NS (50 * NS_PER_MS)
 #define RESCAN_NS (20 * NS_PER_MS)
+#define CHECK_NS (500 * NS_PER_MS)
 
 int events_add(struct sensor *sensor, int fd, uint32_t events)
 {
@@ -20,12 +22,13 @@ int events_add(struct sensor *sensor, int fd, uint32_t events)
 int events_open(struct sensor *sensor, struct error *error)
 {
     sensor->poll = epoll_create1(EPOLL_CLOEXEC);
+    /* Not `mounts` itself, whose event the epoll set would use up by looking at it. */
+    sensor->mounts_bell = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
     sensor->timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
     if (sensor->poll < 0 || sensor->timer < 0 || events_add(sensor, sensor->timer, EPOLLIN) < 0 ||
         events_add(sensor, sensor->inotify, EPOLLIN) < 0 ||
-        events_add(sensor, sensor->maps[MAP_ALERTS], EPOLLIN) < 0 ||
-        events_add(sensor, sensor->maps[MAP_ACTIVITY], EPOLLIN) < 0)
-        return error_errno(error, errno, "cannot wait for the kernel's records");
+        events_add(sensor, sensor->mounts_bell, EPOLLPRI) < 0)
+        return error_errno(error, errno, "cannot wait for changes to files and mounts");
     events_tick(sensor);
     return 0;
 }
@@ -49,12 +52,17 @@ int sensor_fd(const struct sensor *sensor)
     return sensor->poll;
 }
 
-static bool has_upkeep(const struct sensor *sensor)
+static bool has_sessions(const struct sensor *sensor)
 {
     for (uint32_t slot = 0; slot < PK_SESSIONS_MAX; slot++) {
         if (sensor->sessions[slot].id)
             return true;
     }
+    return false;
+}
+
+static bool has_upkeep(const struct sensor *sensor)
+{
     for (uint32_t slot = 0; slot < sensor->globals->policy_end; slot++) {
         if (sensor->slots[slot].retired || sensor->slots[slot].stale)
             return true;
@@ -151,13 +159,15 @@ unsigned sensor_maintain(struct sensor *sensor, struct error *error)
     watches_read(sensor);
     if (rescan_some(sensor, error) < 0)
         return SENSOR_SCAN_FAILED;
-    if (!ticked)
+    if (ticked) {
+        policies_collect(sensor);
+        set_ticking(sensor, has_upkeep(sensor));
+        sensor->unchecked = true;
+    }
+    if (!sensor->unchecked || now < sensor->next_check)
         return 0;
-    policies_collect(sensor);
-    set_ticking(sensor, has_upkeep(sensor));
-    if (now < sensor->next_check && sensor->ticking)
-        return 0;
-    sensor->next_check = now + NS_PER_SECOND;
+    sensor->unchecked = has_sessions(sensor);
+    sensor->next_check = now + CHECK_NS;
     return check_kernel(sensor, error) < 0 ? SENSOR_SCAN_FAILED : 0;
 }
 

@@ -55,6 +55,21 @@ void rings_close(struct sensor *sensor)
     }
 }
 
+int sensor_ring_fd(const struct sensor *sensor, enum pk_ring ring)
+{
+    return sensor->maps[ring == PK_RING_ALERTS ? MAP_ALERTS : MAP_ACTIVITY];
+}
+
+/* Half of the kernel's step, so that a ring which has woken the collector counts for sure. */
+bool sensor_is_filling(const struct sensor *sensor)
+{
+    for (const struct ring *ring = sensor->rings; ring < sensor->rings + PK_RING_COUNT; ring++) {
+        if (__atomic_load_n(ring->produced, __ATOMIC_ACQUIRE) - *ring->consumed >= ring->size / 16)
+            return true;
+    }
+    return false;
+}
+
 /*
  * Steps `*position` over one entry, unless it is still being written. `*record` is null for one
  * that holds nothing for the caller.

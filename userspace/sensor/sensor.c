@@ -34,7 +34,7 @@ static struct sensor *sensor_new(const struct sensor_options *options)
     sensor->options = *options;
     sensor->info.pins = pins_folder(options->state);
     sensor->state = sensor->request = sensor->poll = sensor->timer = -1;
-    sensor->inotify = sensor->mounts = sensor->responder = -1;
+    sensor->inotify = sensor->mounts = sensor->mounts_bell = sensor->responder = -1;
     for (int i = 0; i < MAP_COUNT; i++)
         sensor->maps[i] = -1;
     return sensor;
@@ -56,6 +56,7 @@ void sensor_close(struct sensor *sensor)
     close_fd(&sensor->poll);
     close_fd(&sensor->timer);
     close_fd(&sensor->mounts);
+    close_fd(&sensor->mounts_bell);
     free(sensor->gaps);
     free(sensor->info.pins);
     free(sensor);

@@ -125,8 +125,13 @@ int sensor_members(struct sensor *sensor, void (*visit)(const struct pk_member *
 
 /* Records ------------------------------------------------------------------------------------- */
 
-/* Readable when a ring has records, or sensor_maintain() has work. Activity alone wakes it late. */
-int sensor_fd(const struct sensor *sensor);
+/*
+ * Readable while the ring holds records. Each alert wakes a waiter; activity does so only with the
+ * first record into an empty ring, and at each eighth of the ring that fills.
+ */
+int sensor_ring_fd(const struct sensor *sensor, enum pk_ring ring);
+/* Whether a ring is so full that its room should be given back without delay. */
+bool sensor_is_filling(const struct sensor *sensor);
 
 /*
  * Visits up to `limit` records past those already visited, alerts first, and gives their number.
@@ -148,6 +153,8 @@ enum sensor_trouble {
     SENSOR_SCAN_FAILED = 1 << 1,    /* something may have gone unguarded: announce it */
 };
 
+/* Readable when sensor_maintain() has work. Call that each time, and once a second besides. */
+int sensor_fd(const struct sensor *sensor);
 /* Labels what has changed on disk. Gives enum sensor_trouble bits, explained in `error`. */
 unsigned sensor_maintain(struct sensor *sensor, struct error *error);
 /* Starts a new responder and marks everything again. */

@@ -86,8 +86,9 @@ struct sensor {
     int poll;
     int timer;
     bool ticking;
+    bool unchecked; /* sessions have run since the kernel was last asked what it missed */
     int inotify;
-    int mounts;
+    int mounts, mounts_bell;
     int responder;
     bool responder_died; /* and the caller has yet to be told */
 };
