@@ -40,6 +40,7 @@ struct pk_globals {
     __u32 policy_end;      /* no policy has this slot or a later one */
     __u32 work_areas;
     __u32 learn_policy;
+    __u64 scale; /* of the tables that limits.h says so of */
     struct pk_label learn_label;
     __u32 labels[PK_POLICIES_MAX]; /* how many each policy has */
     /* A bit for each labelled inode, so that most inodes need no look-up. */

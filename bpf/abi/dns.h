@@ -8,10 +8,10 @@
 #define PK_DNS_SEARCH_MAX 6
 
 /* Entries in the tables that all sessions share. */
-#define PK_DNS_PENDING_MAX 16384 /* queries that await an answer */
-#define PK_DNS_GRANTS_MAX 8192   /* addresses that answers have opened */
-#define PK_DNS_LABELLED_MAX 8192 /* addresses whose name is known */
-#define PK_DNS_VISITS_MAX 16384  /* destinations that sessions have been to */
+#define PK_DNS_PENDING_MAX 4096  /* queries that await an answer */
+#define PK_DNS_GRANTS_MAX 4096   /* addresses that answers have opened */
+#define PK_DNS_LABELLED_MAX 2048 /* addresses whose name is known */
+#define PK_DNS_VISITS_MAX 8192   /* destinations that sessions have been to */
 
 /* All are powers of two. */
 #define PK_DNS_DOMAINS 512       /* domains with a budget of their own */

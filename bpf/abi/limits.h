@@ -4,11 +4,14 @@
 #define PK_SESSIONS_MAX 2048
 #define PK_POLICIES_MAX 2048
 #define PK_LAYERS_MAX 4 /* policies that apply to one session */
-#define PK_MEMBERS_MAX 32768
-#define PK_SESSION_TASKS_MAX 16384
-#define PK_LABELS_MAX 262144
 #define PK_POLICY_LABELS_MAX 32768
 #define PK_RESOLVERS_MAX 4
+
+/* These take their memory when they are loaded, and are multiplied by pk_globals.scale. */
+#define PK_MEMBERS_MAX 16384
+#define PK_SESSION_TASKS_MAX 8192
+#define PK_LABELS_MAX 131072
+#define PK_SCALE_MAX 64
 
 #define PK_SET_MAX 16     /* nodes, or guards, that one thing can match at once */
 #define PK_PROGRAMS_MAX 4 /* program patterns that one process can match at once */

@@ -51,8 +51,9 @@ PK_FUNCTION int member_remove(__u64 task)
 PK_INLINE bool is_over_quota(const struct pk_member *member)
 {
     const struct pk_session *account = session_of(member->account, member->account_slot);
+    const struct pk_globals *shared = globals_of();
 
-    return !account || account->held >= PK_SESSION_TASKS_MAX;
+    return !account || !shared || account->held >= PK_SESSION_TASKS_MAX * shared->scale;
 }
 
 /* Makes `task` a member like `model`. Gives 0 if there is no room. */

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 from harness import BIN, ENGINE, IN_GUEST, PICKET, ROOT, wait_for
-from sessions import READER, ask, ready
+from sessions import READER, ask, config_file, ready
 
-TASKS_MAX = 16384
+TASKS_MAX = 8192
 
 
 @pytest.mark.one_guest("6.1")
@@ -22,6 +22,14 @@ def test_a_fork_past_the_quota_is_stopped_and_other_sessions_go_on(run, start, u
     assert result.events.denied.one().rule == "limit.tasks"
     assert ask(other, secret) == "denied"
     assert run("/bin/true && /bin/true").status == 0
+
+
+@pytest.mark.sealed_only
+def test_table_scale_raises_the_quota_of_tasks(new_picket, user):
+    picket = new_picket().start_daemon("--config", config_file(table_scale=2))
+    result = picket.run(["hoard", TASKS_MAX + 9, 1], user=user, options=["--record", "violations"])
+    assert result.stdout == "signal 14\n"
+    assert not result.events.denied
 
 
 @pytest.mark.sealed_only

@@ -196,11 +196,12 @@ void daemon_reload(struct collector *collector)
     config->heartbeat_seconds = fresh.heartbeat_seconds;
     collector->heartbeat_at =
         MIN_OF(collector->heartbeat_at, clock_ms() + 1000 * config->heartbeat_seconds);
-    announce_status(collector, NULL, SEVERITY_INFO, "reloaded", "the configuration was reloaded%s",
-                    config->fixed_settings == fresh.fixed_settings
-                        ? ""
-                        : "; its changes to state, engine, ring_size, metrics, journal or sinks "
-                          "wait for a restart");
+    announce_status(
+        collector, NULL, SEVERITY_INFO, "reloaded", "the configuration was reloaded%s",
+        config->fixed_settings == fresh.fixed_settings
+            ? ""
+            : "; its changes to state, engine, ring_size, table_scale, metrics, journal or sinks "
+              "wait for a restart");
 }
 
 static int apply_to_all(struct request *request, struct rulebook *book, const char *cause)

@@ -130,8 +130,10 @@ static void announce_start(struct collector *collector)
 static int start(struct collector *collector, struct error *error)
 {
     const struct config *config = &collector->config;
-    struct sensor_options sensor = {
-        .state = collector->state.path, .engine = config->engine, .ring_bytes = config->ring_bytes};
+    struct sensor_options sensor = {.state = collector->state.path,
+                                    .engine = config->engine,
+                                    .ring_bytes = config->ring_bytes,
+                                    .scale = (uint32_t)config->table_scale};
     int r;
 
     if (fchdir(collector->state.fd) < 0)

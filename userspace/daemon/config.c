@@ -163,7 +163,7 @@ static uint64_t hash_node(uint64_t hash, const struct doc_node *node)
 
 static uint64_t hash_fixed_settings(const struct doc_node *map)
 {
-    static const char *const keys[] = {"state",   "engine",  "ring_size",
+    static const char *const keys[] = {"state",   "engine",  "ring_size", "table_scale",
                                        "metrics", "journal", "sinks"};
     uint64_t hash = 0;
 
@@ -174,11 +174,10 @@ static uint64_t hash_fixed_settings(const struct doc_node *map)
 
 static int read_settings(struct config *config, const struct doc_node *map, struct error *error)
 {
-    static const char *const keys[] = {"version",   "state",   "engine",
-                                       "policy",    "profile", "record",
-                                       "ring_size", "journal", "sessions_per_user",
-                                       "heartbeat", "metrics", "sinks",
-                                       NULL};
+    static const char *const keys[] = {
+        "version",   "state",     "engine",      "policy",  "profile",
+        "record",    "ring_size", "table_scale", "journal", "sessions_per_user",
+        "heartbeat", "metrics",   "sinks",       NULL};
     static const char *const engines[] = {
         [ENGINE_AUTO] = "auto", [ENGINE_LSM] = "lsm", [ENGINE_COMPAT] = "compat", NULL};
     uint64_t version = 1;
@@ -192,6 +191,8 @@ static int read_settings(struct config *config, const struct doc_node *map, stru
         doc_string(doc_get(map, "profile"), "profile", &config->profile, error) < 0 ||
         doc_choice(doc_get(map, "record"), "record", record_levels, &config->record, error) < 0 ||
         config_size(map, "ring_size", 4096, &config->ring_bytes, error) < 0 ||
+        doc_number(doc_get(map, "table_scale"), "table_scale", 1, PK_SCALE_MAX,
+                   &config->table_scale, error) < 0 ||
         doc_number(doc_get(map, "sessions_per_user"), "sessions_per_user", 0, PK_SESSIONS_MAX,
                    &config->sessions_per_user, error) < 0 ||
         read_measure(map, "heartbeat", &periods, 1, &config->heartbeat_seconds, error) < 0 ||

@@ -30,7 +30,7 @@ struct config {
     const char *policy; /* a file, or null for `profile` */
     const char *profile;
     int record; /* enum pk_record_level: the default, and the least that a user may choose */
-    uint64_t ring_bytes, sessions_per_user, heartbeat_seconds;
+    uint64_t ring_bytes, table_scale, sessions_per_user, heartbeat_seconds;
     union socket_address metrics; /* of no family when they are off */
     struct journal_options journal;
     struct sink_options sinks[SINKS_MAX];

@@ -112,13 +112,14 @@ static bool must_die(const struct pk_member *member, const void *collector)
 
 void restrain_survivors(struct collector *collector)
 {
+    const uint64_t quota = (uint64_t)PK_SESSION_TASKS_MAX * sensor_info(collector->sensor)->scale;
     bool any = collector->has_doomed;
     uint64_t began = clock_ms();
 
     for (size_t i = 0; i < collector->session_count && !any; i++) {
         const struct session *session = collector->sessions[i];
 
-        any = session_tasks(session) > (session->killed ? 0 : PK_SESSION_TASKS_MAX);
+        any = session_tasks(session) > (session->killed ? 0 : quota);
     }
     if (!any)
         return;

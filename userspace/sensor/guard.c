@@ -193,9 +193,10 @@ static int found(const struct scan_find *find, void *context)
                                   : 0;
     if (r == -ENOSPC || r == -E2BIG)
         return error_set(pass->error, r,
-                         "cannot label %s: the limits are %d labels, %d for one policy, and %d "
+                         "cannot label %s: the limits are %u labels, %d for one policy, and %d "
                          "guards in one label",
-                         find->path, PK_LABELS_MAX, PK_POLICY_LABELS_MAX, PK_SET_MAX);
+                         find->path, PK_LABELS_MAX * sensor->info.scale, PK_POLICY_LABELS_MAX,
+                         PK_SET_MAX);
     if (r < 0)
         return error_errno(pass->error, r, "cannot label %s", find->path);
     return compat ? mark(pass, find) : 0;

@@ -13,8 +13,8 @@
 #include "compat.skel.h"
 #include "lsm.skel.h"
 
-#define ALERT_RING_BYTES (2U << 20)
-#define ACTIVITY_RING_BYTES (8U << 20)
+#define ALERT_RING_BYTES (1U << 20)
+#define ACTIVITY_RING_BYTES (4U << 20)
 /* The ring must hold the longest record. */
 #define SMALLEST_RING_BYTES (32U << 10)
 #define REQUEST_PROGRAM "on_request"
@@ -77,13 +77,26 @@ static uint32_t ring_size(size_t wanted)
     return size;
 }
 
+static uint32_t scale_of(const struct sensor *sensor)
+{
+    return sensor->options.scale ?: 1;
+}
+
 static void size_maps(const struct sensor *sensor, struct bpf_object *object)
 {
-    uint32_t activity = ring_size(sensor->options.ring_bytes ?: ACTIVITY_RING_BYTES);
+    static const char *const scaled[] = {"members",    "threads",    "labels",    "dns_pending",
+                                         "dns_grants", "dns_labels", "dns_visits"};
+    const size_t scale = scale_of(sensor);
+    uint32_t activity = ring_size(sensor->options.ring_bytes ?: ACTIVITY_RING_BYTES * scale);
 
+    for (size_t i = 0; i < ARRAY_SIZE(scaled); i++) {
+        struct bpf_map *map = bpf_object__find_map_by_name(object, scaled[i]);
+
+        bpf_map__set_max_entries(map, bpf_map__max_entries(map) * (uint32_t)scale);
+    }
     bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "activity"), activity);
     bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "alerts"),
-                             MIN_OF(activity, ALERT_RING_BYTES));
+                             MIN_OF(activity, ring_size(ALERT_RING_BYTES * scale)));
     bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "work_areas"), work_area_count());
 }
 
@@ -200,8 +213,10 @@ static int share_memory(struct sensor *sensor, struct error *error)
             return error_errno(error, errno, "cannot draw a seed");
         globals->pid_level = request.pid_level;
         globals->mount_namespace = request.mount_namespace;
+        globals->scale = scale_of(sensor);
         globals->work_areas = work_area_count();
     }
+    sensor->info.scale = (uint32_t)globals->scale;
     memcpy(sensor->info.seed, globals->seed, sizeof(globals->seed));
     return 0;
 }

@@ -24,6 +24,7 @@ struct sensor_options {
     const char *state; /* an absolute path */
     enum engine engine;
     size_t ring_bytes; /* of the activity ring; 0 for the default */
+    uint32_t scale;    /* see abi/limits.h; 0 for 1. Adopted tables keep their sizes */
     bool transient;    /* pin nothing: it all goes with sensor_close() */
 };
 
@@ -32,6 +33,7 @@ struct sensor_info {
     bool adopted;       /* the state was already in the kernel */
     char fallback[512]; /* why `auto` did not get lsm, with the fix; or empty */
     char *pins;         /* the folder of pins */
+    uint32_t scale;     /* the one in force */
     uint64_t seed[2];   /* for policy_compile() */
 };
 

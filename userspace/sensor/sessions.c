@@ -81,8 +81,8 @@ static void inherit_place(struct pk_session *session, const struct pk_session *p
 static int explain_enrolment(int code, struct error *error)
 {
     if (code == -ENOSPC)
-        return error_set(error, code, "sessions hold %d tasks already, which is the limit",
-                         PK_MEMBERS_MAX);
+        return error_set(error, code,
+                         "the table of tasks is full: the daemon's table_scale raises its limit");
     if (code == -EBUSY)
         return error_set(error, code, "the process to watch has more than one thread");
     return error_errno(error, code, "cannot put the process in a session");
