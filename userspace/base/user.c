@@ -10,15 +10,20 @@
 
 #include "base/mem.h"
 
-static void fill(const struct passwd *entry, struct user *out)
+static void fill_names(const struct passwd *entry, struct user *out)
 {
-    int count = 32;
-
     *out = (struct user){.uid = entry->pw_uid,
                          .gid = entry->pw_gid,
                          .name = xstrdup(entry->pw_name),
                          .home = xstrdup(entry->pw_dir),
                          .shell = xstrdup(entry->pw_shell)};
+}
+
+static void fill(const struct passwd *entry, struct user *out)
+{
+    int count = 32;
+
+    fill_names(entry, out);
     do
         out->groups = xreallocarray(out->groups, (size_t)count, sizeof(gid_t));
     while (getgrouplist(out->name, out->gid, out->groups, &count) < 0);
@@ -38,6 +43,16 @@ void user_by_uid(uid_t uid, gid_t gid, struct user *out)
                          .groups = xmemdup(&gid, sizeof(gid)),
                          .group_count = 1,
                          .name = xasprintf("%u", uid)};
+}
+
+void user_self(struct user *out)
+{
+    const struct passwd *entry = getpwuid(getuid());
+
+    if (entry)
+        fill_names(entry, out);
+    else
+        user_by_uid(getuid(), getgid(), out);
 }
 
 int user_by_name(const char *name, struct user *out, struct error *error)

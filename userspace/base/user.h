@@ -19,6 +19,8 @@ struct user {
 void user_by_uid(uid_t uid, gid_t gid, struct user *out);
 /* Takes a name, or a uid in decimal. */
 int user_by_name(const char *name, struct user *out, struct error *error);
+/* The caller, without its groups: it has them already, and looking them up takes a millisecond. */
+void user_self(struct user *out);
 void user_free(struct user *user);
 
 /*

@@ -11,13 +11,13 @@ struct run_options {
 };
 
 static int load_policy(const struct run_options *options, const struct identity *identity,
-                       const char *command, struct policy **out, struct error *error)
+                       struct policy **out, struct error *error)
 {
     struct rights rights;
     int r;
 
-    if (!options->policy)
-        return policy_load_profile(options->profile ?: policy_profile_for(command), out, error);
+    if (options->profile)
+        return policy_load_profile(options->profile, out, error);
     r = rights_borrow(&identity->user, &rights);
     if (r < 0)
         return error_errno(error, r, "cannot read %s as %s", options->policy, identity->user.name);
@@ -63,13 +63,17 @@ static int prepare(const struct run_options *options, const struct identity *ide
                    struct buf *start, struct error *error)
 {
     CLEANUP(policy_free_p) struct policy *policy = NULL;
-    int r = load_policy(options, identity, argv[0], &policy, error);
+    bool implied = !options->policy && !options->profile;
+    int r = implied ? 0 : load_policy(options, identity, &policy, error);
 
     if (r < 0)
         return r;
     message_begin(start, MESSAGE_START);
-    message_put_policy(start, policy);
-    message_put_number(start, TAG_IMPLIED, !options->policy && !options->profile);
+    if (implied)
+        message_put_string(start, TAG_PROFILE, policy_profile_for(argv[0]));
+    else
+        message_put_policy(start, policy);
+    message_put_number(start, TAG_IMPLIED, implied);
     message_put_number(start, TAG_MODE, mode_from_name(options->mode));
     message_put_string(start, TAG_ENGINE, options->engine);
     message_put_string(start, TAG_RECORD, options->record);

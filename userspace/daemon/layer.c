@@ -3,6 +3,9 @@
 #include "daemon/session.h"
 #include "session/policy_message.h"
 
+/* A wrapper that starts a session for each command finds its policy still loaded. */
+#define REST_MS 10000
+
 struct rulebook *rulebook_share(struct rulebook *book)
 {
     book->users++;
@@ -121,6 +124,50 @@ static int compile(struct collector *collector, const struct session *session,
     return r;
 }
 
+/* What compile() reads of a session. */
+static void describe_setting(const struct session *session, struct buf *out)
+{
+    static const enum message_tag tags[] = {TAG_HOME, TAG_AGENT_PROFILE, TAG_OWN_FILE,
+                                            TAG_OWN_SECRET, TAG_VARIABLE};
+    struct text value;
+
+    message_begin(out, MESSAGE_SAVED_LAYER);
+    message_put_number(out, TAG_UID, session->user.uid);
+    message_put_string(out, TAG_TEXT, session->user.home);
+    for (size_t i = 0; i < ARRAY_SIZE(tags); i++) {
+        for (size_t position = 0; message_next(&session->facts, tags[i], &position, &value);)
+            message_put(out, tags[i], value.data, value.size);
+    }
+}
+
+static struct guard_request guard_request_of(const struct session *session)
+{
+    struct guard_request request = {.user = &session->user, .root = session->root};
+    const char *places[] = {message_string(&session->facts, TAG_CWD),
+                            message_string(&session->facts, TAG_HOME), session->user.home};
+    size_t count = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+        if (places[i] && (!count || strcmp(places[i], request.search[count - 1]) != 0))
+            request.search[count++] = places[i];
+    }
+    return request;
+}
+
+static struct compiled *find_made_alike(struct collector *collector, const struct session *session,
+                                        const struct compiled *new)
+{
+    struct guard_request request = guard_request_of(session);
+
+    for (struct compiled *known = collector->images; known; known = known->next) {
+        if (known->book == new->book &&
+            text_equal(message_view(&known->setting).body, message_view(&new->setting).body) &&
+            (known->users || sensor_policy_is_fresh(collector->sensor, known->slot, &request)))
+            return known;
+    }
+    return NULL;
+}
+
 static struct compiled *find_equal(const struct collector *collector, const struct compiled *new,
                                    const uint32_t *held)
 {
@@ -152,23 +199,34 @@ static int place(struct collector *collector, struct compiled *compiled, const u
     return 0;
 }
 
+static void compiled_free(struct compiled *compiled)
+{
+    rulebook_drop(&compiled->book);
+    buf_free(&compiled->setting);
+    image_free(&compiled->image);
+    free(compiled);
+}
+DEFINE_CLEANUP(struct compiled *, compiled_free)
+
 int layer_compile(struct collector *collector, const struct session *session, struct layer *layer,
                   const uint32_t *held, struct error *error)
 {
-    AUTO_FREE struct compiled *new = xcalloc(1, sizeof(*new));
-    int r = compile(collector, session, layer, &new->image, error);
+    CLEANUP(compiled_free_p) struct compiled *new = xcalloc(1, sizeof(*new));
+    struct compiled *found;
+    int r;
 
-    if (r < 0)
-        return r;
     new->uid = session->user.uid;
-    layer->compiled = find_equal(collector, new, held);
-    if (layer->compiled || (r = place(collector, new, held, error)) < 0)
-        image_free(&new->image);
-    else
-        layer->compiled = take_ptr(new);
-    if (layer->compiled)
-        layer->compiled->users++;
-    return r;
+    new->book = rulebook_share(layer->book);
+    describe_setting(session, &new->setting);
+    found = find_made_alike(collector, session, new);
+    if (!found && (r = compile(collector, session, layer, &new->image, error)) < 0)
+        return r;
+    found = found ?: find_equal(collector, new, held);
+    if (!found && (r = place(collector, new, held, error)) < 0)
+        return r;
+    layer->compiled = found ?: take_ptr(new);
+    layer->compiled->users++;
+    return 0;
 }
 
 static void add_new(struct strings *list, const struct strings *more)
@@ -186,18 +244,10 @@ static void add_new(struct strings *list, const struct strings *more)
 int layer_guard(struct collector *collector, const struct session *session,
                 const struct layer *layer, struct guard_report *report, struct error *error)
 {
-    struct guard_request request = {.user = &session->user, .root = session->root};
-    const char *places[] = {message_string(&session->facts, TAG_CWD),
-                            message_string(&session->facts, TAG_HOME), session->user.home};
+    struct guard_request request = guard_request_of(session);
     CLEANUP(guard_report_free) struct guard_report found = {0};
-    size_t count = 0;
-    int r;
+    int r = sensor_policy_guard(collector->sensor, layer->compiled->slot, &request, &found, error);
 
-    for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
-        if (places[i] && (!count || strcmp(places[i], request.search[count - 1]) != 0))
-            request.search[count++] = places[i];
-    }
-    r = sensor_policy_guard(collector->sensor, layer->compiled->slot, &request, &found, error);
     if (r < 0)
         return r;
     /* A mask denies, whatever the mode. */
@@ -237,8 +287,8 @@ size_t layer_bytes(const struct layer *layer)
 
 void layer_release(struct layer *layer)
 {
-    if (layer->compiled)
-        layer->compiled->users--;
+    if (layer->compiled && --layer->compiled->users == 0)
+        layer->compiled->idle_at = clock_ms();
     rulebook_drop(&layer->book);
     *layer = (struct layer){0};
 }
@@ -257,18 +307,24 @@ static bool is_held(const struct collector *collector, uint32_t slot)
     return false;
 }
 
+static bool is_resting(const struct collector *collector, const struct compiled *compiled)
+{
+    return clock_ms() - compiled->idle_at < REST_MS &&
+           sensor_policy_may_rest(collector->sensor, compiled->slot);
+}
+
 static void sweep(struct collector *collector, bool all)
 {
     for (struct compiled **at = &collector->images, *compiled; (compiled = *at);) {
-        if (!all && (compiled->users || is_held(collector, compiled->slot))) {
+        if (!all && (compiled->users || is_resting(collector, compiled) ||
+                     is_held(collector, compiled->slot))) {
             at = &compiled->next;
             continue;
         }
         *at = compiled->next;
         if (!all)
             sensor_policy_remove(collector->sensor, compiled->slot);
-        image_free(&compiled->image);
-        free(compiled);
+        compiled_free(compiled);
     }
     for (struct rulebook **at = &collector->rulebooks, *book; (book = *at);) {
         /* The shipped profiles are few, and stay. */

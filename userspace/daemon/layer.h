@@ -16,7 +16,10 @@ struct rulebook {
 struct compiled {
     struct compiled *next;
     unsigned users;
+    uint64_t idle_at; /* when the last user left */
 
+    struct rulebook *book; /* with `setting`, all that the image was made from */
+    struct buf setting;
     uid_t uid;
     uint32_t slot;
     struct image image;
@@ -59,7 +62,7 @@ uint32_t layer_word(const struct layer *layer);
 size_t layer_bytes(const struct layer *layer);
 void layer_release(struct layer *layer);
 
-/* Frees what no session uses. */
+/* Frees what no session uses, nor is likely to soon. */
 void layers_sweep(struct collector *collector);
 /* Frees everything, after sensor_close(). */
 void layers_free(struct collector *collector);

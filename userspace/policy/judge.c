@@ -66,8 +66,8 @@ int judge_scan(struct judge *judge, const struct user *user, const char *const s
                struct scan_report *report, struct error *error)
 {
     AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
-    struct scan_request request = {&judge->image, user, root, {search[0], search[1], search[2]},
-                                   keep_label,    judge};
+    struct scan_request request = {&judge->image, user,  root, {search[0], search[1], search[2]},
+                                   keep_label,    judge, NULL};
 
     if (root < 0)
         return error_errno(error, errno, "cannot open /");

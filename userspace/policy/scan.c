@@ -314,7 +314,7 @@ int policy_scan(const struct scan_request *request, struct scan_report *report, 
                               .tree = request->image->tree,
                               .report = report,
                               .error = error,
-                              .root.fd = -1,
+                              .root = {.fd = -1, .trail = request->trail},
                               .finds_left = FINDS_MAX,
                               .entries_left = ENTRIES_MAX};
     struct visit visit = {.path = ""};

@@ -37,6 +37,7 @@ struct scan_request {
     /* Called with the caller's own rights. A negative errno ends the scan and is its result. */
     int (*found)(const struct scan_find *find, void *context);
     void *context;
+    struct trail *trail; /* gets what was looked at; may be null */
 };
 
 struct scan_report {

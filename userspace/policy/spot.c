@@ -6,7 +6,9 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
+#include "base/clock.h"
 #include "base/mem.h"
+#include "policy/trail.h"
 
 /* Links followed, and `..` taken, for one path. The kernel allows 40 links. */
 #define RESTARTS_MAX 96
@@ -28,17 +30,53 @@ static void spot_move(struct spot *to, struct spot *from)
     *from = (struct spot){.fd = -1, .steps = from->steps};
 }
 
-static int describe(struct mounts *mounts, struct spot *spot)
+static uint64_t nanoseconds(struct statx_timestamp time)
+{
+    return (uint64_t)time.tv_sec * NS_PER_SECOND + time.tv_nsec;
+}
+
+static int64_t look(int folder, const char *name, struct statx *about)
 {
     const int flags = AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC;
-    struct statx about;
+    const unsigned wanted =
+        STATX_TYPE | STATX_MODE | STATX_NLINK | STATX_INO | STATX_CTIME | STATX_BTIME;
+
+    if (statx(folder, name, flags, wanted, about) < 0)
+        return -errno;
+    /* The time tells an inode from an earlier one that had its number. */
+    uint64_t facts[] = {
+        about->stx_ino,
+        makedev(about->stx_dev_major, about->stx_dev_minor),
+        about->stx_mnt_id,
+        about->stx_mode,
+        S_ISDIR(about->stx_mode) ? 0 : about->stx_nlink,
+        nanoseconds(about->stx_mask & STATX_BTIME ? about->stx_btime : about->stx_ctime)};
+
+    return (int64_t)(table_key(0, facts, sizeof(facts)) >> 1 | 1);
+}
+
+int64_t spot_fact(int folder, const char *name, uint64_t *changed)
+{
+    struct statx about = {0};
+    int64_t fact = look(folder, name, &about);
+
+    if (changed)
+        *changed = nanoseconds(about.stx_ctime);
+    return fact;
+}
+
+static int describe(struct mounts *mounts, struct spot *spot)
+{
+    struct statx about = {0};
     enum mount_kind kind;
 
-    if (spot->fd < 0)
-        return -errno;
-    /* Another user's FUSE mount refuses even this. */
-    if (statx(spot->fd, "", flags, STATX_TYPE | STATX_MODE | STATX_NLINK | STATX_INO, &about) < 0)
-        return errno == EACCES || errno == ENOTCONN ? -EREMOTE : -errno;
+    spot->fact = spot->fd < 0 ? -errno : look(spot->fd, "", &about);
+    /* Another user's FUSE mount refuses even that. */
+    if (spot->fd >= 0 && (spot->fact == -EACCES || spot->fact == -ENOTCONN))
+        return -EREMOTE;
+    if (spot->fact < 0)
+        return (int)spot->fact;
+    spot->changed = nanoseconds(about.stx_ctime);
     spot->mode = about.stx_mode;
     spot->links = about.stx_nlink;
     spot->device = makedev(about.stx_dev_major, about.stx_dev_minor);
@@ -58,19 +96,28 @@ int spot_root(struct mounts *mounts, int root, struct spot *out)
     return describe(mounts, out);
 }
 
-int spot_entry(struct mounts *mounts, const struct spot *folder, const char *name, struct spot *out)
+int spot_open(int folder, const char *name)
 {
     /* O_DIRECTORY would trigger an automount. */
     struct open_how how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
                            .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH};
 
+    if (strchr(name, '/'))
+        return (int)syscall(SYS_openat2, folder, name, &how, sizeof(how));
+    return openat(folder, name, (int)how.flags);
+}
+
+int spot_entry(struct mounts *mounts, const struct spot *folder, const char *name, struct spot *out)
+{
+    int r;
+
     spot_free(out);
     out->real = xasprintf("%s/%s", folder->real, name);
-    if (strchr(name, '/'))
-        out->fd = (int)syscall(SYS_openat2, folder->fd, name, &how, sizeof(how));
-    else
-        out->fd = openat(folder->fd, name, (int)how.flags);
-    return describe(mounts, out);
+    out->trail = folder->trail;
+    out->fd = spot_open(folder->fd, name);
+    r = describe(mounts, out);
+    trail_note_entry(folder, name, out->fact);
+    return r;
 }
 
 static int redirect(const struct spot *link, const char *folder, const char *rest, char **path)
@@ -122,6 +169,7 @@ int spot_resolve(struct mounts *mounts, const struct spot *root, const char *pat
         char *instead = NULL;
         int r = spot_root(mounts, root->fd, out);
 
+        out->trail = root->trail;
         spot_free(holder);
         if (r < 0 || (r = walk(mounts, pending, out, holder, &instead)) != RESTART || !instead)
             return r;
@@ -135,9 +183,12 @@ DIR *spot_list(const struct spot *folder)
 {
     AUTO_CLOSE int fd = openat(folder->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    int failure = errno;
 
     if (listing)
         take_fd(&fd);
+    trail_note_listing(folder);
+    errno = failure;
     return listing;
 }
 

@@ -16,7 +16,10 @@ struct spot {
     dev_t device;
     ino_t inode;
     uint64_t mount;
-    unsigned steps; /* after spot_resolve(): the names that it looked up */
+    int64_t fact;        /* as spot_fact() gives it */
+    uint64_t changed;    /* its ctime */
+    struct trail *trail; /* where look-ups in it, and below it, are noted; or null */
+    unsigned steps;      /* after spot_resolve(): the names that it looked up */
 };
 
 #define AUTO_SPOT(name) CLEANUP(spot_free) struct spot name = {.fd = -1}
@@ -38,6 +41,14 @@ int spot_entry(struct mounts *mounts, const struct spot *folder, const char *nam
  */
 int spot_resolve(struct mounts *mounts, const struct spot *root, const char *path, struct spot *out,
                  struct spot *holder);
+
+/* O_PATH, for a name or a path that has no link. Gives -1 and sets errno if it fails. */
+int spot_open(int folder, const char *name);
+/*
+ * A positive hash of which inode an entry is, with its mode and links; or a negative errno. An
+ * empty name is `folder` itself. `changed` gets the ctime, and may be null.
+ */
+int64_t spot_fact(int folder, const char *name, uint64_t *changed);
 
 /* For reading its entries. Null, with errno set, if that is refused. */
 DIR *spot_list(const struct spot *folder);

@@ -3,6 +3,7 @@
 #include <linux/magic.h>
 #include <sys/statfs.h>
 
+#include "base/buf.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "policy/scan.h"
@@ -16,7 +17,7 @@
 struct pass {
     struct sensor *sensor;
     uint32_t slot;
-    struct guard_report *report; /* null on a rescan */
+    struct guard_report *report;
     struct error *error;
     bool unmarked;
     bool unwatched;
@@ -24,10 +25,7 @@ struct pass {
 
 static void add_gap(struct guard_report *report, char *sentence)
 {
-    if (report)
-        *ARRAY_PUSH(report->gaps.items, report->gaps.count) = sentence;
-    else
-        free(sentence);
+    *ARRAY_PUSH(report->gaps.items, report->gaps.count) = sentence;
 }
 
 static long filesystem_of(int fd)
@@ -146,7 +144,7 @@ static int mark(struct pass *pass, const struct scan_find *find)
 
     if (S_ISSOCK(find->mode)) {
         note_socket(pass, find);
-        if (cover.maskable && pass->report)
+        if (cover.maskable)
             *ARRAY_PUSH(pass->report->masks.items, pass->report->masks.count) = xstrdup(find->real);
         return 0;
     }
@@ -268,25 +266,36 @@ int sensor_policy_guard(struct sensor *sensor, uint32_t slot, const struct guard
                         struct guard_report *report, struct error *error)
 {
     struct error ignored;
+    CLEANUP(trail_free) struct trail trail = {0};
     struct pass pass = {sensor, slot, report, error ? error : &ignored, false, false};
-    struct scan_request what = {.user = request->user, .root = request->root};
+    struct scan_request what = {.user = request->user, .root = request->root, .trail = &trail};
+    bool first = sensor->globals->labels[slot] == 0;
+    int r;
 
-    if (report)
-        *report = (struct guard_report){0};
+    *report = (struct guard_report){0};
     if (!sensor->slots[slot].image)
         return error_set(error, ENOENT, "policy slot %u is not loaded", slot);
     memcpy(what.search, request->search, sizeof(what.search));
     remember_view(&sensor->slots[slot], request);
-    return scan(&pass, &what);
+    if (recent_recall(sensor, slot, request, report))
+        return 0;
+    r = scan(&pass, &what);
+    for (size_t i = 0; i < report->gaps.count; i++)
+        strings_add(&sensor->slots[slot].told, report->gaps.items[i]);
+    if (r == 0)
+        recent_keep(sensor, slot, request, &trail, report, first);
+    return r;
 }
 
 int guard_rescan(struct sensor *sensor, uint32_t index, struct error *error)
 {
     struct error ignored;
     struct slot *slot = &sensor->slots[index];
-    struct pass pass = {sensor, index, NULL, error ? error : &ignored, false, false};
+    CLEANUP(guard_report_free) struct guard_report report = {0};
+    struct pass pass = {sensor, index, &report, error ? error : &ignored, false, false};
     int r = 0;
 
+    recent_forget(sensor, index);
     slot->stale = false;
     slot->scan = clock_ns(CLOCK_MONOTONIC);
     for (size_t i = 0; r == 0 && i < slot->view_count; i++) {
@@ -294,13 +303,32 @@ int guard_rescan(struct sensor *sensor, uint32_t index, struct error *error)
 
         r = scan(&pass, &what);
     }
+    for (size_t i = 0; i < report.gaps.count; i++) {
+        if (!strings_have(&slot->told, report.gaps.items[i]))
+            strings_add(&sensor->untold, report.gaps.items[i]);
+    }
+    strings_free(&slot->told);
+    slot->told = report.gaps;
+    report.gaps = (struct strings){0};
     return r;
+}
+
+int guard_take_gaps(struct sensor *sensor, struct error *error)
+{
+    AUTO_BUF struct buf all = {0};
+
+    for (size_t i = 0; i < sensor->untold.count; i++)
+        buf_printf(&all, "%s%s", i ? "; " : "", sensor->untold.items[i]);
+    strings_free(&sensor->untold);
+    return all.size ? error_set(error, E2BIG, "%s", buf_string(&all)) : 0;
 }
 
 void guard_forget(struct sensor *sensor, uint32_t index)
 {
     struct slot *slot = &sensor->slots[index];
 
+    recent_forget(sensor, index);
+    strings_free(&slot->told);
     watches_drop(sensor, index);
     while (slot->view_count)
         view_free(&slot->views[--slot->view_count]);

@@ -157,7 +157,7 @@ unsigned sensor_maintain(struct sensor *sensor, struct error *error)
         return SENSOR_RESPONDER_DIED;
     }
     watches_read(sensor);
-    if (rescan_some(sensor, error) < 0)
+    if (rescan_some(sensor, error) < 0 || guard_take_gaps(sensor, error) < 0)
         return SENSOR_SCAN_FAILED;
     if (ticked) {
         policies_collect(sensor);

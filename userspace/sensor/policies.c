@@ -1,4 +1,6 @@
 /* Policy slots: their images, and the labels that belong to them. */
+#include <sys/mman.h>
+
 #include "base/clock.h"
 #include "sensor/state.h"
 
@@ -19,20 +21,26 @@ static int image_id(const struct sensor *sensor, uint32_t slot, uint32_t *id)
     return bpf_map_lookup_elem(sensor->maps[MAP_IMAGES], &slot, id);
 }
 
+static int image_fill(int map, const struct image *image)
+{
+    size_t size = image->count * sizeof(*image->cells);
+    void *cells = mmap(NULL, size, PROT_WRITE, MAP_SHARED, map, 0);
+
+    if (cells == MAP_FAILED)
+        return -errno;
+    memcpy(cells, image->cells, size);
+    munmap(cells, size);
+    return 0;
+}
+
 int image_upload(struct sensor *sensor, uint32_t slot, const struct image *image,
                  struct error *error)
 {
-    LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_INNER_MAP);
-    uint32_t count = (uint32_t)image->count;
-    AUTO_FREE uint32_t *indexes = xcalloc(count, sizeof(*indexes));
-    AUTO_CLOSE int map = bpf_map_create(BPF_MAP_TYPE_ARRAY, "picket_image", sizeof(*indexes),
-                                        sizeof(union pk_cell), count, &options);
-    int r = map;
+    LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_INNER_MAP | BPF_F_MMAPABLE);
+    AUTO_CLOSE int map = bpf_map_create(BPF_MAP_TYPE_ARRAY, "picket_image", sizeof(uint32_t),
+                                        sizeof(union pk_cell), (uint32_t)image->count, &options);
+    int r = map < 0 ? map : image_fill(map, image);
 
-    for (uint32_t i = 0; i < count; i++)
-        indexes[i] = i;
-    if (r >= 0)
-        r = bpf_map_update_batch(map, indexes, image->cells, &count, NULL);
     if (r >= 0)
         r = bpf_map_update_elem(sensor->maps[MAP_IMAGES], &slot, &map, BPF_ANY);
     if (r < 0)

@@ -179,13 +179,14 @@ int prove(struct sensor *sensor, struct error *error)
     AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
     AUTO_CLOSE int decoy = openat(sensor->state, DECOY, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
     struct guard_request request = {.user = &(struct user){0}, .root = root};
+    CLEANUP(guard_report_free) struct guard_report report = {0};
     int r, slot;
 
     if (decoy < 0)
         return error_errno(error, errno, "cannot make a decoy in %s", sensor->options.state);
     r = compile_policy(sensor, &image, error);
     slot = r < 0 ? r : sensor_policy_add(sensor, &image, error);
-    r = slot < 0 ? slot : sensor_policy_guard(sensor, (uint32_t)slot, &request, NULL, error);
+    r = slot < 0 ? slot : sensor_policy_guard(sensor, (uint32_t)slot, &request, &report, error);
     if (r >= 0)
         r = run_subject(sensor, (uint32_t)slot, root, error);
     if (slot >= 0)

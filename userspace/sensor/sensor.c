@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "policy/zones.h"
+#include "policy/variables.h"
 #include "sensor/state.h"
 
 static const char *const engine_names[] = {
@@ -47,6 +48,7 @@ void sensor_close(struct sensor *sensor)
     close_fd(&sensor->inotify);
     for (uint32_t slot = 0; slot < PK_POLICIES_MAX; slot++)
         guard_forget(sensor, slot);
+    strings_free(&sensor->untold);
     rings_close(sensor);
     engine_release(sensor);
     close_fd(&sensor->responder);

@@ -90,6 +90,12 @@ struct guard_report {
 /* Labels what the policy names on disk, and keeps doing so as that changes. Once a session. */
 int sensor_policy_guard(struct sensor *sensor, uint32_t slot, const struct guard_request *request,
                         struct guard_report *report, struct error *error);
+/* Whether a policy with no sessions has only the labels of one scan, and so may be worth keeping.
+ */
+bool sensor_policy_may_rest(struct sensor *sensor, uint32_t slot);
+/* Whether it is, besides, just what a new slot would be after sensor_policy_guard(). */
+bool sensor_policy_is_fresh(struct sensor *sensor, uint32_t slot,
+                            const struct guard_request *request);
 void guard_report_free(struct guard_report *report);
 /* Makes an open file one of picket's own for the policy's sessions. */
 int sensor_policy_guard_log(struct sensor *sensor, uint32_t slot, int fd, struct error *error);

@@ -6,6 +6,7 @@
 #include "abi/control.h"
 #include "base/mem.h"
 #include "logic/set.h"
+#include "policy/trail.h"
 #include "sensor/sensor.h"
 
 #define BPFFS "/sys/fs/bpf"
@@ -57,6 +58,20 @@ struct slot {
     size_t view_count;
     struct watch *watches;
     size_t watch_count;
+    struct strings told; /* the gaps of its scans so far */
+};
+
+#define RECENT_MAX 4
+
+struct recent {
+    uint32_t slot;
+    uint32_t labels;  /* that the slot had after the scan */
+    bool may_rest;    /* those were all from this scan */
+    uint64_t used_at; /* 0 in a free entry */
+    uint64_t checked_at;
+    struct buf request;
+    struct trail trail;
+    struct guard_report report;
 };
 
 struct sensor {
@@ -76,6 +91,8 @@ struct sensor {
     uint64_t task;
 
     struct slot slots[PK_POLICIES_MAX];
+    struct recent recent[RECENT_MAX];
+    struct strings untold; /* new gaps that rescans have met */
     uint32_t next_session;
     uint32_t next_stale;
     uint64_t next_rescan;
@@ -144,6 +161,17 @@ int session_start_in(struct sensor *sensor, uint32_t slot, const struct pk_sessi
 /* guard.c */
 int guard_rescan(struct sensor *sensor, uint32_t slot, struct error *error);
 void guard_forget(struct sensor *sensor, uint32_t slot);
+/* Fails, once, with what rescans could not cover and nobody has been told of. */
+int guard_take_gaps(struct sensor *sensor, struct error *error);
+
+/* recent.c */
+/* Takes the trail over. `first` says that the slot had no labels before that scan. */
+void recent_keep(struct sensor *sensor, uint32_t slot, const struct guard_request *request,
+                 struct trail *trail, const struct guard_report *report, bool first);
+/* Whether the slot's last scan still stands for this request. If so, copies its report. */
+bool recent_recall(struct sensor *sensor, uint32_t slot, const struct guard_request *request,
+                   struct guard_report *report);
+void recent_forget(struct sensor *sensor, uint32_t slot);
 
 /* watch.c */
 int watches_open(struct sensor *sensor, struct error *error);

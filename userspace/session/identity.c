@@ -115,7 +115,7 @@ int identity_choose(const char *name, struct identity *out, struct error *error)
     else if (getuid() == 0 && getenv("SUDO_UID"))
         r = sudo_caller(&out->user, error);
     else
-        user_by_uid(getuid(), getgid(), &out->user);
+        user_self(&out->user);
     if (r < 0)
         return r;
     out->changes = out->user.uid != getuid();
