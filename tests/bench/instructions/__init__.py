@@ -1,0 +1,1 @@
+"""The part of the benchmark that counts instructions in a guest."""

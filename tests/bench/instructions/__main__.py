@@ -1,0 +1,125 @@
+"""Runs in the guest: measures the parts that are named, and leaves figures.json."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from . import scene
+from .meter import OUT, busy, sampling, settle
+from .monitors import AppArmor, Auditd, Bare, Landlock, Picket
+from .rows import BURST, ROWS, SESSIONS
+
+parts = set(sys.argv[1:])
+rows = [row for row in ROWS.values() if row.name in parts]
+figures = {}
+# Longer than a collector keeps a record before it writes it.
+DRAIN_TENTHS = 12
+
+
+def note(name, column, figure):
+    figures.setdefault(name, {})[column] = figure
+    (OUT / "figures.json").write_text(json.dumps(figures))
+    print(f"{name}, {column}: {figure:,.0f}", file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def profiled(monitor, name):
+    if "profile" not in parts or monitor.name != "picket":
+        yield
+        return
+    with sampling(name):
+        yield
+    (OUT / f"{name}.pids").write_text(f"{os.getpid()} {monitor.daemon.pid}")
+
+
+def measure(monitor, row):
+    """Gives the instructions of one turn, and how many turns left no record."""
+    drain = DRAIN_TENTHS if row.marker and monitor.name != "bare" else 1
+    with monitor.worker(row) as worker:
+        worker.do(row.job, 0 if row.name == "new" else 100, row.argument)
+        settle(drain)
+        earlier = monitor.recorded(row)
+        with profiled(monitor, row.name):
+            start = busy()
+            worker.do(row.job, row.count, row.argument)
+            if drain > 1:
+                settle(drain)
+            spent = busy() - start
+        lost = 0 if earlier is None else max(0, row.count - (monitor.recorded(row) - earlier))
+    return spent / row.count, lost
+
+
+def measure_rows(monitor, chosen):
+    for row in chosen:
+        cost, lost = measure(monitor, row)
+        note(row.name, monitor.name, cost)
+        if lost:
+            note(row.name, f"{monitor.name} lost", lost)
+
+
+def measure_sessions(picket):
+    """Each session is a process that has outlived its `picket run`."""
+    reader, writer = os.pipe()
+    launch = " ".join([*picket.command(), "/srv/setsid", "--fork", scene.WORKLOAD])
+    shutil.copy("/usr/bin/setsid", "/srv")
+    script = f"for _ in $(seq {SESSIONS}); do {launch} >/dev/null 2>&1 || exit; done"
+    subprocess.run(["sh", "-c", script], stdin=reader, check=True)
+    running = scene.run(scene.PICKET, "sessions").count("\n")
+    assert running >= SESSIONS, f"only {running} sessions are running"
+    settle(3)
+    note("sessions", "total", picket.memory())
+    measure_rows(picket, [ROWS["sessions"]])
+    os.close(writer)
+    settle(DRAIN_TENTHS)
+
+
+def keep_symbols(picket):
+    """BPF programs are at other addresses after each load."""
+    if "profile" in parts:
+        (OUT / f"{picket.daemon.pid}.symbols").write_bytes(Path("/proc/kallsyms").read_bytes())
+        shutil.copyfile(f"/proc/{picket.daemon.pid}/maps", OUT / f"{picket.daemon.pid}.maps")
+
+
+def measure_picket():
+    plain = [row for row in rows if not row.json and row.name != "sessions"]
+    logged = [row for row in rows if row.json]
+    if plain or parts & {"start", "memory", "sessions"}:
+        with contextlib.ExitStack() as stack:
+            picket, start = Picket(json=False), busy()
+            with profiled(picket, "start") if "start" in parts else contextlib.nullcontext():
+                stack.enter_context(picket)
+            note("start", "total", busy() - start)
+            note("memory", "total", picket.memory())
+            # A rename is only matched against policies that are in use.
+            with picket.confined(ROWS["seen"]):
+                measure_rows(picket, plain)
+            if "sessions" in parts:
+                measure_sessions(picket)
+            keep_symbols(picket)
+    if logged or "burst" in parts:
+        with Picket(json=True) as picket:
+            measure_rows(picket, logged)
+            if "burst" in parts:
+                burst = dataclasses.replace(ROWS["every"], name="burst", count=BURST)
+                note("burst", "total", measure(picket, burst)[1])
+            keep_symbols(picket)
+
+
+def measure_peer(peer):
+    with peer() as monitor:
+        measure_rows(monitor, [row for row in rows if peer is Bare or peer.name in row.peers])
+
+
+scene.prepare(with_new_files="new" in parts)
+measure_peer(Bare)
+if "peers" in parts:
+    measure_peer(Landlock)
+    measure_peer(AppArmor)
+measure_picket()
+if "peers" in parts:
+    measure_peer(Auditd)
