@@ -10,13 +10,14 @@ import sys
 from pathlib import Path
 
 from . import scene
-from .meter import OUT, busy, sampling, settle
+from .meter import OUT, Sampler, busy, settle
 from .monitors import AppArmor, Auditd, Bare, Landlock, Picket
 from .rows import BURST, ROWS, SESSIONS
 
 parts = set(sys.argv[1:])
 rows = [row for row in ROWS.values() if row.name in parts]
 figures = {}
+sampler = Sampler() if "profile" in parts else None
 # Longer than a collector keeps a record before it writes it.
 DRAIN_TENTHS = 12
 
@@ -29,22 +30,19 @@ def note(name, column, figure):
 
 @contextlib.contextmanager
 def profiled(monitor, name):
-    if "profile" not in parts or monitor.name != "picket":
-        yield
-        return
-    with sampling(name):
+    with sampler.into(OUT / f"{name}.samples"):
         yield
     (OUT / f"{name}.pids").write_text(f"{os.getpid()} {monitor.daemon.pid}")
 
 
-def measure(monitor, row):
+def measure(monitor, row, sampled=False):
     """Gives the instructions of one turn, and how many turns left no record."""
     drain = DRAIN_TENTHS if row.marker and monitor.name != "bare" else 1
     with monitor.worker(row) as worker:
         worker.do(row.job, 0 if row.name == "new" else 100, row.argument)
         settle(drain)
         earlier = monitor.recorded(row)
-        with profiled(monitor, row.name):
+        with profiled(monitor, row.name) if sampled else contextlib.nullcontext():
             start = busy()
             worker.do(row.job, row.count, row.argument)
             if drain > 1:
@@ -60,6 +58,8 @@ def measure_rows(monitor, chosen):
         note(row.name, monitor.name, cost)
         if lost:
             note(row.name, f"{monitor.name} lost", lost)
+        if sampler and monitor.name == "picket":
+            measure(monitor, row, sampled=True)
 
 
 def measure_sessions(picket):
@@ -80,7 +80,7 @@ def measure_sessions(picket):
 
 def keep_symbols(picket):
     """BPF programs are at other addresses after each load."""
-    if "profile" in parts:
+    if sampler:
         (OUT / f"{picket.daemon.pid}.symbols").write_bytes(Path("/proc/kallsyms").read_bytes())
         shutil.copyfile(f"/proc/{picket.daemon.pid}/maps", OUT / f"{picket.daemon.pid}.maps")
 
@@ -90,8 +90,9 @@ def measure_picket():
     logged = [row for row in rows if row.json]
     if plain or parts & {"start", "memory", "sessions"}:
         with contextlib.ExitStack() as stack:
+            sampled = sampler and "start" in parts
             picket, start = Picket(json=False), busy()
-            with profiled(picket, "start") if "start" in parts else contextlib.nullcontext():
+            with profiled(picket, "start") if sampled else contextlib.nullcontext():
                 stack.enter_context(picket)
             note("start", "total", busy() - start)
             note("memory", "total", picket.memory())

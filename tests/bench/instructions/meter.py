@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 OUT = Path(os.environ.get("PICKET_OUT", "."))
-SAMPLE_PERIOD = 10_007
+SAMPLE_PERIOD = 50_021
 # A tenth of a second with fewer instructions than this is idle.
 QUIET = 1_500_000
 
@@ -26,23 +26,32 @@ def busy():
 def settle(tenths):
     """Returns once the machine has been idle for so long."""
     calm, before = 0, busy()
-    while calm < tenths:
+    for _ in range(300):
         time.sleep(0.1)
-        now = busy()
-        calm, before = calm + 1 if now - before < QUIET else 0, now
+        spent = busy() - before
+        calm, before = calm + 1 if spent < QUIET else 0, before + spent
+        if calm == tenths:
+            return
+    raise TimeoutError(f"the machine stays busy, at {spent:,} instructions in a tenth of a second")
 
 
-@contextlib.contextmanager
-def sampling(name):
-    """Leaves the kernel's samples of the instruction pointer in NAME.samples."""
-    perf_event_open, enable, disable = 298, 0x2400, 0x2401
-    software, cpu_clock, ip_and_tid, disabled_and_not_idle = 1, 0, 3, 1 | 1 << 7
-    fields = software, 64, cpu_clock, SAMPLE_PERIOD, ip_and_tid, 0, disabled_and_not_idle
-    attributes = struct.pack("IIQQQQQ", *fields).ljust(64, b"\0")
-    fd = ctypes.CDLL(None).syscall(perf_event_open, attributes, -1, 0, -1, 0)
-    with open(fd), mmap.mmap(fd, mmap.PAGESIZE + (32 << 20)) as ring:
-        fcntl.ioctl(fd, enable)
+class Sampler:
+    """Samples the instruction pointer in every process that this one starts from now on."""
+
+    def __init__(self):
+        perf_event_open, software, cpu_clock, ip_and_tid, disabled_and_inherited = 298, 1, 0, 3, 3
+        fields = software, 64, cpu_clock, SAMPLE_PERIOD, ip_and_tid, 0, disabled_and_inherited
+        attributes = struct.pack("IIQQQQQ", *fields).ljust(64, b"\0")
+        self.fd = ctypes.CDLL(None).syscall(perf_event_open, attributes, 0, 0, -1, 0)
+        self.ring = mmap.mmap(self.fd, mmap.PAGESIZE + (32 << 20))
+
+    def head(self):
+        return mmap.PAGESIZE + struct.unpack_from("Q", self.ring, 1024)[0]
+
+    @contextlib.contextmanager
+    def into(self, path):
+        enable, disable, start = 0x2400, 0x2401, self.head()
+        fcntl.ioctl(self.fd, enable)
         yield
-        fcntl.ioctl(fd, disable)
-        (head,) = struct.unpack_from("Q", ring, 1024)
-        (OUT / f"{name}.samples").write_bytes(ring[mmap.PAGESIZE : mmap.PAGESIZE + head])
+        fcntl.ioctl(self.fd, disable)
+        path.write_bytes(self.ring[start : self.head()])
