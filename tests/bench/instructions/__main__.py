@@ -5,8 +5,11 @@ import dataclasses
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
+import tempfile
+import time
 from pathlib import Path
 
 from . import scene
@@ -35,19 +38,30 @@ def profiled(monitor, name):
     (OUT / f"{name}.pids").write_text(f"{os.getpid()} {monitor.daemon.pid}")
 
 
+def spend(worker, row, drained):
+    if row.name == "moved":
+        os.rename(tempfile.mkdtemp(), "/tmp/moved")
+    start = busy()
+    worker.do(row.job, row.count, row.argument)
+    if drained:
+        settle(DRAIN_TENTHS)
+    spent = busy() - start
+    if row.name == "moved":
+        time.sleep(1)
+    return spent
+
+
 def measure(monitor, row, sampled=False):
     """Gives the instructions of one turn, and how many turns left no record."""
-    drain = DRAIN_TENTHS if row.marker and monitor.name != "bare" else 1
+    drained = row.marker and monitor.name != "bare"
     with monitor.worker(row) as worker:
-        worker.do(row.job, 0 if row.name == "new" else 100, row.argument)
-        settle(drain)
+        worker.do(row.job, 0 if row.name == "new" else 20, row.argument)
+        settle(DRAIN_TENTHS if drained else 1)
         earlier = monitor.recorded(row)
+        # A short row is easily hit by something that the machine does once a minute.
+        runs = 1 if row.marker or row.name == "moved" or sampled else 3
         with profiled(monitor, row.name) if sampled else contextlib.nullcontext():
-            start = busy()
-            worker.do(row.job, row.count, row.argument)
-            if drain > 1:
-                settle(drain)
-            spent = busy() - start
+            spent = statistics.median(spend(worker, row, drained) for _ in range(runs))
         lost = 0 if earlier is None else max(0, row.count - (monitor.recorded(row) - earlier))
     return spent / row.count, lost
 

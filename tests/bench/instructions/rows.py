@@ -31,7 +31,7 @@ class Row:
     audited: str = ""  # the system call that auditd is to log
 
 
-SEEN = {"job": "open", "argument": FILE, "count": 20_000}
+SEEN = {"job": "open", "argument": FILE, "count": 10_000}
 SCALED = {"target": "within 10%", "peers": ()}
 LOGGED = {"json": True, "peers": ("auditd",)}
 ROWS = {
@@ -40,8 +40,9 @@ ROWS = {
         Row("outside", "Open and close, outside any session", **SEEN, target="350", inside=False),
         Row("seen", "In a session, a file seen before", **SEEN, target="800"),
         Row("rules", "The same, with ten times the rules", **SEEN, **SCALED),
-        Row("depth", "The same, at ten times the depth", "open", DEEP_FILE, 10_000, **SCALED),
+        Row("depth", "The same, at ten times the depth", "open", DEEP_FILE, 3000, **SCALED),
         Row("sessions", f"The same, beside {SESSIONS:,} sessions", **SEEN, **SCALED),
+        Row("moved", "The same, just after any folder was renamed", **SEEN, peers=()),
         Row(
             "new",
             "A file never seen before, recorded to the journal",
@@ -61,7 +62,7 @@ ROWS = {
         Row(
             "exec",
             "Fork, exec and exit, through to a file",
-            *("exec", PROGRAM, 1000, "36,000"),
+            *("exec", PROGRAM, 400, "36,000"),
             **LOGGED,
             marker=PROGRAM,
             audited="execve",
@@ -74,15 +75,15 @@ ROWS = {
             marker=f'"port":{PORT}',
             audited="connect",
         ),
-        Row("calls", "getppid, read and write of a file", "calls", FILE, 50_000, "0"),
-        Row("stream", "Write and read of a TCP socket", "stream", str(PORT + 1), 5000),
+        Row("calls", "getppid, read and write of a file", "calls", FILE, 20_000, "0"),
+        Row("stream", "Write and read of a TCP socket", "stream", str(PORT + 1), 2000),
         Row(
             "stream-outside",
             "The same, outside any session",
-            *("stream", str(PORT + 1), 5000),
+            *("stream", str(PORT + 1), 2000),
             inside=False,
         ),
-        Row("rename", "Rename, outside any session", "rename", FILE, 5000, inside=False),
+        Row("rename", "Rename, outside any session", "rename", FILE, 2000, inside=False),
     )
 }
 
