@@ -361,6 +361,7 @@ WORLD_TEST(its_trail_holds_until_a_scan_would_find_something_else)
     make(state, HOME "work/deep/x.pem", NULL);
     make(state, "/etc/link", "/far/away");
     make(state, "/far/other", NULL);
+    make(state, "/var/other", NULL);
     SCAN(ONE_RULE("file: [~/k, /etc/secret, /etc/link, '**/*.pem']"));
 
     scan_until_it_holds(state, &compiled);
