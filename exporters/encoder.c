@@ -2,10 +2,12 @@
 
 #include "base/mem.h"
 #include "event/describe.h"
+#include "exporters/ecs.h"
 #include "exporters/ocsf.h"
 
 static const struct encoder encoders[] = {
     {"ocsf", ocsf_encode},
+    {"ecs", ecs_encode},
     {"text", describe_line},
 };
 

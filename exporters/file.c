@@ -4,9 +4,11 @@
 #include <zstd.h>
 
 #include "base/mem.h"
+#include "exporters/ecs.h"
 #include "exporters/transport.h"
 
 #define ZSTD_OPENING "\x28\xb5\x2f\xfd"
+#define OCSF_OPENING "{\"class_uid\":"
 #define TORN_MAX (1 << 20)
 
 struct file {
@@ -66,7 +68,7 @@ static bool is_frame(int fd, off_t at)
 /* Whether the bytes at `at` are the start of `opening`, or the zeros that a power cut leaves. */
 static bool is_torn(int fd, off_t at, const char *opening)
 {
-    char start[16] = "";
+    char start[sizeof(ECS_OPENING)] = "";
     ssize_t n = pread(fd, start, strlen(opening), at);
 
     return n > 0 && (!start[0] || memcmp(start, opening, (size_t)n) == 0);
@@ -91,7 +93,8 @@ static int cut_torn_tail(const struct file *file, int fd, off_t size, struct err
     if (sound == size)
         return 0;
     if (size - sound <= TORN_MAX &&
-        is_torn(fd, sound, file->compressor ? ZSTD_OPENING : "{\"class_uid\":"))
+        (file->compressor ? is_torn(fd, sound, ZSTD_OPENING)
+                          : is_torn(fd, sound, OCSF_OPENING) || is_torn(fd, sound, ECS_OPENING)))
         r = ftruncate(fd, sound) < 0 ? -errno : 0;
     else if (!file->compressor)
         r = append_whole(fd, text_of("\n"));

@@ -331,6 +331,10 @@ static int read_event(struct ocsf_decoder *decoder, const json_t *root, struct e
     struct event *event = &decoder->event;
     AUTO_BUF struct buf name = {0};
 
+    if (!metadata && get(root, "ecs"))
+        return error_set(error, EBADMSG,
+                         "it is in ECS, which picket writes but does not read: use the journal, a "
+                         "bundle from `picket export`, or a sink in OCSF");
     if (!read_session(decoder, root, own) || !json_is_integer(get(metadata, "sequence")) ||
         type < 0)
         return error_set(error, EBADMSG,

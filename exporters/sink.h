@@ -36,7 +36,7 @@ struct sink_options {
      * are written after sink_start(). With a null name it keeps none.
      */
     const char *name;
-    const char *format; /* "ocsf" */
+    const char *format; /* "ocsf"; encoder.c has the others */
     uint8_t severity;   /* the least; losses and checkpoints always pass */
     uint32_t types;     /* from sink_parse_class(); likewise */
     uint64_t session;   /* only this one and those below it */

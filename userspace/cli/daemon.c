@@ -9,10 +9,11 @@ static int run_daemon(const struct command *command, int argc, char **argv)
         {"engine", "auto|lsm|compat", "auto prefers lsm, and says if it falls back", &flags.engine,
          NULL},
         STATE_OPTION(flags.state),
-        {"log", "FILE", "Append every event here as OCSF lines; - is standard output", &flags.log,
+        {"log", "FILE", "Append every event here, one a line; - is standard output", &flags.log,
          NULL},
         {"kafka", "BROKERS", "Send every event to Kafka", &flags.kafka, NULL},
         {"topic", "NAME", "The Kafka topic", &flags.topic, NULL},
+        {"format", "ocsf|ecs", "Of --log and --kafka (default: ocsf)", &flags.format, NULL},
         {0},
     };
 
@@ -20,6 +21,8 @@ static int run_daemon(const struct command *command, int argc, char **argv)
         return cli_misuse(command, "it takes no operands");
     if (!flags.kafka != !flags.topic)
         return cli_misuse(command, "--kafka and --topic go together");
+    if (flags.format && !flags.log && !flags.kafka)
+        return cli_misuse(command, "--format goes with --log or --kafka");
     return daemon_main(&flags);
 }
 

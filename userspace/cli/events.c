@@ -41,7 +41,7 @@ static int run_events(const struct command *command, int argc, char **argv)
         {"process", "WHO", "a program's name or path, a pid, or a process.uid", &filters.process,
          NULL},
         {"follow", NULL, "wait for more at the end", NULL, &place.follow},
-        {"format", "FORMAT", "ocsf (the default) or text", &format, NULL},
+        {"format", "FORMAT", "ocsf (the default), ecs or text", &format, NULL},
         {"json", NULL, "the same as --format ocsf", NULL, &json},
         {0},
     };
@@ -69,4 +69,4 @@ static int run_events(const struct command *command, int argc, char **argv)
 }
 
 COMMAND(events, .name = "events", .usage = "[OPTION...]",
-        .summary = "Print recorded events, as OCSF lines or text", .run = run_events);
+        .summary = "Print recorded events, as OCSF, ECS or text", .run = run_events);

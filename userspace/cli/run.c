@@ -7,7 +7,7 @@
 #include "session/policy_message.h"
 
 struct run_options {
-    const char *policy, *profile, *mode, *engine, *record, *log, *state, *user;
+    const char *policy, *profile, *mode, *engine, *record, *log, *format, *state, *user;
 };
 
 static int load_policy(const struct run_options *options, const struct identity *identity,
@@ -77,6 +77,7 @@ static int prepare(const struct run_options *options, const struct identity *ide
     message_put_number(start, TAG_MODE, mode_from_name(options->mode));
     message_put_string(start, TAG_ENGINE, options->engine);
     message_put_string(start, TAG_RECORD, options->record);
+    message_put_string(start, TAG_LOG_FORMAT, options->format);
     put_command(start, argv);
     put_surroundings(start, &identity->user);
     return 0;
@@ -104,7 +105,8 @@ static int run_main(const struct command *command, int argc, char **argv)
          &options.engine, NULL},
         {"record", "violations|activity|everything", "What to record (default: activity)",
          &options.record, NULL},
-        {"log", "FILE", "Append the run's events here as OCSF lines", &options.log, NULL},
+        {"log", "FILE", "Append the run's events here, one a line", &options.log, NULL},
+        {"format", "ocsf|ecs", "Of --log (default: ocsf)", &options.format, NULL},
         STATE_OPTION(options.state),
         {"user", "NAME", "Run as this user (default: sudo's caller)", &options.user, NULL},
         {0},
@@ -119,6 +121,8 @@ static int run_main(const struct command *command, int argc, char **argv)
         return cli_misuse(command, "there is no command to run");
     if (options.policy && options.profile)
         return cli_misuse(command, "give --policy or --profile, not both");
+    if (options.format && !options.log)
+        return cli_misuse(command, "--format goes with --log");
     if (identity_choose(options.user, &identity, &error) < 0 ||
         prepare(&options, &identity, argv + first, &start, &error) < 0 ||
         (options.log && (log = identity_open_log(&identity, options.log, &error)) < 0)) {

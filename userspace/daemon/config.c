@@ -231,12 +231,14 @@ static void apply_flags(struct config *config, const struct daemon_flags *flags,
         struct sink_options *sink = flag_sink(config, "log");
         bool is_stdout = config_is_stdout(flags->log);
 
+        sink->format = flags->format ?: sink->format;
         sink->kind = is_stdout ? SINK_STDOUT : SINK_FILE;
         sink->file.path = is_stdout ? NULL : absolute(config, cwd, flags->log);
     }
     if (flags->kafka) {
         struct sink_options *sink = flag_sink(config, "kafka");
 
+        sink->format = flags->format ?: sink->format;
         sink->kind = SINK_KAFKA;
         sink->kafka.brokers = flags->kafka;
         sink->kafka.topic = flags->topic;

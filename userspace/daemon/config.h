@@ -12,7 +12,7 @@
 
 /* Null where a flag was not given. */
 struct daemon_flags {
-    const char *config, *engine, *state, *log, *kafka, *topic;
+    const char *config, *engine, *state, *log, *kafka, *topic, *format;
     const char *default_state;
 };
 

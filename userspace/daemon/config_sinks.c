@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "daemon/config.h"
 #include "event/names.h"
+#include "exporters/encoder.h"
 
 enum {
     NAME_BYTES_MAX = 64,
@@ -37,6 +38,18 @@ static int read_filter(const struct doc_node *map, struct sink_options *sink, st
         if (sink_parse_class(word, &sink->types, &cause) < 0)
             return doc_error(error, doc_at(classes, i), "%s", cause.message);
     }
+    return 0;
+}
+
+static int read_format(const struct doc_node *node, struct sink_options *sink, struct error *error)
+{
+    const struct encoder *encoder;
+    struct error cause;
+
+    if (doc_string(node, "format", &sink->format, error) < 0)
+        return -EINVAL;
+    if (encoder_find(sink->format, &encoder, &cause) < 0)
+        return doc_error(error, node, "%s", cause.message);
     return 0;
 }
 
@@ -152,7 +165,7 @@ int config_read_sinks(struct config *config, const struct doc_node *list, struct
         if (doc_check_map(map, "a sink", NULL, error) < 0 ||
             (doc_get(map, "kafka") ? read_kafka : read_file_sink)(config, map, sink, error) < 0 ||
             doc_string(doc_get(map, "name"), "name", &sink->name, error) < 0 ||
-            doc_string(doc_get(map, "format"), "format", &sink->format, error) < 0 ||
+            read_format(doc_get(map, "format"), sink, error) < 0 ||
             read_filter(map, sink, error) < 0 || check_name(config, map, sink, error) < 0)
             return -EINVAL;
     }

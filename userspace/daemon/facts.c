@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "event/mask.h"
+#include "exporters/encoder.h"
 #include "policy/policy.h"
 
 enum {
@@ -47,13 +48,17 @@ int facts_from_request(struct buf *facts, const struct message *request, struct 
 {
     struct text command = message_text(request, TAG_COMMAND);
     AUTO_BUF struct buf masked = {0};
+    const struct encoder *encoder;
 
     if (!is_list(command, COMMAND_BYTES_MAX))
         return error_set(error, EPROTO, "the request's command is missing or malformed");
+    if (encoder_find(message_string(request, TAG_LOG_FORMAT), &encoder, error) < 0)
+        return -EINVAL;
     mask_args(&masked, command);
     message_put(facts, TAG_COMMAND, masked.data, masked.size);
     message_put_number(facts, TAG_COMMAND_CUT, message_number(request, TAG_COMMAND_CUT, 0) != 0);
     message_put_number(facts, TAG_LOG_SHARED, message_number(request, TAG_LOG_SHARED, 0) != 0);
+    message_put_string(facts, TAG_LOG_FORMAT, encoder->name);
     put_folder(facts, request, TAG_HOME);
     put_folder(facts, request, TAG_CWD);
     return put_variables(facts, request, error);

@@ -31,6 +31,7 @@ int run_log_start(struct collector *collector, struct session *session, int *fd,
     AUTO_FREE char *name = xasprintf(RUN_CURSOR_PREFIX "%s", session->name);
     struct sink_options options = {.kind = SINK_DESCRIPTOR,
                                    .name = name,
+                                   .format = message_string(&session->facts, TAG_LOG_FORMAT),
                                    .session = session->id,
                                    .notify_fd = collector->sink_news.fd,
                                    .descriptor = {*fd, session->user.uid}};

@@ -70,7 +70,7 @@ static void warn(struct source *source, const struct error *error)
 
 static int refuse_whole(const struct source *source, struct error *error)
 {
-    return error_set(error, EINVAL, "not a log of picket's events, one JSON object a line: %s",
+    return error_set(error, EINVAL, "not a log of picket's events, one OCSF object a line: %s",
                      source->notes.first.message);
 }
 

@@ -67,6 +67,7 @@ enum message_tag {
     TAG_COMMAND_CUT,
     TAG_SECRET_VARIABLES, /* their names, each NUL-terminated */
     TAG_LOG_SHARED,       /* the log is also the command's output */
+    TAG_LOG_FORMAT,
 
     TAG_BOOT = 64,
     TAG_FACTS, /* a MESSAGE_SAVED_SESSION with what never changes */

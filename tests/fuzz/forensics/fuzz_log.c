@@ -1,6 +1,7 @@
 /* Whatever is read from a log can be written again as a line that reads. */
 #include "../memory_file.h"
 #include "event/describe.h"
+#include "exporters/ecs.h"
 #include "exporters/ocsf.h"
 #include "forensics/lines.h"
 
@@ -21,6 +22,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         ocsf_encode(&out, &first.event);
         if (ocsf_decode(&second, (struct text){out.data, out.size}, NULL) < 0)
             abort();
+        ecs_encode(&out, &first.event);
         describe_line(&out, &first.event);
     }
     return 0;
