@@ -95,6 +95,17 @@ def test_report_replay_and_why_read_a_topic_when_the_host_is_gone(
         assert told.stdout == picket.cli(query, check=True).stdout
 
 
+def test_a_topic_in_ecs_has_the_same_keys_and_is_not_read_back(broker, new_picket, user):
+    place = ["--kafka", broker.plain, "--topic", "elastic"]
+    picket = new_picket().start_daemon(*place, "--format", "ecs")
+    run = picket.run(["cat", user.write(".aws/credentials")], user=user)
+    drained(picket)
+    sent = {(key, json.loads(value)["event"]["id"]) for key, value in broker.read("elastic")}
+    assert sent >= {(event.session, event.at("metadata.uid")) for event in run.events}
+    result = ROOT.run([PICKET, "report", *place])
+    assert result.status == 125 and "it is in ECS" in result.stderr
+
+
 def upset(blow, picket, broker, config):
     if blow == "kill the daemon":
         picket.stop_daemon(signal.SIGKILL)

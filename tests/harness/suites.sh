@@ -90,7 +90,9 @@ check_events() {
     local schema=../shared/formats/ocsf/ocsf-1.8.0.schema.json
     compgen -G "$1/*.jsonl" >/dev/null || return 0
     if [[ -f $schema ]]; then
-        /usr/bin/python3 tests/harness/validate.py "$schema" "$1" && note passed
+        /usr/bin/python3 tests/harness/validate.py "$schema" "$1" && note passed &&
+            /usr/bin/python3 tests/harness/ecs.py ../shared/formats/ecs/*.tsv build/picket "$1" &&
+            note passed
     else
         echo "Events were not checked: $schema is absent"
         [[ ${CI:-} != true ]] && note skipped
@@ -103,6 +105,7 @@ suite_e2e() {
     if [[ $suite == kafka && -x tests/harness/prepare-kafka ]]; then
         tests/harness/prepare-kafka || return
     fi
+    [[ $suite != sealed ]] || tests/harness/prepare-sigma || return
     [[ $suite != 6.12 ]] || tests/harness/prepare-dns || return
     rm -rf "$out"
     mkdir -p "$out"

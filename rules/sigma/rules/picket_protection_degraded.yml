@@ -1,0 +1,27 @@
+title: Agent Monitor Degraded
+id: 144693b2-5143-4302-ab32-3a2c7bd8b550
+status: experimental
+description: >-
+  picket announced that a part of it failed, so that a session may be less guarded than its policy
+  says.
+date: 2026-12-25
+tags:
+  - attack.defense-impairment
+  - attack.t1685
+logsource:
+  product: picket
+  category: status
+detection:
+  selection:
+    Status:
+      - responder_died
+      - responder_failed
+      - scan_failed
+      - policy_stale
+      - reload_failed
+      - partly_frozen
+      - session_unknown
+  condition: selection
+falsepositives:
+  - A mistake in an edited policy or configuration
+level: high
