@@ -1,7 +1,7 @@
 #include "cli/client.h"
 #include "sensor/sensor.h"
 
-static int unload(const char *path, bool force, struct error *error)
+static int unload(const char *path, bool force, bool if_idle, struct error *error)
 {
     CLEANUP(state_close) struct state state = {0};
     AUTO_CLOSE int lock = -1;
@@ -16,16 +16,22 @@ static int unload(const char *path, bool force, struct error *error)
     if (lock == -EWOULDBLOCK && !force)
         return error_set(error, EBUSY, "a collector is running on %s; stop it, or add --force",
                          state.path);
-    return lock < 0 ? lock : sensor_unload(state.path, error);
+    if (lock < 0)
+        return lock;
+    if (if_idle && sensor_holds_sessions(state.path))
+        return error_set(error, EBUSY, "the kernel holds sessions of %s", state.path);
+    return sensor_unload(state.path, error);
 }
 
 static int unload_main(const struct command *command, int argc, char **argv)
 {
     const char *state = state_default();
     bool force = false;
+    bool if_idle = false;
     const struct cli_option options[] = {
         STATE_OPTION(state),
         {"force", NULL, "Stop a running collector or daemon first", NULL, &force},
+        {"if-idle", NULL, "Fail if the kernel holds a session", NULL, &if_idle},
         {0},
     };
     struct error error;
@@ -33,7 +39,9 @@ static int unload_main(const struct command *command, int argc, char **argv)
 
     if (cli_parse(command, options, false, argc, argv) != argc)
         return cli_misuse(command, "it takes no operands");
-    r = unload(state, force, &error);
+    if (force && if_idle)
+        return cli_misuse(command, "give --force or --if-idle, not both");
+    r = unload(state, force, if_idle, &error);
     if (r < 0) {
         say("%s", error.message);
         return 1;

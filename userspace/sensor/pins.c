@@ -70,3 +70,12 @@ bool pins_have_sessions(const char *folder)
     }
     return false;
 }
+
+bool sensor_holds_sessions(const char *state)
+{
+    AUTO_FREE char *pins = pins_folder(state);
+    int engine = pins_engine(pins);
+    AUTO_FREE char *folder = engine < 0 ? NULL : pins_engine_folder(pins, (enum engine)engine);
+
+    return !folder || pins_have_sessions(folder);
+}
