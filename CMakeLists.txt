@@ -38,7 +38,7 @@ endfunction()
 
 foreach(folder bpf rules userspace/base userspace/policy userspace/event userspace/journal
                userspace/container userspace/sensor userspace/session userspace/detect exporters
-               userspace/forensics userspace/daemon userspace/cli)
+               userspace/forensics userspace/daemon userspace/cli deploy)
   add_subdirectory(${folder})
 endforeach()
 
