@@ -82,7 +82,9 @@ run_pytest() {
     *) guest+=(--kernel "$suite") ;;
     esac
     # Compiles the tests here, where that is quick.
-    "${pytest[@]}" --collect-only >/dev/null
+    if [[ $("${pytest[@]}" --collect-only) == *test_package.py::* ]]; then
+        tests/harness/prepare-package || return
+    fi
     "${guest[@]}" "${pytest[@]}"
 }
 
