@@ -149,6 +149,7 @@ static int start(struct collector *collector, struct error *error)
     adopt_sessions(collector);
     if (collector->is_daemon && (r = governing_load(collector, config, error)) < 0)
         return r;
+    memory_shed();
     collector->started_at = clock_ms();
     collector->heartbeat_at = collector->started_at + 1000 * config->heartbeat_seconds;
     return loop_listen(collector, error);

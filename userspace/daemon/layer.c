@@ -1,5 +1,7 @@
 #include "daemon/layer.h"
 
+#include <malloc.h>
+
 #include "daemon/session.h"
 #include "session/policy_message.h"
 
@@ -341,7 +343,11 @@ static void sweep(struct collector *collector, bool all)
 
 void layers_sweep(struct collector *collector)
 {
+    bool had_images = collector->images != NULL;
+
     sweep(collector, false);
+    if (had_images && !collector->images)
+        malloc_trim(0);
 }
 
 void layers_free(struct collector *collector)

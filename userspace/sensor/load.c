@@ -15,8 +15,6 @@
 
 #define ALERT_RING_BYTES (1U << 20)
 #define ACTIVITY_RING_BYTES (4U << 20)
-/* The ring must hold the longest record. */
-#define SMALLEST_RING_BYTES (32U << 10)
 #define REQUEST_PROGRAM "on_request"
 
 /* Linux 6.7's, which this libbpf does not know. */
@@ -100,8 +98,33 @@ static void size_maps(const struct sensor *sensor, struct bpf_object *object)
     bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "work_areas"), work_area_count());
 }
 
-static int choose_programs(const struct sensor *sensor, struct bpf_object *object,
-                           struct error *error)
+/* It reads through all the kernel's types, so it is not asked of every program at every start. */
+static bool lacks_hook(const struct bpf_program *program)
+{
+    const char *section = bpf_program__section_name(program);
+    AUTO_FREE char *hook =
+        starts_with(section, "lsm/") ? xasprintf("bpf_lsm_%s", section + strlen("lsm/")) : NULL;
+
+    return hook && !host_has_function(hook);
+}
+
+static int explain_load(const struct sensor *sensor, struct bpf_object *object, int code,
+                        struct error *error)
+{
+    struct bpf_program *program;
+
+    bpf_object__for_each_program(program, object)
+    {
+        if (bpf_program__autoload(program) && lacks_hook(program))
+            return error_set(error, ENOTSUP,
+                             "this kernel lacks the hook %s: use one built with "
+                             "CONFIG_SECURITY_PATH=y and CONFIG_SECURITY_NETWORK=y",
+                             bpf_program__section_name(program));
+    }
+    return refused(sensor, code, error);
+}
+
+static void choose_programs(const struct sensor *sensor, struct bpf_object *object)
 {
     struct bpf_program *program;
 
@@ -110,16 +133,7 @@ static int choose_programs(const struct sensor *sensor, struct bpf_object *objec
         const char *section = bpf_program__section_name(program);
         const char *name = bpf_program__name(program);
 
-        if (starts_with(section, "lsm/")) {
-            AUTO_FREE char *hook = xasprintf("bpf_lsm_%s", section + strlen("lsm/"));
-
-            if (host_has_function(hook))
-                continue;
-            if (!strstr(name, "_optional"))
-                return error_set(error, ENOTSUP,
-                                 "this kernel lacks the hook %s: use one built with "
-                                 "CONFIG_SECURITY_PATH=y and CONFIG_SECURITY_NETWORK=y",
-                                 section);
+        if (strstr(name, "_optional") && lacks_hook(program)) {
             bpf_program__set_autoload(program, false);
         } else if (starts_with(section, "cgroup/") && starts_with(name, "on_unix_")) {
             bpf_program__set_autoload(program, sensor->judges_unix_calls);
@@ -129,7 +143,6 @@ static int choose_programs(const struct sensor *sensor, struct bpf_object *objec
                                                                             : ATTACH_UNIX_SENDMSG));
         }
     }
-    return 0;
 }
 
 /* Work areas hold nothing between calls, and their layout may change with any build. */
@@ -263,11 +276,11 @@ static int load_build(struct sensor *sensor, const char *folder, const char *bui
     if (!object)
         return refused(sensor, -errno, error);
     size_maps(sensor, object);
-    if ((r = choose_programs(sensor, object, error)) < 0 ||
-        (folder && (r = reuse_maps(object, folder, error)) < 0))
+    choose_programs(sensor, object);
+    if (folder && (r = reuse_maps(object, folder, error)) < 0)
         return r;
     if ((r = bpf_object__load(object)) < 0)
-        return refused(sensor, r, error);
+        return explain_load(sensor, object, r, error);
 
     for (int i = 0; i < MAP_COUNT; i++)
         sensor->maps[i] = keep(bpf_object__find_map_fd_by_name(object, map_names[i]));

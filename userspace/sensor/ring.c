@@ -9,6 +9,12 @@ static size_t page_size(void)
     return (size_t)getpagesize();
 }
 
+/* The kernel lays the data out twice over, so that a record that wraps is in one piece. */
+static size_t mapped_size(const struct ring *ring)
+{
+    return page_size() + ring->size + SMALLEST_RING_BYTES;
+}
+
 static int ring_open(struct ring *ring, int fd)
 {
     struct bpf_map_info facts = {0};
@@ -22,9 +28,7 @@ static int ring_open(struct ring *ring, int fd)
     if (memory == MAP_FAILED)
         return -errno;
     ring->consumed = memory;
-    /* The kernel lays the data out twice over, so that a record that wraps is in one piece. */
-    memory =
-        mmap(NULL, page_size() + 2 * ring->size, PROT_READ, MAP_SHARED, fd, (off_t)page_size());
+    memory = mmap(NULL, mapped_size(ring), PROT_READ, MAP_SHARED, fd, (off_t)page_size());
     if (memory == MAP_FAILED)
         return -errno;
     ring->produced = memory;
@@ -50,7 +54,7 @@ void rings_close(struct sensor *sensor)
         if (ring->consumed)
             munmap(ring->consumed, page_size());
         if (ring->produced)
-            munmap((void *)ring->produced, page_size() + 2 * ring->size);
+            munmap((void *)ring->produced, mapped_size(ring));
         *ring = (struct ring){0};
     }
 }

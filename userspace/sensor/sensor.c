@@ -1,10 +1,9 @@
 /* Choosing an engine, and opening and closing it. */
 #include <fcntl.h>
-#include <malloc.h>
 #include <sys/stat.h>
 
-#include "policy/zones.h"
 #include "policy/variables.h"
+#include "policy/zones.h"
 #include "sensor/state.h"
 
 static const char *const engine_names[] = {
@@ -177,7 +176,6 @@ int sensor_open(const struct sensor_options *options, struct sensor **out, struc
 
     /* The kernel's types take megabytes, and are of no more use. */
     host_forget();
-    malloc_trim(0);
     return r;
 }
 

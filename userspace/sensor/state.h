@@ -15,6 +15,9 @@
 /* The start-up proof's. Its records are not passed on. */
 #define PROOF_SLOT (PK_SESSIONS_MAX - 1)
 
+/* It holds the longest record. */
+#define SMALLEST_RING_BYTES (32U << 10)
+
 /* The maps that user space touches. */
 enum map {
     MAP_GLOBALS,
