@@ -78,6 +78,18 @@ PK_INLINE struct bpf_sock *packet_sock(struct __sk_buff *skb)
     return sock ? bpf_sk_fullsock(sock) : NULL;
 }
 
+/*
+ * On a Docker network the resolver is 127.0.0.11, where it listens on an ephemeral port. A NAT rule
+ * has turned port 53 into that one before this hook, and a member can also look it up.
+ */
+PK_INLINE bool is_docker_resolver(const struct destination *to)
+{
+    const __u32 address = 0x7f00000b, first_ephemeral = 32768;
+
+    return is_ipv4(&to->address) && to->address.words[3] == bpf_htonl(address) &&
+           to->port >= first_ephemeral;
+}
+
 PK_INLINE bool egress_denied(struct __sk_buff *skb)
 {
     struct bpf_sock *sock = packet_sock(skb);
@@ -88,6 +100,8 @@ PK_INLINE bool egress_denied(struct __sk_buff *skb)
         return false;
     if (!packet_parse(skb, &packet, true))
         return raw_packet_denied(mark, sock->family);
+    if (is_docker_resolver(&packet.remote))
+        packet.remote.port = PK_DNS_PORT;
     if (starts_contact(skb, &packet) && destination_denied(mark, &packet.remote, CONTACT_SEND))
         return true;
     /* A raw socket can wrap a packet for anywhere, in any protocol but ICMP. */
