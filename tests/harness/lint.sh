@@ -46,6 +46,10 @@ lint_mypy() {
     sources '*.py' ':!tests' | xargs -r mypy --strict --cache-dir=/dev/null
 }
 
+lint_yamllint() {
+    sources '*.yaml' '*.yml' ':!tests/fuzz' | xargs -r yamllint --strict
+}
+
 lint_eslint() {
     sources '*.js' | NODE_PATH=/usr/share/nodejs xargs -r eslint --max-warnings 0
 }
@@ -56,7 +60,7 @@ lint_tsc() {
 
 suite_lint() {
     local check
-    for check in warnings clang_format shellcheck ruff mypy eslint tsc clang_tidy; do
+    for check in warnings clang_format shellcheck ruff mypy yamllint eslint tsc clang_tidy; do
         [[ $check =~ ${selection[0]:-.} ]] || continue
         echo "$check"
         if "lint_$check"; then note passed; else note failed "$check"; fi
