@@ -4,7 +4,7 @@ import contextlib
 import functools
 
 import pytest
-from harness import IN_GUEST, PLACE, Picket, User, machine, new_log
+from harness import IN_GUEST, PLACE, Picket, User, machine, new_log, ssh
 from harness.selection import (  # noqa: F401 - pytest finds hooks by name
     pytest_collection_modifyitems,
     pytest_make_collect_report,
@@ -73,3 +73,9 @@ def start(daemon, user):
 def servers():
     with Servers() as started:
         yield started
+
+
+@pytest.fixture
+def sshd(user):
+    with ssh.serving(user):
+        yield
