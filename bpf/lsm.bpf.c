@@ -1,6 +1,7 @@
 /* The lsm engine. */
 #define PK_COMPAT 0
 
+#include "hooks/attempt.h"
 #include "hooks/control.h"
 #include "hooks/exec.h"
 #include "hooks/lsm_change.h"

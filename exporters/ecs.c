@@ -31,6 +31,8 @@ static const struct {
     [EVENT_LOSS] = {"session", "info", NULL},
     [EVENT_CHECKPOINT] = {"session", "info", NULL},
     [EVENT_TOOL_CALL] = {"api", "start", NULL},
+    [EVENT_PROXY] = {"network", "connection", "start"},
+    [EVENT_ATTEMPT] = {"file", "access", NULL},
 };
 
 static const char *type_of(const struct event *event)
@@ -51,7 +53,7 @@ static const char *type_of(const struct event *event)
 
 static bool is_network(enum event_type type)
 {
-    return type >= EVENT_CONNECT && type <= EVENT_DNS;
+    return (type >= EVENT_CONNECT && type <= EVENT_DNS) || type == EVENT_PROXY;
 }
 
 static void put_classification(struct buf *out, const struct event *event)
@@ -88,7 +90,7 @@ static void put_event(struct buf *out, const struct event *event)
     put_classification(out, event);
     json_put_number(out, "severity", MAX_OF(event->severity, 1));
     /* Other calls are judged before they run, so picket does not know how they ended. */
-    if (event->outcome == PK_DENIED)
+    if (event->outcome == PK_DENIED || event->type == EVENT_ATTEMPT)
         json_put_string(out, "outcome", "failure");
     else if (event->type == EVENT_EXEC)
         json_put_string(out, "outcome", "success");
@@ -191,15 +193,17 @@ static void put_endpoint(struct buf *out, const struct event *event, enum event_
     char address[ADDRESS_TEXT_SIZE];
 
     json_begin(out, subject == EVENT_LISTEN ? "server" : "destination");
-    json_put_string(out, "ip", address_format(&event->address, address));
+    if (!event_lacks_address(event))
+        json_put_string(out, "ip", address_format(&event->address, address));
     json_put_number(out, "port", event->port);
-    if (subject == EVENT_CONNECT)
+    if (subject == EVENT_CONNECT || subject == EVENT_PROXY)
         json_put_optional(out, "domain", event->target);
     json_end(out);
 
     json_begin(out, "network");
     json_put_string(out, "direction", subject == EVENT_LISTEN ? "ingress" : "egress");
-    json_put_string(out, "type", strchr(address, ':') ? "ipv6" : "ipv4");
+    if (!event_lacks_address(event))
+        json_put_string(out, "type", strchr(address, ':') ? "ipv6" : "ipv4");
     json_put_optional(out, "transport", text_of(word_for(WORDS_PROTOCOL, event->protocol)));
     if (event->protocol)
         put_digits_as_text(out, "iana_number", event->protocol);

@@ -95,7 +95,7 @@ void ecs_put_own(struct buf *out, const struct event *event)
     put_session(out, event->session);
     if (event->role)
         put_keyword(out, "role", WORDS_ROLE, event->role);
-    if (event->outcome || event->type <= EVENT_FINDING)
+    if (event->outcome || event->type <= EVENT_FINDING || event->flags & PK_FLAG_CLAIMED)
         put_keyword(out, "outcome", WORDS_OUTCOME, event->outcome);
     put_bits(out, "access", WORDS_ACCESS, event->access);
     put_bits(out, "flags", WORDS_FLAG, event->flags);

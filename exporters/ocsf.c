@@ -43,6 +43,8 @@ static const struct {
     [EVENT_LOSS] = {CLASS_ERROR, 1, NULL},
     [EVENT_CHECKPOINT] = {CLASS_LIFECYCLE, ACTIVITY_OTHER, "Checkpoint"},
     [EVENT_TOOL_CALL] = {CLASS_API, ACTIVITY_OTHER, "Tool Call"},
+    [EVENT_PROXY] = {CLASS_NETWORK, 1, NULL},
+    [EVENT_ATTEMPT] = {CLASS_FILE, 14, NULL},
 };
 
 uint32_t ocsf_class(enum event_type type)
@@ -167,7 +169,8 @@ static void put_endpoint(struct buf *out, struct event *rest)
     char address[ADDRESS_TEXT_SIZE];
 
     json_begin(out, subject == EVENT_LISTEN ? "src_endpoint" : "dst_endpoint");
-    json_put_string(out, "ip", address_format(&rest->address, address));
+    if (!event_lacks_address(rest))
+        json_put_string(out, "ip", address_format(&rest->address, address));
     json_put_number(out, "port", rest->port);
     if (subject != EVENT_DNS)
         json_put_optional(out, "hostname", rest->target);
@@ -304,11 +307,11 @@ static void put_verdict(struct buf *out, const struct event *event)
     bool finding = event->type == EVENT_FINDING;
 
     if (event->outcome < ARRAY_SIZE(ocsf_outcomes) &&
-        (event->outcome || event->type <= EVENT_FINDING)) {
+        (event->outcome || event->type <= EVENT_FINDING || event->flags & PK_FLAG_CLAIMED)) {
         json_put_number(out, "action_id", ocsf_outcomes[event->outcome].action);
         json_put_number(out, "disposition_id", ocsf_outcomes[event->outcome].disposition);
     }
-    if (event->outcome == PK_DENIED && !finding)
+    if ((event->outcome == PK_DENIED && !finding) || event->type == EVENT_ATTEMPT)
         json_put_number(out, "status_id", STATUS_FAILURE);
     if (finding || (event->outcome >= PK_ALERTED && !(event->flags & PK_FLAG_QUIET)))
         json_put_bool(out, "is_alert", true);

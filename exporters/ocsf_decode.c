@@ -155,10 +155,12 @@ static void read_subject(struct ocsf_decoder *decoder, const json_t *subject)
         event->status = (uint32_t)(get_number(subject, "exit_code") & 0xff) << 8;
         break;
     case EVENT_FILE:
+    case EVENT_ATTEMPT:
         event->target = get_text(decoder, get(subject, "file"), "path");
         event->second = get_text(decoder, get(subject, "file_result"), "path");
         break;
     case EVENT_CONNECT:
+    case EVENT_PROXY:
         read_endpoint(decoder, subject, "dst_endpoint");
         break;
     case EVENT_LISTEN:

@@ -60,6 +60,7 @@ enum pk_feature {
     PK_FEATURE_EGRESS_DENY = 1 << 4,   /* egress.default: deny */
     PK_FEATURE_EGRESS_NAMES = 1 << 5,  /* egress.allow holds a name */
     PK_FEATURE_DNS_DENY_LIST = 1 << 6, /* dns.deny holds a name */
+    PK_FEATURE_ATTEMPTS = 1 << 7,      /* record_attempts: true */
 };
 
 struct pk_header {

@@ -14,6 +14,8 @@ enum pk_record_type {
     PK_DNS,        /* detail.net; texts: the name, and a tunnel's domain, both in wire form */
     PK_OPERATION,  /* detail.operation; text: the file involved, if any */
     PK_TASK_LIMIT, /* a fork past the quota: refused, or on compat detail.operation.pid is doomed */
+    PK_PROXY,      /* detail.proxy; texts: the name asked for, if any; the proxy's unix socket */
+    PK_ATTEMPT,    /* detail.attempt; text: the path as spelled */
     PK_EMPTY,      /* the session's last member has exited; never numbered */
 };
 
@@ -48,6 +50,7 @@ enum pk_record_flag {
     PK_FLAG_CONTEXT = 1 << 6,    /* not an event, and not numbered: it only describes a process */
     PK_FLAG_DESTROY = 1 << 7,    /* the socket hangs until the collector destroys it */
     PK_FLAG_MEMORY = 1 << 8,     /* the executable has no name on any disk */
+    PK_FLAG_CLAIMED = 1 << 9,    /* the target is as the process gave it, and was not judged */
 };
 
 #define PK_TEXTS 4
@@ -86,6 +89,21 @@ struct pk_net_detail {
     __u8 unused[3];
 };
 
+enum pk_proxy_protocol {
+    PK_PROXY_HTTP_CONNECT,
+    PK_PROXY_HTTP, /* a request with an absolute URI */
+    PK_PROXY_SOCKS5,
+    PK_PROXY_SOCKS4,
+};
+
+struct pk_proxy_detail {
+    union pk_address address; /* that was asked for, if no name was */
+    union pk_address via;     /* the proxy's own, unless it is on a unix socket */
+    __u16 port;
+    __u16 via_port;
+    __u32 protocol; /* enum pk_proxy_protocol */
+};
+
 struct pk_record {
     __u64 session;
     __u64 sequence; /* from 1, with no holes: a record that finds no room gets no number */
@@ -113,6 +131,11 @@ struct pk_record {
             __u8 access;
         } file;
         struct pk_net_detail net;
+        struct pk_proxy_detail proxy;
+        struct {
+            __u16 error; /* the errno that the call failed with */
+            __u8 access;
+        } attempt;
         struct {
             __u32 op;       /* enum pk_operation */
             __u32 pid;      /* the target process, or 0 */

@@ -28,6 +28,12 @@ enum pk_loss {
 #define PK_LAYER_AUDIT 0x80000000U
 #define PK_LAYER_SLOT(layer) ((layer) & ~PK_LAYER_AUDIT)
 
+/* Why a session records attempts that were refused before any hook was asked. */
+enum pk_attempts {
+    PK_ATTEMPTS_BY_OPTION = 1 << 0,
+    PK_ATTEMPTS_BY_POLICY = 1 << 1,
+};
+
 struct pk_session {
     __u64 id; /* 0 in a free slot */
     __u32 layers[PK_LAYERS_MAX];
@@ -37,7 +43,8 @@ struct pk_session {
     __u8 resolver_count;
     __u32 net_namespace; /* at launch: where its resolvers are */
     __u32 root_slot;     /* of the outermost session, which owns the DNS budget and exposure */
-    __u32 parent_slot;   /* its own slot if it has no parent */
+    __u16 parent_slot;   /* its own slot if it has no parent */
+    __u16 attempts;      /* enum pk_attempts */
     union pk_address resolvers[PK_RESOLVERS_MAX];
     __u64 search[PK_DNS_SEARCH_MAX]; /* keys of the resolver's search domains */
 

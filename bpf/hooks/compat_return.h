@@ -9,8 +9,6 @@
 #include "lib/syscall.h"
 #include "lib/unix.h"
 
-#define AT_FDCWD (-100)
-
 /*
  * Before Linux 6.5, overlayfs opens the real file under the overlay's own path and hides that from
  * fanotify. This gives such a file, or 0.

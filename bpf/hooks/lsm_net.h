@@ -78,6 +78,8 @@ LSM_HOOK(socket_sendmsg, on_send, struct socket *socket, struct msghdr *message)
 
     if (family == AF_PACKET)
         return operation_denied(PK_OP_RAW_NETWORK, 0, family) ? -EPERM : 0;
+    if (family == AF_UNIX)
+        proxy_unix_send(sock, member);
     if (!is_internet(family))
         return 0;
     if (message->msg_namelen && (sock->sk_type != SOCK_STREAM || message->msg_flags & fast_open) &&

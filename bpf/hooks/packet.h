@@ -71,13 +71,6 @@ PK_INLINE bool starts_contact(struct __sk_buff *skb, const struct packet *packet
     return (flags & (syn | ack)) == syn;
 }
 
-PK_INLINE struct bpf_sock *packet_sock(struct __sk_buff *skb)
-{
-    struct bpf_sock *sock = skb->sk;
-
-    return sock ? bpf_sk_fullsock(sock) : NULL;
-}
-
 /*
  * On a Docker network the resolver is 127.0.0.11, where it listens on an ephemeral port. A NAT rule
  * has turned port 53 into that one before this hook, and a member can also look it up.
@@ -102,8 +95,13 @@ PK_INLINE bool egress_denied(struct __sk_buff *skb)
         return raw_packet_denied(mark, sock->family);
     if (is_docker_resolver(&packet.remote))
         packet.remote.port = PK_DNS_PORT;
-    if (starts_contact(skb, &packet) && destination_denied(mark, &packet.remote, CONTACT_SEND))
-        return true;
+    if (starts_contact(skb, &packet)) {
+        if (destination_denied(mark, &packet.remote, CONTACT_SEND))
+            return true;
+        proxy_connects(mark, &packet.remote);
+    }
+    if (mark->proxy.state >= PROXY_CONNECTING)
+        proxy_packet(skb, mark, &packet);
     /* A raw socket can wrap a packet for anywhere, in any protocol but ICMP. */
     if (sock->type == SOCK_RAW && !is_icmp(packet.remote.protocol) &&
         raw_packet_denied(mark, sock->family))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hooks/dns.h"
+#include "hooks/proxy.h"
 
 enum contact {
     CONTACT_CONNECT, /* a stream connects */
@@ -129,6 +130,7 @@ PK_FUNCTION int record_listen(const struct pk_member *member, __u64 sock)
         return member ? work_missing(member->session, member->slot) : 0;
     struct pk_net_detail *net = &work->record.detail.net;
 
+    proxy_note_listener(member);
     net->port = KREAD(sock, sock, __sk_common.skc_num);
     net->protocol = PROTOCOL_TCP;
     if (sock_address(sock, true, &net->address) && is_wanted(work))

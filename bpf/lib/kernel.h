@@ -56,6 +56,7 @@ static __always_inline __u64 distance(const void *from, const void *to)
 #define S_IFDIR 0040000
 #define S_IFCHR 0020000
 
+#define AT_FDCWD (-100)
 #define O_ACCMODE 3
 #define O_RDONLY 0
 #define O_WRONLY 1

@@ -3,6 +3,17 @@
 
 #include "lib/emit.h"
 
+/* How far hooks/proxy.h has read a connection. */
+struct proxy_socket {
+    __u32 next; /* TCP: the sequence number of the first byte that has not been read */
+    enum {
+        PROXY_UNUSED,
+        PROXY_DONE,
+        PROXY_CONNECTING,
+        PROXY_READING,
+    } state;
+};
+
 struct socket_mark {
     __u64 session;
     __u64 program;
@@ -12,6 +23,7 @@ struct socket_mark {
     __u32 slot;
     __u32 net_namespace;
     struct dns_socket dns;
+    struct proxy_socket proxy;
 };
 
 struct {
@@ -115,6 +127,13 @@ struct packet {
     __u16 local_port;
     __u16 transport; /* the offset of the header after the IP one */
 };
+
+PK_INLINE struct bpf_sock *packet_sock(struct __sk_buff *skb)
+{
+    struct bpf_sock *sock = skb->sk;
+
+    return sock ? bpf_sk_fullsock(sock) : NULL;
+}
 
 PK_INLINE bool is_icmp(__u16 protocol)
 {

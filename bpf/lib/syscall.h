@@ -27,6 +27,9 @@ enum call {
     CALL_STAT,
     CALL_KILL,
     CALL_SETNS,
+    CALL_WRITE, /* or sendto; these three are known only from 64-bit programs */
+    CALL_WRITEV,
+    CALL_SENDMSG,
 };
 
 #if defined(__TARGET_ARCH_x86)
@@ -130,6 +133,13 @@ PK_INLINE enum call call_64(__u32 number)
         return CALL_KILL;
     case 308:
         return CALL_SETNS;
+    case 1:
+    case 44:
+        return CALL_WRITE;
+    case 20:
+        return CALL_WRITEV;
+    case 46:
+        return CALL_SENDMSG;
     default:
         return CALL_OTHER;
     }
@@ -237,6 +247,13 @@ PK_INLINE enum call call_64(__u32 number)
         return CALL_KILL;
     case 268:
         return CALL_SETNS;
+    case 64:
+    case 206:
+        return CALL_WRITE;
+    case 66:
+        return CALL_WRITEV;
+    case 211:
+        return CALL_SENDMSG;
     default:
         return CALL_OTHER;
     }

@@ -32,10 +32,11 @@ class Event(dict):
 
     @property
     def kind(self):
-        """One of KINDS; class 1007 is "exec", "exit", or "process" for an act on a process."""
+        """One of KINDS, "proxy" or "attempt"; class 1007 is "exec", "exit", or else "process"."""
         if self["class_uid"] == 1007:
             return {1: "exec", 2: "exit"}.get(self["activity_id"], "process")
-        return KINDS[self["class_uid"]]
+        code = self.at("metadata.event_code")
+        return code if code in ("proxy", "attempt") else KINDS[self["class_uid"]]
 
     @property
     def outcome(self):
@@ -67,6 +68,7 @@ class Event(dict):
     def target(self):
         """The path, DNS name, socket or address."""
         paths = ["file.path", "query.hostname", "dst_endpoint.ip", "dst_endpoint.name"]
+        paths += ["dst_endpoint.hostname"]
         return next(filter(None, map(self.at, paths)), None)
 
     def __repr__(self):

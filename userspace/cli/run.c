@@ -8,6 +8,7 @@
 
 struct run_options {
     const char *policy, *profile, *mode, *engine, *record, *log, *format, *state, *user;
+    bool record_attempts;
 };
 
 static int load_policy(const struct run_options *options, const struct identity *identity,
@@ -78,6 +79,7 @@ static int prepare(const struct run_options *options, const struct identity *ide
     message_put_string(start, TAG_ENGINE, options->engine);
     message_put_string(start, TAG_RECORD, options->record);
     message_put_string(start, TAG_LOG_FORMAT, options->format);
+    message_put_number(start, TAG_RECORD_ATTEMPTS, options->record_attempts);
     put_command(start, argv);
     put_surroundings(start, &identity->user);
     return 0;
@@ -105,6 +107,8 @@ static int run_main(const struct command *command, int argc, char **argv)
          &options.engine, NULL},
         {"record", "violations|activity|everything", "What to record (default: activity)",
          &options.record, NULL},
+        {"record-attempts", NULL, "Also record tries at guarded names that a sandbox refuses first",
+         NULL, &options.record_attempts},
         {"log", "FILE", "Append the run's events here, one a line", &options.log, NULL},
         {"format", "ocsf|ecs", "Of --log (default: ocsf)", &options.format, NULL},
         STATE_OPTION(options.state),

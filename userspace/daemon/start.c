@@ -222,6 +222,8 @@ static int enrol(struct request *request, struct session *session, struct guard_
     if (r < 0)
         return r;
     entry.record = (uint8_t)r;
+    if (message_number(&request->message, TAG_RECORD_ATTEMPTS, 0))
+        entry.attempts = PK_ATTEMPTS_BY_OPTION;
     for (unsigned i = 0; i < session->inherited; i++)
         entry.layers[i] = session->parent->live->layers[i];
     for (unsigned i = session->inherited; i < session->layer_count; i++) {
@@ -257,6 +259,8 @@ static void announce_start(struct request *request, struct session *session,
     fields_add_string(&fields, "user", session->user.name);
     fields_add_number(&fields, "caller_uid", session->caller);
     fields_add_string(&fields, "record", record_levels[session->live->record]);
+    if (session->live->attempts)
+        fields_add_bool(&fields, "record_attempts", true);
     fields_add_policies(&fields, session);
     fields_add_engine(&fields, request->collector, report);
     fields_add_list(&fields, "secret_variables", facts_secret_variables(&request->message));

@@ -8,6 +8,7 @@ static const enum event_type event_types[] = {
     [PK_EXEC] = EVENT_EXEC,       [PK_EXIT] = EVENT_EXIT,           [PK_FILE] = EVENT_FILE,
     [PK_CONNECT] = EVENT_CONNECT, [PK_LISTEN] = EVENT_LISTEN,       [PK_UNIX] = EVENT_UNIX,
     [PK_DNS] = EVENT_DNS,         [PK_OPERATION] = EVENT_OPERATION, [PK_TASK_LIMIT] = EVENT_STATUS,
+    [PK_PROXY] = EVENT_PROXY,     [PK_ATTEMPT] = EVENT_ATTEMPT,
 };
 
 bool record_valid(const struct pk_record *record)
@@ -200,6 +201,8 @@ static void deliver_as(struct detect_session *session, const struct pk_record *r
     event.field_count = set_fields(
         record, &event,
         program->tool.id.size ? program->tool : tools_match_event(session, record, &event), fields);
+    if (record->flags & PK_FLAG_CLAIMED)
+        event.field_count += claims_describe(detect, record, &event, fields + event.field_count);
     session_hand_on(session, &event);
 }
 

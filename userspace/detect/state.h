@@ -129,6 +129,12 @@ bool record_valid(const struct pk_record *record);
 struct text record_text(const struct pk_record *record, unsigned index, struct buf *scratch);
 void record_deliver(struct detect_session *session, const struct pk_record *record);
 
+/* claims.c */
+#define CLAIM_FIELDS_MAX 2
+/* Completes the event of a record with PK_FLAG_CLAIMED, and gives how many fields it has set. */
+size_t claims_describe(struct detect *detect, const struct pk_record *record, struct event *event,
+                       struct event_field fields[CLAIM_FIELDS_MAX]);
+
 /* ruleset.c */
 struct ruleset *ruleset_new(const struct policy *policy);
 void ruleset_free(struct ruleset *set);

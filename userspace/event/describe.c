@@ -116,6 +116,26 @@ static void put_endpoint(struct buf *out, const char *verb, const struct event *
     put_text(out, " for ", event->target);
 }
 
+static void put_claim(struct buf *out, const struct event *event)
+{
+    if (event->target.size) {
+        put_text(out, "ask a proxy for ", event->target);
+        buf_printf(out, ":%u", event->port);
+    } else {
+        put_endpoint(out, "ask a proxy for", event);
+    }
+}
+
+static void put_attempt(struct buf *out, const struct event *event)
+{
+    buf_puts(out, "fail to ");
+    if (event->access & PK_ACCESS_CONNECT)
+        put_path(out, "connect ", event->target, event->target_cut);
+    else
+        put_file(out, event);
+    put_text(out, ": ", event_field_text(event, "attempt.error"));
+}
+
 static void put_operation(struct buf *out, const struct event *event)
 {
     buf_puts(out, "use ");
@@ -154,6 +174,12 @@ void describe_action(struct buf *out, const struct event *event)
             buf_putc(out, ' ');
             put_word(out, WORDS_QUERY_TYPE, event->query_type);
         }
+        return;
+    case EVENT_PROXY:
+        put_claim(out, event);
+        return;
+    case EVENT_ATTEMPT:
+        put_attempt(out, event);
         return;
     case EVENT_OPERATION:
         put_operation(out, event);

@@ -28,6 +28,8 @@ enum event_type {
     EVENT_LOSS,   /* the field gap.reason says why */
     EVENT_CHECKPOINT,
     EVENT_TOOL_CALL, /* `target` is the tool's name, and the field tool_call.id the call's */
+    EVENT_PROXY,     /* `target` or else `address`, and `port`, as asked of a local proxy */
+    EVENT_ATTEMPT,   /* a guarded name, as spelled, whose open or connect failed unjudged */
 };
 
 /* What all events of one session share. A collector's own events have one too, with `host` set. */
@@ -106,7 +108,7 @@ struct event {
     size_t field_count;
 };
 
-#define EVENT_TYPE_LAST EVENT_TOOL_CALL
+#define EVENT_TYPE_LAST EVENT_ATTEMPT
 
 static inline struct event_field field_number(const char *name, uint64_t number)
 {
@@ -138,6 +140,13 @@ uint64_t event_field_number(const struct event *event, const char *name);
 static inline enum event_type event_subject(const struct event *event)
 {
     return event->type == EVENT_FINDING ? event->related_type : event->type;
+}
+
+/* Only the proxy learns the address of a name that it is asked for. */
+static inline bool event_lacks_address(const struct event *event)
+{
+    return event_subject(event) == EVENT_PROXY && event->target.size && !event->address.halves[0] &&
+           !event->address.halves[1];
 }
 
 /* Whether `session` is `id` or lies below it. */

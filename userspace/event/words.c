@@ -20,6 +20,8 @@ static const char *const types[] = {
     [EVENT_LOSS] = "loss",
     [EVENT_CHECKPOINT] = "checkpoint",
     [EVENT_TOOL_CALL] = "tool-call",
+    [EVENT_PROXY] = "proxy",
+    [EVENT_ATTEMPT] = "attempt",
 };
 static const char *const severities[] = {NULL,   "informational", "low",  "medium",
                                          "high", "critical",      "fatal"};
@@ -57,7 +59,7 @@ static const char *const operations[PK_OP_COUNT] = {
 };
 static const char *const accesses[] = {"read", "write", "delete", "exec", "connect", "perform"};
 static const char *const flags[] = {"quiet",      "secret",  "bound",   "killed", "unheld",
-                                    "unreadable", "context", "destroy", "memory"};
+                                    "unreadable", "context", "destroy", "memory", "claimed"};
 static const char *const protocols[] = {
     [1] = "icmp", [6] = "tcp", [17] = "udp", [58] = "ipv6-icmp", [132] = "sctp", [136] = "udplite",
 };

@@ -192,6 +192,7 @@ static const char *kind_of(const struct event *event)
     case EVENT_LISTEN:
     case EVENT_UNIX:
     case EVENT_DNS:
+    case EVENT_PROXY:
         return "network";
     case EVENT_FINDING:
     case EVENT_LOSS:

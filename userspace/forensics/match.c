@@ -119,7 +119,8 @@ static bool has_path(struct match *match, const struct event *event)
     if (subject == EVENT_EXEC && event->process)
         return path_fits(match, pattern, event->process->path) ||
                path_fits(match, pattern, event->process->script);
-    return (subject == EVENT_FILE || subject == EVENT_UNIX || subject == EVENT_OPERATION) &&
+    return (subject == EVENT_FILE || subject == EVENT_UNIX || subject == EVENT_OPERATION ||
+            subject == EVENT_ATTEMPT) &&
            (path_fits(match, pattern, event->target) || path_fits(match, pattern, event->second));
 }
 
@@ -136,10 +137,11 @@ static bool has_host(struct match *match, const struct event *event)
 {
     enum event_type subject = event_subject(event);
 
-    if (subject != EVENT_CONNECT && subject != EVENT_LISTEN && subject != EVENT_DNS)
+    if (subject != EVENT_CONNECT && subject != EVENT_LISTEN && subject != EVENT_DNS &&
+        subject != EVENT_PROXY)
         return false;
     if (match->prefix >= 0)
-        return in_network(match, &event->address);
+        return !event_lacks_address(event) && in_network(match, &event->address);
     for (const char *name = terminated(match, event->target); name && *name;
          name = strchr(name, '.'), name += name != NULL) {
         if (fits(match->options.host, name, FNM_CASEFOLD))

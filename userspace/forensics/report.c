@@ -18,7 +18,7 @@ static const size_t budgets[SECTION_COUNT] = {
     [SECTION_SECRETS] = 2 * MIB,   [SECTION_OUTSIDE] = 8 * MIB,     [SECTION_WORKSPACE] = 8 * MIB,
     [SECTION_TEMPORARY] = 4 * MIB, [SECTION_HOSTS] = 4 * MIB,       [SECTION_NAMES] = 2 * MIB,
     [SECTION_SOCKETS] = MIB,       [SECTION_LISTENING] = MIB,       [SECTION_COMMANDS] = 12 * MIB,
-    [SECTION_PROGRAMS] = 2 * MIB,
+    [SECTION_PROGRAMS] = 2 * MIB,  [SECTION_ATTEMPTS] = MIB,
 };
 
 struct report *report_new(uint64_t session)
@@ -143,7 +143,7 @@ static void add_endpoint(struct report *report, enum section section, const stru
     struct buf *key = begin_key(report, event->target);
     struct row *row;
 
-    buf_printf(key, "%u/%u ", event->port, event->protocol);
+    buf_printf(key, "%u %u/%u ", event->type, event->port, event->protocol);
     buf_append(key, &event->address, sizeof(event->address));
     if ((row = keep(report, section, event)) && report->exposed && section == SECTION_HOSTS)
         row->marks |= MARK_AFTER_SECRET;
@@ -161,6 +161,15 @@ static void add_command(struct report *report, const struct event *event)
     keep(report, SECTION_COMMANDS, event);
 }
 
+static void add_attempt(struct report *report, const struct event *event)
+{
+    struct buf *key = begin_key(report, event->rule);
+
+    list_add(key, event->process ? event->process->path : text_of(NULL));
+    describe_action(key, event);
+    keep_by_rule(report, SECTION_ATTEMPTS, event);
+}
+
 static void add_activity(struct report *report, const struct event *event)
 {
     if (exposes_a_secret(event))
@@ -169,8 +178,10 @@ static void add_activity(struct report *report, const struct event *event)
         report_add_file(report, event);
     else if (event->type == EVENT_EXEC && event->process)
         add_command(report, event);
-    else if (event->type == EVENT_CONNECT)
+    else if (event->type == EVENT_CONNECT || event->type == EVENT_PROXY)
         add_endpoint(report, SECTION_HOSTS, event);
+    else if (event->type == EVENT_ATTEMPT)
+        add_attempt(report, event);
     else if (event->type == EVENT_LISTEN)
         add_endpoint(report, SECTION_LISTENING, event);
     else if (event->type == EVENT_UNIX)

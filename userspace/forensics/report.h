@@ -19,6 +19,7 @@ enum section {
     SECTION_LISTENING,
     SECTION_COMMANDS,
     SECTION_PROGRAMS,
+    SECTION_ATTEMPTS, /* that failed before picket was asked */
     SECTION_COUNT,
 };
 

@@ -87,10 +87,12 @@ static void put_endpoint(struct buf *out, const struct row *row)
     char address[ADDRESS_TEXT_SIZE];
 
     json_put_optional(out, "name", event->target);
-    json_put_string(out, "address", address_format(&event->address, address));
+    if (!event_lacks_address(event))
+        json_put_string(out, "address", address_format(&event->address, address));
     json_put_number(out, "port", event->port);
     json_put_string(out, "protocol", word_for(WORDS_PROTOCOL, event->protocol));
-    if (event->type == EVENT_CONNECT)
+    put_flag(out, "claimed", event->type == EVENT_PROXY);
+    if (event->type != EVENT_LISTEN)
         json_put_bool(out, "after_secret", row->marks & MARK_AFTER_SECRET);
 }
 
@@ -196,6 +198,7 @@ static const struct {
     [SECTION_LISTENING] = {"listening", put_endpoint},
     [SECTION_COMMANDS] = {"commands", put_command},
     [SECTION_PROGRAMS] = {"programs", put_program},
+    [SECTION_ATTEMPTS] = {"attempts", put_verdict},
 };
 
 void report_write_json(struct buf *out, const struct report *report, const char *source)

@@ -239,6 +239,8 @@ static void put_blocked(const struct page *page)
     }
     put_rows(page, SECTION_NOT_BLOCKED, "NOT BLOCKED, though a rule denies it", false, put_verdict);
     put_rows(page, SECTION_ALERTS, "ALERTS", false, put_verdict);
+    put_rows(page, SECTION_ATTEMPTS, "TRIED, and failed before picket was asked", false,
+             put_verdict);
 }
 
 static void put_secrets(const struct page *page)
@@ -339,13 +341,16 @@ static void put_endpoint(const struct page *page, const struct row *row)
 
     put_clock(page, row);
     phrase_text(out, event->target);
-    if (event->type == EVENT_CONNECT || event->type == EVENT_LISTEN) {
+    if (event_lacks_address(event)) {
+        buf_printf(out, ":%u", event->port);
+    } else if (event->type != EVENT_DNS && event->type != EVENT_UNIX) {
         address_format(&event->address, address);
         buf_printf(out, strchr(address, ':') ? "%s[%s]:%u" : "%s%s:%u",
                    event->target.size ? " at " : "", address, event->port);
         put_fact(out, "/", text_of(protocol && strcmp(protocol, "tcp") != 0 ? protocol : NULL));
     }
-    put_fact(out, ", by ", event->process ? event->process->name : text_of(NULL));
+    put_fact(out, event->type == EVENT_PROXY ? " through a proxy, as claimed by " : ", by ",
+             event->process ? event->process->name : text_of(NULL));
     put_times(out, row);
     if (row->marks & MARK_AFTER_SECRET)
         buf_puts(out, ", AFTER a secret was read");

@@ -374,7 +374,8 @@ static uint64_t add_own_file_guard(struct compiler *compiler, const struct polic
 static uint32_t features_of(const struct policy *policy)
 {
     uint32_t features = (policy->dns_default_deny ? PK_FEATURE_DNS_DENY : 0) |
-                        (policy->egress_default_deny ? PK_FEATURE_EGRESS_DENY : 0);
+                        (policy->egress_default_deny ? PK_FEATURE_EGRESS_DENY : 0) |
+                        (policy->record_attempts ? PK_FEATURE_ATTEMPTS : 0);
 
     for (size_t i = 0; i < policy->rule_count; i++) {
         const struct rule *rule = &policy->rules[i];

@@ -74,6 +74,8 @@ void policy_digest(struct policy *policy)
     add_fact(&facts, ": policy %d %d %d %u %d %s", policy->audit, policy->dns_default_deny,
              policy->egress_default_deny, policy->min_ttl, policy->chain.relaunch,
              policy->agent ? policy->agent : "");
+    if (policy->record_attempts)
+        add_fact(&facts, ": record_attempts");
     for (int i = 0; i < CHAIN_STEPS_MAX; i++)
         add_patterns(&facts, ": step", (char[]){(char)('1' + i), '\0'}, &policy->chain.steps[i]);
     add_names(&facts, "dns.allow", &policy->dns_allow);

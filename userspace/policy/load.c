@@ -63,8 +63,8 @@ static int apply_base(struct loader *loader, const char *path, const struct doc_
 
 static int check_root(const struct doc_node *root, struct error *error)
 {
-    static const char *const keys[] = {"version", "extends", "mode",  "rules",
-                                       "dns",     "egress",  "agent", NULL};
+    static const char *const keys[] = {
+        "version", "extends", "mode", "rules", "dns", "egress", "agent", "record_attempts", NULL};
     const struct doc_node *version = doc_get(root, "version");
     const char *text = "1";
     int r;

@@ -115,6 +115,7 @@ struct policy {
     char *name;
     char *agent; /* the agent that it describes, or null */
     bool audit;
+    bool record_attempts;
     char hash[65]; /* SHA-256 of its meaning, in hex */
     struct rule *rules;
     size_t rule_count;

@@ -188,6 +188,8 @@ int read_policy_keys(const struct policy_reader *reader, const struct doc_node *
     int r;
 
     if ((r = doc_choice(doc_get(root, "mode"), "mode", modes, &mode, reader->error)) < 0 ||
+        (r = doc_bool(doc_get(root, "record_attempts"), "record_attempts",
+                      &reader->policy->record_attempts, reader->error)) < 0 ||
         (r = read_agent(reader, doc_get(root, "agent"))) < 0 ||
         (r = read_rules(reader, doc_get(root, "rules"))) < 0 || (r = read_dns(reader, root)) < 0)
         return r;

@@ -27,6 +27,10 @@ static const struct gap no_unix_hooks = {
     "sockets-unspelled", "this kernel has no cgroup hook for unix sockets (Linux 6.7): a guarded "
                          "one is masked, with no event, or its caller is killed"};
 
+static const struct gap no_send_hook = {
+    "proxy-claims", "this kernel has no tracepoint for sends (Linux 6.3): what is asked of a proxy "
+                    "on a unix socket is not recorded"};
+
 struct gap *gaps_list(const struct sensor *sensor)
 {
     struct gap *gaps = NULL;
@@ -37,6 +41,8 @@ struct gap *gaps_list(const struct sensor *sensor)
             *ARRAY_PUSH(gaps, count) = compat_gaps[i];
         if (!sensor->judges_unix_calls)
             *ARRAY_PUSH(gaps, count) = no_unix_hooks;
+        if (!sensor->sees_unix_sends)
+            *ARRAY_PUSH(gaps, count) = no_send_hook;
     }
     *ARRAY_PUSH(gaps, count) = (struct gap){0};
     return gaps;

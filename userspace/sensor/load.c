@@ -2,6 +2,7 @@
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 
@@ -134,6 +135,10 @@ static void choose_programs(const struct sensor *sensor, struct bpf_object *obje
         const char *name = bpf_program__name(program);
 
         if (strstr(name, "_optional") && lacks_hook(program)) {
+            bpf_program__set_autoload(program, false);
+        } else if (strcmp(section, "tp_btf/sock_send_length") == 0) {
+            bpf_program__set_autoload(program, sensor->sees_unix_sends);
+        } else if (strcmp(name, ATTEMPT_PROGRAM) == 0) {
             bpf_program__set_autoload(program, false);
         } else if (starts_with(section, "cgroup/") && starts_with(name, "on_unix_")) {
             bpf_program__set_autoload(program, sensor->judges_unix_calls);
@@ -293,6 +298,45 @@ static int load_build(struct sensor *sensor, const char *folder, const char *bui
     return build ? pin(sensor->request, build, REQUEST_PROGRAM, error) : 0;
 }
 
+static int load_alone(const struct sensor *sensor, const char *name, struct error *error)
+{
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "picket");
+    AUTO_FREE char *folder = pins_engine_folder(sensor->info.pins, sensor->info.engine);
+    size_t size;
+    const void *bytes = engine_bytes(sensor->info.engine, &size);
+    CLEANUP(bpf_object__close_p)
+    struct bpf_object *object = bpf_object__open_mem(bytes, size, &options);
+    struct bpf_program *program;
+    int r;
+
+    if (!object)
+        return refused(sensor, -errno, error);
+    bpf_object__for_each_program(program, object)
+    {
+        bpf_program__set_autoload(program, strcmp(bpf_program__name(program), name) == 0);
+    }
+    /* It gets a pool of its own, which one tracepoint draws on at most once a CPU. */
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "work_areas"),
+                             (uint32_t)MAX_OF(libbpf_num_possible_cpus(), 1));
+    if ((r = reuse_maps(object, folder, error)) < 0)
+        return r;
+    if ((r = bpf_object__load(object)) < 0)
+        return refused(sensor, r, error);
+    r = keep(bpf_program__fd(bpf_object__find_program_by_name(object, name)));
+    return r < 0 ? error_errno(error, errno, "cannot keep the program %s", name) : r;
+}
+
+int engine_load_program(struct sensor *sensor, const char *name, struct error *error)
+{
+    int r;
+
+    *complaint = '\0';
+    libbpf_set_print(note_complaint);
+    r = load_alone(sensor, name, error);
+    malloc_trim(0);
+    return r;
+}
+
 static int open_pin(const char *folder, const char *middle, const char *name)
 {
     AUTO_FREE char *path = xasprintf("%s/%s%s", folder, middle, name);
@@ -341,6 +385,7 @@ int engine_load(struct sensor *sensor, const char *folder, struct error *error)
     int r;
 
     sensor->judges_unix_calls = host_has_unix_hooks();
+    sensor->sees_unix_sends = host_has_function("__traceiter_sock_send_length");
     if (!folder)
         return load_build(sensor, NULL, NULL, error);
     build = xasprintf("%s/build-%016" PRIx64, folder, table_key(0, bytes, size));
@@ -370,6 +415,8 @@ void engine_release(struct sensor *sensor)
     for (int i = 0; i < MAP_COUNT; i++)
         close_fd(&sensor->maps[i]);
     close_fd(&sensor->request);
+    close_fd(&sensor->attempt_link);
+    close_fd(&sensor->attempt_program);
 }
 
 int engine_request(int program, struct pk_request *request)

@@ -156,6 +156,11 @@ unsigned sensor_maintain(struct sensor *sensor, struct error *error)
         error_format(error, 0, "the compat responder has died, so guarded files can be opened");
         return SENSOR_RESPONDER_DIED;
     }
+    if (sensor->attempts_unsettled) {
+        sensor->attempts_unsettled = false;
+        if (attempts_settle(sensor, error) < 0)
+            return SENSOR_SCAN_FAILED;
+    }
     watches_read(sensor);
     if (rescan_some(sensor, error) < 0 || guard_take_gaps(sensor, error) < 0)
         return SENSOR_SCAN_FAILED;

@@ -35,6 +35,7 @@ static struct sensor *sensor_new(const struct sensor_options *options)
     sensor->info.pins = pins_folder(options->state);
     sensor->state = sensor->request = sensor->poll = sensor->timer = -1;
     sensor->inotify = sensor->mounts = sensor->mounts_bell = sensor->responder = -1;
+    sensor->attempt_program = sensor->attempt_link = -1;
     for (int i = 0; i < MAP_COUNT; i++)
         sensor->maps[i] = -1;
     return sensor;
@@ -93,7 +94,7 @@ static int open_engine(const struct sensor_options *options, enum engine engine,
     int r;
 
     sensor->info.engine = engine;
-    sensor->info.adopted = adopt;
+    sensor->info.adopted = sensor->attempts_unsettled = adopt;
     sensor->state = open(options->state, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (sensor->state < 0)
         return error_errno(error, errno, "cannot open %s", options->state);

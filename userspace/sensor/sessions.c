@@ -70,7 +70,8 @@ static void find_resolvers(const struct sensor *sensor, int root, struct pk_sess
 static void inherit_place(struct pk_session *session, const struct pk_session *parent,
                           uint32_t parent_slot)
 {
-    session->parent_slot = parent_slot;
+    session->parent_slot = (uint16_t)parent_slot;
+    session->attempts |= parent->attempts;
     session->root_slot = parent->root_slot;
     session->net_namespace = parent->net_namespace;
     session->resolver_count = parent->resolver_count;
@@ -97,7 +98,8 @@ int session_start_in(struct sensor *sensor, uint32_t slot, const struct pk_sessi
                                  .record = model->record,
                                  .sequence = model->sequence,
                                  .root_slot = slot,
-                                 .parent_slot = slot};
+                                 .parent_slot = (uint16_t)slot,
+                                 .attempts = model->attempts};
     struct pk_request request;
     int r = ask_peer(sensor, socket, &request);
 
@@ -115,6 +117,10 @@ int session_start_in(struct sensor *sensor, uint32_t slot, const struct pk_sessi
     }
     sensor->sessions[slot] = session;
     __atomic_store_n(&sensor->sessions[slot].id, model->id, __ATOMIC_SEQ_CST);
+    if ((r = attempts_update(sensor, slot, error)) < 0) {
+        sensor_session_end(sensor, slot);
+        return r;
+    }
     request = (struct pk_request){.type = PK_REQUEST_ENROL, .fd = socket, .slot = slot};
     r = engine_request(sensor->request, &request);
     if (r < 0) {
@@ -148,12 +154,14 @@ void sensor_session_set_layer(struct sensor *sensor, uint32_t slot, unsigned ind
 {
     __atomic_store_n(&sensor->sessions[slot].layers[index], layer, __ATOMIC_SEQ_CST);
     epoch_advance(sensor);
+    sensor->attempts_unsettled |= attempts_update(sensor, slot, NULL) < 0;
 }
 
 void sensor_session_end(struct sensor *sensor, uint32_t slot)
 {
     __atomic_store_n(&sensor->sessions[slot].id, 0, __ATOMIC_SEQ_CST);
     bpf_map_delete_elem(sensor->maps[MAP_DNS_STATES], &slot);
+    attempts_update(sensor, slot, NULL);
 }
 
 struct member_visit {

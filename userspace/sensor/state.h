@@ -10,6 +10,7 @@
 #include "sensor/sensor.h"
 
 #define BPFFS "/sys/fs/bpf"
+#define ATTEMPT_PROGRAM "on_attempt"
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
 /* The start-up proof's. Its records are not passed on. */
@@ -86,7 +87,10 @@ struct sensor {
     int request; /* the program behind struct pk_request */
     int *links;
     size_t link_count;
+    int attempt_program, attempt_link;
+    bool attempts_unsettled; /* sensor_maintain() is to try attaching that program, and report */
     bool judges_unix_calls;
+    bool sees_unix_sends;
     bool btrfs_probed;
     struct pk_globals *globals;
     struct pk_session *sessions;
@@ -133,9 +137,16 @@ bool pins_have_sessions(const char *folder);
 
 /* load.c: fills in maps, request and links. `folder` is null to pin nothing. */
 int engine_load(struct sensor *sensor, const char *folder, struct error *error);
+/* Loads one more program, on the pinned maps, and gives its descriptor. */
+int engine_load_program(struct sensor *sensor, const char *name, struct error *error);
 void engine_release(struct sensor *sensor);
 /* Gives 0 or a negative errno. */
 int engine_request(int program, struct pk_request *request);
+
+/* attempts.c: each attaches or detaches the program, as the sessions now need. */
+int attempts_settle(struct sensor *sensor, struct error *error);
+/* For a session that has started, ended or changed a policy. */
+int attempts_update(struct sensor *sensor, uint32_t slot, struct error *error);
 
 /* batch.c */
 int map_each(int map, size_t key_size, size_t value_size,

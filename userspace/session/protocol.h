@@ -58,6 +58,7 @@ enum message_tag {
     TAG_MODE,    /* enum mode_choice */
     TAG_ENGINE,
     TAG_RECORD,
+    TAG_RECORD_ATTEMPTS,
     TAG_UID, /* heeded from root alone */
     TAG_GID,
     TAG_HOME,

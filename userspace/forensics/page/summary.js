@@ -15,10 +15,10 @@ function doer(row) {
 
 /** @param {Row} row */
 function endpoint(row) {
-  const address = `${row.address.includes(":") ? `[${row.address}]` : row.address}:${row.port}`;
   return [
-    row.name ? `${row.name}:${row.port}` : address,
-    joined(row.name && row.address, row.protocol !== "tcp" && row.protocol, doer(row),
+    `${row.name || (row.address.includes(":") ? `[${row.address}]` : row.address)}:${row.port}`,
+    joined(row.name && row.address, row.protocol !== "tcp" && row.protocol,
+      row.claimed && "through a proxy, as claimed", doer(row),
       row.after_secret && "AFTER a secret was read"),
   ];
 }
@@ -157,7 +157,8 @@ function showSummary(view) {
     section("Blocked", blocked.length,
       part("", blocked, "verdict", "denied"),
       part("Not blocked, though a rule denies it", report.not_blocked, "verdict", "warned"),
-      part("Alerts", report.alerts, "verdict", "warned")),
+      part("Alerts", report.alerts, "verdict", "warned"),
+      part("Tried, and failed before picket was asked", report.attempts, "verdict")),
     section("Secrets exposed, to rotate", secrets.length + variables.length,
       part("", secrets, "verdict", "warned"),
       variables.length
