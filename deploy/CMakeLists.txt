@@ -10,7 +10,6 @@ install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/install.cmake)
 
 install(TARGETS picket)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ TYPE DOC)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/rules/sigma DESTINATION ${CMAKE_INSTALL_DATADIR}/picket
-        OPTIONAL PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/rules/sigma DESTINATION ${CMAKE_INSTALL_DATADIR}/picket)
 
 include(debian/package.cmake)

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import ROOT, Events, Running, new_log, wait_for
+from harness import REPO, ROOT, Events, Running, new_log, wait_for
 from harness.place import BUILD
 from sessions import READER, ask, assert_numbered, coded, ready
 
@@ -184,6 +184,8 @@ def test_the_package_holds_every_part():
         "/usr/share/man/man5/picket.yaml.5.gz",
         "/usr/share/zsh/vendor-completions/_picket",
     }
+    sigma = {path.relative_to(REPO / "rules") for path in (REPO / "rules/sigma").rglob("*.y*ml")}
+    assert sigma and set(modes) >= {f"/usr/share/picket/{path}" for path in sigma}
     assert "libbpf1" in output("dpkg-deb", "--field", PACKAGES / "this.deb", "Depends")
 
 
