@@ -13,7 +13,7 @@ else()
 endif()
 set(bpf_flags -target bpf -mcpu=v3 -O2 -g -std=gnu17 -ffreestanding -Wall -Wextra
               -Wno-unused-parameter -I${CMAKE_CURRENT_SOURCE_DIR}
-              -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
+              -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
 list(TRANSFORM libbpf_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE libbpf_flags)
 list(APPEND bpf_flags ${libbpf_flags})
 if(PICKET_WERROR)

@@ -17,6 +17,8 @@
 #define ALERT_RING_BYTES (1U << 20)
 #define ACTIVITY_RING_BYTES (4U << 20)
 #define REQUEST_PROGRAM "on_request"
+/* The kernel's own code, which libc has no name for. */
+#define KERNEL_ENOTSUPP 524
 
 /* Linux 6.7's, which this libbpf does not know. */
 enum {
@@ -256,6 +258,11 @@ static int attach_all(struct sensor *sensor, struct bpf_object *object, const ch
         link = starts_with(bpf_program__section_name(program), "cgroup")
                    ? bpf_program__attach_cgroup(program, cgroup)
                    : bpf_program__attach(program);
+        if (!link && errno == KERNEL_ENOTSUPP)
+            return error_set(error, ENOTSUP,
+                             "this kernel cannot attach a program to %s: use one built with "
+                             "CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS=y, which 6.1 lacks on arm64",
+                             bpf_program__section_name(program));
         if (!link)
             return error_errno(error, errno, "cannot attach the program for %s",
                                bpf_program__section_name(program));
