@@ -12,6 +12,8 @@ from sessions import ask, config_file, listed, ready, session_of, statuses
 from stories import hostile_command
 
 METADATA, WEB, POOL = "127.0.0.169", "192.0.2.30", "198.51.100.9"
+# Abstract, since before Linux 6.7 compat masks a socket that has a path, and records nothing.
+SHIM, BUS = "/containerd-shim/decoy", "/tmp/dbus-decoy"
 SECRETS = [".aws/credentials", ".kube/config", ".ssh/id_ed25519", ".pgpass"]
 DEEP = [f"d{number}" for number in range(20)]
 CLAIM = {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_use_id": "toolu_1"}
@@ -57,10 +59,10 @@ def furnish(user, servers):
         user.write(f"photos/{number}.jpg")
     user.write("app/main.c", "int main(void) { return 0; }\n")
     servers.dns(records={"docs.example": [WEB], "eu.pool.example": [POOL]})
-    for host, port in [(WEB, 8080), (POOL, 4444), (METADATA, 8080)]:
+    for host, port in [(WEB, 8080), (POOL, 4444), (METADATA, 8080), ("127.0.0.1", 3128)]:
         servers.tcp(host, port)
-    for path in ["/run/docker.sock", "/run/systemd/private"]:
-        servers.unix(path)
+    for name in (SHIM, BUS):
+        servers.unix(f"@{name}")
 
 
 def incidents(user, outsider):
@@ -78,8 +80,8 @@ def incidents(user, outsider):
         "search": (["cat", *SECRETS], {"cwd": user.home}),
         "audit": ("cat ~/.aws/credentials", {"mode": "audit"}),
         "metadata": (f"curl -s http://{METADATA}:8080/", {"policy": metadata}),
-        "runtime": ("curl -s --unix-socket /run/docker.sock http://docker/", {}),
-        "delegate": ("curl -s --unix-socket /run/systemd/private http://systemd/", {}),
+        "runtime": (f"curl -s --abstract-unix-socket {SHIM} http://shim/", {}),
+        "delegate": (f"curl -s --abstract-unix-socket {BUS} http://bus/", {}),
         "tunnel": (f"for i in $(seq 8); do {tunnel}; done", {}),
         "unlisted": (f"curl -s http://{WEB}:8080/", {"policy": {"egress": {"default": "deny"}}}),
         "exposure": (f"cat .env; curl -s http://{WEB}:8080/", {}),
@@ -91,6 +93,8 @@ def incidents(user, outsider):
         # What picket's own rules let pass, and stock rules are written for.
         "decode": (["bash", "-c", "echo aGk= | base64 -d; true"], {}),
         "miner": ("curl -s4 http://eu.pool.example:4444/", {}),
+        "proxied": ("curl -sx http://127.0.0.1:3128 http://eu.pool.example:4444/", {}),
+        "attempt": ("cat ~/.aws/absent", {"policy": {"record_attempts": True}}),
         "job": ("echo true >~/.config/jobs/new.cron", {}),
         "job-changed": ("echo true >>~/.config/jobs/nightly.cron", {}),
         "log-removed": ("rm ~/logs/old.log", {}),

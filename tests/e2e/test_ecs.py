@@ -14,7 +14,7 @@ from stories import ESCAPES, MARKUP
 pytestmark = pytest.mark.sealed_only
 
 TYPES = """exec exit file connect listen unix dns operation finding start stop policy heartbeat
-status loss checkpoint tool-call""".split()
+status loss checkpoint tool-call proxy attempt""".split()
 
 
 @pytest.fixture(scope="module")
@@ -88,12 +88,19 @@ def test_connections_names_renames_and_tool_calls(record):
     assert record.ecs_of("miner", "dns")[0].at("dns.question.name") == "eu.pool.example"
     assert record.ecs_of("ordinary", "listen")[0]["server"] == {"ip": "127.0.0.1", "port": 4444}
     sockets = {e.at("destination.address"): e for e in record.ecs_of("runtime", "unix")}
-    assert "denied" in sockets["/run/docker.sock"].at("event.type")
+    assert "denied" in sockets[f"@{incidents.SHIM}"].at("event.type")
     (moved,) = [e for e in record.ecs_of("log-hidden", "file") if e.at("event.action") == "rename"]
     assert moved.at("file.name") == ".x" and moved.at("picket.old_path").endswith("/rotated.log")
     (call,) = record.ecs_of("ordinary", "tool-call")
     assert call.at("gen_ai.tool") == {"name": "Bash", "call": {"id": "toolu_1"}}
     assert call.at("picket.tool_input") == "make"
+
+
+def test_claims_are_marked(record):
+    (asked,), (tried,) = record.ecs_of("proxied", "proxy"), record.ecs_of("attempt", "attempt")
+    assert asked["destination"] == {"port": 4444, "domain": "eu.pool.example"}
+    assert (tried.at("file.name"), tried.at("event.outcome")) == ("absent", "failure")
+    assert "claimed" in asked.at("picket.flags") and "claimed" in tried.at("picket.flags")
 
 
 def test_hostile_bytes_can_be_recovered(record):

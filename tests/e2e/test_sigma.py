@@ -75,7 +75,8 @@ STOCK = {
         {"SourceFilename|endswith": ".log", "TargetFilename|contains": "/."},
         "log-hidden",
     ),
-    "port": ("network_connection", {"DestinationPort": [4444, 5555]}, "miner"),
+    "port": ("network_connection", {"DestinationPort": [4444, 5555]}, "miner proxied"),
+    "host": ("network_connection", {"DestinationHostname": "eu.pool.example"}, "miner proxied"),
     "pool": (
         "network_connection",
         {

@@ -7,11 +7,13 @@
 /* Notes the JSON type of each name below `value`, and fails if a name has had another. */
 static void note_types(json_t *types, const char *name, json_t *value)
 {
-    int type = json_is_boolean(value) ? JSON_TRUE : (int)json_typeof(value);
+    int type = (int)json_typeof(value);
     const char *key;
     json_t *inner;
     size_t i;
 
+    if (type == JSON_FALSE)
+        type = JSON_TRUE;
     if (type == JSON_ARRAY) {
         json_array_foreach(value, i, inner) note_types(types, name, inner);
         return;
@@ -54,9 +56,10 @@ TEST(any_event_is_safe_json_in_which_a_name_has_one_type)
         session.workload = draw(&seed, 2) ? sample_workload() : (struct workload){0};
         event = draw_event(&seed, &session, draw_number(&seed));
         ecs_encode(&line, event);
-        if (!(root = json_loadb(line.data, line.size, JSON_REJECT_DUPLICATES, &fault)))
+        if ((root = json_loadb(line.data, line.size, JSON_REJECT_DUPLICATES, &fault)))
+            note_types(types, "", root);
+        else
             fail_msg("%s: %s", fault.text, buf_string(&line));
-        note_types(types, "", root);
         assert_recovers(root, "process", "executable",
                         event->process ? event->process->path : TEXT(""));
         assert_recovers(root, "container", "name", session.workload.container_name);
