@@ -2,12 +2,14 @@
 #pragma once
 
 #include "base/error.h"
-#include "event/event.h"
+#include "exporters/fragments.h"
 
 struct encoder {
     const char *name;
     /* Appends one event, with no newline. `out` is empty or ends in a newline. */
     void (*encode)(struct buf *out, const struct event *event);
+    /* The same bytes, sooner for a run of events; or null. */
+    void (*encode_with)(struct buf *out, struct fragments *known, const struct event *event);
 };
 
 /* A null name is the default, OCSF. */

@@ -72,7 +72,6 @@ static uint32_t activity_of(const struct event *event)
 static void put_classification(struct buf *out, const struct event *event)
 {
     uint32_t class = ocsf_class(event->type), activity = activity_of(event);
-    char time[TIME_TEXT_SIZE];
 
     json_put_number(out, "class_uid", class);
     json_put_number(out, "category_uid", class / 1000);
@@ -80,21 +79,57 @@ static void put_classification(struct buf *out, const struct event *event)
     if (activity == ACTIVITY_OTHER)
         json_put_string(out, "activity_name", classes[event->type].name);
     json_put_number(out, "type_uid", class * 100 + activity);
-    json_put_number(out, "time", event->time / NS_PER_MS);
-    json_put_string(out, "time_dt", time_format(event->time, time));
-    json_put_number(out, "severity_id", MIN_OF(MAX_OF(event->severity, 1), SEVERITY_HIGHEST));
 }
 
-/* Leaves the string open. */
-static void begin_uid(struct buf *out, const struct event *event, const char *session,
-                      uint64_t sequence)
+static void put_time(struct buf *out, uint64_t time)
+{
+    json_put_number(out, "time", time / NS_PER_MS);
+    json_put_raw(out, "time_dt", "\"");
+    time_format(time, buf_reserve(out, TIME_TEXT_SIZE));
+    out->size += TIME_TEXT_SIZE - 1;
+    buf_putc(out, '"');
+}
+
+static void put_session_id(struct buf *out, const struct event_session *session)
+{
+    char id[SESSION_ID_SIZE];
+
+    buf_puts(out, session_id_format(session->id, id));
+}
+
+/* An event's id up to its number. Leaves the string open. */
+static void begin_uid(struct buf *out, const struct event_session *session)
 {
     json_put_raw(out, "uid", "\"");
-    json_escape(out, event->session->boot_id);
+    json_escape(out, session->boot_id);
     buf_putc(out, ':');
-    buf_puts(out, session);
+    put_session_id(out, session);
     buf_putc(out, ':');
-    json_digits(out, sequence);
+}
+
+static void begin_metadata(struct buf *out, const struct event_session *session)
+{
+    json_put_raw(out, "metadata",
+                 "{\"version\":\"1.8.0\",\"product\":" PRODUCT ",\"profiles\":[\"host\","
+                 "\"security_control\",\"container\",\"linux/linux_users\",\"datetime\"]");
+    begin_uid(out, session);
+}
+
+static void put_correlation(struct buf *out, const struct event_session *session)
+{
+    json_put_raw(out, "correlation_uid", "\"");
+    put_session_id(out, session);
+    buf_putc(out, '"');
+}
+
+static void put_device(struct buf *out, const struct event_session *session)
+{
+    json_put_raw(out, "device", "{\"type_id\":0");
+    json_put_text(out, "hostname", session->hostname);
+    json_put_optional(out, "uid", session->machine_id);
+    json_put_optional(out, "boot_uid", session->boot_id);
+    ocsf_put_container(out, &session->workload);
+    json_end(out);
 }
 
 static bool is_cut(const struct event_process *process)
@@ -102,38 +137,30 @@ static bool is_cut(const struct event_process *process)
     return process && process->flags & (PROCESS_ARGS_CUT | PROCESS_PATH_CUT);
 }
 
-static void put_metadata(struct buf *out, const struct event *event, const char *session)
+static void put_metadata(struct buf *out, struct fragments *known, const struct event *event)
 {
-    json_put_raw(out, "metadata",
-                 "{\"version\":\"1.8.0\",\"product\":" PRODUCT ",\"profiles\":[\"host\","
-                 "\"security_control\",\"container\",\"linux/linux_users\",\"datetime\"]");
-    begin_uid(out, event, session, event->sequence);
+    fragment_of_session(out, known, event->session, begin_metadata);
+    json_digits(out, event->sequence);
     buf_putc(out, '"');
     put_integer(out, "sequence", event->sequence);
-    json_put_string(out, "correlation_uid", session);
+    fragment_of_session(out, known, event->session, put_correlation);
     json_put_string(out, "event_code", word_for(WORDS_TYPE, event->type));
     if (event->target_cut || event->second_cut || is_cut(event->process) || is_cut(event->parent))
         json_put_bool(out, "is_truncated", true);
     json_end(out);
-
-    json_put_raw(out, "device", "{\"type_id\":0");
-    json_put_text(out, "hostname", event->session->hostname);
-    json_put_optional(out, "uid", event->session->machine_id);
-    json_put_optional(out, "boot_uid", event->session->boot_id);
-    ocsf_put_container(out, &event->session->workload);
-    json_end(out);
+    fragment_of_session(out, known, event->session, put_device);
 }
 
-static void put_actor(struct buf *out, const struct event *event)
+static void put_actor(struct buf *out, struct fragments *known, const struct event *event)
 {
     enum event_type subject = event_subject(event);
     const struct event_process *alone = subject == EVENT_EXEC ? event->parent : event->process;
 
     json_begin(out, "actor");
     if (event->process && subject != EVENT_EXEC && subject != EVENT_EXIT) {
-        ocsf_put_process(out, "process", event);
+        ocsf_put_process(out, known, "process", event);
     } else if (alone) {
-        ocsf_begin_process(out, "process", event->session, alone);
+        ocsf_begin_process(out, known, "process", event->session, alone);
         json_end(out);
     }
     if (subject == EVENT_TOOL_CALL || out->data[out->size - 1] == '{')
@@ -142,7 +169,7 @@ static void put_actor(struct buf *out, const struct event *event)
     json_end(out);
 }
 
-static void put_process_activity(struct buf *out, struct event *rest)
+static void put_process_activity(struct buf *out, struct fragments *known, struct event *rest)
 {
     int status = (int)rest->status;
 
@@ -151,7 +178,7 @@ static void put_process_activity(struct buf *out, struct event *rest)
         json_put_number(out, "pid", rest->target_pid);
         json_end(out);
     } else if (rest->process) {
-        ocsf_put_process(out, "process", rest);
+        ocsf_put_process(out, known, "process", rest);
     } else {
         json_put_raw(out, "process", "{\"uid\":\"unknown\"}");
     }
@@ -225,22 +252,22 @@ static void put_tool_call(struct buf *out, const struct event *event)
 }
 
 /* Who did what. A finding has the same members, as its evidence. */
-static void put_subject(struct buf *out, struct event *rest)
+static void put_subject(struct buf *out, struct fragments *known, struct event *rest)
 {
     enum event_type subject = event_subject(rest);
     uint32_t class = subject <= EVENT_TYPE_LAST ? ocsf_class(subject) : 0;
 
     if (rest->process || rest->type == EVENT_FINDING || class / 1000 == 1 || class == CLASS_API)
-        put_actor(out, rest);
+        put_actor(out, known, rest);
     switch (class) {
     case CLASS_PROCESS:
-        put_process_activity(out, rest);
+        put_process_activity(out, known, rest);
         return;
     case CLASS_FILE:
         ocsf_put_file(out, "file", rest->target, rest->mode);
         if (rest->type == EVENT_FILE && rest->second.size) {
             ocsf_put_file(out, "file_result", rest->second, rest->mode);
-            rest->second.size = 0;
+            rest->second = (struct text){0};
         }
         break;
     case CLASS_NETWORK:
@@ -259,13 +286,14 @@ static void put_subject(struct buf *out, struct event *rest)
     default:
         return;
     }
-    rest->target.size = 0;
+    rest->target = (struct text){0};
 }
 
-static void put_finding(struct buf *out, struct event *rest, const char *session)
+static void put_finding(struct buf *out, struct fragments *known, struct event *rest)
 {
     json_begin(out, "finding_info");
-    begin_uid(out, rest, session, rest->related);
+    begin_uid(out, rest->session);
+    json_digits(out, rest->related);
     buf_putc(out, ':');
     json_escape(out, rest->rule);
     buf_putc(out, '"');
@@ -275,12 +303,13 @@ static void put_finding(struct buf *out, struct event *rest, const char *session
     json_end(out);
     if (rest->related) {
         json_put_raw(out, "related_events", "[{");
-        begin_uid(out, rest, session, rest->related);
+        begin_uid(out, rest->session);
+        json_digits(out, rest->related);
         buf_puts(out, "\"}]");
     }
     json_end(out);
     json_put_raw(out, "evidences", "[{");
-    put_subject(out, rest);
+    put_subject(out, known, rest);
     buf_puts(out, "}]");
     rest->update = false;
 }
@@ -302,6 +331,14 @@ static void put_attacks(struct buf *out, struct text attacks)
     json_end_list(out);
 }
 
+static void put_policy(struct buf *out, const struct event *event)
+{
+    json_begin(out, "policy");
+    json_put_optional(out, "name", event->policy_name);
+    json_put_optional(out, "uid", event->policy_hash);
+    json_end(out);
+}
+
 static void put_verdict(struct buf *out, const struct event *event)
 {
     bool finding = event->type == EVENT_FINDING;
@@ -315,35 +352,46 @@ static void put_verdict(struct buf *out, const struct event *event)
         json_put_number(out, "status_id", STATUS_FAILURE);
     if (finding || (event->outcome >= PK_ALERTED && !(event->flags & PK_FLAG_QUIET)))
         json_put_bool(out, "is_alert", true);
-    if (event->policy_name.size || event->policy_hash.size) {
-        json_begin(out, "policy");
-        json_put_optional(out, "name", event->policy_name);
-        json_put_optional(out, "uid", event->policy_hash);
-        json_end(out);
-    }
+    if (event->policy_name.size || event->policy_hash.size)
+        put_policy(out, event);
     if (event->attacks.size)
         put_attacks(out, event->attacks);
 }
 
+static void put_ending(struct buf *out, const struct event *rest)
+{
+    if (ocsf_class(rest->type) == CLASS_LIFECYCLE)
+        json_put_raw(out, "app", PRODUCT);
+    json_put_optional(out, "message", rest->message);
+    if (rest->count || rest->type == EVENT_LOSS)
+        put_integer(out, "count", rest->count);
+    put_verdict(out, rest);
+    ocsf_put_unmapped(out, rest);
+    json_end(out);
+}
+
+void ocsf_encode_with(struct buf *out, struct fragments *known, const struct event *event)
+{
+    struct event rest = {
+        .type = event->type, .op = event->op, .access = event->access, .update = event->update};
+
+    json_begin(out, NULL);
+    fragment_of_shape(out, known, &rest, put_classification);
+    put_time(out, event->time);
+    json_put_number(out, "severity_id", MIN_OF(MAX_OF(event->severity, 1), SEVERITY_HIGHEST));
+    put_metadata(out, known, event);
+    rest = *event;
+    if (event->type == EVENT_FINDING)
+        put_finding(out, known, &rest);
+    else
+        put_subject(out, known, &rest);
+    rest.time = rest.sequence = 0;
+    if (rest.process)
+        rest.process = rest.parent = NULL;
+    fragment_of_shape(out, known, &rest, put_ending);
+}
+
 void ocsf_encode(struct buf *out, const struct event *event)
 {
-    struct event rest = *event;
-    char session[SESSION_ID_SIZE];
-
-    session_id_format(event->session->id, session);
-    json_begin(out, NULL);
-    put_classification(out, event);
-    put_metadata(out, event, session);
-    if (event->type == EVENT_FINDING)
-        put_finding(out, &rest, session);
-    else
-        put_subject(out, &rest);
-    if (ocsf_class(event->type) == CLASS_LIFECYCLE)
-        json_put_raw(out, "app", PRODUCT);
-    json_put_optional(out, "message", event->message);
-    if (event->count || event->type == EVENT_LOSS)
-        put_integer(out, "count", event->count);
-    put_verdict(out, event);
-    ocsf_put_unmapped(out, &rest);
-    json_end(out);
+    ocsf_encode_with(out, NULL, event);
 }

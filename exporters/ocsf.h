@@ -3,9 +3,11 @@
 
 #include "base/error.h"
 #include "event/event.h"
+#include "exporters/fragments.h"
 
 /* Appends one object, with no newline. `out` is empty or ends in a newline. */
 void ocsf_encode(struct buf *out, const struct event *event);
+void ocsf_encode_with(struct buf *out, struct fragments *known, const struct event *event);
 uint32_t ocsf_class(enum event_type type);
 
 /* Zero is a valid empty one. */

@@ -5,6 +5,7 @@
 
 #include "event/fields.h"
 #include "event/names.h"
+#include "exporters/fragments.h"
 
 enum {
     CLASS_FILE = 1001,
@@ -70,10 +71,11 @@ static inline enum vocabulary op_vocabulary(const struct event *event)
 }
 
 /* Opens the object and writes its members; the caller closes it. */
-void ocsf_begin_process(struct buf *out, const char *key, const struct event_session *session,
-                        const struct event_process *process);
+void ocsf_begin_process(struct buf *out, struct fragments *known, const char *key,
+                        const struct event_session *session, const struct event_process *process);
 /* The event's process, with its parent and ancestry. */
-void ocsf_put_process(struct buf *out, const char *key, const struct event *event);
+void ocsf_put_process(struct buf *out, struct fragments *known, const char *key,
+                      const struct event *event);
 void ocsf_put_file(struct buf *out, const char *key, struct text path, uint16_t mode);
 void ocsf_put_container(struct buf *out, const struct workload *workload);
 void ocsf_put_unit_and_pod(struct buf *out, const struct workload *workload);

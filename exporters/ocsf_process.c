@@ -94,10 +94,9 @@ static void put_attributes(struct buf *out, const struct event_process *process)
     json_end(out);
 }
 
-void ocsf_begin_process(struct buf *out, const char *key, const struct event_session *session,
+static void put_members(struct buf *out, const struct event_session *session,
                         const struct event_process *process)
 {
-    json_begin(out, key);
     put_identity(out, session, process);
     if (process->path.size)
         ocsf_put_file(out, "file", process->path, S_IFREG);
@@ -113,6 +112,13 @@ void ocsf_begin_process(struct buf *out, const char *key, const struct event_ses
     put_attributes(out, process);
 }
 
+void ocsf_begin_process(struct buf *out, struct fragments *known, const char *key,
+                        const struct event_session *session, const struct event_process *process)
+{
+    json_begin(out, key);
+    fragment_of_process(out, known, session, process, put_members);
+}
+
 static void put_ancestor(struct buf *out, const struct event *event,
                          const struct event_process *process)
 {
@@ -122,11 +128,12 @@ static void put_ancestor(struct buf *out, const struct event *event,
     json_end(out);
 }
 
-void ocsf_put_process(struct buf *out, const char *key, const struct event *event)
+void ocsf_put_process(struct buf *out, struct fragments *known, const char *key,
+                      const struct event *event)
 {
-    ocsf_begin_process(out, key, event->session, event->process);
+    ocsf_begin_process(out, known, key, event->session, event->process);
     if (event->parent) {
-        ocsf_begin_process(out, "parent_process", event->session, event->parent);
+        ocsf_begin_process(out, known, "parent_process", event->session, event->parent);
         json_end(out);
     }
     if (event->parent && (event->ancestry_count || event->type == EVENT_FINDING)) {

@@ -68,14 +68,14 @@ static void put_own(struct buf *out, const struct event *rest)
     if (rest->address.halves[0] || rest->address.halves[1])
         json_put_string(out, "address", address_format(&rest->address, address));
     if (!rest->process && rest->parent) {
-        ocsf_begin_process(out, "parent", rest->session, rest->parent);
+        ocsf_begin_process(out, NULL, "parent", rest->session, rest->parent);
         json_end(out);
     }
     /* OCSF's own `ancestry` has room for only a few of a process's members. */
     if (rest->ancestry_count) {
         json_begin_list(out, "ancestry");
         for (size_t i = 0; i < rest->ancestry_count; i++) {
-            ocsf_begin_process(out, NULL, rest->session, &rest->ancestry[i]);
+            ocsf_begin_process(out, NULL, NULL, rest->session, &rest->ancestry[i]);
             json_end(out);
         }
         json_end_list(out);

@@ -49,7 +49,10 @@ static void add_line(struct sink *sink, const struct event *event)
 {
     struct batch *batch = &sink->batch;
 
-    sink->encoder->encode(&batch->text, event);
+    if (sink->encoder->encode_with)
+        sink->encoder->encode_with(&batch->text, &sink->fragments, event);
+    else
+        sink->encoder->encode(&batch->text, event);
     buf_putc(&batch->text, '\n');
     *ARRAY_PUSH(batch->lines, batch->count) =
         (struct batch_line){batch->text.size, event->session->id};
@@ -156,13 +159,19 @@ static bool wants(const struct sink *sink, uint32_t part)
     return filter_wants_part(&sink->filter, &sink->scanner, part);
 }
 
+static void drop_block(struct sink *sink)
+{
+    fragments_clear(&sink->fragments);
+    decoded_clear(&sink->block);
+}
+
 static int pass_block(struct sink *sink)
 {
     struct scanner *scanner = &sink->scanner;
     struct error error;
     int r = 0;
 
-    decoded_clear(&sink->block);
+    drop_block(sink);
     for (uint32_t i = 0; i < scanner->header.part_count; i++) {
         if (wants(sink, i) && scanner_decode(scanner, i, &sink->block, &error) < 0)
             add_gap(sink, "damaged", scanner->parts[i].count, error.message);
@@ -270,7 +279,7 @@ static int follow(struct sink *sink)
         }
         sink->resuming = false;
         r = pass_until(sink, &to);
-        decoded_clear(&sink->block);
+        drop_block(sink);
     }
     return r;
 }

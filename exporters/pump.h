@@ -32,6 +32,7 @@ struct sink {
     struct cursor cursor;
     bool resuming; /* the cursor was behind the journal's end, and is yet to be found */
     struct decoded block;
+    struct fragments fragments; /* of that block */
     struct batch batch;
     struct journal_position position; /* all before it is delivered, or in the batch */
     struct journal_position delivered;

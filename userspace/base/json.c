@@ -1,10 +1,15 @@
 #include "base/json.h"
 
+#include "base/digits.h"
 #include "base/hex.h"
 #include "base/list.h"
 
 #define REPLACEMENT "\xef\xbf\xbd"
-#define EACH_BYTE(value) (0x0101010101010101ULL * (value))
+#define DIGITS_ROOM 24
+#define SPACES 0x2020202020202020ULL
+
+typedef signed char bytes16 __attribute__((vector_size(16)));
+typedef uint64_t words2 __attribute__((vector_size(16)));
 
 static const char hex[] = "0123456789abcdef";
 
@@ -13,26 +18,43 @@ static bool is_plain(unsigned char byte)
     return byte >= 0x20 && byte < 0x7f && byte != '"' && byte != '\\';
 }
 
-/* is_plain() on eight bytes: each term sets the top bit of a byte that fails one of its tests. */
-static bool is_plain_word(uint64_t word)
+/* is_plain() on sixteen bytes. They are signed, so those past ASCII count as below a space. */
+static inline bool are_plain(uint64_t first, uint64_t second)
 {
-    return !((word | (word + EACH_BYTE(1)) | (word - EACH_BYTE(0x20)) |
-              ((word ^ EACH_BYTE('"')) - EACH_BYTE(1)) |
-              ((word ^ EACH_BYTE('\\')) - EACH_BYTE(1))) &
-             EACH_BYTE(0x80));
+    bytes16 bytes = (bytes16)(words2){first, second};
+    words2 odd = (words2)((bytes < 0x20) | (bytes == 0x7f) | (bytes == '"') | (bytes == '\\'));
+
+    return !(odd[0] | odd[1]);
 }
 
-static size_t plain_length(const char *data, size_t size)
+/* Copies a piece from each end of `size` bytes, which may overlap, and says if both are plain. */
+static inline bool copy_ends(char *to, const char *from, size_t size, size_t piece)
+{
+    uint64_t first = SPACES, last = SPACES;
+
+    memcpy(&first, from, piece);
+    memcpy(&last, from + size - piece, piece);
+    memcpy(to, &first, piece);
+    memcpy(to + size - piece, &last, piece);
+    return are_plain(first, last);
+}
+
+/* Copies the plain start of the bytes and gives its length. It may write as many as `size`. */
+static inline size_t copy_plain(char *to, const char *from, size_t size)
 {
     size_t at = 0;
 
-    for (uint64_t word; at + sizeof(word) <= size; at += sizeof(word)) {
-        memcpy(&word, data + at, sizeof(word));
-        if (!is_plain_word(word))
-            break;
+    if (size >= 16) {
+        while (at + 16 < size && copy_ends(to + at, from + at, 16, 8))
+            at += 16;
+        if (at + 16 >= size && copy_ends(to + size - 16, from + size - 16, 16, 8))
+            return size;
+    } else if (size >= 8 ? copy_ends(to, from, size, 8)
+                         : size >= 4 && copy_ends(to, from, size, 4)) {
+        return size;
     }
-    while (at < size && is_plain((unsigned char)data[at]))
-        at++;
+    for (; at < size && is_plain((unsigned char)from[at]); at++)
+        to[at] = from[at];
     return at;
 }
 
@@ -45,7 +67,7 @@ static void put_unit(struct buf *out, uint32_t unit)
 }
 
 /* Writes the character at `data`, which is not plain, and gives the bytes that it took. */
-static size_t put_special(struct buf *out, const char *data, size_t size)
+__attribute__((noinline)) static size_t put_special(struct buf *out, const char *data, size_t size)
 {
     uint32_t c = 0;
     size_t length = utf8_decode(data, size, &c);
@@ -74,24 +96,42 @@ static size_t put_special(struct buf *out, const char *data, size_t size)
 void json_escape(struct buf *out, struct text text)
 {
     for (size_t at = 0; at < text.size;) {
-        size_t plain = plain_length(text.data + at, text.size - at);
+        size_t plain = copy_plain(buf_reserve(out, text.size - at), text.data + at, text.size - at);
 
-        buf_append(out, text.data + at, plain);
+        out->size += plain;
         at += plain;
         if (at < text.size)
             at += put_special(out, text.data + at, text.size - at);
     }
 }
 
+void json_quote(struct buf *out, struct text text)
+{
+    char *to = buf_reserve(out, text.size + 2);
+    size_t plain = copy_plain(to + 1, text.data, text.size);
+
+    to[0] = '"';
+    if (plain == text.size) {
+        to[1 + plain] = '"';
+        out->size += plain + 2;
+        return;
+    }
+    out->size += plain + 1;
+    json_escape(out, (struct text){text.data + plain, text.size - plain});
+    buf_putc(out, '"');
+}
+
 void json_digits(struct buf *out, uint64_t number)
 {
-    char digits[20];
-    size_t at = sizeof(digits);
+    /* The digits end in the middle, so that a copy of a fixed size takes them all. */
+    char digits[2 * DIGITS_ROOM] = "", *at = digits + DIGITS_ROOM;
 
-    do {
-        digits[--at] = (char)('0' + number % 10);
-    } while (number /= 10);
-    buf_append(out, digits + at, sizeof(digits) - at);
+    for (; number >= 100; number /= 100)
+        memcpy(at -= 2, digit_pair(number % 100), 2);
+    memcpy(at -= 2, digit_pair(number), 2);
+    at += number < 10;
+    memcpy(buf_reserve(out, DIGITS_ROOM), at, DIGITS_ROOM);
+    out->size += (size_t)(digits + DIGITS_ROOM - at);
 }
 
 void json_recover(struct buf *out, struct text parsed)

@@ -29,6 +29,7 @@ static inline void json_key(struct buf *out, const char *key)
 
 /* The inside of a string, without quotes. */
 void json_escape(struct buf *out, struct text text);
+void json_quote(struct buf *out, struct text text);
 void json_digits(struct buf *out, uint64_t number);
 /* Appends the bytes that a string stood for, once a JSON parser has read it. */
 void json_recover(struct buf *out, struct text parsed);
@@ -65,9 +66,7 @@ static inline void json_put_raw(struct buf *out, const char *key, const char *va
 static inline void json_put_text(struct buf *out, const char *key, struct text text)
 {
     json_key(out, key);
-    buf_putc(out, '"');
-    json_escape(out, text);
-    buf_putc(out, '"');
+    json_quote(out, text);
 }
 
 /* Leaves the member out when `text` is empty. */
@@ -89,7 +88,10 @@ static inline void json_put_string(struct buf *out, const char *key, const char 
 static inline void json_put_number(struct buf *out, const char *key, uint64_t number)
 {
     json_key(out, key);
-    json_digits(out, number);
+    if (number < 10)
+        buf_putc(out, (char)('0' + number));
+    else
+        json_digits(out, number);
 }
 
 static inline void json_put_bool(struct buf *out, const char *key, bool value)

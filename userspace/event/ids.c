@@ -32,10 +32,23 @@ uint64_t session_id_random(void)
     return id;
 }
 
+/* inet_ntop() goes through sprintf(), which costs as much as the rest of a connect's event. */
+static void format_ipv4(const uint8_t bytes[4], char *out)
+{
+    for (size_t i = 0; i < 4; i++) {
+        if (bytes[i] >= 100)
+            *out++ = (char)('0' + bytes[i] / 100);
+        if (bytes[i] >= 10)
+            *out++ = (char)('0' + bytes[i] / 10 % 10);
+        *out++ = (char)('0' + bytes[i] % 10);
+        *out++ = i < 3 ? '.' : '\0';
+    }
+}
+
 char *address_format(const union pk_address *address, char out[ADDRESS_TEXT_SIZE])
 {
     if (memcmp(address->bytes, mapped_prefix, sizeof(mapped_prefix)) == 0)
-        inet_ntop(AF_INET, &address->words[3], out, ADDRESS_TEXT_SIZE);
+        format_ipv4(address->bytes + sizeof(mapped_prefix), out);
     else
         inet_ntop(AF_INET6, address->bytes, out, ADDRESS_TEXT_SIZE);
     return out;

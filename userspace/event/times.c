@@ -1,6 +1,7 @@
 #include <ctype.h>
 
 #include "base/clock.h"
+#include "base/digits.h"
 #include "event/names.h"
 
 char *time_format(uint64_t time, char out[TIME_TEXT_SIZE])
@@ -9,7 +10,7 @@ char *time_format(uint64_t time, char out[TIME_TEXT_SIZE])
     static _Thread_local char known_text[20];
     static _Thread_local time_t known = -1;
     time_t seconds = (time_t)(time / NS_PER_SECOND);
-    uint64_t fraction = time % NS_PER_SECOND;
+    uint32_t fraction = (uint32_t)(time % NS_PER_SECOND);
     struct tm parts;
 
     if (seconds != known) {
@@ -18,8 +19,9 @@ char *time_format(uint64_t time, char out[TIME_TEXT_SIZE])
     }
     memcpy(out, known_text, 19);
     out[19] = '.';
-    for (size_t at = 28; at > 19; at--, fraction /= 10)
-        out[at] = (char)('0' + fraction % 10);
+    for (size_t at = 27; at > 20; at -= 2, fraction /= 100)
+        memcpy(out + at, digit_pair(fraction % 100), 2);
+    out[20] = (char)('0' + fraction);
     memcpy(out + 29, "Z", 2);
     return out;
 }

@@ -38,17 +38,29 @@ TEST(hostile_bytes_stay_text)
     }
 }
 
+static void assert_quoted_as_byte_by_byte(size_t size, size_t at, char byte)
+{
+    AUTO_FREE char *text = malloc(size);
+    AUTO_BUF struct buf whole = {0}, expected = {0};
+
+    buf_putc(&expected, '"');
+    for (size_t i = 0; i < size; i++) {
+        text[i] = (char)(i == at ? byte : 'a' + (int)i % 26);
+        json_escape(&expected, (struct text){text + i, 1});
+    }
+    buf_putc(&expected, '"');
+    json_quote(&whole, (struct text){text, size});
+    assert_string_equal(buf_string(&whole), buf_string(&expected));
+    assert_int_equal(whole.size == size + 2,
+                     byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\');
+}
+
 TEST(the_fast_path_misses_no_byte_at_any_place)
 {
     for (int byte = 0; byte < 256; byte++) {
-        for (size_t at = 0; at < 16; at++) {
-            AUTO_BUF struct buf out = {0};
-            char text[] = "aaaaaaaaaaaaaaaa";
-            bool plain = byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\';
-
-            text[at] = (char)byte;
-            json_escape(&out, (struct text){text, 16});
-            assert_int_equal(out.size == 16, plain);
+        for (size_t size = 1; size <= 34; size++) {
+            for (size_t at = 0; at < size; at++)
+                assert_quoted_as_byte_by_byte(size, at, (char)byte);
         }
     }
 }
@@ -64,6 +76,19 @@ TEST(recovery_undoes_only_whole_marks)
                                           "4");
 }
 
+TEST(numbers_of_every_length_are_exact)
+{
+    for (uint64_t power = 1, digits = 1; digits <= 20; digits++, power *= 10) {
+        for (uint64_t number = power - 1; number < power + 100; number++) {
+            AUTO_BUF struct buf out = {0}, expected = {0};
+
+            json_digits(&out, number);
+            buf_printf(&expected, "%llu", (unsigned long long)number);
+            assert_string_equal(buf_string(&out), buf_string(&expected));
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -71,6 +96,7 @@ int main(void)
         cmocka_unit_test(hostile_bytes_stay_text),
         cmocka_unit_test(the_fast_path_misses_no_byte_at_any_place),
         cmocka_unit_test(recovery_undoes_only_whole_marks),
+        cmocka_unit_test(numbers_of_every_length_are_exact),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -95,6 +95,19 @@ TEST(no_event_reaches_a_terminal_unescaped)
     }
 }
 
+TEST(an_address_is_shown_as_it_was_read)
+{
+    static const char *const texts[] = {"0.9.10.99", "100.105.200.255", "fd00::1"};
+
+    for (size_t i = 0; i < sizeof(texts) / sizeof(*texts); i++) {
+        char shown[ADDRESS_TEXT_SIZE];
+        union pk_address address;
+
+        assert_true(address_parse(texts[i], &address));
+        assert_string_equal(address_format(&address, shown), texts[i]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -103,6 +116,7 @@ int main(void)
         cmocka_unit_test(every_operation_has_a_word),
         cmocka_unit_test(a_denial_in_words),
         cmocka_unit_test(no_event_reaches_a_terminal_unescaped),
+        cmocka_unit_test(an_address_is_shown_as_it_was_read),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

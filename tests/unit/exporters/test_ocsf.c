@@ -1,5 +1,6 @@
 #include "../samples.h"
 #include "exporters/ocsf.h"
+#include "journal/members.h"
 
 TEST(every_member_survives_and_no_line_acts_on_a_terminal)
 {
@@ -82,6 +83,34 @@ TEST(fields_nest_and_never_repeat_a_key)
                "\"a\":{\"x\":1,\"y\":3},\"b\":2,\"picket\":");
 }
 
+TEST(kept_fragments_change_no_byte)
+{
+    const struct event_session sessions[] = {sample_session(1, 0), sample_session(2, 1)};
+    CLEANUP(fragments_free) struct fragments known = {0};
+    struct event *events[300];
+    uint64_t seed = 1;
+
+    for (size_t i = 0; i < ARRAY_SIZE(events); i++)
+        events[i] = draw_event(&seed, &sessions[i % 2], i);
+    for (size_t i = 0; i < 20000; i++) {
+        /* Neighbours recur, each time with one member of another event. */
+        struct event event = *events[(i / 100 + draw(&seed, 3)) % ARRAY_SIZE(events)];
+        struct member member = event_members[draw(&seed, ARRAY_SIZE(event_members))];
+        AUTO_BUF struct buf plain = {0}, quick = {0};
+
+        if (member.kind != MEMBER_PROCESS && member.offset != offsetof(struct event, field_count) &&
+            member.offset != offsetof(struct event, ancestry_count))
+            memcpy((char *)&event + member.offset,
+                   (char *)events[draw(&seed, ARRAY_SIZE(events))] + member.offset, member.size);
+        event.time = event.sequence = i;
+        ocsf_encode(&plain, &event);
+        ocsf_encode_with(&quick, &known, &event);
+        assert_string_equal(buf_string(&quick), buf_string(&plain));
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(events); i++)
+        free(events[i]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -89,6 +118,7 @@ int main(void)
         cmocka_unit_test(outcomes_have_the_ids_of_the_contract),
         cmocka_unit_test(arguments_that_were_cut_or_unreadable_are_flagged),
         cmocka_unit_test(fields_nest_and_never_repeat_a_key),
+        cmocka_unit_test(kept_fragments_change_no_byte),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
