@@ -4,8 +4,6 @@
  */
 #include "event/mask.h"
 
-#include <ctype.h>
-
 #include "base/mem.h"
 #include "event/secrets.h"
 
@@ -42,7 +40,12 @@ static bool is_one_of(char byte, const char *bytes)
 
 static bool is_word_byte(char byte)
 {
-    return isalnum((unsigned char)byte) || byte == '_' || byte == '-' || byte == '.';
+    static const bool word_bytes[256] = {
+        ['a' ... 'z'] = true, ['A' ... 'Z'] = true, ['0' ... '9'] = true,
+        ['_'] = true,         ['-'] = true,         ['.'] = true,
+    };
+
+    return word_bytes[(unsigned char)byte];
 }
 
 static struct text rest_from(const struct scan *scan, const char *at)
@@ -54,7 +57,8 @@ static struct text word_at(const struct scan *scan, const char *at, size_t limit
 {
     size_t size = 0;
 
-    while (size < limit && is_word_byte(peek(scan, at, size)))
+    limit = MIN_OF(limit, rest_from(scan, at).size);
+    while (size < limit && is_word_byte(at[size]))
         size++;
     return (struct text){at, size};
 }
@@ -302,7 +306,7 @@ static bool mask_tokens(struct scan *scan, struct text word)
     const char *end = word.data + word.size;
     bool found = false;
 
-    for (const char *at = word.data; at && at < end;) {
+    for (const char *at = word.data; at && end - at >= TOKEN_MIN;) {
         size_t prefix,
             size = token_length((struct text){at, (size_t)(end - at)}, at == word.data, &prefix);
 
@@ -404,8 +408,8 @@ static void mask(struct buf *out, struct text text, bool script)
             scan.argument = scan.at + 1;
             scan.script = scan.script_next || scan.remote;
             scan.script_next = false;
-        } else if (is_one_of(*scan.at, ";|&\n") && byte_before(&scan, scan.at) != '\\' &&
-                   scan.script) {
+        } else if (scan.script && is_one_of(*scan.at, ";|&\n") &&
+                   byte_before(&scan, scan.at) != '\\') {
             scan.options = 0;
             scan.setting = false;
         }

@@ -1,12 +1,14 @@
 #include "event/secrets.h"
 
 #include <ctype.h>
+#include <pthread.h>
 
 #include "base/mem.h"
 #include "event/mask.h"
 
 enum {
     WORD_MAX = 24,
+    ENDING_BITS = 8192,
     GENERATED_MIN = 16,
     GENERATED_MAX = 64,
 };
@@ -79,6 +81,71 @@ static const struct secret_option secret_options[] = {
 };
 _Static_assert(ARRAY_SIZE(secret_options) <= 32, "they are kept as bits");
 
+/* By the last word of a name. The first row that has it decides. */
+static const struct {
+    const char *last;
+    bool suffix; /* the word may only end in one of those */
+    enum secrecy secrecy;
+    const char *unless_after;
+    enum secrecy instead;
+} names[] = {
+    {" token ", true, SECRET_YES, " bos eos pad unk page next continuation ", SECRET_NO},
+    {" password passwd secret apikey ", true, SECRET_YES, "", SECRET_NO},
+    {" passphrase pwd sshpass storepass keypass requirepass secretkey accesskey authorization"
+     " cookie bearer ",
+     false, SECRET_YES, "", SECRET_NO},
+    {" key ", false, SECRET_MAYBE,
+     " api access secret private auth license encryption signing master account subscription ",
+     SECRET_YES},
+    {" pass ", false, SECRET_YES, " first second single multi render proxy ", SECRET_NO},
+    {" base string value ", false, SECRET_NO, " key secret ", SECRET_MAYBE},
+    {" auth credential credentials pat sig signature ", false, SECRET_MAYBE, "", SECRET_NO},
+};
+
+static bool next_word(const char **words, struct text *word)
+{
+    if (!**words || !(*words)[1])
+        return false;
+    *word = (struct text){*words + 1, strcspn(*words + 1, " ")};
+    *words = word->data + word->size;
+    return true;
+}
+
+/* A bit for the last three bytes of each word in the two tables, which few other words share. */
+static uint64_t endings[ENDING_BITS / 64];
+
+static uint32_t ending_bit(struct text word)
+{
+    uint32_t key = 0;
+
+    for (size_t i = word.size - MIN_OF(word.size, 3U); i < word.size; i++)
+        key = key << 8 | ((unsigned char)word.data[i] | 0x20);
+    return (key * 0x9e3779b1U >> 16) % ENDING_BITS;
+}
+
+static void note_endings(const char *words)
+{
+    for (struct text word; next_word(&words, &word);)
+        endings[ending_bit(word) / 64] |= 1ULL << ending_bit(word) % 64;
+}
+
+static void note_all_endings(void)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        note_endings(names[i].last);
+    for (size_t i = 0; i < ARRAY_SIZE(secret_options); i++)
+        note_endings(secret_options[i].programs);
+}
+
+static bool has_known_ending(struct text word)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    uint32_t bit = ending_bit(word);
+
+    pthread_once(&once, note_all_endings);
+    return endings[bit / 64] >> bit % 64 & 1;
+}
+
 bool word_among(struct text word, const char *words)
 {
     char padded[WORD_MAX + 3] = " ";
@@ -107,43 +174,31 @@ static struct text take_last_word(struct text *name)
     return end ? (struct text){name->data + start, end - start} : (struct text){0};
 }
 
-static bool ends_with(struct text word, const char *suffix)
+static bool ends_with_any(struct text word, const char *words)
 {
-    size_t size = strlen(suffix);
-
-    return word.size >= size && strncasecmp(word.data + word.size - size, suffix, size) == 0;
+    for (struct text ending; next_word(&words, &ending);) {
+        if (word.size >= ending.size &&
+            strncasecmp(word.data + word.size - ending.size, ending.data, ending.size) == 0)
+            return true;
+    }
+    return false;
 }
 
 enum secrecy secrecy_of(struct text name)
 {
     struct text rest = name;
-    struct text last = take_last_word(&rest);
-    struct text before = take_last_word(&rest);
+    struct text last = take_last_word(&rest), before;
 
-    if (last.size < 3 || text_equal(name, text_of("PWD")) ||
-        word_among(before, " no ask with without skip use show prompt enable disable has is max "))
+    if (last.size < 3 || !has_known_ending(last) || text_equal(name, text_of("PWD")))
         return SECRET_NO;
-    if (ends_with(last, "token"))
-        return word_among(before, " bos eos pad unk page next continuation ") ? SECRET_NO
-                                                                              : SECRET_YES;
-    if (ends_with(last, "password") || ends_with(last, "passwd") || ends_with(last, "secret") ||
-        ends_with(last, "apikey") ||
-        word_among(last, " passphrase pwd sshpass storepass keypass requirepass secretkey accesskey"
-                         " authorization cookie bearer "))
-        return SECRET_YES;
-    if (word_among(last, " key "))
-        return word_among(before,
-                          " api access secret private auth license encryption signing master"
-                          " account subscription ")
-                   ? SECRET_YES
-                   : SECRET_MAYBE;
-    if (word_among(last, " pass "))
-        return word_among(before, " first second single multi render proxy ") ? SECRET_NO
-                                                                              : SECRET_YES;
-    if (word_among(last, " base string value ") && word_among(before, " key secret "))
-        return SECRET_MAYBE;
-    return word_among(last, " auth credential credentials pat sig signature ") ? SECRET_MAYBE
-                                                                               : SECRET_NO;
+    before = take_last_word(&rest);
+    if (word_among(before, " no ask with without skip use show prompt enable disable has is max "))
+        return SECRET_NO;
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        if (names[i].suffix ? ends_with_any(last, names[i].last) : word_among(last, names[i].last))
+            return word_among(before, names[i].unless_after) ? names[i].instead : names[i].secrecy;
+    }
+    return SECRET_NO;
 }
 
 bool mask_is_secret_name(struct text name)
@@ -185,7 +240,7 @@ static size_t tail_length(struct text tail, bool dotted)
 
 size_t token_length(struct text word, bool dots, size_t *prefix)
 {
-    for (size_t i = 0; word.size >= 20 && i < ARRAY_SIZE(shapes); i++) {
+    for (size_t i = 0; word.size >= TOKEN_MIN && i < ARRAY_SIZE(shapes); i++) {
         const char *start = shapes[i].prefix;
         size_t size, tail;
 
@@ -205,6 +260,8 @@ uint32_t secret_options_of(struct text word)
 {
     uint32_t options = 0;
 
+    if (!has_known_ending(word))
+        return 0;
     for (size_t i = 0; i < ARRAY_SIZE(secret_options); i++)
         options |= (uint32_t)word_among(word, secret_options[i].programs) << i;
     return options;

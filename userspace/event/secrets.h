@@ -13,6 +13,7 @@ enum secrecy {
 enum secrecy secrecy_of(struct text name);
 /* Whether the start of `value` looks generated. It reads a bounded number of bytes. */
 bool looks_generated(struct text value);
+#define TOKEN_MIN 20 /* bytes of the shortest */
 /*
  * The length of the token that `word` starts with, or 0; `*prefix` bytes of it say only its kind.
  * Without `dots`, it reads no further than the first dot.
