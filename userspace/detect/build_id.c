@@ -16,11 +16,20 @@
 #define NOTE_SEGMENTS_MAX 8
 #define ID_BYTES_MAX 64
 #define CACHE_MAX 4096
+#define SIGHTINGS_MAX 512
+#define TICK_MAX (10 * NS_PER_MS)
 #define MOUNTINFO_MAX (8 << 20)
 
 struct build_id {
     size_t size;
     char hex[2 * ID_BYTES_MAX + 1];
+};
+
+/* A file that was seen unchanged from `since` to `until` is the one of every exec in between. */
+struct sighting {
+    uint64_t since, until;
+    uint64_t missed; /* when its name last led to no such file */
+    struct build_id id;
 };
 
 struct job {
@@ -191,14 +200,17 @@ static int open_by_name(struct lookups *lookups, struct text path)
 }
 
 static int open_executable(struct lookups *lookups, const struct executable *executable,
-                           struct statx *status)
+                           struct sighting *seen, struct statx *status)
 {
     AUTO_FREE char *link = xasprintf("%s/%u/exe", lookups->proc, executable->pid);
     int fd = keep_if_same(open(link, O_PATH | O_CLOEXEC), executable, status);
 
-    if (fd >= 0 || !executable->path.size || executable->path.data[0] != '/')
+    if (fd >= 0 || executable->time < seen->missed || !executable->path.size ||
+        executable->path.data[0] != '/')
         return fd;
     fd = keep_if_same(open_by_name(lookups, executable->path), executable, status);
+    if (fd < 0)
+        seen->missed = clock_ns(CLOCK_REALTIME);
     /* Once the program has exited, its file can be rewritten, or its inode number used again. */
     if (fd >= 0 && changed_at(status) > executable->time)
         close_fd(&fd);
@@ -213,33 +225,64 @@ static uint64_t key_of(const struct lookups *lookups, const struct statx *status
     return table_key(lookups->seed, words, sizeof(words));
 }
 
-struct text lookup_build_id(struct lookups *lookups, const struct executable *executable)
+/* Null if it could not be read. It takes `*fd` if it needs it. */
+static const struct build_id *id_of_file(struct lookups *lookups, int *fd,
+                                         const struct statx *status, uint32_t pid)
 {
-    struct statx status;
-    AUTO_CLOSE int fd = open_executable(lookups, executable, &status);
-    struct build_id *id;
+    uint64_t key = key_of(lookups, status);
+    struct build_id *id = table_get(&lookups->build_ids, key);
     struct job *job;
-    uint64_t key;
 
-    if (fd < 0)
-        return (struct text){0};
-    key = key_of(lookups, &status);
-    id = table_get(&lookups->build_ids, key);
     if (id)
-        return (struct text){id->hex, id->size};
+        return id;
     job = xcalloc(1, sizeof(*job));
-    *job = (struct job){.fd = take_fd(&fd),
+    *job = (struct job){.fd = take_fd(fd),
                         .tables = {xasprintf("%s/self/mountinfo", lookups->proc),
-                                   xasprintf("%s/%u/mountinfo", lookups->proc, executable->pid)},
-                        .mount = status.stx_mnt_id,
-                        .has_device = status.stx_dev_major != 0};
+                                   xasprintf("%s/%u/mountinfo", lookups->proc, pid)},
+                        .mount = status->stx_mnt_id,
+                        .has_device = status->stx_dev_major != 0};
     elf_version(EV_CURRENT);
     if (!lookup_run(lookups, read_id, drop, job))
-        return (struct text){0};
+        return NULL;
     id = xmemdup(&job->id, sizeof(job->id));
     drop(job);
     if (lookups->build_ids.count >= CACHE_MAX)
         table_free_values(&lookups->build_ids);
     table_put(&lookups->build_ids, key, id);
-    return (struct text){id->hex, id->size};
+    return id;
+}
+
+static struct sighting *sighting_at(struct lookups *lookups, uint64_t key)
+{
+    struct sighting *sighting = table_get(&lookups->sightings, key);
+
+    if (sighting)
+        return sighting;
+    if (lookups->sightings.count >= SIGHTINGS_MAX)
+        table_free_values(&lookups->sightings);
+    sighting = xcalloc(1, sizeof(*sighting));
+    table_put(&lookups->sightings, key, sighting);
+    return sighting;
+}
+
+struct text lookup_build_id(struct lookups *lookups, const struct executable *executable)
+{
+    const uint64_t words[] = {executable->session, executable->inode};
+    struct sighting *seen =
+        sighting_at(lookups, table_key(table_key(lookups->seed, words, sizeof(words)),
+                                       executable->path.data, executable->path.size));
+
+    if (executable->time <= seen->since || executable->time >= seen->until) {
+        uint64_t now = clock_ns(CLOCK_REALTIME);
+        struct statx status;
+        AUTO_CLOSE int fd = open_executable(lookups, executable, seen, &status);
+        const struct build_id *id =
+            fd < 0 ? NULL : id_of_file(lookups, &fd, &status, executable->pid);
+
+        if (!id)
+            return (struct text){0};
+        /* A file's times come from a clock that lags by up to a tick. */
+        *seen = (struct sighting){changed_at(&status) + TICK_MAX, now, 0, *id};
+    }
+    return (struct text){seen->id.hex, seen->id.size};
 }

@@ -141,4 +141,5 @@ void lookups_free(struct lookups *lookups)
 {
     table_free_values(&lookups->users);
     table_free_values(&lookups->build_ids);
+    table_free_values(&lookups->sightings);
 }

@@ -11,7 +11,7 @@
 struct lookups {
     const char *proc;
     uint64_t seed;
-    struct table users, build_ids;
+    struct table users, build_ids, sightings;
     uint64_t paid_until; /* CLOCK_MONOTONIC: see lookup_run() */
 };
 
@@ -33,6 +33,7 @@ struct executable {
     uint64_t inode;
     uint64_t time; /* of the exec, since 1970 */
     struct text path;
+    uint64_t session; /* since each may have its own mounts */
 };
 
 /* In hex, or empty. Valid until the next call. */

@@ -109,6 +109,7 @@ struct program *program_from_exec(struct detect_session *session, const struct p
                                               .inode = record->detail.exec.inode,
                                               .time = record->time + detect->wall_offset,
                                               .path = process.path,
+                                              .session = session->shared.id,
                                           });
     return program_new(
         &process, &actor->parent,

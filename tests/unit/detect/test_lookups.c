@@ -58,7 +58,7 @@ static struct executable ran(const void *data, size_t size)
     assert_int_equal(data ? replace_file(AT_FDCWD, path, 0700, data, size) : mkfifo(path, 0700), 0);
     assert_int_equal(stat(path, &status), 0);
     set_mount_type(path, "tmpfs");
-    return (struct executable){1, status.st_ino, clock_ns(CLOCK_REALTIME), text_of(path)};
+    return (struct executable){1, status.st_ino, clock_ns(CLOCK_REALTIME), text_of(path), SESSION};
 }
 
 static void assert_build_id(struct executable executable, const char *expected)
@@ -168,6 +168,27 @@ TEST(work_that_hangs_is_left_behind)
     assert_int_equal(sem_trywait(&dropped), 0);
 }
 
+TEST(a_file_seen_once_answers_only_for_execs_of_that_time_and_session)
+{
+    CLEANUP(lookups_free) struct lookups lookups = {.proc = rig.proc};
+    struct executable executable = ran(&sound, sizeof(sound)), other;
+    uint64_t written = executable.time;
+
+    while ((executable.time = clock_ns(CLOCK_REALTIME)) < written + 50 * NS_PER_MS)
+        usleep(10000);
+    executable.time--;
+    assert_text(lookup_build_id(&lookups, &executable), "01abcdef");
+    unlink(path);
+    assert_text(lookup_build_id(&lookups, &executable), "01abcdef");
+    other = executable;
+    other.session++;
+    assert_text(lookup_build_id(&lookups, &other), "");
+    executable.time = clock_ns(CLOCK_REALTIME);
+    assert_text(lookup_build_id(&lookups, &executable), "");
+    executable.time = 1;
+    assert_text(lookup_build_id(&lookups, &executable), "");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -177,6 +198,7 @@ int main(void)
         RIG_TEST(a_fifo_or_a_script_has_none),
         RIG_TEST(a_damaged_file_gives_no_id_or_a_bounded_one),
         RIG_TEST(work_that_hangs_is_left_behind),
+        RIG_TEST(a_file_seen_once_answers_only_for_execs_of_that_time_and_session),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
