@@ -18,6 +18,7 @@ from harness.waiting import wait_for
 
 PICKET = BUILD / "picket"
 BUILD_SECONDS = int(os.environ.get("PICKET_BENCH_BUILD_SECONDS", "180"))
+OPENER = "import os, sys\nfor name in open(sys.argv[1]): os.close(os.open(name.strip(), 0))"
 SEARCH = (
     "const began = performance.now(); search.value = 'stdio';"
     "search.dispatchEvent(new Event('input')); document.body.offsetHeight;"
@@ -145,8 +146,8 @@ def opens(scratch, count):
     """A command that opens the system's headers in turn, `count` times in all."""
     headers = sorted(str(path) for path in Path("/usr/include").rglob("*.h") if path.is_file())
     names = scratch / f"names-{count}"
-    names.write_text("\0".join(itertools.islice(itertools.cycle(headers), count)))
-    return ["xargs", "-0", "-a", names, "head", "-qc0"]
+    names.write_text("\n".join(itertools.islice(itertools.cycle(headers), count)))
+    return [sys.executable, "-c", OPENER, names]
 
 
 def rates(scratch):
