@@ -35,6 +35,12 @@ static void take_event(void *context, void *owner, const struct event *event)
     journal_add(((struct collector *)context)->journal, event);
 }
 
+static void take_event_alike(void *context, void *owner, const struct event *event)
+{
+    (void)owner;
+    journal_add_alike(((struct collector *)context)->journal, event);
+}
+
 static void take_notice(void *context, void *owner, const char *line)
 {
     if (owner)
@@ -109,6 +115,7 @@ static void open_detect(struct collector *collector)
                                                          .read = read_records,
                                                          .members = list_members,
                                                          .event = take_event,
+                                                         .event_alike = take_event_alike,
                                                          .notice = take_notice,
                                                          .act = act_on_record});
     collector->own = detect_session_open(

@@ -33,6 +33,8 @@ struct detect_host {
 
     /* The next event of its session. `owner` is the session's, from struct detect_session_spec. */
     void (*event)(void *context, void *owner, const struct event *event);
+    /* In its place, for one with the session, process and parent of the last; or null. */
+    void (*event_alike)(void *context, void *owner, const struct event *event);
     /* A line for a launcher: escaped, with no "picket: " or newline. Parent sessions get it too. */
     void (*notice)(void *context, void *owner, const char *line);
     /*

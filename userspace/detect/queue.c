@@ -129,6 +129,7 @@ void queue_deliver(struct detect_session *session)
 {
     struct queue *queue = &session->queue;
 
+    session->detect->last.valid = false;
     deliver_items(session);
     if (queue->flush && !queue->count && queue->delivered < queue->flush_to)
         skip_hole(session, queue->flush_to);

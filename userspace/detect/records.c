@@ -165,13 +165,32 @@ static size_t set_fields(const struct pk_record *record, const struct event *eve
     return count;
 }
 
-static void deliver_as(struct detect_session *session, const struct pk_record *record,
-                       const struct program *program)
+static void set_actor(struct detect_session *session, const struct pk_actor *actor,
+                      const struct program *program)
 {
-    const struct pk_actor *actor = &record->actor;
     struct detect *detect = session->detect;
+    struct last_actor *last = &detect->last;
+
+    last->valid = false;
+    last->actor = *actor;
+    last->program = program;
+    if (actor->process.pid) {
+        set_process(detect, program, &actor->process, &last->process);
+        last->process.euid = actor->euid;
+        last->process.login_uid = actor->login_uid;
+        last->process.name =
+            (struct text){last->actor.name, strnlen(actor->name, sizeof(actor->name))};
+    }
+    if (actor->parent.pid)
+        set_process(detect, programs_get(session, &actor->parent), &actor->parent, &last->parent);
+}
+
+static void deliver_by_last_actor(struct detect_session *session, const struct pk_record *record)
+{
+    struct detect *detect = session->detect;
+    const struct last_actor *last = &detect->last;
+    const struct program *program = last->program;
     struct event_field fields[FIELDS_MAX];
-    struct event_process process, parent;
     struct event event = {
         .type = event_types[record->type],
         .session = &session->shared,
@@ -180,20 +199,11 @@ static void deliver_as(struct detect_session *session, const struct pk_record *r
         .outcome = record->outcome,
         .role = record->role,
         .flags = record->flags,
+        .process = last->actor.process.pid ? &last->process : NULL,
+        .parent = last->actor.parent.pid ? &last->parent : NULL,
         .fields = fields,
     };
 
-    if (actor->process.pid) {
-        set_process(detect, program, &actor->process, &process);
-        process.euid = actor->euid;
-        process.login_uid = actor->login_uid;
-        process.name = (struct text){actor->name, strnlen(actor->name, sizeof(actor->name))};
-        event.process = &process;
-    }
-    if (actor->parent.pid) {
-        set_process(detect, programs_get(session, &actor->parent), &actor->parent, &parent);
-        event.parent = &parent;
-    }
     if (record->type != PK_EXEC && record->type != PK_EXIT)
         set_targets(detect, record, &event);
     ruleset_apply(session, record, &event);
@@ -208,15 +218,22 @@ static void deliver_as(struct detect_session *session, const struct pk_record *r
 
 void record_deliver(struct detect_session *session, const struct pk_record *record)
 {
+    struct last_actor *last = &session->detect->last;
     struct program *program;
 
-    programs_make_room(session);
     if (record->type != PK_EXEC) {
-        deliver_as(session, record, programs_get(session, &record->actor.process));
+        if (!last->valid || memcmp(&last->actor, &record->actor, sizeof(last->actor)) != 0) {
+            programs_make_room(session);
+            set_actor(session, &record->actor, programs_get(session, &record->actor.process));
+        }
+        deliver_by_last_actor(session, record);
+        last->valid = true;
         return;
     }
+    programs_make_room(session);
     program = program_from_exec(session, record);
-    deliver_as(session, record, program);
+    set_actor(session, &record->actor, program);
+    deliver_by_last_actor(session, record);
     /* A refused exec leaves the process as it was. */
     if (record->outcome == PK_DENIED && !(record->flags & PK_FLAG_KILLED))
         program_free(program);

@@ -30,6 +30,8 @@ struct ruleset *ruleset_new(const struct policy *policy)
 
     set->name = xstrdup(policy->name ? policy->name : "");
     memcpy(set->hash, policy->hash, sizeof(set->hash) - 1);
+    set->name_size = strlen(set->name);
+    set->hash_size = strlen(set->hash);
     for (size_t i = 0; i < policy->rule_count; i++) {
         const struct rule *rule = &policy->rules[i];
 
@@ -102,8 +104,8 @@ void ruleset_apply(const struct detect_session *session, const struct pk_record 
     const struct rule_facts *facts = NULL;
 
     if (set) {
-        event->policy_name = text_of(set->name);
-        event->policy_hash = text_of(set->hash);
+        event->policy_name = (struct text){set->name, set->name_size};
+        event->policy_hash = (struct text){set->hash, set->hash_size};
         facts = record->rule ? table_get(&set->rules, record->rule) : NULL;
     }
     if (!facts && (record->flags & PK_FLAG_BOUND))

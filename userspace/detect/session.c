@@ -136,7 +136,11 @@ void session_hand_on(struct detect_session *session, const struct event *event)
 {
     struct detect *detect = session->detect;
 
-    detect->host.event(detect->host.context, session->owner, event);
+    if (detect->last.valid && event->process == &detect->last.process && detect->host.event_alike)
+        detect->host.event_alike(detect->host.context, session->owner, event);
+    else
+        detect->host.event(detect->host.context, session->owner, event);
+    detect->last.valid = false;
     detect->handed++;
     detect->pressing |= event->type >= EVENT_FINDING || event->severity > SEVERITY_INFORMATIONAL;
     conclude(session, event);

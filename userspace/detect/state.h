@@ -14,6 +14,14 @@
 #define SEVERITY_MEDIUM 3
 #define ANCESTRY_MAX 8
 
+/* Who made the last record, since the next is often by the same. */
+struct last_actor {
+    bool valid; /* its event was the last handed on, and no program has been freed since */
+    struct pk_actor actor;
+    const struct program *program;
+    struct event_process process, parent;
+};
+
 struct detect {
     struct detect_host host;
     struct table sessions;       /* by address */
@@ -32,6 +40,7 @@ struct detect {
     struct detect_counters counters;
     struct table verdicts;
     struct lookups lookups;
+    struct last_actor last;
     struct buf scratch[PK_TEXTS], masked;
 };
 
@@ -66,6 +75,7 @@ struct ruleset {
     uint64_t since, since_time;
     char *name;
     char hash[65];
+    size_t name_size, hash_size;
     struct table rules; /* struct rule_facts, by key */
 };
 

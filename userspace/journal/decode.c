@@ -68,7 +68,7 @@ static struct text take_text(struct input *in)
     return text;
 }
 
-static void take_member(struct input *in, void *object, struct member member)
+static inline void take_member(struct input *in, void *object, struct member member)
 {
     void *at = (char *)object + member.offset;
 
@@ -106,7 +106,9 @@ static const struct event_process *take_process(struct input *in)
     }
     if (reference != PROCESS_NEW || !(process = own_items(in, 1, sizeof(*process))))
         return NULL;
-    take_members(in, process, process_members, ARRAY_SIZE(process_members));
+#pragma GCC unroll 16
+    for (size_t i = 0; i < ARRAY_SIZE(process_members); i++)
+        take_member(in, process, process_members[i]);
     return *ARRAY_PUSH(in->processes, in->process_count) = process;
 }
 

@@ -5,14 +5,18 @@
 enum {
     BLOCK_RAW_TARGET = 1 << 20,
     COMPRESSION_LEVEL = 3,
+    /* So large a block compresses well anyway, and the collector has little time. */
+    FLOOD_EVENTS = 512,
+    FLOOD_COMPRESSION_LEVEL = 1,
 };
 
 struct known_process {
     size_t index;
-    struct event_process *process;
+    struct event_process given;                /* its texts are the caller's, and may be gone */
+    size_t texts[ARRAY_SIZE(process_members)]; /* where in `raw` each one's bytes are */
 };
 
-static void put_number(struct buf *out, uint64_t number)
+static inline void put_number(struct buf *out, uint64_t number)
 {
     char *at = buf_reserve(out, 10);
 
@@ -56,8 +60,8 @@ static struct text bytes_of(const void *object, struct member member)
     return member.kind == MEMBER_TEXT ? *(const struct text *)at : (struct text){at, member.size};
 }
 
-static void put_members(struct buf *out, const void *object, const struct member *members,
-                        size_t count)
+static inline void put_members(struct buf *out, const void *object, const struct member *members,
+                               size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if (members[i].kind == MEMBER_TEXT)
@@ -72,6 +76,39 @@ static uint64_t process_key(const struct event_process *process)
     return (process->start * 31 + process->image) * 0x9e3779b97f4a7c15ULL + process->pid;
 }
 
+static inline bool is_fixed_by_image(struct member member)
+{
+    return member.offset == offsetof(struct event_process, path) ||
+           member.offset == offsetof(struct event_process, cwd) ||
+           member.offset == offsetof(struct event_process, args);
+}
+
+/* What an image fixes can be long. It is not read again if it is shown at the same address. */
+static bool is_same_process(const struct part_builder *part, const struct known_process *known,
+                            const struct event_process *process)
+{
+#pragma GCC unroll 16
+    for (size_t i = 0; i < ARRAY_SIZE(process_members); i++) {
+        struct member member = process_members[i];
+        struct text now, then;
+
+        if (member.kind == MEMBER_NUMBER) {
+            if (number_of(process, member) != number_of(&known->given, member))
+                return false;
+            continue;
+        }
+        now = bytes_of(process, member);
+        then = bytes_of(&known->given, member);
+        if (now.size != then.size)
+            return false;
+        if (process->image && now.data == then.data && is_fixed_by_image(member))
+            continue;
+        if (!text_equal(now, (struct text){part->raw.data + known->texts[i], now.size}))
+            return false;
+    }
+    return true;
+}
+
 /* 0 for none, UINT64_MAX for one that the part lacks, else its index plus one. */
 static uint64_t find_process(const struct part_builder *part, const struct event_process *process)
 {
@@ -80,31 +117,28 @@ static uint64_t find_process(const struct part_builder *part, const struct event
     if (!process)
         return 0;
     known = table_get(&part->processes, process_key(process));
-    return known && process_equal(known->process, process) ? known->index + 1 : UINT64_MAX;
-}
-
-static void forget_process(struct known_process *known)
-{
-    if (known)
-        free(known->process);
-    free(known);
+    return known && is_same_process(part, known, process) ? known->index + 1 : UINT64_MAX;
 }
 
 /* Gives what find_process() now would. */
 static uint64_t put_process(struct part_builder *part, const struct event_process *process)
 {
     uint64_t found = find_process(part, process);
-    struct known_process *known;
+    struct known_process known;
 
     if (found != UINT64_MAX) {
         put_number(&part->raw, found ? PROCESS_KNOWN + part->process_count - found : PROCESS_NONE);
         return found;
     }
     put_number(&part->raw, PROCESS_NEW);
-    put_members(&part->raw, process, process_members, ARRAY_SIZE(process_members));
-    known = xcalloc(1, sizeof(*known));
-    *known = (struct known_process){part->process_count++, event_process_copy(process)};
-    forget_process(table_put(&part->processes, process_key(process), known));
+    known = (struct known_process){.index = part->process_count++, .given = *process};
+#pragma GCC unroll 16
+    for (size_t i = 0; i < ARRAY_SIZE(process_members); i++) {
+        put_members(&part->raw, process, &process_members[i], 1);
+        if (process_members[i].kind == MEMBER_TEXT)
+            known.texts[i] = part->raw.size - bytes_of(process, process_members[i]).size;
+    }
+    free(table_put(&part->processes, process_key(process), xmemdup(&known, sizeof(known))));
     return part->process_count;
 }
 
@@ -124,7 +158,7 @@ static inline bool has_changed(const struct part_builder *part, const struct eve
     return !text_equal(bytes_of(event, member), last);
 }
 
-static uint64_t changes_of(const struct part_builder *part, const struct event *event)
+static uint64_t changes_of(const struct part_builder *part, const struct event *event, bool alike)
 {
     uint64_t changes = 0;
 
@@ -136,7 +170,8 @@ static uint64_t changes_of(const struct part_builder *part, const struct event *
         if (member.kind == MEMBER_NUMBER)
             changed = number_of(event, member) != part->last[i].value;
         else if (member.kind == MEMBER_PROCESS)
-            changed = find_process(part, process_of(event, member)) != part->last[i].value;
+            changed =
+                !alike && find_process(part, process_of(event, member)) != part->last[i].value;
         else
             changed = has_changed(part, event, i);
         changes |= (uint64_t)changed << i;
@@ -160,9 +195,9 @@ static void put_member(struct part_builder *part, const struct event *event, siz
     }
 }
 
-static void put_event(struct part_builder *part, const struct event *event)
+static void put_event(struct part_builder *part, const struct event *event, bool alike)
 {
-    uint64_t changes = changes_of(part, event);
+    uint64_t changes = changes_of(part, event, alike);
 
     put_difference(&part->raw, event->time - part->time);
     put_difference(&part->raw, event->sequence - part->sequence);
@@ -203,6 +238,12 @@ static size_t items_of(const struct event *event)
     return 2 + 2 * event->ancestry_count + event->field_count;
 }
 
+static bool is_full_for(const struct block_builder *builder, const struct event *event)
+{
+    return builder->events >= BLOCK_EVENTS_MAX || builder->raw_size >= BLOCK_RAW_TARGET ||
+           builder->items + items_of(event) > BLOCK_ITEMS_MAX;
+}
+
 bool block_builder_has_room(const struct block_builder *builder, const struct event *event)
 {
     const struct part_builder *part = table_get(&builder->by_session, event->session->id);
@@ -212,19 +253,15 @@ bool block_builder_has_room(const struct block_builder *builder, const struct ev
     if (part ? !session_equal(part->session, event->session)
              : builder->part_count == BLOCK_PARTS_MAX)
         return false;
-    return builder->events < BLOCK_EVENTS_MAX && builder->raw_size < BLOCK_RAW_TARGET &&
-           builder->items + items_of(event) <= BLOCK_ITEMS_MAX;
+    return !is_full_for(builder, event);
 }
 
-void block_builder_add(struct block_builder *builder, const struct event *event)
+static void add_to_part(struct block_builder *builder, struct part_builder *part,
+                        const struct event *event, bool alike)
 {
-    struct part_builder *part = table_get(&builder->by_session, event->session->id);
-    size_t before;
+    size_t before = part->raw.size;
 
-    if (!part)
-        part = start_part(builder, event);
-    before = part->raw.size;
-    put_event(part, event);
+    put_event(part, event, alike);
     part->weight += event->type == EVENT_LOSS ? event->count : 1;
     part->entry.count++;
     part->entry.last = event->sequence;
@@ -236,14 +273,31 @@ void block_builder_add(struct block_builder *builder, const struct event *event)
     builder->raw_size += part->raw.size - before;
     builder->items += items_of(event);
     builder->events++;
+    builder->last_part = part;
+}
+
+void block_builder_add(struct block_builder *builder, const struct event *event)
+{
+    struct part_builder *part = table_get(&builder->by_session, event->session->id);
+
+    add_to_part(builder, part ? part : start_part(builder, event), event, false);
+}
+
+bool block_builder_add_alike(struct block_builder *builder, const struct event *event)
+{
+    if (!builder->last_part || is_full_for(builder, event))
+        return false;
+    add_to_part(builder, builder->last_part, event, true);
+    return true;
 }
 
 static int compress_part(struct block_builder *builder, struct part_builder *part, struct buf *out)
 {
     size_t room = ZSTD_compressBound(part->raw.size);
     char *stored = buf_reserve(out, room);
-    size_t size = ZSTD_compressCCtx(builder->compressor, stored, room, part->raw.data,
-                                    part->raw.size, COMPRESSION_LEVEL);
+    size_t size = ZSTD_compressCCtx(
+        builder->compressor, stored, room, part->raw.data, part->raw.size,
+        builder->events < FLOOD_EVENTS ? COMPRESSION_LEVEL : FLOOD_COMPRESSION_LEVEL);
 
     if (ZSTD_isError(size))
         return -ENOMEM;
@@ -293,11 +347,8 @@ void block_builder_clear(struct block_builder *builder)
 {
     for (size_t i = 0; i < builder->part_count; i++) {
         struct part_builder *part = builder->parts[i];
-        const struct table_entry *entry;
 
-        for (size_t at = 0; (entry = table_next(&part->processes, &at));)
-            forget_process(entry->value);
-        table_free(&part->processes);
+        table_free_values(&part->processes);
         buf_free(&part->raw);
         free(part->session);
         free(part);

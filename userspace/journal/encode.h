@@ -24,6 +24,7 @@ struct part_builder {
 struct block_builder {
     struct part_builder **parts;
     size_t part_count;
+    struct part_builder *last_part; /* of the last event */
     struct table by_session;
     size_t events, items, raw_size;
     uint64_t earliest, latest;
@@ -33,6 +34,8 @@ struct block_builder {
 /* False if the block must be written first. An empty one always has room. */
 bool block_builder_has_room(const struct block_builder *builder, const struct event *event);
 void block_builder_add(struct block_builder *builder, const struct event *event);
+/* For one with the session, process and parent of the last. False if it was not added. */
+bool block_builder_add_alike(struct block_builder *builder, const struct event *event);
 /* Appends the block that would stand at `position`, or gives -EMSGSIZE. */
 int block_builder_finish(struct block_builder *builder, const struct journal_position *position,
                          struct buf *out);

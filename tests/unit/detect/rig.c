@@ -50,6 +50,16 @@ static void keep_event(void *context, void *owner, const struct event *event)
     *ARRAY_PUSH(rig.events, rig.count) = event_copy(event);
 }
 
+static void keep_event_alike(void *context, void *owner, const struct event *event)
+{
+    const struct event *before = rig.events[rig.count - 1];
+
+    assert_true(session_equal(before->session, event->session));
+    assert_true(process_equal(before->process, event->process));
+    assert_true(process_equal(before->parent, event->parent));
+    keep_event(context, owner, event);
+}
+
 static void keep_notice(void *context, void *owner, const char *line)
 {
     (void)context;
@@ -75,6 +85,7 @@ static void open_collector(bool adopted)
         .read = read_ring,
         .members = list_members,
         .event = keep_event,
+        .event_alike = keep_event_alike,
         .notice = keep_notice,
         .act = count_action,
         .proc = rig.proc,

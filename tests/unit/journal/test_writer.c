@@ -330,6 +330,34 @@ TEST(a_reader_keeps_up_with_a_writer_across_segments)
     pthread_join(writer, NULL);
 }
 
+TEST(a_run_by_one_process_comes_back_across_blocks)
+{
+    SCRATCH s = scratch_with((struct journal_options){0});
+    const struct event_session session = sample_session(1, 0);
+    const struct event_process make = {.pid = 1, .image = 1, .args = TEXT("make\0")};
+    struct event_process cc = {.image = 2, .args = TEXT("cc\0")};
+    struct event event = {.type = EVENT_FILE, .session = &session, .process = &cc, .parent = &make};
+    CLEANUP(journal_reader_close_p) struct journal_reader *reader = NULL;
+    const uint64_t count = 3ULL * BLOCK_EVENTS_MAX, run = 1000;
+    const struct event *stored;
+    struct error error;
+
+    for (uint64_t i = 0; i < count; i++) {
+        event.sequence = event.target_pid = i + 1;
+        cc.pid = i / run;
+        (i % run ? journal_add_alike : journal_add)(s.journal, &event);
+    }
+    scratch_close(&s);
+    assert_ok(
+        journal_reader_open(s.folder, &(struct journal_filter){.session = 1}, &reader, &error));
+    for (uint64_t i = 0; i < count; i++) {
+        event.sequence = event.target_pid = i + 1;
+        cc.pid = i / run;
+        assert_int_equal(journal_read(reader, &stored, &error), 1);
+        assert_same_event(&event, stored);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -347,6 +375,7 @@ int main(void)
         cmocka_unit_test(retention_by_age),
         cmocka_unit_test(a_segment_removed_under_the_writer_costs_no_later_event),
         cmocka_unit_test(a_reader_keeps_up_with_a_writer_across_segments),
+        cmocka_unit_test(a_run_by_one_process_comes_back_across_blocks),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
