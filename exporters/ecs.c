@@ -295,7 +295,13 @@ static void put_threat(struct buf *out, struct text attacks)
     buf_puts(out, "}}");
 }
 
-void ecs_encode(struct buf *out, const struct event *event)
+static void put_place(struct buf *out, const struct event_session *session)
+{
+    put_host(out, session);
+    put_workload(out, &session->workload);
+}
+
+void ecs_encode_with(struct buf *out, struct fragments *known, const struct event *event)
 {
     char time[TIME_TEXT_SIZE];
 
@@ -304,10 +310,9 @@ void ecs_encode(struct buf *out, const struct event *event)
                              "\"},\"ecs\":{\"version\":\"9.4.0\"}");
     json_put_string(out, "@timestamp", time_format(event->time, time));
     put_event(out, event);
-    put_host(out, event->session);
-    put_workload(out, &event->session->workload);
+    fragment_of_session(out, known, event->session, put_place);
     json_put_optional(out, "message", event->message);
-    ecs_put_process(out, event);
+    ecs_put_process(out, known, event);
     put_subject(out, event);
     put_agent_and_tool(out, event);
     put_rule(out, event);
@@ -315,4 +320,9 @@ void ecs_encode(struct buf *out, const struct event *event)
         put_threat(out, event->attacks);
     ecs_put_own(out, event);
     json_end(out);
+}
+
+void ecs_encode(struct buf *out, const struct event *event)
+{
+    ecs_encode_with(out, NULL, event);
 }

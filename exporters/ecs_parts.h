@@ -3,6 +3,7 @@
 
 #include "event/fields.h"
 #include "event/names.h"
+#include "exporters/fragments.h"
 
 /* Opens an object that end_optional() takes back if it stays empty. */
 static inline size_t begin_optional(struct buf *out, const char *key)
@@ -60,7 +61,7 @@ static inline bool has_new_name(const struct event *event)
 }
 
 /* `process`, with its parent, and `user`. */
-void ecs_put_process(struct buf *out, const struct event *event);
+void ecs_put_process(struct buf *out, struct fragments *known, const struct event *event);
 /* The members of `picket` that say more about those, and the ancestry. */
 void ecs_put_process_extras(struct buf *out, const struct event *event);
 /* `picket`: all that ECS has no field for. */

@@ -1,7 +1,7 @@
 #include <sys/wait.h>
 
-#include "base/list.h"
 #include "exporters/ecs_parts.h"
+#include "exporters/members.h"
 
 static void put_arguments(struct buf *out, struct text args)
 {
@@ -10,13 +10,9 @@ static void put_arguments(struct buf *out, struct text args)
     if (!args.size)
         return;
     json_put_texts(out, "args", args);
-    json_put_raw(out, "command_line", "\"");
-    for (struct text argument; list_next(&args, &argument); count++) {
-        if (count)
-            buf_putc(out, ' ');
-        json_escape(out, argument);
-    }
-    buf_putc(out, '"');
+    put_command_line(out, "command_line", args);
+    for (struct text argument; list_next(&args, &argument);)
+        count++;
     json_put_number(out, "args_count", count);
 }
 
@@ -32,13 +28,7 @@ static void put_members(struct buf *out, const struct event_session *session,
                         const struct event_process *process)
 {
     json_put_number(out, "pid", process->pid);
-    json_put_raw(out, "entity_id", "\"");
-    json_escape(out, session->boot_id);
-    buf_putc(out, ':');
-    json_digits(out, process->pid);
-    buf_putc(out, ':');
-    json_digits(out, process->start);
-    buf_putc(out, '"');
+    put_process_uid(out, "entity_id", session, process);
     json_put_optional(out, "name", process->name);
     json_put_optional(out, "executable", process->path);
     put_arguments(out, process->args);
@@ -54,19 +44,19 @@ static void put_relative(struct buf *out, const struct event_session *session,
     json_end(out);
 }
 
-void ecs_put_process(struct buf *out, const struct event *event)
+void ecs_put_process(struct buf *out, struct fragments *known, const struct event *event)
 {
     size_t before = begin_optional(out, "process");
     int status = (int)event->status;
 
     if (event->process)
-        put_members(out, event->session, event->process);
+        fragment_of_process(out, known, event->session, event->process, put_members);
     if (event->type == EVENT_EXIT)
         json_put_number(out, "exit_code",
                         WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
     if (event->parent) {
         json_begin(out, "parent");
-        put_relative(out, event->session, event->parent);
+        fragment_of_process(out, known, event->session, event->parent, put_relative);
         json_end(out);
     }
     end_optional(out, before);

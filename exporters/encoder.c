@@ -7,7 +7,7 @@
 
 static const struct encoder encoders[] = {
     {"ocsf", ocsf_encode, ocsf_encode_with},
-    {"ecs", ecs_encode, NULL},
+    {"ecs", ecs_encode, ecs_encode_with},
     {"text", describe_line, NULL},
 };
 

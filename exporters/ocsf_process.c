@@ -2,6 +2,7 @@
 
 #include "base/list.h"
 #include "base/mem.h"
+#include "exporters/members.h"
 #include "exporters/ocsf_parts.h"
 
 static uint64_t file_type(uint16_t mode)
@@ -44,31 +45,9 @@ static void put_identity(struct buf *out, const struct event_session *session,
                          const struct event_process *process)
 {
     json_put_number(out, "pid", process->pid);
-    json_put_raw(out, "uid", "\"");
-    json_escape(out, session->boot_id);
-    buf_putc(out, ':');
-    json_digits(out, process->pid);
-    buf_putc(out, ':');
-    json_digits(out, process->start);
-    buf_putc(out, '"');
+    put_process_uid(out, "uid", session, process);
     json_put_optional(out, "name", process->name);
     json_put_optional(out, "path", process->path);
-}
-
-/* Joined by spaces and unquoted, as detection rules expect. */
-static void put_command_line(struct buf *out, struct text args)
-{
-    struct text argument;
-
-    if (!list_next(&args, &argument))
-        return;
-    json_put_raw(out, "cmd_line", "\"");
-    json_escape(out, argument);
-    while (list_next(&args, &argument)) {
-        buf_putc(out, ' ');
-        json_escape(out, argument);
-    }
-    buf_putc(out, '"');
 }
 
 static void put_attributes(struct buf *out, const struct event_process *process)
@@ -100,7 +79,7 @@ static void put_members(struct buf *out, const struct event_session *session,
     put_identity(out, session, process);
     if (process->path.size)
         ocsf_put_file(out, "file", process->path, S_IFREG);
-    put_command_line(out, process->args);
+    put_command_line(out, "cmd_line", process->args);
     json_put_raw(out, "user", "{\"uid\":\"");
     json_digits(out, process->uid);
     buf_putc(out, '"');
@@ -124,7 +103,7 @@ static void put_ancestor(struct buf *out, const struct event *event,
 {
     json_begin(out, NULL);
     put_identity(out, event->session, process);
-    put_command_line(out, process->args);
+    put_command_line(out, "cmd_line", process->args);
     json_end(out);
 }
 

@@ -59,6 +59,12 @@ def test_an_event_has_the_same_id_and_time_in_both_formats(record):
     assert len(dict(ecs)) == len(ecs)
 
 
+def test_a_sink_writes_what_a_query_makes_of_the_same_events(record):
+    log = "".join(json.dumps(event) + "\n" for event in record.ocsf)
+    again = ROOT.run([PICKET, "events", "--log", "-", "--format", "ecs"], input=log, check=True)
+    assert parse(again.stdout) == record.ecs
+
+
 def test_a_denial_and_its_finding(record):
     denial = next(e for e in record.ecs_of("credential", "file") if e.at("rule.id") == "cred.aws")
     first, last = record.ecs_of("credential", "finding")
