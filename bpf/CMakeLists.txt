@@ -20,24 +20,27 @@ if(PICKET_WERROR)
   list(APPEND bpf_flags -Werror)
 endif()
 # For clang-tidy, since custom commands are not in compile_commands.json.
-string(JOIN "\n" flag_lines ${bpf_flags} -D__TARGET_ARCH_${native_arch} "")
+string(JOIN "\n" flag_lines ${bpf_flags} -D__TARGET_ARCH_${native_arch} -DPK_DIRECT=1 "")
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/compile_flags.txt "${flag_lines}")
 
-function(bpf_object engine arch)
-  set(object ${CMAKE_CURRENT_BINARY_DIR}/${engine}.${arch}.o)
+# ENGINE_direct is the same engine for newer kernels: see lib/read.h.
+function(bpf_object name arch)
+  string(REPLACE _direct "" engine ${name})
+  string(COMPARE NOTEQUAL ${name} ${engine} direct)
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.${arch}.o)
   add_custom_command(
     OUTPUT ${object}
-    COMMAND ${BPF_CLANG} ${bpf_flags} -D__TARGET_ARCH_${arch}
+    COMMAND ${BPF_CLANG} ${bpf_flags} -D__TARGET_ARCH_${arch} -DPK_DIRECT=${direct}
             -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -fdebug-compilation-dir=${PROJECT_SOURCE_DIR}
             -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${engine}.bpf.c -o ${object}
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     DEPENDS ${engine}.bpf.c
     DEPFILE ${object}.d
-    COMMENT "Building BPF object ${engine} for ${arch}"
+    COMMENT "Building BPF object ${name} for ${arch}"
     VERBATIM)
 endfunction()
 
-foreach(engine lsm compat)
+foreach(engine lsm compat lsm_direct compat_direct)
   bpf_object(${engine} x86)
   bpf_object(${engine} arm64)
   set(linked ${CMAKE_CURRENT_BINARY_DIR}/${engine}.bpf.o)
@@ -49,7 +52,8 @@ foreach(engine lsm compat)
     COMMAND ${CMAKE_COMMAND} -E rename ${engine}.skel.h ${PICKET_GENERATED}/${engine}.skel.h
     DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/${engine}.${native_arch}.o
     VERBATIM)
+  list(APPEND skeletons ${PICKET_GENERATED}/${engine}.skel.h)
+  list(APPEND arm64_objects ${engine}.arm64.o)
 endforeach()
-add_custom_target(bpf_skeletons DEPENDS ${PICKET_GENERATED}/lsm.skel.h
-                                        ${PICKET_GENERATED}/compat.skel.h)
-add_custom_target(bpf_arm64 DEPENDS lsm.arm64.o compat.arm64.o)
+add_custom_target(bpf_skeletons DEPENDS ${skeletons})
+add_custom_target(bpf_arm64 DEPENDS ${arm64_objects})

@@ -93,6 +93,8 @@ struct pk_node {
     __u16 guards; /* length of its PK_KEY_GUARD_ITEM list */
     __u8 shapes;  /* length of its PK_KEY_SHAPE_ITEM list */
     __u8 stage;   /* the step of the agent's launch chain that it ends, from 1, or 0 */
+    __u64 zero;   /* where a guard has its access, which tells the two apart */
+    __u64 edges;  /* a filter of its wildcard children: see pk_edge_bits() */
 };
 
 /* Below a path node: a wildcard with this many fixed bytes around it. */

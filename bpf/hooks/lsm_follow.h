@@ -94,6 +94,8 @@ LSM_HOOK(inode_free_security, on_inode_free, struct inode *inode)
     const struct pk_globals *shared = globals_of();
     struct pk_label_key key = {0};
 
+    if ((inode->i_mode & S_IFMT) == S_IFDIR)
+        folder_life_end(address_of(inode));
     if (!shared || inode->i_nlink || !may_be_labelled(inode->i_ino))
         return 0;
     label_key_set(&key, address_of(inode), 0);

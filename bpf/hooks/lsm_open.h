@@ -28,9 +28,11 @@ PK_INLINE int judge_file(struct pk_member *member, struct file *file, __u8 acces
 {
     const struct inode *inode = file->f_inode;
     const struct dentry *dentry = file->f_path.dentry;
+    const struct vfsmount *vfsmount = file->f_path.mnt;
+    __u64 address = address_of(vfsmount), mount = mount_of(address);
+    __u64 folder = folder_life(address + distance(vfsmount, dentry->d_parent->d_inode));
     __u64 hash =
-        open_hash(member, distance(inode, dentry->d_parent), distance(inode, file->f_path.mnt),
-                  dentry->d_name.hash,
+        open_hash(member, folder, mount + (mount_changes(mount) << 32), dentry->d_name.hash,
                   inode_hash(inode->i_ino, inode->i_generation, inode->i_sb->s_dev), access);
 
     if (memo_has(hash))

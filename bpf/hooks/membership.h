@@ -43,7 +43,7 @@ PK_FUNCTION int member_remove(__u64 task)
 
     /* A fork that failed late never exits. */
     member_retire(member);
-    if (bpf_map_delete_elem(&members, &task) == 0 && account)
+    if (member_delete(task) == 0 && account)
         __sync_fetch_and_add(&account->held, -1);
     return 0;
 }
@@ -67,7 +67,7 @@ PK_FUNCTION int member_add(const struct pk_member *model, __u64 task)
     if (!session || !account)
         return 0;
     static const struct pk_member blank;
-    long failed = bpf_map_update_elem(&members, &task, &blank, BPF_NOEXIST);
+    long failed = member_insert(task, &blank);
     struct pk_member *member = member_of(task);
 
     /* It is there already when another copy of this program has run. */

@@ -4,49 +4,13 @@
  */
 #pragma once
 
-#include <linux/bpf.h>
 #include <linux/errno.h>
 #include <linux/magic.h>
 
-#include "abi/types.h"
+#include "lib/read.h"
 
-#include <bpf/bpf_core_read.h>
 #include <bpf/bpf_endian.h>
-#include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
-
-#define KOFFSET(type, field) bpf_core_field_offset(((struct type *)0)->field)
-
-/* One field of a struct whose address is only a number. It reads as zero on a fault. */
-#define KREAD(type, address, field)                                                                \
-    ({                                                                                             \
-        __u64 at_ = (__u64)(address) + KOFFSET(type, field);                                       \
-        __typeof__(((struct type *)0)->field) value_;                                              \
-        bpf_probe_read_kernel(&value_, sizeof(__typeof__(value_)), (void *)at_);                   \
-        value_;                                                                                    \
-    })
-#define KPOINTER(type, address, field) read_word((__u64)(address) + KOFFSET(type, field))
-
-static __always_inline __u64 read_word(__u64 address)
-{
-    __u64 word;
-
-    bpf_probe_read_kernel(&word, sizeof(word), (void *)address);
-    return word;
-}
-
-/* The address in a pointer that the verifier tracks, as a plain number. */
-static __always_inline __u64 address_of(const void *pointer)
-{
-    return read_word((__u64)&pointer);
-}
-
-/* A number that tells two such pointers apart from other pairs, at no cost. */
-static __always_inline __u64 distance(const void *from, const void *to)
-{
-    asm volatile("%0 -= %1" : "+r"(to) : "r"(from));
-    return (__u64)to;
-}
 
 #define S_IFMT 0170000
 #define S_IFSOCK 0140000
@@ -67,6 +31,7 @@ static __always_inline __u64 distance(const void *from, const void *to)
 #define RENAME_EXCHANGE 2
 #define FMODE_CREATED (1U << 20)
 #define FMODE_NOACCOUNT (1U << 29)
+#define DCACHE_OP_REVALIDATE 0x04
 #define DCACHE_DISCONNECTED 0x20
 #define MNT_NS_INTERNAL ((__u64) - EINVAL)
 
@@ -151,6 +116,7 @@ struct ns_common {
 
 struct mnt_namespace {
     struct ns_common ns;
+    __u64 event;
 };
 
 struct vfsmount {

@@ -20,8 +20,8 @@ PK_INLINE __u64 open_hash(const struct pk_member *member, __u64 folder, __u64 mo
 {
     __u64 hash = pk_mix(epoch_hash() ^ folder, name + member->session);
 
-    hash = pk_mix(hash ^ inode, mount + (member->subject.role << 8 | access));
-    return pk_mix(hash, member->program);
+    hash = pk_mix(hash ^ inode, mount);
+    return pk_mix(hash ^ member->program, member->subject.role << 8 | access);
 }
 
 PK_INLINE __u64 inode_hash(__u64 number, __u32 generation, __u64 filesystem)
@@ -182,12 +182,9 @@ PK_FUNCTION int open_report(struct work *work, __u64 program)
 /* Lets later opens with this hash pass unjudged, if this one needs no further record. */
 PK_FUNCTION int open_remember(const struct work *work, __u64 hash)
 {
-    const struct pk_globals *shared = globals_of();
-
-    if (work && shared && work->verdict.outcome < PK_ALERTED && work->record.type == PK_FILE &&
+    if (work && work->epoch && work->verdict.outcome < PK_ALERTED && work->record.type == PK_FILE &&
         !work->target && record_level(work) != PK_RECORD_EVERYTHING &&
-        (work->record.detail.file.mode & S_IFMT) != S_IFCHR &&
-        bpf_ktime_get_ns() > shared->unsettled)
+        (work->record.detail.file.mode & S_IFMT) != S_IFCHR)
         memo_put(hash);
     return 0;
 }

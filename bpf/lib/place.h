@@ -40,16 +40,22 @@ PK_INLINE __u64 inode_magic(__u64 inode)
     return KREAD(super_block, KPOINTER(inode, inode, i_sb), s_magic);
 }
 
+/* Differs after any change to the mounts of its namespace. 0 says nothing, as before the first. */
+PK_INLINE __u64 mount_changes(__u64 mount)
+{
+    if (!bpf_core_field_exists(((struct mnt_namespace *)0)->event))
+        return 0;
+    return KREAD(mnt_namespace, KPOINTER(mount, mount, mnt_ns), event);
+}
+
 enum climb {
     CLIMB_TOP,   /* there is nothing above */
     CLIMB_NAME,  /* from an entry to its folder */
     CLIMB_MOUNT, /* from a mount's root to what it covers */
 };
 
-PK_FUNCTION int place_climb(struct place *place)
+PK_INLINE enum climb place_climb(struct place *place)
 {
-    if (!place)
-        return CLIMB_TOP;
     if (place->mount && place->dentry == KPOINTER(mount, place->mount, mnt.mnt_root)) {
         __u64 parent = KPOINTER(mount, place->mount, mnt_parent);
 

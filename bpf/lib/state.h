@@ -30,13 +30,19 @@ ARRAY_MAP(sessions, struct pk_session, PK_SESSIONS_MAX, BPF_F_MMAPABLE);
 
 /* By task address. Task storage will not do: under preemption its look-ups fail now and then. */
 HASH_MAP(members, __u64, struct pk_member, PK_MEMBERS_MAX, 0);
+/* How many members have an address with each hash, so that most outsiders need no look-up. */
+#define MEMBER_HINT_BITS 15
+struct member_hints {
+    __u32 counts[1 << MEMBER_HINT_BITS];
+};
+ARRAY_MAP(member_hints, struct member_hints, 1, 0);
 /* picket's own processes, by the address of their first thread. */
 HASH_MAP(shielded, __u64, __u8, 2 * PK_SESSIONS_MAX, 0);
 /* compat: fanotify names an opener by thread id. This only leads to `members`, which decides. */
 HASH_MAP(threads, __u32, __u64, PK_COMPAT ? PK_MEMBERS_MAX : 1, 0);
 
 /* Hashes of things already allowed or recorded. One that is pushed out is only done again. */
-#define MEMO_SIZE 131072
+#define MEMO_SIZE 65536
 ARRAY_MAP(memo, __u64, MEMO_SIZE, 0);
 
 PK_INLINE struct pk_globals *globals_of(void)
@@ -59,9 +65,54 @@ PK_INLINE struct pk_session *session_of(__u64 id, __u32 slot)
     return session && session->id == id ? session : NULL;
 }
 
+PK_INLINE __u64 address_index(__u64 address, int bits)
+{
+    return address * 0x9e3779b97f4a7c15ULL >> (64 - bits);
+}
+
+PK_INLINE __u32 *member_hint(__u64 task)
+{
+    __u32 zero = 0;
+    struct member_hints *hints = bpf_map_lookup_elem(&member_hints, &zero);
+
+    return hints ? &hints->counts[address_index(task, MEMBER_HINT_BITS)] : NULL;
+}
+
+/* Only these two may add to `members` or take from it. They give 0 or a negative errno. */
+PK_INLINE long member_insert(__u64 task, const struct pk_member *member)
+{
+    __u32 *hint = member_hint(task);
+
+    if (!hint)
+        return -ENOENT;
+    __sync_fetch_and_add(hint, 1);
+    long failed = bpf_map_update_elem(&members, &task, member, BPF_NOEXIST);
+
+    if (failed)
+        __sync_fetch_and_add(hint, -1);
+    return failed;
+}
+
+PK_INLINE long member_delete(__u64 task)
+{
+    __u32 *hint = member_hint(task);
+    long failed = bpf_map_delete_elem(&members, &task);
+
+    if (hint && !failed)
+        __sync_fetch_and_add(hint, -1);
+    return failed;
+}
+
+PK_FUNCTION int may_be_member(__u64 task)
+{
+    const __u32 *hint = member_hint(task);
+
+    return !hint || *hint;
+}
+
 PK_INLINE struct pk_member *member_of(__u64 task)
 {
-    return bpf_map_lookup_elem(&members, &task);
+    return may_be_member(task) ? bpf_map_lookup_elem(&members, &task) : NULL;
 }
 
 PK_INLINE struct pk_member *current_member(void)
@@ -92,6 +143,23 @@ PK_INLINE __u64 epoch_hash(void)
     const struct pk_globals *shared = globals_of();
 
     return shared ? pk_mix(shared->seed[0], shared->epoch) : 0;
+}
+
+/* epoch_hash(), or 0 while nothing may be cached. It must be taken before what is to be cached. */
+PK_INLINE __u64 settled_epoch(void)
+{
+    struct pk_globals *shared = globals_of();
+
+    if (!shared)
+        return 0;
+    __u64 epoch = *(volatile __u64 *)&shared->epoch;
+    /* Made to depend on the epoch, so that no processor reads the two in the other order. */
+    __u64 until = *(volatile __u64 *)(&shared->unsettled + (epoch >> 63));
+
+    if (until && (bpf_ktime_get_ns() <= until ||
+                  __sync_val_compare_and_swap(&shared->unsettled, until, 0) != until))
+        return 0;
+    return pk_mix(shared->seed[0], epoch);
 }
 
 PK_INLINE void epoch_advance(void)

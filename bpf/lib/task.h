@@ -70,6 +70,6 @@ PK_FUNCTION int describe_actor(struct pk_actor *actor, __u64 task)
     actor->euid = KREAD(cred, KPOINTER(task_struct, task, real_cred), euid.val);
     actor->login_uid =
         bpf_core_field_exists(fields->loginuid) ? KREAD(task_struct, task, loginuid.val) : -1U;
-    bpf_core_read(actor->name, sizeof(actor->name), &fields->comm);
+    read_text(actor->name, sizeof(actor->name), (__u64)fields + KOFFSET(task_struct, comm));
     return 0;
 }

@@ -13,7 +13,7 @@ PK_INLINE void text_begin(struct work *work, __u32 limit)
     __u32 end = work->text_size + limit;
 
     work->cursor = work->text_size;
-    work->text_end = end < TEXT_MAX ? end : TEXT_MAX - 1;
+    work->text_end = end < TEXT_MAX - SHORT_TEXT ? end : TEXT_MAX - SHORT_TEXT;
     work->text_cut = 0;
 }
 
@@ -45,18 +45,18 @@ PK_FUNCTION int text_add_bytes(struct work *work, __u32 index, __u64 address, __
 }
 
 /* Adds one component of a reversed path. Gives 0 once the text is full. */
-PK_FUNCTION int text_add_component(struct work *work, __u64 address, __u32 size)
+PK_INLINE int text_add_component(struct work *work, __u64 address, __u32 size)
 {
-    if (!work)
-        return 0;
     if (work->text_cut || work->text_size + size >= work->text_end) {
         work->text_cut = 1;
         return 0;
     }
-    bpf_probe_read_kernel(text_tail(work), pk_index(size, PK_NAME_MAX + 1), (void *)address);
-    work->text_size += size;
-    *text_tail(work) = '/';
-    work->text_size++;
+    char *tail = text_tail(work);
+    __u64 length = pk_index(size, PK_NAME_MAX + 1);
+
+    work->text_size += length + 1;
+    read_text(tail, length, address);
+    tail[length] = '/';
     return 1;
 }
 

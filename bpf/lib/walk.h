@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/label.h"
+#include "lib/plain.h"
 
 /* In a chain entry's dentry: a root, which has a label but no name. */
 #define NAMELESS 1ULL
@@ -16,6 +17,12 @@ PK_STEP walk_climb(__u64 turn, void *context)
 
     if (walk->at.dentry == walk->done.dentry && walk->at.mount == walk->done.mount) {
         walk->reached = 1;
+        return 1;
+    }
+    if (!PK_COMPAT && turn && walk->view && !walk->done.dentry &&
+        memo_has(plain_hash(walk->view, &walk->at))) {
+        walk->done = walk->at;
+        walk->reached = walk->from_plain = 1;
         return 1;
     }
     struct place *entry = &work->chain[pk_index(turn, CHAIN_MAX)];
@@ -80,8 +87,8 @@ PK_STEP walk_descend(__u64 turn, void *context)
 
     if (!nameless) {
         match->name.size = dentry_name_size(dentry);
-        bpf_probe_read_kernel(match->name.bytes, pk_index(match->name.size, PK_NAME_MAX + 1),
-                              KREAD(dentry, dentry, d_name.name));
+        read_text(match->name.bytes, pk_index(match->name.size, PK_NAME_MAX + 1),
+                  KPOINTER(dentry, dentry, d_name.name));
         pk_match_step(match);
     } else if (KREAD(dentry, dentry, d_flags) & DCACHE_DISCONNECTED) {
         return 1;
@@ -91,17 +98,29 @@ PK_STEP walk_descend(__u64 turn, void *context)
     }
     /* After the name: a rename labels a folder before it takes the old name away. */
     label_apply(work, KPOINTER(dentry, dentry, d_inode), true);
+    if (!PK_COMPAT && walk->view && walk->climbed && has_plain_nodes(match))
+        plain_remember(work);
     walk->finished = !walk->climbed;
     return walk->finished != 0;
 }
 
-/* Sets the matcher's nodes for a place: by its visible path if it has a mount. */
-PK_INLINE void walk_to(struct work *work, __u64 dentry, __u64 mount)
+/*
+ * Sets the matcher's nodes for a place: by its visible path if it has a mount. Gives 0 if they are
+ * known to hold no guard and no exception.
+ */
+PK_INLINE bool walk_to(struct work *work, __u64 dentry, __u64 mount)
 {
-    work->walk = (struct walk){.leaf = {dentry, mount}};
-    pk_match_start(&work->match, mount ? pk_root_key(PK_ROOT_PATH) : pk_anywhere_key());
-    work_loop(work, PK_DEPTH_MAX, walk_descend);
+    work->walk = (struct walk){.leaf = {dentry, mount}, .view = plain_view(work, mount)};
+    bool climbed = walk_refill(work);
+
+    if (work->walk.from_plain)
+        pk_set_only(&work->match.nodes, pk_anywhere_key());
+    else
+        pk_match_start(&work->match, mount ? pk_root_key(PK_ROOT_PATH) : pk_anywhere_key());
+    if (climbed)
+        work_loop(work, PK_DEPTH_MAX, walk_descend);
     work->match.nodes.overflowed |= !work->walk.finished;
+    return !work->walk.from_plain || !has_plain_nodes(&work->match);
 }
 
 /* Whether a mount shows only part of its filesystem, and so hides the folders above. */
@@ -121,14 +140,16 @@ PK_FUNCTION int walk_place(struct work *work, const struct place *place, __u64 i
         return 0;
     struct pk_match *match = &work->match;
 
-    walk_to(work, place->dentry, place->mount);
-    pk_match_collect(match);
+    bool matched = walk_to(work, place->dentry, place->mount);
+
+    if (matched)
+        pk_match_collect(match);
     /* A process can choose where a mount shows, so an exception met that way proves nothing. */
     if (place->mount &&
-        (is_partial_mount(place->mount) || pk_match_flags(match) & PK_NODE_EXCEPTS)) {
+        (is_partial_mount(place->mount) || (matched && pk_match_flags(match) & PK_NODE_EXCEPTS))) {
         work->visible_nodes = match->nodes;
-        walk_to(work, place->dentry, 0);
-        pk_match_collect(match);
+        if (walk_to(work, place->dentry, 0))
+            pk_match_collect(match);
         for (__u32 i = 0; i < PK_SET_MAX && i < work->visible_nodes.count; i++)
             pk_set_add(&match->nodes, work->visible_nodes.keys[i]);
     }

@@ -23,13 +23,16 @@ struct walk {
     __u32 climbed;
     __u32 reached; /* the climb ended where it should */
     __u32 finished;
+    __u32 from_plain; /* the first climb ended at a plain folder */
+    __u64 view;       /* plain_view() */
 };
 
 struct work {
     __u32 busy;
     __u32 slot;
     __u64 session;
-    __u64 task; /* 0 for a packet, whose actor comes from its socket */
+    __u64 task;  /* 0 for a packet, whose actor comes from its socket */
+    __u64 epoch; /* settled_epoch() */
     struct pk_subject subject;
     struct pk_question question;
     struct pk_verdict verdict;
@@ -87,13 +90,18 @@ struct work_search {
     __u32 count;
 };
 
+PK_INLINE bool work_take(__u32 index)
+{
+    struct work *work = bpf_map_lookup_elem(&work_areas, &index);
+
+    return work && __sync_val_compare_and_swap(&work->busy, 0, 1) == 0;
+}
+
 PK_STEP work_try(__u64 turn, void *context)
 {
     const struct work_search *search = context;
-    __u32 index = (search->first + (__u32)turn) % search->count;
-    struct work *work = turn < search->count ? bpf_map_lookup_elem(&work_areas, &index) : NULL;
 
-    return work && __sync_val_compare_and_swap(&work->busy, 0, 1) == 0;
+    return turn < search->count && work_take((search->first + (__u32)turn) % search->count);
 }
 
 /* The index of an area that it has claimed, or -1. */
@@ -104,6 +112,9 @@ PK_FUNCTION int work_find(void)
     if (!shared)
         return -1;
     struct work_search search = {bpf_get_smp_processor_id(), shared->work_areas};
+
+    if (work_take(search.first))
+        return (int)search.first;
     /* One idle turn at the end tells "none" from "the last one". */
     __u32 turns = bpf_loop(search.count + 1, work_try, &search, 0);
 
@@ -115,6 +126,7 @@ PK_FUNCTION int work_reset(struct work *work, __u32 type)
 {
     if (!work)
         return 0;
+    work->epoch = settled_epoch();
     work->verdict = (struct pk_verdict){0};
     work->question.own_server = 0;
     work->names_only = 0;

@@ -34,11 +34,9 @@ PK_INLINE __u64 pk_rotate(__u64 value, int bits)
     return value << bits | value >> (64 - bits);
 }
 
-PK_FUNCTION int pk_hash_round(struct pk_hasher *hasher, __u64 word)
+PK_INLINE void pk_sip_round(__u64 v[4], __u64 word)
 {
-    if (!hasher)
-        return 0;
-    __u64 a = hasher->v[0], b = hasher->v[1], c = hasher->v[2], d = hasher->v[3] ^ word;
+    __u64 a = v[0], b = v[1], c = v[2], d = v[3] ^ word;
 
     a += b;
     c += d;
@@ -46,10 +44,16 @@ PK_FUNCTION int pk_hash_round(struct pk_hasher *hasher, __u64 word)
     d = pk_rotate(d, 16) ^ c;
     a = pk_rotate(a, 32) + d;
     c += b;
-    hasher->v[0] = a ^ word;
-    hasher->v[1] = pk_rotate(b, 17) ^ c;
-    hasher->v[2] = pk_rotate(c, 32);
-    hasher->v[3] = pk_rotate(d, 21) ^ a;
+    v[0] = a ^ word;
+    v[1] = pk_rotate(b, 17) ^ c;
+    v[2] = pk_rotate(c, 32);
+    v[3] = pk_rotate(d, 21) ^ a;
+}
+
+PK_FUNCTION int pk_hash_round(struct pk_hasher *hasher, __u64 word)
+{
+    if (hasher)
+        pk_sip_round(hasher->v, word);
     return 0;
 }
 
@@ -61,14 +65,18 @@ PK_INLINE void pk_hash_begin(struct pk_hasher *hasher)
     hasher->v[3] = hasher->seed[1] ^ 0x7465646279746573ULL;
 }
 
-PK_INLINE __u64 pk_hash_end(struct pk_hasher *hasher, __u64 last_word)
+PK_FUNCTION __u64 pk_hash_end(const struct pk_hasher *hasher, __u64 last_word)
 {
-    pk_hash_round(hasher, last_word);
-    hasher->v[2] ^= 0xff;
-    pk_hash_round(hasher, 0);
-    pk_hash_round(hasher, 0);
-    pk_hash_round(hasher, 0);
-    return hasher->v[0] ^ hasher->v[1] ^ hasher->v[2] ^ hasher->v[3];
+    if (!hasher)
+        return 0;
+    __u64 v[4] = {hasher->v[0], hasher->v[1], hasher->v[2], hasher->v[3]};
+
+    pk_sip_round(v, last_word);
+    v[2] ^= 0xff;
+    pk_sip_round(v, 0);
+    pk_sip_round(v, 0);
+    pk_sip_round(v, 0);
+    return v[0] ^ v[1] ^ v[2] ^ v[3];
 }
 
 /* Bytes past name->size do not matter. */

@@ -47,6 +47,17 @@ PK_INLINE __u64 pk_wildcard_hash(__u64 fixed, __u8 prefix_size)
     return pk_mix(fixed, prefix_size);
 }
 
+/*
+ * A wildcard puts in its parent's filter the bits of its first two fixed bytes, or else of its last
+ * two, or else all bits. A name whose own ends are not in the filter matches no wildcard there.
+ */
+PK_INLINE __u64 pk_edge_bits(const __u8 pair[2], __u32 at_end)
+{
+    __u32 hash = (at_end << 16 | pair[1] << 8 | pair[0]) * 0x9e3779b1U;
+
+    return 1ULL << (hash >> 26) | 1ULL << (hash >> 20 & 63);
+}
+
 /* The first `bits` bits, of at most 64, of a word in network order. */
 PK_INLINE __u64 pk_leading_bits(__u64 word, __u64 bits)
 {

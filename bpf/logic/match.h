@@ -91,6 +91,12 @@ PK_INLINE void pk_match_wildcard(struct pk_match *match, __u32 index)
     pk_match_add(match, pk_key(PK_KEY_WILDCARD, match->node, hash));
 }
 
+PK_INLINE int pk_may_match_wildcard(const struct pk_name *name, __u64 edges)
+{
+    return !(pk_edge_bits(name->bytes, 0) & ~edges) ||
+           !(pk_edge_bits(&name->bytes[pk_index(name->size - 2, 256)], 1) & ~edges);
+}
+
 /* One loop serves the nodes and the shapes of each, to save a level of calls. */
 PK_STEP pk_match_children(__u64 turn, void *context)
 {
@@ -112,8 +118,9 @@ PK_STEP pk_match_children(__u64 turn, void *context)
         pk_set_add(&match->nodes, match->node);
     if (entry->node.flags & PK_NODE_HAS_NAMES)
         pk_match_add(match, pk_key(PK_KEY_NAME, match->node, match->name_hash));
-    match->shapes_left = entry->node.shapes;
-    return 0;
+    if (entry->node.shapes && pk_may_match_wildcard(&match->name, entry->node.edges))
+        match->shapes_left = entry->node.shapes;
+    return !match->shapes_left && !match->before.count;
 }
 
 /* Moves m->nodes down by the component in m->name. */

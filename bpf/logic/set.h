@@ -15,6 +15,13 @@ PK_INLINE void pk_set_clear(struct pk_set *set)
     set->overflowed = 0;
 }
 
+PK_INLINE void pk_set_only(struct pk_set *set, __u64 key)
+{
+    set->keys[0] = key;
+    set->count = 1;
+    set->overflowed = 0;
+}
+
 PK_INLINE __u64 pk_set_at(const struct pk_set *set, __u64 index)
 {
     return set->keys[pk_index(index, PK_SET_MAX)];

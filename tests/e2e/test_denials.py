@@ -6,7 +6,7 @@ import pytest
 from denials import network, processes, reads, sockets, tampering, writes
 from denials.case import DENIED
 from denials.scene import Scene
-from harness import ENGINE, IN_GUEST, ROOT
+from harness import ENGINE, IN_GUEST, ROOT, caches
 from harness.probe import MARK, Probe
 
 ROWS = [
@@ -22,6 +22,13 @@ def expectation(case):
     return case.old_compat if IN_GUEST else case.compat
 
 
+def warm_up(scene, member, thing):
+    """Has the kernel remember the row's spare folder as one that no rule leads through."""
+    if ENGINE == "lsm" and (spare := thing.names.get("spare")):
+        caches.resume()
+        member.do(f"mkdir {spare}/warm; rmdir {spare}/warm")
+
+
 def launch(scene, thing):
     policy = {"rules": thing.policy} if thing.policy else None
     member, home = ROOT if scene.case.root else scene.user, scene.user.home
@@ -29,6 +36,7 @@ def launch(scene, thing):
         ["probe"], user=member, policy=policy, cwd=home, env={"HOME": home}
     )
     probe = session.probe()
+    warm_up(scene, probe, thing)
     scene.launched()
     return session, probe
 
@@ -52,6 +60,7 @@ def test_row(case, daemon, outside):
         session, member = launch(scene, thing)
         scene.succeed("the allowed twin", member, case.twin or case.steps, twin)
 
+        warm_up(scene, member, thing)
         answer, effects = scene.attempt(member, case.steps, thing)
         if expected.otherwise and answer.result != expected.result:
             expected = expected.otherwise

@@ -38,6 +38,17 @@ static uint64_t child_key(const struct builder *builder, uint64_t parent,
     return pk_key(PK_KEY_WILDCARD, parent, pk_wildcard_hash(hash, (__u8)component->prefix));
 }
 
+static uint64_t wildcard_edges(const struct component *component)
+{
+    const uint8_t *fixed = (const uint8_t *)component->bytes;
+
+    if (component->prefix >= 2)
+        return pk_edge_bits(fixed, false);
+    if (component->size - component->prefix >= 2)
+        return pk_edge_bits(fixed + component->size - 2, true);
+    return UINT64_MAX;
+}
+
 struct tree_node *tree_child(struct pattern_tree *tree, const struct builder *builder,
                              struct tree_node *parent, const struct component *component)
 {
@@ -58,6 +69,7 @@ struct tree_node *tree_child(struct pattern_tree *tree, const struct builder *bu
     case COMPONENT_WILDCARD:
         tree_add_shape(parent, (uint8_t)component->prefix,
                        (uint8_t)(component->size - component->prefix));
+        parent->edges |= wildcard_edges(component);
         *ARRAY_PUSH(parent->wildcards, parent->wildcard_count) = node;
         break;
     case COMPONENT_DEEP:
@@ -99,7 +111,8 @@ static void emit_guard(struct builder *builder, const struct tree_guard *from)
 static void emit_node(struct tree_node *node, struct builder *builder)
 {
     builder_entry(builder, node->key)->node = (struct pk_node){
-        node->flags, (__u16)node->guard_count, (__u8)node->shape_count, node->stage};
+        node->flags, (__u16)node->guard_count, (__u8)node->shape_count, node->stage, 0,
+        node->edges};
     if (node->shape_count)
         qsort(node->shapes, node->shape_count, sizeof(*node->shapes), compare_shapes);
     for (size_t i = 0; i < node->shape_count; i++)

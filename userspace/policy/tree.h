@@ -28,6 +28,7 @@ struct tree_node {
     size_t name_count;
     struct tree_node **wildcards;
     size_t wildcard_count;
+    uint64_t edges; /* as pk_node.edges */
     struct tree_node *deep;
     uint16_t *shapes; /* two bytes each, as struct pk_shape or struct pk_range_shape */
     size_t shape_count;

@@ -12,7 +12,9 @@
 #include "sensor/state.h"
 
 #include "compat.skel.h"
+#include "compat_direct.skel.h"
 #include "lsm.skel.h"
+#include "lsm_direct.skel.h"
 
 #define ALERT_RING_BYTES (1U << 20)
 #define ACTIVITY_RING_BYTES (4U << 20)
@@ -61,6 +63,9 @@ static int refused(const struct sensor *sensor, int code, struct error *error)
 
 static const void *engine_bytes(enum engine engine, size_t *size)
 {
+    if (host_has_function("bpf_rdonly_cast"))
+        return engine == ENGINE_LSM ? lsm_direct_bpf__elf_bytes(size)
+                                    : compat_direct_bpf__elf_bytes(size);
     return engine == ENGINE_LSM ? lsm_bpf__elf_bytes(size) : compat_bpf__elf_bytes(size);
 }
 

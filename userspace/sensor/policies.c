@@ -45,6 +45,8 @@ int image_upload(struct sensor *sensor, uint32_t slot, const struct image *image
         r = bpf_map_update_elem(sensor->maps[MAP_IMAGES], &slot, &map, BPF_ANY);
     if (r < 0)
         return error_errno(error, r, "cannot give the policy to the kernel");
+    /* What is cached about the slot's last image. */
+    epoch_advance(sensor);
     sensor->globals->policy_end = MAX_OF(sensor->globals->policy_end, slot + 1);
     return 0;
 }

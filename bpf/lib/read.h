@@ -1,0 +1,77 @@
+/*
+ * Reading the kernel's memory at an address that is only a number. A fault reads as zero.
+ *
+ * Each engine is built twice. With PK_DIRECT, for Linux 6.2 and later, a read is a checked load of
+ * a dozen instructions. Without it, it is a helper's call of about a hundred. Both forms in one
+ * object would cost the verifier a pass over the program for each branch that it removes.
+ */
+#pragma once
+
+#include <linux/bpf.h>
+
+#include "abi/types.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#if PK_DIRECT
+
+extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym;
+
+/* Any of the kernel's structs would do that starts with a 64-bit number. */
+struct timespec64 {
+    long long tv_sec;
+};
+
+/* `type` has at most eight bytes. */
+#define KLOAD(type, address)                                                                       \
+    (*(type *)bpf_rdonly_cast((void *)(address), bpf_core_type_id_kernel(struct timespec64)))
+
+#else
+
+#define KLOAD(type, address)                                                                       \
+    ({                                                                                             \
+        void *from_ = (void *)(address);                                                           \
+        type value_;                                                                               \
+        bpf_probe_read_kernel(&value_, sizeof(type), from_);                                       \
+        value_;                                                                                    \
+    })
+
+#endif
+
+#define KOFFSET(type, field) bpf_core_field_offset(((struct type *)0)->field)
+#define KREAD(type, address, field)                                                                \
+    KLOAD(__typeof__(((struct type *)0)->field), (__u64)(address) + KOFFSET(type, field))
+#define KPOINTER(type, address, field) read_word((__u64)(address) + KOFFSET(type, field))
+
+static __always_inline __u64 read_word(__u64 address)
+{
+    return KLOAD(__u64, address);
+}
+
+/* It may read and write up to SHORT_TEXT bytes, whatever the size. */
+#define SHORT_TEXT 16
+
+static __always_inline void read_text(void *to, __u64 size, __u64 address)
+{
+    if (!PK_DIRECT || size > SHORT_TEXT) {
+        bpf_probe_read_kernel(to, size, (void *)address);
+        return;
+    }
+    ((__u64 *)to)[0] = read_word(address);
+    if (size > sizeof(__u64))
+        ((__u64 *)to)[1] = read_word(address + sizeof(__u64));
+}
+
+/* The address in a pointer that the verifier tracks, as a plain number. */
+static __always_inline __u64 address_of(const void *pointer)
+{
+    return read_word((__u64)&pointer);
+}
+
+/* A number that tells two such pointers apart from other pairs, at no cost. */
+static __always_inline __u64 distance(const void *from, const void *to)
+{
+    asm volatile("%0 -= %1" : "+r"(to) : "r"(from));
+    return (__u64)to;
+}
