@@ -1,8 +1,47 @@
 #include "exporters/fragments.h"
 
+#include "base/mem.h"
+
 enum {
     TEXT_MAX = 64 << 10,
+    SLOTS = 256,
+    SHAPES = 32,
 };
+
+struct fragment {
+    uintptr_t thing, renderer;
+    uint32_t offset, size;
+};
+
+struct shape_fragment {
+    struct fragment fragment;
+    struct event shape;
+};
+
+struct fragments {
+    struct buf text;
+    struct fragment slots[SLOTS];
+    struct shape_fragment shapes[SHAPES];
+};
+
+struct fragments *fragments_new(void)
+{
+    return xcalloc(1, sizeof(struct fragments));
+}
+
+void fragments_free(struct fragments *known)
+{
+    if (known)
+        buf_free(&known->text);
+    free(known);
+}
+
+static void clear(struct fragments *known)
+{
+    memset(known->slots, 0, sizeof(known->slots));
+    memset(known->shapes, 0, sizeof(known->shapes));
+    known->text.size = 0;
+}
 
 static size_t spread(struct fragment key)
 {
@@ -11,7 +50,7 @@ static size_t spread(struct fragment key)
 
 static struct fragment *slot_of(struct fragments *known, struct fragment key)
 {
-    return known ? &known->slots[spread(key) % FRAGMENT_SLOTS] : NULL;
+    return known ? &known->slots[spread(key) % SLOTS] : NULL;
 }
 
 static inline bool put_known(struct buf *out, const struct fragments *known,
@@ -32,7 +71,7 @@ static bool keep(struct fragments *known, struct fragment *slot, struct fragment
     if (!slot || !size || size > TEXT_MAX)
         return false;
     if (known->text.size + size > TEXT_MAX)
-        fragments_clear(known);
+        clear(known);
     *slot = (struct fragment){key.thing, key.renderer, (uint32_t)known->text.size, (uint32_t)size};
     buf_append(&known->text, out->data + start, size);
     return true;
@@ -72,7 +111,7 @@ void fragment_of_shape(struct buf *out, struct fragments *known, const struct ev
 {
     struct fragment key = {.thing = shape->type | shape->op << 8 | (uint32_t)shape->access << 16,
                            .renderer = (uintptr_t)render};
-    struct shape_fragment *slot = known ? &known->shapes[spread(key) % FRAGMENT_SHAPES] : NULL;
+    struct shape_fragment *slot = known ? &known->shapes[spread(key) % SHAPES] : NULL;
     size_t start = out->size;
 
     /* Padding that differs only costs a rendering. */
@@ -82,20 +121,4 @@ void fragment_of_shape(struct buf *out, struct fragments *known, const struct ev
     render(out, shape);
     if (slot && keep(known, &slot->fragment, key, out, start))
         memcpy(&slot->shape, shape, sizeof(*shape));
-}
-
-void fragments_clear(struct fragments *known)
-{
-    if (!known->text.size)
-        return;
-    memset(known->slots, 0, sizeof(known->slots));
-    for (size_t i = 0; i < FRAGMENT_SHAPES; i++)
-        known->shapes[i].fragment = (struct fragment){0};
-    known->text.size = 0;
-}
-
-void fragments_free(struct fragments *known)
-{
-    fragments_clear(known);
-    buf_free(&known->text);
 }

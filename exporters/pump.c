@@ -11,6 +11,7 @@
 #include "journal/select.h"
 
 #define SAVE_EVERY NS_PER_SECOND
+#define SHED_AFTER (3 * NS_PER_SECOND)
 #define PAUSE_LEAST (50 * NS_PER_MS)
 #define PAUSE_MOST (2 * NS_PER_SECOND)
 
@@ -45,12 +46,12 @@ static bool pause_after_failure(struct sink *sink, uint64_t *pause)
     return !sink->stopping;
 }
 
-static void add_line(struct sink *sink, const struct event *event)
+static void add_line(struct sink *sink, struct fragments *known, const struct event *event)
 {
     struct batch *batch = &sink->batch;
 
     if (sink->encoder->encode_with)
-        sink->encoder->encode_with(&batch->text, &sink->fragments, event);
+        sink->encoder->encode_with(&batch->text, known, event);
     else
         sink->encoder->encode(&batch->text, event);
     buf_putc(&batch->text, '\n');
@@ -64,15 +65,16 @@ static void add_gap(struct sink *sink, const char *reason, uint64_t count, const
                                         sink->filter.session ? "up to " : "", count, why);
     const struct event_field field = field_text("gap.reason", text_of(reason));
 
-    add_line(sink, &(struct event){.type = EVENT_LOSS,
-                                   .session = sink->host,
-                                   .sequence = ++sink->gaps,
-                                   .time = clock_ns(CLOCK_REALTIME),
-                                   .severity = 4,
-                                   .count = count,
-                                   .message = text_of(message),
-                                   .fields = &field,
-                                   .field_count = 1});
+    add_line(sink, NULL,
+             &(struct event){.type = EVENT_LOSS,
+                             .session = sink->host,
+                             .sequence = ++sink->gaps,
+                             .time = clock_ns(CLOCK_REALTIME),
+                             .severity = 4,
+                             .count = count,
+                             .message = text_of(message),
+                             .fields = &field,
+                             .field_count = 1});
     HOLD(&sink->lock);
     sink->status.lost += count;
 }
@@ -159,19 +161,14 @@ static bool wants(const struct sink *sink, uint32_t part)
     return filter_wants_part(&sink->filter, &sink->scanner, part);
 }
 
-static void drop_block(struct sink *sink)
-{
-    fragments_clear(&sink->fragments);
-    decoded_clear(&sink->block);
-}
-
 static int pass_block(struct sink *sink)
 {
+    CLEANUP(fragments_free_p) struct fragments *known = fragments_new();
     struct scanner *scanner = &sink->scanner;
     struct error error;
     int r = 0;
 
-    drop_block(sink);
+    decoded_clear(&sink->block);
     for (uint32_t i = 0; i < scanner->header.part_count; i++) {
         if (wants(sink, i) && scanner_decode(scanner, i, &sink->block, &error) < 0)
             add_gap(sink, "damaged", scanner->parts[i].count, error.message);
@@ -179,7 +176,7 @@ static int pass_block(struct sink *sink)
     decoded_merge(&sink->block);
     for (size_t i = 0; r == 0 && i < sink->block.count; i++) {
         if (takes(sink, &sink->block.events[i].event))
-            add_line(sink, &sink->block.events[i].event);
+            add_line(sink, known, &sink->block.events[i].event);
         if (sink->batch.text.size >= sink->transport->batch_bytes)
             r = flush(sink);
     }
@@ -238,7 +235,7 @@ static int pass_until(struct sink *sink, const struct journal_position *end)
 static bool take_work(struct sink *sink, struct journal_position *from, struct journal_position *to)
 {
     HOLD(&sink->lock);
-    bool chores = is_unsaved(sink) || sink->transport->idle;
+    bool chores = is_unsaved(sink) || sink->shed_due || sink->transport->idle;
 
     if (!sink->pending && sink->busy_since) {
         sink->busy_since = 0;
@@ -256,6 +253,16 @@ static bool take_work(struct sink *sink, struct journal_position *from, struct j
     return true;
 }
 
+/* They are as large as the largest block was, and most sinks are quiet for most of the time. */
+static void shed_buffers(struct sink *sink)
+{
+    decoded_free(&sink->block);
+    buf_free(&sink->scanner.window);
+    buf_free(&sink->batch.text);
+    free(take_ptr(sink->batch.lines));
+    sink->shed_due = 0;
+}
+
 static int follow(struct sink *sink)
 {
     struct journal_position from, to;
@@ -266,6 +273,8 @@ static int follow(struct sink *sink)
         if (!take_work(sink, &from, &to)) {
             if (clock_ns(CLOCK_MONOTONIC) >= sink->save_due)
                 save_cursor(sink);
+            if (sink->shed_due && clock_ns(CLOCK_MONOTONIC) >= sink->shed_due)
+                shed_buffers(sink);
             if (sink->transport->idle)
                 sink->transport->idle(sink->transport);
             continue;
@@ -279,7 +288,8 @@ static int follow(struct sink *sink)
         }
         sink->resuming = false;
         r = pass_until(sink, &to);
-        drop_block(sink);
+        decoded_clear(&sink->block);
+        sink->shed_due = clock_ns(CLOCK_MONOTONIC) + SHED_AFTER;
     }
     return r;
 }

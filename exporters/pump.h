@@ -32,11 +32,10 @@ struct sink {
     struct cursor cursor;
     bool resuming; /* the cursor was behind the journal's end, and is yet to be found */
     struct decoded block;
-    struct fragments fragments; /* of that block */
     struct batch batch;
     struct journal_position position; /* all before it is delivered, or in the batch */
     struct journal_position delivered;
-    uint64_t save_due;
+    uint64_t save_due, shed_due;
     struct event_session *host; /* for the gaps that the sink itself announces */
     uint64_t gaps;
 };

@@ -74,7 +74,6 @@ void sink_release(struct sink *sink)
     close_fd(&sink->cursor.fd);
     scanner_close(&sink->scanner);
     decoded_free(&sink->block);
-    fragments_free(&sink->fragments);
     buf_free(&sink->batch.text);
     free(sink->batch.lines);
     free(sink->host);

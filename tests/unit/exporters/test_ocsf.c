@@ -86,7 +86,7 @@ TEST(fields_nest_and_never_repeat_a_key)
 TEST(kept_fragments_change_no_byte)
 {
     const struct event_session sessions[] = {sample_session(1, 0), sample_session(2, 1)};
-    CLEANUP(fragments_free) struct fragments known = {0};
+    CLEANUP(fragments_free_p) struct fragments *known = fragments_new();
     struct event *events[300];
     uint64_t seed = 1;
 
@@ -104,7 +104,7 @@ TEST(kept_fragments_change_no_byte)
                    (char *)events[draw(&seed, ARRAY_SIZE(events))] + member.offset, member.size);
         event.time = event.sequence = i;
         ocsf_encode(&plain, &event);
-        ocsf_encode_with(&quick, &known, &event);
+        ocsf_encode_with(&quick, known, &event);
         assert_string_equal(buf_string(&quick), buf_string(&plain));
     }
     for (size_t i = 0; i < ARRAY_SIZE(events); i++)
