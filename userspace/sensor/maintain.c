@@ -94,20 +94,29 @@ static int rescan_some(struct sensor *sensor, struct error *error)
     return r;
 }
 
+static int program_of(int link)
+{
+    struct bpf_link_info facts = {0};
+    uint32_t size = sizeof(facts);
+
+    return bpf_obj_get_info_by_fd(link, &facts, &size) < 0 ? -1
+                                                           : bpf_prog_get_fd_by_id(facts.prog_id);
+}
+
 /* The kernel skips a tracepoint's program on a CPU that is still running it for another task. */
-static uint64_t count_missed_runs(const struct sensor *sensor)
+static uint64_t count_missed_runs(struct sensor *sensor)
 {
     uint64_t missed = 0;
 
     for (size_t i = 0; i < sensor->link_count; i++) {
-        struct bpf_link_info link = {0};
         struct bpf_prog_info program = {0};
-        uint32_t link_size = sizeof(link), program_size = sizeof(program);
-        AUTO_CLOSE int fd = bpf_obj_get_info_by_fd(sensor->links[i], &link, &link_size) < 0
-                                ? -1
-                                : bpf_prog_get_fd_by_id(link.prog_id);
+        uint32_t size = sizeof(program);
 
-        if (fd >= 0 && bpf_obj_get_info_by_fd(fd, &program, &program_size) == 0)
+        if (i == sensor->program_count)
+            *ARRAY_PUSH(sensor->programs, sensor->program_count) = -1;
+        if (sensor->programs[i] < 0)
+            sensor->programs[i] = program_of(sensor->links[i]);
+        if (bpf_obj_get_info_by_fd(sensor->programs[i], &program, &size) == 0)
             missed += program.recursion_misses;
     }
     return missed;

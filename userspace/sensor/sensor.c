@@ -50,6 +50,9 @@ void sensor_close(struct sensor *sensor)
         guard_forget(sensor, slot);
     strings_free(&sensor->untold);
     rings_close(sensor);
+    while (sensor->program_count)
+        close_fd(&sensor->programs[--sensor->program_count]);
+    free(sensor->programs);
     engine_release(sensor);
     close_fd(&sensor->responder);
     if (sensor->options.transient && sensor->state >= 0)

@@ -87,6 +87,8 @@ struct sensor {
     int request; /* the program behind struct pk_request */
     int *links;
     size_t link_count;
+    int *programs; /* of the links, opened when first asked about */
+    size_t program_count;
     int attempt_program, attempt_link;
     bool attempts_unsettled; /* sensor_maintain() is to try attaching that program, and report */
     bool judges_unix_calls;
