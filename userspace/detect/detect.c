@@ -62,6 +62,8 @@ void detect_free(struct detect *detect)
     for (size_t i = 0; i < PK_TEXTS; i++)
         buf_free(&detect->scratch[i]);
     buf_free(&detect->masked);
+    buf_free(&detect->folder.reversed);
+    buf_free(&detect->folder.path);
     free(detect);
 }
 

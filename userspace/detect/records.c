@@ -127,9 +127,34 @@ static void set_detail(const struct pk_record *record, struct event *event)
     }
 }
 
+/* As record_text() of the first text. Files come in runs from one folder, which is turned once. */
+static struct text target_of(struct detect *detect, const struct pk_record *record)
+{
+    const char *name = (const char *)(record + 1);
+    const char *slash =
+        record->text_flags[0] == PK_TEXT_REVERSED ? memchr(name, '/', record->text_size[0]) : NULL;
+    size_t name_size = slash ? (size_t)(slash - name) : 0;
+    struct last_folder *last = &detect->folder;
+    struct text folder;
+
+    if (!slash || name_size + 1 == record->text_size[0])
+        return record_text(record, 0, &detect->scratch[0]);
+    folder = (struct text){slash + 1, record->text_size[0] - name_size - 1};
+    if (!text_equal(folder, buf_text(&last->reversed))) {
+        last->reversed.size = last->path.size = 0;
+        buf_append(&last->reversed, folder.data, folder.size);
+        unreverse(folder, false, &last->path);
+        buf_putc(&last->path, '/');
+        last->size = last->path.size;
+    }
+    last->path.size = last->size;
+    buf_append(&last->path, name, name_size);
+    return buf_text(&last->path);
+}
+
 static void set_targets(struct detect *detect, const struct pk_record *record, struct event *event)
 {
-    event->target = record_text(record, 0, &detect->scratch[0]);
+    event->target = target_of(detect, record);
     event->target_cut = record->text_flags[0] & PK_TEXT_CUT;
     if (record->text_size[1]) {
         event->second = record_text(record, 1, &detect->scratch[1]);

@@ -22,6 +22,11 @@ struct last_actor {
     struct event_process process, parent;
 };
 
+struct last_folder {
+    struct buf reversed, path;
+    size_t size; /* of the folder in `path`, with its last slash */
+};
+
 struct detect {
     struct detect_host host;
     struct table sessions;       /* by address */
@@ -41,6 +46,7 @@ struct detect {
     struct table verdicts;
     struct lookups lookups;
     struct last_actor last;
+    struct last_folder folder;
     struct buf scratch[PK_TEXTS], masked;
 };
 

@@ -161,6 +161,18 @@ TEST(only_the_names_of_secret_variables_are_listed)
     assert_text(buf_text(&names), "API_TOKEN DATABASE_URL ");
 }
 
+TEST(a_path_owes_nothing_to_the_one_before)
+{
+    static const char *const paths[] = {"/a/b/c", "/a/b/longer", "/a/b/d", "/a/c/d", "/b/d",
+                                        "/d",     "/b/e",        "/a/b",   "/a/b/c"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+        queue_file(SHELL, PK_FILE_OPEN, paths[i]);
+        collect();
+        assert_text(last(EVENT_FILE, NULL)->target, paths[i]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -173,6 +185,7 @@ int main(void)
         RIG_TEST(queued_records_keep_the_policy_that_judged_them),
         RIG_TEST(a_nested_session_names_the_layer_and_tells_both_launchers),
         RIG_TEST(only_the_names_of_secret_variables_are_listed),
+        RIG_TEST(a_path_owes_nothing_to_the_one_before),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
