@@ -94,9 +94,8 @@ bool range_holds(const struct range *outer, const struct range *inner)
 
 bool address_is_loopback(const union pk_address *address)
 {
-    struct range one = {.address = *address, .bits = 128};
-
-    return range_holds(&loopback[0], &one) || range_holds(&loopback[1], &one);
+    return memcmp(address->bytes, loopback[0].address.bytes, loopback[0].bits / 8) == 0 ||
+           memcmp(address->bytes, loopback[1].address.bytes, sizeof(address->bytes)) == 0;
 }
 
 union pk_address address_reached(const union pk_address *address)
