@@ -5,6 +5,7 @@ import os
 import re
 import resource
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -73,6 +74,22 @@ def test_a_tiny_ring_loses_nothing_in_silence(new_picket, user):
     )
     assert_numbered(result.events, result.events[0].session)
     assert quiet.finish().events.denied
+
+
+def test_activity_that_waits_for_its_block_outlives_a_crash(new_picket, user):
+    picket = new_picket().start_daemon()
+    steady = ready(picket.start(PRODUCER, caller=user))
+    session = session_of(steady)
+    # More rounds than get a block each, so that the last are gathered. The pause only paces them.
+    for _ in range(30):
+        assert ask(steady, 10) == "done"
+        time.sleep(0.06)
+    picket.stop_daemon(signal.SIGKILL)
+    picket.start_daemon()
+    steady.finish(check=True)
+    events = picket.events("--session", session)
+    assert accounted(events) == (300, 0)
+    assert len({event.at("dst_endpoint.ip") for event in events.where(kind="connect")}) == 300
 
 
 def test_a_flood_does_not_crowd_out_another_session(new_picket, user):
