@@ -61,9 +61,11 @@ static int refused(const struct sensor *sensor, int code, struct error *error)
                      engine_name(sensor->info.engine), *complaint ? complaint : strerror(-code));
 }
 
-static const void *engine_bytes(enum engine engine, size_t *size)
+static const void *engine_bytes(const struct sensor *sensor, size_t *size)
 {
-    if (host_has_function("bpf_rdonly_cast"))
+    enum engine engine = sensor->info.engine;
+
+    if (sensor->reads_directly)
         return engine == ENGINE_LSM ? lsm_direct_bpf__elf_bytes(size)
                                     : compat_direct_bpf__elf_bytes(size);
     return engine == ENGINE_LSM ? lsm_bpf__elf_bytes(size) : compat_bpf__elf_bytes(size);
@@ -284,7 +286,7 @@ static int load_build(struct sensor *sensor, const char *folder, const char *bui
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "picket");
     CLEANUP(bpf_object__close_p) struct bpf_object *object = NULL;
     size_t size;
-    const void *bytes = engine_bytes(sensor->info.engine, &size);
+    const void *bytes = engine_bytes(sensor, &size);
     int r;
 
     *complaint = '\0';
@@ -315,7 +317,7 @@ static int load_alone(const struct sensor *sensor, const char *name, struct erro
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "picket");
     AUTO_FREE char *folder = pins_engine_folder(sensor->info.pins, sensor->info.engine);
     size_t size;
-    const void *bytes = engine_bytes(sensor->info.engine, &size);
+    const void *bytes = engine_bytes(sensor, &size);
     CLEANUP(bpf_object__close_p)
     struct bpf_object *object = bpf_object__open_mem(bytes, size, &options);
     struct bpf_program *program;
@@ -392,11 +394,13 @@ static void remove_other_builds(const char *folder, const char *build)
 int engine_load(struct sensor *sensor, const char *folder, struct error *error)
 {
     size_t size;
-    const void *bytes = engine_bytes(sensor->info.engine, &size);
+    const void *bytes;
     AUTO_FREE char *build = NULL;
     int r;
 
     sensor->judges_unix_calls = host_has_unix_hooks();
+    sensor->reads_directly = host_has_function("bpf_rdonly_cast");
+    bytes = engine_bytes(sensor, &size);
     sensor->sees_unix_sends = host_has_function("__traceiter_sock_send_length");
     if (!folder)
         return load_build(sensor, NULL, NULL, error);

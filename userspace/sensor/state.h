@@ -92,6 +92,7 @@ struct sensor {
     int attempt_program, attempt_link;
     bool attempts_unsettled; /* sensor_maintain() is to try attaching that program, and report */
     bool judges_unix_calls;
+    bool reads_directly; /* see bpf/lib/read.h */
     bool sees_unix_sends;
     bool btrfs_probed;
     struct pk_globals *globals;
