@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <linux/landlock.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -110,6 +111,7 @@ static int job_stream(long count, char *port)
     char byte = 0;
 
     if (setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) < 0 ||
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
         bind(fd, (void *)&self, sizeof(self)) < 0 || connect(fd, (void *)&self, sizeof(self)) < 0)
         return -1;
     while (count--) {

@@ -10,12 +10,13 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from pathlib import Path
 
 from . import scene
 from .meter import OUT, Sampler, busy, settle
-from .monitors import AppArmor, Auditd, Bare, Landlock, Picket
-from .rows import BURST, ROWS, SESSIONS
+from .monitors import AppArmor, Auditd, Bare, Landlock, Picket, Watch, policy_file
+from .rows import BURST, POLICIES, ROWS, SESSIONS
 
 parts = set(sys.argv[1:])
 rows = [row for row in ROWS.values() if row.name in parts]
@@ -99,30 +100,39 @@ def keep_symbols(picket):
         shutil.copyfile(f"/proc/{picket.daemon.pid}/maps", OUT / f"{picket.daemon.pid}.maps")
 
 
+def measure_policies(picket):
+    before = picket.memory()
+    with contextlib.ExitStack() as stack:
+        for number in range(POLICIES):
+            rules = [{"id": "bench.own", "file": [f"/srv/own-{number}"]}]
+            stack.enter_context(picket.session("--policy", policy_file(rules)))
+        note("policy", "total", (picket.memory() - before) / POLICIES)
+
+
 def measure_picket():
-    plain = [row for row in rows if not row.json and row.name != "sessions"]
-    logged = [row for row in rows if row.json]
-    if plain or parts & {"start", "memory", "sessions"}:
-        with contextlib.ExitStack() as stack:
-            sampled = sampler and "start" in parts
-            picket, start = Picket(json=False), busy()
-            with profiled(picket, "start") if sampled else contextlib.nullcontext():
-                stack.enter_context(picket)
-            note("start", "total", busy() - start)
-            note("memory", "total", picket.memory())
-            # A rename is only matched against policies that are in use.
-            with picket.confined(ROWS["seen"]):
-                measure_rows(picket, plain)
-            if "sessions" in parts:
-                measure_sessions(picket)
+    with contextlib.ExitStack() as stack:
+        picket, start = Picket(), busy()
+        with (
+            profiled(picket, "start") if sampler and "start" in parts else contextlib.nullcontext()
+        ):
+            stack.enter_context(picket)
+        note("start", "total", busy() - start)
+        note("memory", "total", picket.memory())
+        # Outsiders are measured beside a session.
+        stack.enter_context(picket.session())
+        measure_rows(picket, [row for row in rows if not row.json and row.name != "sessions"])
+        if "sessions" in parts:
+            measure_sessions(picket)
+        keep_symbols(picket)
+        if "burst" in parts or any(row.json for row in rows):
+            picket.add_sink()
+            measure_rows(picket, [row for row in rows if row.json])
             keep_symbols(picket)
-    if logged or "burst" in parts:
-        with Picket(json=True) as picket:
-            measure_rows(picket, logged)
-            if "burst" in parts:
-                burst = dataclasses.replace(ROWS["every"], name="burst", count=BURST)
-                note("burst", "total", measure(picket, burst)[1])
-            keep_symbols(picket)
+        if "burst" in parts:
+            burst = dataclasses.replace(ROWS["every"], name="burst", count=BURST)
+            note("burst", "total", measure(picket, burst)[1])
+        if "policy" in parts:
+            measure_policies(picket)
 
 
 def measure_peer(peer):
@@ -130,11 +140,24 @@ def measure_peer(peer):
         measure_rows(monitor, [row for row in rows if peer is Bare or peer.name in row.peers])
 
 
+def measure_watch():
+    with Watch() as watch:
+        measure_rows(watch, [row for row in rows if row.name == "outside"])
+
+
+def went_well(step, *arguments):
+    """One monitor's failure need not cost the figures of the others."""
+    try:
+        step(*arguments)
+    except Exception:
+        traceback.print_exc()
+        return False
+    return True
+
+
 scene.prepare(with_new_files="new" in parts)
-measure_peer(Bare)
+steps = [(measure_peer, Bare), (measure_watch,), (measure_picket,)]
 if "peers" in parts:
-    measure_peer(Landlock)
-    measure_peer(AppArmor)
-measure_picket()
-if "peers" in parts:
-    measure_peer(Auditd)
+    steps[2:2] = (measure_peer, Landlock), (measure_peer, AppArmor)
+    steps.append((measure_peer, Auditd))
+sys.exit(not all([went_well(*step) for step in steps]))

@@ -1,6 +1,7 @@
 """picket and its peers. Each shows that it denies or logs every credential before it is used."""
 
 import contextlib
+import ctypes
 import json
 import os
 import re
@@ -46,6 +47,21 @@ class Bare:
     def recorded(self, row):
         """How many records of this row it has written, or None if it keeps none."""
         return None
+
+
+class Watch(Bare):
+    """No monitor, but an inotify watch on the home, as picket's collector and any desktop have."""
+
+    name = "watch"
+
+    def __enter__(self):
+        libc, create = ctypes.CDLL(None), 0x100
+        self.fd = libc.inotify_init1(os.O_CLOEXEC)
+        assert libc.inotify_add_watch(self.fd, HOME.encode(), create) >= 0
+        return self
+
+    def __exit__(self, *error):
+        os.close(self.fd)
 
 
 class Landlock(Bare):
@@ -119,36 +135,49 @@ class Auditd(Bare):
 
 
 class Picket(Bare):
-    """The daemon with its default settings, and with `json` a file sink."""
+    """The daemon with its default settings."""
 
     name = "picket"
     state = Path("/var/lib/picket")
     log = "/var/log/picket.jsonl"
-
-    def __init__(self, json):
-        self.json = json
+    json = False
 
     def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *error):
+        self.stop()
+        run(PICKET, "unload")
+
+    def start(self):
         sink = ["--log", self.log] if self.json else []
         self.daemon = subprocess.Popen([PICKET, "daemon", "--engine", "lsm", *sink])
         wait_for(lambda: self.daemon.poll() or (self.state / "control.sock").exists(), "picket")
         assert self.daemon.poll() is None, "picket did not start"
         settle(3)
-        return self
 
-    def __exit__(self, *error):
+    def stop(self):
         self.daemon.terminate()
         self.daemon.wait()
-        run(PICKET, "unload")
+
+    def add_sink(self):
+        """With a session running, the programs stay in the kernel."""
+        self.stop()
+        self.json = True
+        self.start()
 
     def command(self, *options):
         return [PICKET, "run", "--user", "bench", *options, "--"]
 
-    def confined(self, row):
-        policy = ["--policy", tenfold_policy()] if row.name == "rules" else []
-        worker = Worker([*self.command("--record", row.record, *policy), WORKLOAD], user=None)
+    def session(self, *options):
+        worker = Worker([*self.command(*options), WORKLOAD], user=None)
         worker.prove_denials("EPERM")
         return worker
+
+    def confined(self, row):
+        policy = ["--policy", tenfold_policy()] if row.name == "rules" else []
+        return self.session("--record", row.record, *policy)
 
     def recorded(self, row):
         if not row.marker:
@@ -171,12 +200,17 @@ class Picket(Bare):
         return resident + sum(entry["bytes_memlock"] for entry in maps)
 
 
-def tenfold_policy():
-    shipped = sum(path.read_text().count("- id:") for path in Path("rules/packs").glob("*.yaml"))
-    rules = [
-        {"id": f"bench.r{n}", "file": [f"{HOME}/.tool{n}/token", f"/etc/tool{n}/*.key"]}
-        for n in range(9 * shipped)
-    ]
-    path = Path("/srv/tenfold.yaml")
+def policy_file(rules):
+    path = Path("/srv/policy.yaml")
     path.write_text(json.dumps({"version": 1, "extends": "default", "rules": rules}))
     return path
+
+
+def tenfold_policy():
+    shipped = sum(path.read_text().count("- id:") for path in Path("rules/packs").glob("*.yaml"))
+    return policy_file(
+        [
+            {"id": f"bench.r{n}", "file": [f"{HOME}/.tool{n}/token", f"/etc/tool{n}/*.key"]}
+            for n in range(9 * shipped)
+        ]
+    )

@@ -12,6 +12,7 @@ FILES_A_FOLDER = 20
 PORT = 47113
 BURST = 50_000
 SESSIONS = 1000
+POLICIES = 8
 PEERS = ("AppArmor", "Landlock", "auditd")
 
 
@@ -92,5 +93,6 @@ TOTALS = {
     "burst": (f"Lost in a burst of {BURST:,} recorded opens", "0"),
     "start": ("Start-up, in instructions", "1.5 billion"),
     "memory": ("Resident memory and BPF maps, idle", "24 MiB"),
-    "sessions": (f"The same, with {SESSIONS:,} sessions", "64 MiB"),
+    "sessions": (f"The same, with {SESSIONS:,} sessions of one policy", "64 MiB"),
+    "policy": ("Each further policy", ""),
 }

@@ -22,6 +22,9 @@ def costs(figures):
         if "bare" in (found := figures.get(row.name, {})):
             picket, *peers = (added(found, column) for column in columns)
             lines.append([row.label, f"{found['bare']:,.0f}", picket, row.target, *peers])
+        if "watch" in found:
+            label = "Of which, what any inotify watch on the filesystem costs"
+            lines.append([label, "", added(found, "watch"), *[""] * len(columns)])
     return markdown(["Instructions added to", "Bare", "picket", "Target", *columns[1:]], lines)
 
 
@@ -33,7 +36,7 @@ def total(name, figure):
 
 def totals(figures):
     return [
-        [label, total(name, figures[name]["total"]), "", f"at most {target}"]
+        [label, total(name, figures[name]["total"]), "", target and f"at most {target}"]
         for name, (label, target) in TOTALS.items()
         if "total" in figures.get(name, {})
     ]
