@@ -82,10 +82,11 @@ int BPF_PROG(on_exec, struct task_struct *task, int old_pid, struct linux_binprm
         return 0;
     if (!member_number(address) || member->flags & PK_MEMBER_DOOMED)
         bpf_send_signal(SIGKILL);
-    struct work *work = work_for(member, address, PK_EXEC);
     __u64 previous = member->image;
 
     member->image = pk_mix(bpf_ktime_get_boot_ns(), address) | 1;
+    struct work *work = work_for(member, address, PK_EXEC);
+
     if (!work) {
         /* An unknown program gets no exceptions. */
         member->subject = (struct pk_subject){.role = PK_ROLE_TOOL};
@@ -119,7 +120,7 @@ LSM_HOOK(bprm_check_security, on_exec_check, struct linux_binprm *binary)
     struct work *work = work_for(member, bpf_get_current_task(), PK_EXEC);
 
     if (work) {
-        program_of_file(work, address_of(binary->file));
+        program_of_file(work, KPOINTER(linux_binprm, address_of(binary), file));
         member->script = work->program;
         work_release(work);
     }

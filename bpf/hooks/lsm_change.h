@@ -15,12 +15,12 @@ PK_INLINE __u64 place_inode(const struct place *place)
     return KPOINTER(dentry, place->dentry, d_inode);
 }
 
-PK_INLINE void change_weigh(struct work *work)
+PK_INLINE void change_weigh(struct work *work, bool paired)
 {
     for_each_layer (work) {
         walk_place(work, &work->place, work->inode);
         change_weigh_name(work);
-        if (!has_new_name(work))
+        if (!paired)
             continue;
         __u64 replaced = place_inode(&work->new_place);
 
@@ -60,7 +60,8 @@ PK_INLINE int change_denied(struct work *work, const struct change *change, __u6
     work->new_place = change->new_place;
     work->inode = place_inode(&work->place);
     change_prepare(work, change->op, change->mode);
-    change_weigh(work);
+    /* Known when a hook is compiled, so that most hooks give the verifier less to check. */
+    change_weigh(work, change->op == PK_FILE_RENAME || change->op == PK_FILE_LINK);
     change_report(work, program);
     return is_denied(work);
 }
@@ -76,7 +77,7 @@ PK_INLINE int judge_change(const struct change *change)
 /* An entry of `folder`, or with a null folder a dentry that has no mount. */
 PK_INLINE struct place entry_place(const struct path *folder, const struct dentry *dentry)
 {
-    return (struct place){address_of(dentry), folder ? mount_of(address_of(folder->mnt)) : 0};
+    return (struct place){address_of(dentry), folder ? path_mount(folder) : 0};
 }
 
 PK_INLINE int judge_entry(enum pk_file_op op, const struct path *folder,
@@ -89,7 +90,10 @@ PK_INLINE int judge_entry(enum pk_file_op op, const struct path *folder,
 
 PK_INLINE int judge_path(enum pk_file_op op, const struct path *path)
 {
-    return judge_entry(op, path, path->dentry, 0);
+    struct change change = {.op = op};
+
+    place_set(&change.place, address_of(path));
+    return judge_change(&change);
 }
 
 PK_INLINE int judge_pair(enum pk_file_op op, const struct path *folder, const struct dentry *old,
@@ -170,9 +174,9 @@ LSM_HOOK(path_rename, on_rename, const struct path *old_folder, struct dentry *o
  */
 PK_INLINE bool is_inside_overlay(void)
 {
-    const struct task_struct *task = bpf_get_current_task_btf();
+    __u64 task = bpf_get_current_task();
 
-    return distance(task->cred, task->real_cred) != 0;
+    return KPOINTER(task_struct, task, cred) != KPOINTER(task_struct, task, real_cred);
 }
 
 LSM_HOOK(inode_create, on_layer_create, struct inode *folder, struct dentry *dentry)

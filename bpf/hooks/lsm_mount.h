@@ -38,7 +38,7 @@ PK_FUNCTION int reaches_host(__u64 mount)
 
 PK_INLINE int judge_mount(const struct path *path)
 {
-    if (!current_member() || !reaches_host(mount_of(address_of(path->mnt))))
+    if (!current_member() || !reaches_host(path_mount(path)))
         return 0;
     return judge_path(PK_FILE_MOUNT, path);
 }
@@ -55,7 +55,7 @@ LSM_HOOK(sb_mount, on_mount, const char *source, const struct path *path, const 
     /* These change one mount alone, so its peers do not matter. */
     if ((flags & (remount | bind)) == (remount | bind) ||
         (flags & propagation && !(flags & (remount | bind | move)))) {
-        if (!is_in_host_namespace(mount_of(address_of(path->mnt))))
+        if (!is_in_host_namespace(path_mount(path)))
             return 0;
     }
     return judge_mount(path);
@@ -63,7 +63,7 @@ LSM_HOOK(sb_mount, on_mount, const char *source, const struct path *path, const 
 
 LSM_HOOK(move_mount, on_move_mount, const struct path *from, const struct path *to)
 {
-    if (is_in_host_namespace(mount_of(address_of(from->mnt))) && judge_path(PK_FILE_UNMOUNT, from))
+    if (is_in_host_namespace(path_mount(from)) && judge_path(PK_FILE_UNMOUNT, from))
         return -EPERM;
     return judge_mount(to);
 }
@@ -71,7 +71,7 @@ LSM_HOOK(move_mount, on_move_mount, const struct path *from, const struct path *
 LSM_HOOK(sb_umount, on_unmount, struct vfsmount *vfsmount)
 {
     __u64 mount = mount_of(address_of(vfsmount));
-    struct change change = {.place = {address_of(vfsmount->mnt_root), mount},
+    struct change change = {.place = {KPOINTER(mount, mount, mnt.mnt_root), mount},
                             .op = PK_FILE_UNMOUNT};
 
     if (!current_member() || !reaches_host(KPOINTER(mount, mount, mnt_parent)))
@@ -81,7 +81,7 @@ LSM_HOOK(sb_umount, on_unmount, struct vfsmount *vfsmount)
 
 LSM_HOOK(sb_pivotroot, on_pivot_root, const struct path *old, const struct path *new)
 {
-    if (!is_in_host_namespace(mount_of(address_of(new->mnt))))
+    if (!is_in_host_namespace(path_mount(new)))
         return 0;
     struct change change = {.op = PK_FILE_MOUNT};
 

@@ -10,6 +10,27 @@ enum contact {
     CONTACT_SEND,
 };
 
+/* Matches the record's address and port. Most are in no range, and the memo keeps those. */
+PK_FUNCTION int destination_match(struct work *work)
+{
+    if (!work)
+        return 0;
+    const struct pk_net_detail *net = &work->record.detail.net;
+    struct pk_match *match = &work->match;
+    __u64 hash = pk_hash_pair(&match->hasher, net->address.halves[0], net->address.halves[1]);
+
+    hash = pk_mix(hash ^ work->epoch, (__u64)match->image << 16 | net->port);
+    if (memo_has(hash))
+        return 0;
+    match->address = net->address;
+    match->port = net->port;
+    pk_match_address(match);
+    pk_match_collect(match);
+    if (work->epoch && !match->nodes.count)
+        memo_put(hash);
+    return 0;
+}
+
 /* Puts the destination in the record, and weighs it. */
 PK_INLINE void destination_weigh(struct work *work, const struct destination *to,
                                  enum contact contact)
@@ -24,10 +45,7 @@ PK_INLINE void destination_weigh(struct work *work, const struct destination *to
     bool after_exposure = leaves && dns_is_new_after_exposure(work);
 
     for_each_layer (work) {
-        work->match.address = net->address;
-        work->match.port = net->port;
-        pk_match_address(&work->match);
-        pk_match_collect(&work->match);
+        destination_match(work);
         layer_decide(work, PK_ACCESS_CONNECT);
         if (leaves && pk_features(work->match.image) & PK_FEATURE_EGRESS_DENY &&
             !(pk_match_flags(&work->match) & PK_NODE_ALLOWED) && !dns_opens_destination(work))

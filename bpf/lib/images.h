@@ -22,9 +22,13 @@ struct {
     __array(values, struct image_map);
 } images SEC(".maps");
 
-static __always_inline const union pk_cell *pk_cell_at(pk_image image, __u32 index)
+/* Null if the image is gone. */
+static __always_inline void *pk_cells_of(pk_image image)
 {
-    void *cells = bpf_map_lookup_elem(&images, &image);
+    return bpf_map_lookup_elem(&images, &image);
+}
 
+static __always_inline const union pk_cell *pk_cell_in(void *cells, __u32 index)
+{
     return cells ? bpf_map_lookup_elem(cells, &index) : NULL;
 }

@@ -15,6 +15,12 @@ PK_INLINE void place_set(struct place *place, __u64 path)
     place->mount = mount_of(KPOINTER(path, path, mnt));
 }
 
+/* Not path->mnt: for each pointer read that way, the verifier searches all the kernel's types. */
+PK_INLINE __u64 path_mount(const struct path *path)
+{
+    return mount_of(KPOINTER(path, address_of(path), mnt));
+}
+
 PK_INLINE __u64 file_path(__u64 file)
 {
     return file + KOFFSET(file, f_path);
@@ -78,6 +84,13 @@ PK_INLINE __u32 dentry_name_size(__u64 dentry)
     __u64 size = KREAD(dentry, dentry, d_name.len);
 
     return size < PK_NAME_MAX ? size : PK_NAME_MAX;
+}
+
+PK_INLINE void name_of_dentry(struct pk_name *name, __u64 dentry)
+{
+    name->size = dentry_name_size(dentry);
+    read_text(name->bytes, pk_index(name->size, PK_NAME_MAX + 1),
+              KPOINTER(dentry, dentry, d_name.name));
 }
 
 /* Whether a dentry has this name, of at most seven bytes. */

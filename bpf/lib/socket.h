@@ -51,6 +51,7 @@ PK_FUNCTION int mark_fill(struct socket_mark *mark, const struct pk_member *memb
     mark->subject = member->subject;
     mark->cleared = 0;
     mark->net_namespace = KREAD(net, KPOINTER(sock, sock, __sk_common.skc_net.net), ns.inum);
+    actor_set_member(&mark->actor, member);
     describe_actor(&mark->actor, bpf_get_current_task());
     return 0;
 }

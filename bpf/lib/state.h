@@ -7,11 +7,15 @@
 #include "lib/lsm.h"
 #include "logic/verdict.h"
 
+/* The verifier copies the whole program for each look-up that it inlines, to save a few
+ * instructions. */
+#define NOT_INLINED BPF_F_INNER_MAP
+
 #define ARRAY_MAP(name, value_type, entries, flags)                                                \
     struct {                                                                                       \
         __uint(type, BPF_MAP_TYPE_ARRAY);                                                          \
         __uint(max_entries, entries);                                                              \
-        __uint(map_flags, flags);                                                                  \
+        __uint(map_flags, (flags) | NOT_INLINED);                                                  \
         __uint(key_size, sizeof(__u32));                                                           \
         __uint(value_size, sizeof(value_type));                                                    \
     } name SEC(".maps") /* NOLINT(bugprone-macro-parentheses) */
@@ -103,7 +107,7 @@ PK_INLINE long member_delete(__u64 task)
     return failed;
 }
 
-PK_FUNCTION int may_be_member(__u64 task)
+PK_INLINE bool may_be_member(__u64 task)
 {
     const __u32 *hint = member_hint(task);
 

@@ -45,31 +45,37 @@ PK_FUNCTION __u64 current_file(int fd)
     return read_word(KPOINTER(fdtable, table, fd) + (__u64)fd * sizeof(void *));
 }
 
-PK_FUNCTION int describe_process(struct pk_process *process, __u64 task)
+PK_INLINE void actor_set_member(struct pk_actor *actor, const struct pk_member *member)
+{
+    actor->process.image = member->image;
+    actor->process.pid = member->pid;
+}
+
+PK_INLINE void describe_parent(struct pk_process *process, __u64 task)
 {
     const struct pk_member *member = member_of(task);
     __u64 leader = task_leader(task);
 
-    if (!process)
-        return 0;
     process->start = KREAD(task_struct, leader, start_boottime);
     process->image = member ? member->image : 0;
     process->pid = member ? member->pid : task_tid(leader);
     process->uid = KREAD(cred, KPOINTER(task_struct, task, real_cred), uid.val);
-    return 0;
 }
 
+/* Fills in what actor_set_member() does not. */
 PK_FUNCTION int describe_actor(struct pk_actor *actor, __u64 task)
 {
-    const struct task_struct *fields = (void *)task_leader(task);
+    __u64 leader = task_leader(task), cred = KPOINTER(task_struct, task, real_cred);
 
     if (!actor)
         return 0;
-    describe_process(&actor->process, task);
-    describe_process(&actor->parent, KPOINTER(task_struct, task, real_parent));
-    actor->euid = KREAD(cred, KPOINTER(task_struct, task, real_cred), euid.val);
-    actor->login_uid =
-        bpf_core_field_exists(fields->loginuid) ? KREAD(task_struct, task, loginuid.val) : -1U;
-    read_text(actor->name, sizeof(actor->name), (__u64)fields + KOFFSET(task_struct, comm));
+    actor->process.start = KREAD(task_struct, leader, start_boottime);
+    actor->process.uid = KREAD(cred, cred, uid.val);
+    actor->euid = KREAD(cred, cred, euid.val);
+    actor->login_uid = bpf_core_field_exists(((struct task_struct *)0)->loginuid)
+                           ? KREAD(task_struct, task, loginuid.val)
+                           : -1U;
+    read_text(actor->name, sizeof(actor->name), leader + KOFFSET(task_struct, comm));
+    describe_parent(&actor->parent, KPOINTER(task_struct, task, real_parent));
     return 0;
 }

@@ -1,7 +1,10 @@
 /* Adding texts to a record. They go in the order of their indexes. */
 #pragma once
 
-#include "lib/place.h"
+#include "lib/folder.h"
+
+/* Whole words are written, up to so far past a text's end. */
+#define TEXT_SLACK sizeof(struct folder_text)
 
 PK_INLINE char *text_tail(struct work *work)
 {
@@ -13,7 +16,7 @@ PK_INLINE void text_begin(struct work *work, __u32 limit)
     __u32 end = work->text_size + limit;
 
     work->cursor = work->text_size;
-    work->text_end = end < TEXT_MAX - SHORT_TEXT ? end : TEXT_MAX - SHORT_TEXT;
+    work->text_end = end < TEXT_MAX - TEXT_SLACK ? end : TEXT_MAX - TEXT_SLACK;
     work->text_cut = 0;
 }
 
@@ -60,29 +63,60 @@ PK_INLINE int text_add_component(struct work *work, __u64 address, __u32 size)
     return 1;
 }
 
+PK_INLINE int text_add_name(struct work *work, __u64 dentry)
+{
+    return text_add_component(work, KPOINTER(dentry, dentry, d_name.name),
+                              dentry_name_size(dentry));
+}
+
 PK_STEP text_climb(__u64 turn, void *context)
 {
     struct work *work = work_of(context);
     __u64 dentry = work->walk.at.dentry;
-    int climb = place_climb(&work->walk.at);
+    enum climb climb = place_climb(&work->walk.at);
 
-    /* A file with no folder, such as a memfd, still has a name. */
-    bool named =
-        climb == CLIMB_NAME || (climb == CLIMB_TOP && turn == 0 && !dentry_is(dentry, "/"));
+    return climb == CLIMB_TOP || (climb == CLIMB_NAME && !text_add_name(work, dentry));
+}
 
-    if (named &&
-        !text_add_component(work, KPOINTER(dentry, dentry, d_name.name), dentry_name_size(dentry)))
-        return 1;
-    return climb == CLIMB_TOP;
+/* Adds the path of the folder w->walk.at. Opens come folder by folder, so the last few are kept. */
+PK_INLINE void text_add_folder(struct work *work)
+{
+    const struct place folder = work->walk.at;
+    __u64 view = folder_view(work, folder.mount, PK_ZONES_SLOT);
+    __u64 hash = view ? folder_hash(view, &folder) : 0;
+    struct folder_text *kept = &work->folder_texts[pk_index(hash, 1 << FOLDER_TEXT_BITS)];
+    __u64 *tail = (__u64 *)text_tail(work);
+    __u32 start = work->text_size;
+
+    if (view && kept->hash == hash && start + kept->size < work->text_end) {
+        __builtin_memcpy(__builtin_assume_aligned(tail, 8), kept->words, sizeof(kept->words));
+        work->text_size += kept->size;
+        return;
+    }
+    work_loop(work, PK_DEPTH_MAX, text_climb);
+    if (view && !work->text_cut && work->text_size - start <= sizeof(kept->words) &&
+        may_remember_folder(folder.dentry)) {
+        kept->hash = hash;
+        kept->size = work->text_size - start;
+        __builtin_memcpy(kept->words, __builtin_assume_aligned(tail, 8), sizeof(kept->words));
+    }
 }
 
 PK_FUNCTION int text_add_path(struct work *work, __u32 index, const struct place *place)
 {
     if (!work || !place)
         return 0;
+    __u64 dentry = place->dentry;
+
     text_begin(work, PK_PATH_MAX);
     work->walk.at = *place;
-    work_loop(work, PK_DEPTH_MAX, text_climb);
+    enum climb climb = place_climb(&work->walk.at);
+
+    /* A file with no folder, such as a memfd, still has a name. */
+    if (climb == CLIMB_NAME || (climb == CLIMB_TOP && !dentry_is(dentry, "/")))
+        text_add_name(work, dentry);
+    if (climb != CLIMB_TOP)
+        text_add_folder(work);
     text_finish(work, index, PK_TEXT_REVERSED);
     return 0;
 }

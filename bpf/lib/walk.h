@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "lib/label.h"
 #include "lib/plain.h"
 
 /* In a chain entry's dentry: a root, which has a label but no name. */
@@ -20,7 +19,7 @@ PK_STEP walk_climb(__u64 turn, void *context)
         return 1;
     }
     if (!PK_COMPAT && turn && walk->view && !walk->done.dentry &&
-        memo_has(plain_hash(walk->view, &walk->at))) {
+        memo_has(folder_hash(walk->view, &walk->at))) {
         walk->done = walk->at;
         walk->reached = walk->from_plain = 1;
         return 1;
@@ -86,9 +85,7 @@ PK_STEP walk_descend(__u64 turn, void *context)
     __u64 dentry = walk->done.dentry &= ~NAMELESS;
 
     if (!nameless) {
-        match->name.size = dentry_name_size(dentry);
-        read_text(match->name.bytes, pk_index(match->name.size, PK_NAME_MAX + 1),
-                  KPOINTER(dentry, dentry, d_name.name));
+        name_of_dentry(&match->name, dentry);
         pk_match_step(match);
     } else if (KREAD(dentry, dentry, d_flags) & DCACHE_DISCONNECTED) {
         return 1;
@@ -104,13 +101,28 @@ PK_STEP walk_descend(__u64 turn, void *context)
     return walk->finished != 0;
 }
 
+/* Gives 1 if no walk is needed, and has then set the matcher's nodes. */
+PK_FUNCTION int walk_start(struct work *work, __u64 dentry, __u64 mount)
+{
+    if (!work)
+        return 0;
+    __u64 view = folder_view(work, mount, work->match.image);
+
+    work->walk = (struct walk){.leaf = {dentry, mount}, .view = view};
+    if (!view || !is_plain_entry(work))
+        return 0;
+    pk_set_only(&work->match.nodes, pk_anywhere_key());
+    return 1;
+}
+
 /*
  * Sets the matcher's nodes for a place: by its visible path if it has a mount. Gives 0 if they are
  * known to hold no guard and no exception.
  */
 PK_INLINE bool walk_to(struct work *work, __u64 dentry, __u64 mount)
 {
-    work->walk = (struct walk){.leaf = {dentry, mount}, .view = plain_view(work, mount)};
+    if (walk_start(work, dentry, mount))
+        return false;
     bool climbed = walk_refill(work);
 
     if (work->walk.from_plain)

@@ -24,7 +24,15 @@ struct walk {
     __u32 reached; /* the climb ended where it should */
     __u32 finished;
     __u32 from_plain; /* the first climb ended at a plain folder */
-    __u64 view;       /* plain_view() */
+    __u64 view;       /* folder_view() */
+};
+
+/* A folder's reversed path, kept from an earlier record. */
+#define FOLDER_TEXT_BITS 4
+struct folder_text {
+    __u64 hash;
+    __u64 size;
+    __u64 words[14];
 };
 
 struct work {
@@ -64,6 +72,7 @@ struct work {
     char name[PK_PATH_MAX]; /* a path as a process spelled it */
     struct place chain[CHAIN_MAX];
     struct dns_work dns;
+    struct folder_text folder_texts[1 << FOLDER_TEXT_BITS];
 };
 
 /* The loader sets the size. */
@@ -183,6 +192,7 @@ PK_INLINE struct work *work_for(const struct pk_member *member, __u64 task, __u3
         work->slot = member->slot;
         work->task = task;
         work->subject = member->subject;
+        actor_set_member(&work->record.actor, member);
         work_reset(work, type);
     }
     return work;
@@ -198,7 +208,8 @@ PK_INLINE struct work *work_for(const struct pk_member *member, __u64 task, __u3
         denied_;                                                                                   \
     })
 
-/* Points the matcher and the question at one of the session's policies. 0 past the last. */
+/* Points the matcher and the question at one of the session's policies. Gives how many they are, or
+ * 0 past the last. */
 PK_FUNCTION int layer_open(struct work *work, __u32 index)
 {
     const struct pk_session *session = work ? session_of(work->session, work->slot) : NULL;
@@ -213,11 +224,13 @@ PK_FUNCTION int layer_open(struct work *work, __u32 index)
         work->question.subject.role = PK_ROLE_TOOL;
     work->question.audit = (layer & PK_LAYER_AUDIT) != 0;
     work->question.layer = index;
-    return 1;
+    return session->layer_count;
 }
 
 #define for_each_layer(work)                                                                       \
-    for (__u32 layer_ = 0; layer_ < PK_LAYERS_MAX && layer_open((work), layer_); layer_++)
+    for (__u32 layer_ = 0, layers_ = 1;                                                            \
+         layer_ < PK_LAYERS_MAX && layer_ < layers_ && (layers_ = layer_open((work), layer_));     \
+         layer_++)
 
 /* Weighs the open layer's guards, for this access, into the verdict. */
 PK_INLINE void layer_decide(struct work *work, __u8 access)

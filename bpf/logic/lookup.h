@@ -19,11 +19,12 @@ PK_INLINE __u32 pk_probe(__u64 key, __u32 probe, __u32 mask)
 /* The index of the cell with `key`, or 0. */
 PK_FUNCTION __u32 pk_find_index(pk_image image, __u64 key)
 {
-    const struct pk_header *header = pk_header_of(image);
+    void *cells = pk_cells_of(image);
+    const union pk_cell *first = pk_cell_in(cells, 0);
 
-    for (__u32 probe = 0; header && probe < PK_PROBES_MAX; probe++) {
-        __u32 index = pk_probe(key, probe, header->mask);
-        const union pk_cell *cell = pk_cell_at(image, index);
+    for (__u32 probe = 0; first && probe < PK_PROBES_MAX; probe++) {
+        __u32 index = pk_probe(key, probe, first->header.mask);
+        const union pk_cell *cell = pk_cell_in(cells, index);
 
         if (!cell || !cell->entry.key)
             break;

@@ -138,6 +138,20 @@ PK_FUNCTION int pk_match_step(struct pk_match *match)
     return 0;
 }
 
+/* A quick test that m->name leads to no child of the node. 0 says nothing. */
+PK_FUNCTION int pk_match_passes_by(struct pk_match *match, __u64 node)
+{
+    const struct pk_entry *entry = match ? pk_find(match->image, node) : NULL;
+
+    if (!entry)
+        return 1;
+    if (pk_may_match_wildcard(&match->name, entry->node.edges))
+        return 0;
+    __u64 hash = pk_hash_name(&match->hasher, &match->name);
+
+    return !pk_find_index(match->image, pk_key(PK_KEY_NAME, node, hash));
+}
+
 PK_STEP pk_match_range(__u64 index, void *context)
 {
     struct pk_match *match = pk_match_of(context);

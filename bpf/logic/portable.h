@@ -36,9 +36,14 @@
 
 typedef const union pk_cell *pk_image;
 
-PK_INLINE const union pk_cell *pk_cell_at(pk_image image, __u32 index)
+PK_INLINE void *pk_cells_of(pk_image image)
 {
-    return &image[index];
+    return (void *)image;
+}
+
+PK_INLINE const union pk_cell *pk_cell_in(void *cells, __u32 index)
+{
+    return (pk_image)cells + index;
 }
 
 /* Calls `step` with 0, 1, ... until it returns 1. */
@@ -49,6 +54,11 @@ PK_INLINE void pk_loop(__u32 count, long (*step)(__u64, void *), void *context)
 }
 
 #endif
+
+PK_INLINE const union pk_cell *pk_cell_at(pk_image image, __u32 index)
+{
+    return pk_cell_in(pk_cells_of(image), index);
+}
 
 /* An index that the verifier can see is below `size`, a power of two. */
 PK_INLINE __u64 pk_index(__u64 index, __u64 size)

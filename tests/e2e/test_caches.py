@@ -100,6 +100,27 @@ def test_a_guarded_folder_reuses_an_inode(daemon, filesystem):
     assert reused
 
 
+def test_records_follow_a_folder_to_its_new_path(start, user):
+    session = start(["probe"])
+    member, paths = session.probe(), []
+    old, new, last = user.mkdir("old"), user.mkdir("new"), user.home / "last"
+
+    def read_two(folder):
+        paths.extend(user.write(folder / f"a/mine-{len(paths)}") for _ in range(2))
+        warm(member, *paths[-2:])
+
+    ROOT.run(["mount", "-t", "tmpfs", "tmpfs", old], check=True)
+    read_two(old)
+    ROOT.run(["mount", "--move", old, new], check=True)
+    read_two(new)
+    ROOT.run(["umount", new], check=True)
+    read_two(new)
+    read_two(new.rename(last))
+    read_two(last / ("long" * 40))
+    recorded = [event.at("file.path") for event in session.finish().events.where(kind="file")]
+    assert [path for path in recorded if "/mine-" in path] == list(map(str, paths))
+
+
 def test_a_policy_is_applied(daemon, start, user):
     seen, unseen = user.write("work/a/seen"), user.write("work/a/unseen")
     member = start(["probe"]).probe()
@@ -107,6 +128,17 @@ def test_a_policy_is_applied(daemon, start, user):
     policy = policy_file({"rules": [{"id": "team.work", "file": ["~/work"]}]})
     daemon.cli("policy", "apply", policy, "--session", "last", check=True)
     assert_denied(member, seen, unseen, user.write("work/a/new"))
+
+
+def test_a_policy_that_is_applied_holds_an_address(daemon, start, servers):
+    servers.tcp("127.0.0.9", 8009)
+    member = start(["probe"]).probe()
+    caches.resume()
+    steps = "socket stream 127.0.0.9:8009; connect 127.0.0.9:8009"
+    member.do(f"{steps}; {steps}")
+    policy = policy_file({"rules": [{"id": "team.net", "connect": ["127.0.0.9"]}]})
+    daemon.cli("policy", "apply", policy, "--session", "last", check=True)
+    assert member.ask(steps).result == "EPERM"
 
 
 def test_a_folder_is_plain_to_one_policy_only(start, user):
