@@ -17,8 +17,9 @@ from harness.place import BUILD, PLACE, REPO
 from harness.waiting import wait_for
 
 PICKET = BUILD / "picket"
-BUILD_SECONDS = int(os.environ.get("PICKET_BENCH_BUILD_SECONDS", "180"))
+BUILD_SECONDS = int(os.environ.get("PICKET_BENCH_BUILD_SECONDS", "210"))
 OPENER = "import os, sys\nfor name in open(sys.argv[1]): os.close(os.open(name.strip(), 0))"
+LOAD = "return performance.getEntriesByType('navigation')[0].duration"
 SEARCH = (
     "const began = performance.now(); search.value = 'stdio';"
     "search.dispatchEvent(new Event('input')); document.body.offsetHeight;"
@@ -35,10 +36,10 @@ def row(label, values, form, unit="", target=""):
     print(label, f"{middle}{unit}", spread, target, sep="\t", flush=True)
 
 
-def run(*command):
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+def run(*command, stdout=subprocess.PIPE):
+    done = subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True, check=False)
     if done.returncode:
-        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stdout[-2000:]}{done.stderr}")
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
     return done.stdout
 
 
@@ -50,17 +51,17 @@ def seal_seconds():
 def timed(*command):
     """Wall and CPU seconds."""
     cpu, wall = seal_seconds(), time.perf_counter()
-    run(*command)
+    run(*command, stdout=subprocess.DEVNULL)
     return time.perf_counter() - wall, seal_seconds() - cpu
 
 
 class Daemon:
     """On a new state folder. It has served one run, and leaves nothing in the kernel."""
 
-    def __init__(self, scratch, log=False):
+    def __init__(self, scratch, log=None):
         self.folder = Path(tempfile.mkdtemp(dir=scratch))
         self.state = self.folder / "state"
-        self.options = ["--log", self.folder / "log.jsonl"] if log else []
+        self.options = ["--log", self.folder / log] if log else []
 
     def __enter__(self):
         command = self.picket("daemon", "--engine", "compat", *self.options)
@@ -109,7 +110,6 @@ def build(scratch):
     ninja = ["ninja", "-C", folder, "-j", str(len(os.sched_getaffinity(0))), "picket"]
     deadline = time.monotonic() + BUILD_SECONDS
     run("cmake", "-S", REPO, "-B", folder, "-G", "Ninja", "-DCMAKE_C_COMPILER_LAUNCHER=")
-    took = timed(*ninja)[0]
 
     def clean():
         run("ninja", "-C", folder, "-t", "clean")
@@ -125,8 +125,9 @@ def build(scratch):
             return daemon.measure(*ninja)
 
     pairs = []
-    while len(pairs) < 2 or time.monotonic() + 2 * took < deadline:
-        pair = {way: way() for way in ((watched, bare) if len(pairs) % 2 else (bare, watched))}
+    while len(pairs) < 2 or time.monotonic() + 2 * pairs[-1][0][0] < deadline:
+        # A cold page cache counts against picket.
+        pair = {way: way() for way in ((bare, watched) if len(pairs) % 2 else (watched, bare))}
         pairs.append((pair[bare], pair[watched]))
         print(f"build: {pair[bare][0]:.1f} s bare, {pair[watched][0]:.1f} s", file=sys.stderr)
 
@@ -152,8 +153,9 @@ def opens(scratch, count):
 
 def rates(scratch):
     for label, log, count, target in (
-        ("the journal", False, 400_000, "at least 1,000,000"),
-        ("the journal and a JSON file", True, 100_000, "at least 400,000"),
+        ("the journal", None, 300_000, "at least 1,000,000"),
+        ("the journal and JSON, to /dev/null", "/dev/null", 100_000, "at least 400,000"),
+        ("the journal and JSON, to a file on disk", "log.jsonl", 100_000, "at least 400,000"),
     ):
         command = opens(scratch, count)
         with Daemon(scratch, log) as daemon:
@@ -192,7 +194,7 @@ def queries(scratch):
     with contextlib.closing(Browser(scratch / "profile")) as browser:
         for _ in range(3):
             browser.open(page)
-            loads += [browser.script("return performance.getEntriesByType('navigation')[0].duration")]
+            loads += [browser.script(LOAD)]
             searches += [browser.script(SEARCH)]
     row("An HTML report of 100,000 events, opened in Chromium", loads, ".0f", " ms")
     row("The first search in it", searches, ".0f", " ms")

@@ -10,9 +10,11 @@ enum {
     /* Between two blocks in a flood of alerts. */
     REST_MS = 25,
     GATHER_MS = 50,
-    /* Activity earns itself a block each second, and may save up ten. */
+    /* Between reads while a block is held back. Each wake finds the caches cold. */
+    HOLD_MS = 200,
+    /* Activity earns itself a block each second, and may save up five. */
     BLOCK_COST_MS = 1000,
-    BLOCK_CREDIT_MS = 10 * BLOCK_COST_MS,
+    BLOCK_CREDIT_MS = 5 * BLOCK_COST_MS,
 };
 
 static void store_block(struct collector *collector)
@@ -70,7 +72,7 @@ static void gather(struct collector *collector, uint64_t now)
         sensor_is_filling(collector->sensor))
         store(collector, batch);
     else
-        collector->gather_at = now + GATHER_MS;
+        collector->gather_at = now + HOLD_MS;
 }
 
 static void on_alerts(struct collector *collector, struct watch *watch, uint32_t events)
