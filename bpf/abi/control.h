@@ -3,6 +3,7 @@
 
 #include "abi/limits.h"
 #include "abi/types.h"
+#include "abi/watch.h"
 
 /* The kernel's own view of an inode, which on btrfs and overlayfs differs from stat(2). */
 struct pk_inode {
@@ -45,6 +46,7 @@ struct pk_globals {
     __u32 labels[PK_POLICIES_MAX]; /* how many each policy has */
     /* A bit for each labelled inode, so that most inodes need no look-up. */
     __u64 filter[PK_FILTER_WORDS];
+    struct pk_watching watching;
 };
 
 enum pk_request_type {
@@ -53,6 +55,22 @@ enum pk_request_type {
     PK_REQUEST_ENROL,      /* put that process in session `slot` */
     PK_REQUEST_LABEL,      /* add learn_label to `fd`, for learn_policy; gives the caller's task */
     PK_REQUEST_JUDGE,      /* may thread `pid` open the file `fd`? */
+    PK_REQUEST_ROOT,       /* `fd` is the root of picket's cgroups */
+    PK_REQUEST_MOVE,       /* the members of `lobby` that have `anchor`, to session `slot` */
+    PK_REQUEST_RELEASE,    /* make those outsiders again */
+
+    /* For these, `fd` is a task's folder in /proc. */
+    PK_REQUEST_CGROUP,   /* gives its session, its watch's lobby, and its anchor at `depth` */
+    PK_REQUEST_BIRTH,    /* gives when its process started, or 0 if it is exiting */
+    PK_REQUEST_JOIN,     /* put it in session `slot` */
+    PK_REQUEST_DESCRIBE, /* settle what it is in session `slot`, by `args` and `script` */
+    PK_REQUEST_RESUME,   /* it is no longer halted */
+};
+
+enum pk_join_flag {
+    PK_JOIN_FIRST = 1 << 0,     /* it is the agent, and descends from no member */
+    PK_JOIN_BY_CGROUP = 1 << 1, /* put it where the watches say */
+    PK_JOIN_NEVER = 1 << 2,     /* leave an outsider as it is */
 };
 
 /* The program gives 0 or a positive errno. */
@@ -66,5 +84,13 @@ struct pk_request {
     __u32 net_namespace;
     __u32 pid_level;
     __u64 mount_namespace;
+    __u64 lobby;
+    __u64 anchor;
+    __u64 birth;
+    __u64 args, script; /* addresses in the caller; `script` may be 0 */
+    __u32 args_size;
+    __s32 script_fd; /* or -1 */
+    __u32 depth;     /* below the root of the cgroups; 0 for the pid namespace */
+    __u32 flags;     /* enum pk_join_flag */
 };
-PK_ASSERT_SIZE(struct pk_request, 48);
+PK_ASSERT_SIZE(struct pk_request, 104);

@@ -47,6 +47,9 @@ struct pk_session {
     __u16 attempts;      /* enum pk_attempts */
     union pk_address resolvers[PK_RESOLVERS_MAX];
     __u64 search[PK_DNS_SEARCH_MAX]; /* keys of the resolver's search domains */
+    __u64 twin;   /* the session that members last moved to or from: its id leads here too */
+    __u32 lobby;  /* enum pk_lobby */
+    __u32 closed; /* it is ending, and takes no newcomer */
 
     /* The kernel changes these atomically. */
     __u64 sequence; /* the last event number given out; the collector draws from it too */
@@ -60,7 +63,7 @@ struct pk_session {
     __u64 drained[PK_RING_COUNT];
     __u64 announced[PK_LOSS_COUNT];
 };
-PK_ASSERT_SIZE(struct pk_session, 264);
+PK_ASSERT_SIZE(struct pk_session, 280);
 
 /* Who is asking, as far as a rule's exceptions care. */
 struct pk_subject {
@@ -74,6 +77,14 @@ enum pk_member_flag {
     PK_MEMBER_VIA_ENV = 1 << 1,   /* a script whose interpreter is env(1) is about to go on */
     PK_MEMBER_RELAUNCHED = 1 << 2,
     PK_MEMBER_DOOMED = 1 << 3, /* compat: over the task quota, and to be killed */
+    PK_MEMBER_RAN = 1 << 4,    /* it, or what it was forked from, ran before it had its session */
+};
+
+/* Who takes a member off its session's count of tasks. */
+enum pk_census {
+    PK_CENSUS_COUNTED,
+    PK_CENSUS_MOVING, /* whoever is moving it, should it exit meanwhile */
+    PK_CENSUS_RETIRED,
 };
 
 /* What an executable or a script is to the policies of a session. */
@@ -91,6 +102,7 @@ struct pk_member {
     __u64 program;    /* that program's identity */
     __u64 launch;     /* of an agent: a hash of its executable and script, to know a relaunch */
     __u64 outer_rule; /* the rule that its last open of an overlay file reported */
+    __u64 anchor;     /* the cgroup or namespace by which it, or an ancestor, joined */
     struct pk_subject subject;
     struct pk_program script; /* lsm: the script of the exec that is under way */
     __u16 slot;
@@ -99,7 +111,9 @@ struct pk_member {
     __u32 tid;
     __u32 exited;
     __u32 reported; /* on a process's first thread: its exit record is out */
+    __u32 census;   /* enum pk_census */
+    __u32 halt;     /* enum pk_halt */
     __u16 flags;
     __u16 stage; /* of the launch chain */
 };
-PK_ASSERT_SIZE(struct pk_member, 160);
+PK_ASSERT_SIZE(struct pk_member, 176);

@@ -1,6 +1,7 @@
 /* Requests from the collector and the responder. They run in the task that asks. */
 #pragma once
 
+#include "hooks/attach.h"
 #include "hooks/membership.h"
 #include "lib/open.h"
 #include "lib/syscall.h"
@@ -79,15 +80,9 @@ PK_FUNCTION int request_enrol(int fd, __u32 slot)
         return EBUSY;
     if (member)
         return enrol_nested(member, session, slot);
-    struct pk_member model = {.session = session->id,
-                              .account = session->id,
-                              .subject.role = PK_ROLE_AGENT,
-                              .slot = slot,
-                              .account_slot = slot,
-                              .flags = PK_MEMBER_LAUNCHING};
     int failure = 0;
 
-    if (!member_add(&model, task) || !member_number(task))
+    if (!member_create(task, slot, PK_ROLE_AGENT, PK_MEMBER_LAUNCHING, 0) || !member_number(task))
         failure = ENOSPC;
     else if (socket_peer(fd) != task)
         failure = ESRCH;
@@ -176,6 +171,23 @@ int on_request(struct pk_request *request)
         return request_enrol(request->fd, request->slot);
     case PK_REQUEST_LABEL:
         return request_label(request->fd);
+    case PK_REQUEST_ROOT:
+        return request_root(request->fd);
+    case PK_REQUEST_MOVE:
+    case PK_REQUEST_RELEASE:
+        return request_transfer(request->lobby, request->anchor, request->slot,
+                                request->type == PK_REQUEST_RELEASE);
+    case PK_REQUEST_CGROUP:
+        return request_cgroup(request);
+    case PK_REQUEST_BIRTH:
+        request->birth = KREAD(task_struct, task_leader(folder_task(request->fd)), start_boottime);
+        return 0;
+    case PK_REQUEST_JOIN:
+        return request_join(request->fd, request->slot, request->flags);
+    case PK_REQUEST_DESCRIBE:
+        return request_describe(request);
+    case PK_REQUEST_RESUME:
+        return request_resume(request->fd);
 #if PK_COMPAT
     case PK_REQUEST_JUDGE:
         return request_judge(request->fd, request->pid);

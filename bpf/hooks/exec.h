@@ -1,7 +1,7 @@
 /* An exec by a member. */
 #pragma once
 
-#include "hooks/membership.h"
+#include "hooks/arrival.h"
 #include "lib/program.h"
 
 PK_FUNCTION int exec_describe(struct work *work, __u64 file, int script)
@@ -76,6 +76,7 @@ SEC("tp_btf/sched_process_exec")
 int BPF_PROG(on_exec, struct task_struct *task, int old_pid, struct linux_binprm *binary)
 {
     __u64 address = bpf_get_current_task();
+    bool halted = arrive_at_exec(address);
     struct pk_member *member = member_of(address);
 
     if (!member)
@@ -97,8 +98,19 @@ int BPF_PROG(on_exec, struct task_struct *task, int old_pid, struct linux_binprm
     }
     work->record.detail.exec.previous_image = previous;
     exec_judge(work, member, address_of(binary));
-    emit(work);
+    /* The collector records it, in the session that it makes for the task. */
+    if (!halted)
+        emit(work);
     work_release(work);
+    return 0;
+}
+
+/* A second chance: a kernel that preempts tracepoints skips a program that is in use on the CPU. */
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(on_exec_again)
+{
+    if (!current_member())
+        arrive_at_exec(bpf_get_current_task());
     return 0;
 }
 

@@ -85,6 +85,6 @@ LSM_HOOK(sb_pivotroot, on_pivot_root, const struct path *old, const struct path 
         return 0;
     struct change change = {.op = PK_FILE_MOUNT};
 
-    place_set(&change.place, current_root());
+    place_set(&change.place, task_root(bpf_get_current_task()));
     return judge_change(&change);
 }

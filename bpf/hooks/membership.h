@@ -3,6 +3,9 @@
 
 #include "lib/emit.h"
 
+/* hooks/arrival.h: for a child that its parent has not made a member. */
+PK_FUNCTION int arrive_at_fork(__u64 child, __u64 clone_flags);
+
 /* A record with no text, about the current task. */
 PK_FUNCTION int send_plain(const struct pk_member *member, __u32 type, __u32 value)
 {
@@ -27,10 +30,14 @@ PK_FUNCTION int send_plain(const struct pk_member *member, __u32 type, __u32 val
 /* Takes a member off its session's count of running tasks, once. Gives 1 if it was the last. */
 PK_FUNCTION int member_retire(struct pk_member *member)
 {
-    struct pk_session *session = member ? session_of(member->session, member->slot) : NULL;
+    if (!member)
+        return 0;
+    member->exited = 1;
+    if (__sync_lock_test_and_set(&member->census, PK_CENSUS_RETIRED) != PK_CENSUS_COUNTED)
+        return 0;
+    struct pk_session *session = session_of(member->session, member->slot);
 
-    return session && __sync_val_compare_and_swap(&member->exited, 0, 1) == 0 &&
-           __sync_fetch_and_add(&session->tasks, -1) == 1;
+    return session && __sync_fetch_and_add(&session->tasks, -1) == 1;
 }
 
 PK_FUNCTION int member_remove(__u64 task)
@@ -56,29 +63,69 @@ PK_INLINE bool is_over_quota(const struct pk_member *member)
     return !account || !shared || account->held >= PK_SESSION_TASKS_MAX * shared->scale;
 }
 
-/* Makes `task` a member like `model`. Gives 0 if there is no room. */
+/* The task may be running, so its entry is whole before it is seen. Gives 0 if there is no room. */
+PK_INLINE int member_enter(struct pk_member *member, __u64 task)
+{
+    struct pk_session *session = session_of(member->session, member->slot);
+    struct pk_session *account = session ? session_at(session->root_slot) : NULL;
+
+    if (!session || !account)
+        return 0;
+    /* It may be a copy of one that was moving. */
+    member->session = session->id;
+    member->account = account->id;
+    member->account_slot = session->root_slot;
+    __sync_fetch_and_add(&session->tasks, 1);
+    __sync_fetch_and_add(&account->held, 1);
+    long failed = member_insert(task, member);
+
+    if (failed) {
+        __sync_fetch_and_add(&session->tasks, -1);
+        __sync_fetch_and_add(&account->held, -1);
+    }
+    /* It is there already when another copy of this program has run. */
+    return !failed || failed == -EEXIST;
+}
+
+/* Makes `task` a member like `model`. */
 PK_FUNCTION int member_add(const struct pk_member *model, __u64 task)
 {
     if (!model)
         return 0;
-    struct pk_session *session = session_of(model->session, model->slot);
-    struct pk_session *account = session_of(model->account, model->account_slot);
+    struct pk_member member = *model;
 
-    if (!session || !account)
+    member.pid = member.tid = member.exited = member.reported = member.census = member.halt = 0;
+    member.flags &= ~PK_MEMBER_VIA_ENV;
+    return member_enter(&member, task);
+}
+
+/* Makes an outsider a member of the outermost session in `slot`, with no program yet. */
+PK_FUNCTION int member_create(__u64 task, __u32 slot, __u32 role, __u32 flags, __u64 anchor)
+{
+    const struct pk_session *session = session_at(slot);
+
+    if (!session)
         return 0;
-    static const struct pk_member blank;
-    long failed = member_insert(task, &blank);
-    struct pk_member *member = member_of(task);
+    struct pk_member member = {.session = session->id,
+                               .account = session->id,
+                               .anchor = anchor,
+                               .subject.role = role,
+                               .slot = slot,
+                               .account_slot = slot,
+                               .flags = flags};
 
-    /* It is there already when another copy of this program has run. */
-    if (failed || !member)
-        return failed == -EEXIST;
-    *member = *model;
-    member->pid = member->tid = member->exited = member->reported = 0;
-    member->flags &= ~PK_MEMBER_VIA_ENV;
-    __sync_fetch_and_add(&session->tasks, 1);
-    __sync_fetch_and_add(&account->held, 1);
-    return 1;
+    return !is_over_quota(&member) && member_enter(&member, task);
+}
+
+/* For a task that lives on. */
+PK_FUNCTION int member_release(__u64 task)
+{
+    const struct pk_member *member = member_of(task);
+    __u32 tid = member ? member->tid : 0;
+
+    if (PK_COMPAT && tid && !member->exited)
+        bpf_map_delete_elem(&threads, &tid);
+    return member_remove(task);
 }
 
 /* Notes a member's ids, which an exec by a second thread changes. Gives 0 if there is no room. */
@@ -114,7 +161,10 @@ int BPF_PROG(on_task_exit)
     __u64 task = bpf_get_current_task();
     struct pk_member *member = member_of(task);
     const struct pk_session *session = member ? session_of(member->session, member->slot) : NULL;
+    struct pk_globals *shared = globals_of();
 
+    if (shared && shared->watching.collector == task)
+        shared->watching.collector = 0;
     if (!session)
         return 0;
     struct pk_member *leader = member_of(task_leader(task));
@@ -144,7 +194,7 @@ PK_FUNCTION int adopt_child(__u64 task)
     const struct pk_member *parent = current_member();
     const struct pk_member *known = member_of(task);
 
-    if (parent && known && !known->exited)
+    if (known && !known->exited && (parent || known->tid == task_tid(task)))
         return 0;
     /* The last task at this address, should its freeing have been missed. */
     if (known)
@@ -167,9 +217,10 @@ PK_FUNCTION int adopt_child(__u64 task)
 
 /* Only this one sees io_uring's threads. */
 SEC("tp_btf/task_newtask")
-int BPF_PROG(on_new_task, struct task_struct *task)
+int BPF_PROG(on_new_task, struct task_struct *task, unsigned long clone_flags)
 {
     adopt_child(address_of(task));
+    arrive_at_fork(address_of(task), clone_flags);
     return 0;
 }
 
@@ -201,9 +252,10 @@ LSM_HOOK(task_alloc, on_task_alloc, struct task_struct *task)
 }
 
 SEC("tp_btf/task_newtask")
-int BPF_PROG(on_new_task, struct task_struct *task)
+int BPF_PROG(on_new_task, struct task_struct *task, unsigned long clone_flags)
 {
-    member_number(address_of(task));
+    if (!member_number(address_of(task)))
+        arrive_at_fork(address_of(task), clone_flags);
     return 0;
 }
 

@@ -51,9 +51,11 @@
 #define PROTOCOL_MPTCP 262
 
 #define SIGKILL 9
+#define SIGSTOP 19
 #define PF_EXITING 4
 #define SIGNAL_GROUP_EXIT 4
 #define PIDTYPE_PGID 2
+#define PIDTYPE_SID 3
 
 typedef struct {
     int counter;
@@ -91,6 +93,7 @@ struct inode {
     __u32 i_rdev;
     __u32 i_generation;
     struct hlist_head i_dentry;
+    void *i_private;
 };
 
 struct qstr {
@@ -159,8 +162,13 @@ struct fs_struct {
     struct path pwd;
 };
 
+struct pid_namespace {
+    struct task_struct *child_reaper;
+};
+
 struct upid {
     int nr;
+    struct pid_namespace *ns;
 };
 
 struct pid {
@@ -187,6 +195,7 @@ struct cred {
 struct mm_struct {
     unsigned long arg_start;
     unsigned long arg_end;
+    struct file *exe_file;
 };
 
 struct signal_struct {
@@ -194,6 +203,8 @@ struct signal_struct {
     unsigned int flags;
     int group_exit_code;
     struct pid *pids[4];
+    struct list_head thread_head;
+    struct tty_struct *tty;
 };
 
 struct net {
@@ -203,6 +214,27 @@ struct net {
 struct nsproxy {
     struct mnt_namespace *mnt_ns;
     struct net *net_ns;
+};
+
+struct kernfs_node {
+    const char *name;
+    __u64 id;
+    void *priv;
+};
+
+struct cgroup_root {
+    int hierarchy_id;
+};
+
+struct cgroup {
+    int level;
+    struct kernfs_node *kn;
+    struct cgroup_root *root;
+    struct cgroup *ancestors[1];
+};
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
 };
 
 struct thread_info {
@@ -228,6 +260,8 @@ struct task_struct {
     struct files_struct *files;
     struct nsproxy *nsproxy;
     struct signal_struct *signal;
+    struct list_head thread_node;
+    struct css_set *cgroups;
     kuid_t loginuid;
 };
 

@@ -26,14 +26,19 @@ PK_INLINE __u64 file_path(__u64 file)
     return file + KOFFSET(file, f_path);
 }
 
-PK_INLINE __u64 current_folder(void)
+PK_INLINE __u64 task_folder(__u64 task)
 {
-    return KPOINTER(task_struct, bpf_get_current_task(), fs) + KOFFSET(fs_struct, pwd);
+    return KPOINTER(task_struct, task, fs) + KOFFSET(fs_struct, pwd);
 }
 
-PK_INLINE __u64 current_root(void)
+PK_INLINE __u64 task_root(__u64 task)
 {
-    return KPOINTER(task_struct, bpf_get_current_task(), fs) + KOFFSET(fs_struct, root);
+    return KPOINTER(task_struct, task, fs) + KOFFSET(fs_struct, root);
+}
+
+PK_INLINE __u64 current_folder(void)
+{
+    return task_folder(bpf_get_current_task());
 }
 
 PK_INLINE __u16 inode_type(__u64 inode)

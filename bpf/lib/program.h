@@ -41,7 +41,7 @@ PK_INLINE void program_of_file(struct work *work, __u64 file)
     work->inode = KPOINTER(file, file, f_inode);
     /* Anyone can bind a file onto a program's path. A container's root may be a bind mount too. */
     if (is_partial_mount(work->place.mount) &&
-        work->place.mount != mount_of(KPOINTER(path, current_root(), mnt)))
+        work->place.mount != mount_of(KPOINTER(path, task_root(work->task), mnt)))
         work->place.mount = 0;
     work->program = (struct pk_program){.identity = inode_identity(work->inode)};
     for_each_layer (work) {

@@ -66,7 +66,7 @@ PK_INLINE struct pk_session *session_of(__u64 id, __u32 slot)
 {
     struct pk_session *session = session_at(slot);
 
-    return session && session->id == id ? session : NULL;
+    return session && (session->id == id || (id && session->twin == id)) ? session : NULL;
 }
 
 PK_INLINE __u64 address_index(__u64 address, int bits)

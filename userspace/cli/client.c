@@ -15,12 +15,15 @@ int client_try(const char *state, const struct buf *request, struct error *error
 
     if (r == 0)
         r = link_ask(&link, request, -1, &reply, error);
-    if (r < 0)
-        return r;
-    fputs(message_string(&reply, TAG_TEXT) ?: "", stdout);
+    return r < 0 ? r : client_print(&reply);
+}
+
+int client_print(const struct message *reply)
+{
+    fputs(message_string(reply, TAG_TEXT) ?: "", stdout);
     fflush(stdout);
-    say_notes(&reply);
-    return message_number(&reply, TAG_STATUS, 0) != 0;
+    say_notes(reply);
+    return message_number(reply, TAG_STATUS, 0) != 0;
 }
 
 int client_ask(const char *state, const struct buf *request)

@@ -16,5 +16,7 @@ const char *state_default(void);
 int client_try(const char *state, const struct buf *request, struct error *error);
 /* The same, but it says what went wrong and gives 1. */
 int client_ask(const char *state, const struct buf *request);
+/* Prints a reply, and gives the exit status. */
+int client_print(const struct message *reply);
 /* A whole command, for a request that names one session. */
 int client_control(const struct command *command, enum message_type type, int argc, char **argv);

@@ -214,8 +214,11 @@ static void find_roots(struct collector *collector)
             session->root = take_fd(&root);
     }
     for (size_t i = 0; i < collector->session_count; i++) {
-        if (collector->sessions[i]->root < 0)
-            collector->sessions[i]->root = open("/", O_PATH | O_CLOEXEC);
+        struct session *session = collector->sessions[i];
+
+        if (session->root < 0)
+            session->root =
+                open(message_string(&session->facts, TAG_HOST_ROOT) ?: "/", O_PATH | O_CLOEXEC);
     }
 }
 
@@ -251,7 +254,7 @@ static void resume_layers(struct collector *collector, struct session *session)
 
     session->unscanned = false;
     for (unsigned i = session->inherited; i < session->layer_count; i++) {
-        if (session_tasks(session) + session->children &&
+        if ((session_tasks(session) || session->children || session->live->lobby) &&
             resume_layer(collector, session, i, &error) < 0)
             announce_status(collector, session, SEVERITY_HIGH, "policy_stale",
                             "a policy stays in force as the kernel has it, and files that appear "

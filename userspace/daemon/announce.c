@@ -104,6 +104,8 @@ void announce(struct collector *collector, struct session *session, enum event_t
                           .fields = fields ? fields->items : NULL,
                           .field_count = fields ? fields->count : 0};
 
+    if (session && session_is_silent(session))
+        return;
     if (!session && collector->governing) {
         event.policy_name = text_of(collector->governing->policy->name);
         event.policy_hash = text_of(collector->governing->policy->hash);
@@ -143,7 +145,7 @@ void announce_heartbeat(struct collector *collector)
     fields_add_bool(&fields, "guarding", !collector->unguarded);
     fields_add_number(&fields, "interval", collector->config.heartbeat_seconds);
     fields_add_number(&fields, "uptime", (clock_ms() - collector->started_at) / 1000);
-    fields_add_number(&fields, "sessions", collector->session_count);
+    fields_add_number(&fields, "sessions", sessions_shown(collector));
     fields_add_counters(&fields, detect_counters(collector->detect));
     fields_add_number(&fields, "counters.lost.journal", journal.lost);
     for (size_t i = 0; i < collector->config.sink_count; i++) {

@@ -2,7 +2,7 @@
 #include <fcntl.h>
 
 #include "daemon/announce.h"
-#include "daemon/request.h"
+#include "daemon/lobby.h"
 #include "daemon/store.h"
 
 struct change {
@@ -185,7 +185,7 @@ void daemon_reload(struct collector *collector)
     struct error error;
 
     if (config_load(collector->flags, collector->cwd, &fresh, &error) < 0 ||
-        governing_load(collector, &fresh, &error) < 0) {
+        config_check_watches(&fresh, &error) < 0 || governing_load(collector, &fresh, &error) < 0) {
         announce_status(collector, NULL, SEVERITY_MEDIUM, "reload_failed",
                         "the old configuration and policy stay: %s", error.message);
         return;
@@ -196,12 +196,18 @@ void daemon_reload(struct collector *collector)
     config->heartbeat_seconds = fresh.heartbeat_seconds;
     collector->heartbeat_at =
         MIN_OF(collector->heartbeat_at, clock_ms() + 1000 * config->heartbeat_seconds);
+    if (lobbies_configure(collector, &fresh, &error) < 0) {
+        announce_status(collector, NULL, SEVERITY_MEDIUM, "reload_failed",
+                        "the configuration was reloaded, but the old watches stay: %s",
+                        error.message);
+        return;
+    }
     announce_status(
         collector, NULL, SEVERITY_INFO, "reloaded", "the configuration was reloaded%s",
         config->fixed_settings == fresh.fixed_settings
             ? ""
-            : "; its changes to state, engine, ring_size, table_scale, metrics, journal or sinks "
-              "wait for a restart");
+            : "; its changes to state, engine, ring_size, table_scale, metrics, journal, sinks or "
+              "host_root wait for a restart");
 }
 
 static int apply_to_all(struct request *request, struct rulebook *book, const char *cause)

@@ -9,7 +9,7 @@
 #include "base/io.h"
 #include "daemon/announce.h"
 #include "daemon/daemon.h"
-#include "daemon/request.h"
+#include "daemon/lobby.h"
 #include "daemon/store.h"
 #include "session/link.h"
 
@@ -154,7 +154,9 @@ static int start(struct collector *collector, struct error *error)
     open_detect(collector);
     announce_start(collector);
     adopt_sessions(collector);
-    if (collector->is_daemon && (r = governing_load(collector, config, error)) < 0)
+    if ((r = lobbies_attend(collector, error)) < 0 ||
+        (collector->is_daemon && ((r = governing_load(collector, config, error)) < 0 ||
+                                  (r = lobbies_configure(collector, config, error)) < 0)))
         return r;
     memory_shed();
     collector->started_at = clock_ms();
@@ -203,8 +205,10 @@ static void stop(struct collector *collector)
         unlinkat(collector->state.fd, CONTROL_SOCKET, 0);
     close_fd(&collector->listener.fd);
     close_fd(&collector->metrics.fd);
-    if (collector->detect)
+    if (collector->detect) {
+        lobbies_leave(collector);
         announce_stop(collector);
+    }
     if (collector->journal) {
         journal_checkpoint(collector->journal, NULL);
         sinks_stop(collector);
@@ -242,7 +246,8 @@ static int prepare_daemon(struct collector *collector, struct error *error)
     int r;
 
     if ((r = config_load(collector->flags, collector->cwd, config, error)) < 0 ||
-        (r = config_load_policy(config, &policy, error)) < 0)
+        (r = config_load_policy(config, &policy, error)) < 0 ||
+        (r = config_check_watches(config, error)) < 0)
         return r;
     if (geteuid() != 0)
         return error_set(error, EPERM, "the daemon must run as root");

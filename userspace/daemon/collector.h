@@ -20,6 +20,13 @@ struct watch {
     void (*ready)(struct collector *collector, struct watch *watch, uint32_t events);
 };
 
+/* For arrivals.c and oci.c. The times are clock_ms(). */
+struct arrivals {
+    uint64_t seen; /* sensor_arrivals() */
+    uint64_t retry_at, patience_until, gather_at, complain_at, check_at;
+    unsigned pause; /* between tries */
+};
+
 struct collector {
     bool is_daemon;
     const struct daemon_flags *flags;
@@ -50,6 +57,7 @@ struct collector {
     struct table by_id;
     struct client *clients;
     struct table accounts;
+    struct arrivals arrivals;
 
     int epoll;
     struct watch listener, metrics, signals, alerts, activity, upkeep, sink_news;

@@ -164,7 +164,7 @@ static uint64_t hash_node(uint64_t hash, const struct doc_node *node)
 static uint64_t hash_fixed_settings(const struct doc_node *map)
 {
     static const char *const keys[] = {"state",   "engine",  "ring_size", "table_scale",
-                                       "metrics", "journal", "sinks"};
+                                       "metrics", "journal", "sinks",     "host_root"};
     uint64_t hash = 0;
 
     for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
@@ -177,7 +177,8 @@ static int read_settings(struct config *config, const struct doc_node *map, stru
     static const char *const keys[] = {
         "version",   "state",     "engine",      "policy",  "profile",
         "record",    "ring_size", "table_scale", "journal", "sessions_per_user",
-        "heartbeat", "metrics",   "sinks",       NULL};
+        "heartbeat", "metrics",   "sinks",       "watches", "host_root",
+        NULL};
     static const char *const engines[] = {
         [ENGINE_AUTO] = "auto", [ENGINE_LSM] = "lsm", [ENGINE_COMPAT] = "compat", NULL};
     uint64_t version = 1;
@@ -186,6 +187,7 @@ static int read_settings(struct config *config, const struct doc_node *map, stru
     if (doc_check_map(map, "the configuration", keys, error) < 0 ||
         doc_number(doc_get(map, "version"), "version", 1, 1, &version, error) < 0 ||
         config_path(config, map, "state", &config->state, error) < 0 ||
+        config_path(config, map, "host_root", &config->host_root, error) < 0 ||
         doc_choice(doc_get(map, "engine"), "engine", engines, &engine, error) < 0 ||
         config_path(config, map, "policy", &config->policy, error) < 0 ||
         doc_string(doc_get(map, "profile"), "profile", &config->profile, error) < 0 ||
@@ -197,7 +199,8 @@ static int read_settings(struct config *config, const struct doc_node *map, stru
                    &config->sessions_per_user, error) < 0 ||
         read_measure(map, "heartbeat", &periods, 1, &config->heartbeat_seconds, error) < 0 ||
         read_metrics(doc_get(map, "metrics"), &config->metrics, error) < 0 ||
-        read_journal(doc_get(map, "journal"), &config->journal, error) < 0)
+        read_journal(doc_get(map, "journal"), &config->journal, error) < 0 ||
+        config_read_watches(config, doc_get(map, "watches"), error) < 0)
         return -EINVAL;
     if (config->policy && doc_get(map, "profile"))
         return doc_error(error, doc_get(map, "profile"), "give policy or profile, not both");
@@ -271,6 +274,9 @@ void config_free(struct config *config)
     for (size_t i = 0; i < config->owned.count; i++)
         free(config->owned.items[i]);
     free(config->owned.items);
+    for (size_t i = 0; i < config->watch_count; i++)
+        buf_free(&config->watches[i].spec);
+    free(config->watches);
     document_free_p(&config->document);
     *config = (struct config){0};
 }

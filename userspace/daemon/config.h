@@ -22,6 +22,11 @@ union socket_address {
     struct sockaddr_in6 v6;
 };
 
+struct config_watch {
+    struct buf spec;              /* a MESSAGE_WATCH that lacks its policy */
+    const char *policy, *profile; /* both null for the administrator's */
+};
+
 /* Paths are absolute. */
 struct config {
     const char *path;  /* or null */
@@ -35,6 +40,9 @@ struct config {
     struct journal_options journal;
     struct sink_options sinks[SINKS_MAX];
     size_t sink_count;
+    struct config_watch *watches;
+    size_t watch_count;
+    const char *host_root;   /* or null */
     uint64_t fixed_settings; /* a hash of those that a reload cannot change */
 
     struct document *document;
@@ -58,3 +66,10 @@ int config_path(struct config *config, const struct doc_node *map, const char *k
 int config_size(const struct doc_node *map, const char *key, uint64_t least, uint64_t *out,
                 struct error *error);
 int config_read_sinks(struct config *config, const struct doc_node *list, struct error *error);
+
+/* config_watches.c */
+int config_read_watches(struct config *config, const struct doc_node *list, struct error *error);
+/* Reads its policy, and makes `out` a whole MESSAGE_WATCH. */
+int config_load_watch(const struct config_watch *watch, struct buf *out, struct error *error);
+/* Whether all their policies load. */
+int config_check_watches(const struct config *config, struct error *error);

@@ -1,5 +1,6 @@
 #include "daemon/layer.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 
 #include "daemon/session.h"
@@ -103,7 +104,9 @@ static int compile(struct collector *collector, const struct session *session,
         policy->agent ? NULL
                       : rulebook_from_profile(collector, message_string(facts, TAG_AGENT_PROFILE));
     struct policy_context context = {.uid = session->user.uid,
-                                     .homes = {message_string(facts, TAG_HOME), session->user.home},
+                                     .homes = {message_string(facts, TAG_HOME), session->user.home,
+                                               message_string(facts, TAG_IMAGE_HOME)},
+                                     .every_home = session_has_every_home(session),
                                      .agent_of = agent ? agent->policy : NULL};
     struct strings variables = {0};
     struct strings files = {0};
@@ -136,6 +139,7 @@ static void describe_setting(const struct session *session, struct buf *out)
     message_begin(out, MESSAGE_SAVED_LAYER);
     message_put_number(out, TAG_UID, session->user.uid);
     message_put_string(out, TAG_TEXT, session->user.home);
+    message_put_number(out, TAG_ORIGIN, session_has_every_home(session));
     for (size_t i = 0; i < ARRAY_SIZE(tags); i++) {
         for (size_t position = 0; message_next(&session->facts, tags[i], &position, &value);)
             message_put(out, tags[i], value.data, value.size);
@@ -144,7 +148,10 @@ static void describe_setting(const struct session *session, struct buf *out)
 
 static struct guard_request guard_request_of(const struct session *session)
 {
-    struct guard_request request = {.user = &session->user, .root = session->root};
+    static const struct user root_user;
+    bool as_root = session->caller == 0 && session_has_every_home(session);
+    struct guard_request request = {.user = as_root ? &root_user : &session->user,
+                                    .root = session->root};
     const char *places[] = {message_string(&session->facts, TAG_CWD),
                             message_string(&session->facts, TAG_HOME), session->user.home};
     size_t count = 0;
@@ -163,7 +170,8 @@ static struct compiled *find_made_alike(struct collector *collector, const struc
 
     for (struct compiled *known = collector->images; known; known = known->next) {
         if (known->book == new->book &&
-            text_equal(message_view(&known->setting).body, message_view(&new->setting).body) &&
+            known->enclosure == new->enclosure &&text_equal(message_view(&known->setting).body,
+                                                            message_view(&new->setting).body) &&
             (known->users || sensor_policy_is_fresh(collector->sensor, known->slot, &request)))
             return known;
     }
@@ -176,6 +184,7 @@ static struct compiled *find_equal(const struct collector *collector, const stru
     for (struct compiled *known = collector->images; known; known = known->next) {
         /* An idle one has the labels that ended sessions left, which would go on adding up. */
         if ((known->users || (held && *held == known->slot)) && known->uid == new->uid &&
+            known->enclosure == new->enclosure &&
             known->image.count ==
                 new->image.count &&memcmp(known->image.cells, new->image.cells,
                                           new->image.count * sizeof(union pk_cell)) == 0)
@@ -218,6 +227,7 @@ int layer_compile(struct collector *collector, const struct session *session, st
     int r;
 
     new->uid = session->user.uid;
+    new->enclosure = message_number(&session->facts, TAG_ENCLOSED, 0) ? session->id : 0;
     new->book = rulebook_share(layer->book);
     describe_setting(session, &new->setting);
     found = find_made_alike(collector, session, new);
@@ -243,6 +253,22 @@ static void add_new(struct strings *list, const struct strings *more)
     }
 }
 
+/* The host's files are labelled too, so that one that is mounted in stays guarded. */
+static int guard_host(struct collector *collector, const struct session *session,
+                      const struct layer *layer, struct guard_report *report, struct error *error)
+{
+    const char *host = message_string(&session->facts, TAG_HOST_ROOT) ?: "/";
+    AUTO_CLOSE int root = open(host, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct guard_request request = {.user = guard_request_of(session).user, .root = root};
+    CLEANUP(guard_report_free) struct guard_report found = {0};
+    int r = root < 0 ? error_errno(error, errno, "cannot open host_root %s", host)
+                     : sensor_policy_guard(collector->sensor, layer->compiled->slot, &request,
+                                           &found, error);
+
+    add_new(&report->gaps, &found.gaps);
+    return r;
+}
+
 int layer_guard(struct collector *collector, const struct session *session,
                 const struct layer *layer, struct guard_report *report, struct error *error)
 {
@@ -250,6 +276,8 @@ int layer_guard(struct collector *collector, const struct session *session,
     CLEANUP(guard_report_free) struct guard_report found = {0};
     int r = sensor_policy_guard(collector->sensor, layer->compiled->slot, &request, &found, error);
 
+    if (r == 0 && layer->compiled->enclosure)
+        r = guard_host(collector, session, layer, report, error);
     if (r < 0)
         return r;
     /* A mask denies, whatever the mode. */
@@ -311,7 +339,7 @@ static bool is_held(const struct collector *collector, uint32_t slot)
 
 static bool is_resting(const struct collector *collector, const struct compiled *compiled)
 {
-    return clock_ms() - compiled->idle_at < REST_MS &&
+    return !compiled->enclosure && clock_ms() - compiled->idle_at < REST_MS &&
            sensor_policy_may_rest(collector->sensor, compiled->slot);
 }
 

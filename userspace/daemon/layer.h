@@ -21,6 +21,8 @@ struct compiled {
     struct rulebook *book; /* with `setting`, all that the image was made from */
     struct buf setting;
     uid_t uid;
+    /* A container's session, which shares it with none: its labels and mounts must go with it. */
+    uint64_t enclosure;
     uint32_t slot;
     struct image image;
 };

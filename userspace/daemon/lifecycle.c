@@ -3,7 +3,9 @@
 
 #include "daemon/announce.h"
 #include "daemon/client.h"
+#include "daemon/lobby.h"
 #include "daemon/store.h"
+#include "sensor/arrivals.h"
 #include "session/members.h"
 
 enum {
@@ -26,6 +28,8 @@ void session_finish(struct collector *collector, struct session *session)
 
 static const char *stop_reason(const struct collector *collector, const struct session *session)
 {
+    if (session->in_kernel && session->live->lobby)
+        return "unwatched";
     if (session->in_kernel)
         return session->killed ? "killed" : "exited";
     return text_equal(message_text(&session->facts, TAG_BOOT), collector->host.boot_id) ? "unloaded"
@@ -45,6 +49,10 @@ static void announce_stop(struct collector *collector, struct session *session)
     fields_add_string(&fields, "reason", stop_reason(collector, session));
     fields_add_counters(&fields, detect_session_counters(session->detect));
     fields_add_list(&fields, "summary", (struct text){summary.data, summary.size});
+    if (session_origin(session) == ORIGIN_WATCH) {
+        announce(collector, session, EVENT_STOP, SEVERITY_INFO, &fields, "Watch ended");
+        return;
+    }
     announce(collector, session, EVENT_STOP, session->in_kernel ? SEVERITY_INFO : SEVERITY_MEDIUM,
              &fields,
              session->in_kernel ? "Session ended"
@@ -124,8 +132,10 @@ static void remove_session(struct collector *collector, struct session *session)
         members_thaw(&ids, NULL);
     }
     /* Its file goes last: a crash before that leaves a session that is known to have stopped. */
-    if (in_kernel)
+    if (in_kernel) {
+        sensor_unbind(collector->sensor, session_anchor(session), session->id);
         sensor_session_end(collector->sensor, slot);
+    }
     store_forget_session(collector, session);
     session_free(collector, session);
     wake_within(collector, 0);
@@ -162,7 +172,11 @@ static void advance(struct collector *collector, struct session *session)
 {
     switch (session->phase) {
     case PHASE_RUNNING:
-        if (!session_tasks(session) && !session->children) {
+        if (session->is_watching) {
+            session->killed &= session_tasks(session) != 0;
+        } else if (!session_tasks(session) && !session->children &&
+                   (!session->in_kernel ||
+                    sensor_session_close(collector->sensor, session->slot))) {
             session->phase = PHASE_DRAINING;
             start_flush(collector, session);
         } else if (session->launcher && session->finish) {
@@ -192,6 +206,8 @@ static void advance(struct collector *collector, struct session *session)
 
 void sessions_advance(struct collector *collector)
 {
+    arrivals_settle(collector);
+    containers_check(collector);
     for (size_t i = collector->session_count; i--;)
         advance(collector, collector->sessions[i]);
 }

@@ -72,12 +72,17 @@ static bool sees_totals(const struct request *request)
     return request->uid == 0 && !request->within;
 }
 
+static bool is_listed(const struct request *request, const struct session *session)
+{
+    return request_may_see(request, session) && session_is_shown(session);
+}
+
 static size_t visible_sessions(const struct request *request)
 {
     size_t count = 0;
 
     for (size_t i = 0; i < request->collector->session_count; i++)
-        count += request_may_see(request, request->collector->sessions[i]);
+        count += is_listed(request, request->collector->sessions[i]);
     return count;
 }
 
@@ -227,6 +232,9 @@ static void session_as_json(struct buf *out, const struct session *session)
     json_put_string(out, "started",
                     time_format(message_number(&session->facts, TAG_TIME, 0), time));
     json_put_string(out, "agent", session_agent(session));
+    json_put_string(out, "origin", session_origin_name(session));
+    json_put_string(out, "cgroup", message_string(&session->facts, TAG_CGROUP));
+    json_put_bool(out, "partial", message_number(&session->facts, TAG_PARTIAL, 0));
     json_begin(out, "workload");
     workload_put_json(out, &workload);
     json_end(out);
@@ -245,8 +253,12 @@ static void session_as_text(struct buf *out, const struct session *session)
     bool cut = put_command(&command, session, SHOWN_COMMAND_BYTES);
     struct workload workload = session_workload(session);
 
+    if (message_number(&session->facts, TAG_PARTIAL, 0))
+        buf_puts(&shown, "(partial record) ");
+    if (session->live->lobby)
+        buf_printf(&shown, "(watch) %s", message_string(&session->facts, TAG_CGROUP) ?: "");
     workload_describe(&shown, &workload);
-    if (shown.size && command.size)
+    if (!workload_is_empty(&workload) && command.size)
         buf_puts(&shown, ": ");
     describe_command(&shown, &(struct event_process){.args = {command.data, command.size},
                                                      .flags = cut ? PROCESS_ARGS_CUT : 0});
@@ -265,7 +277,7 @@ int request_sessions(struct request *request)
     collect(collector);
     buf_puts(&out, json ? "[" : SESSIONS_HEADING);
     for (size_t i = 0; i < collector->session_count; i++) {
-        if (request_may_see(request, collector->sessions[i]))
+        if (is_listed(request, collector->sessions[i]))
             (json ? session_as_json : session_as_text)(&out, collector->sessions[i]);
         if (out.size > MESSAGE_MAX - (1U << 20)) {
             message_put_string(&request->reply, TAG_NOTE, "the list is too long, and was cut");

@@ -84,7 +84,7 @@ static void put_metrics(struct buf *out, const struct collector *collector)
                engine_name(sensor_info(collector->sensor)->engine));
     put_single(out, "enforcing", "gauge", "1 when 'picket status' succeeds.",
                !collector->unguarded && !collector->governing->policy->audit);
-    put_single(out, "sessions", "gauge", "Sessions.", collector->session_count);
+    put_single(out, "sessions", "gauge", "Sessions.", sessions_shown(collector));
     put_single(out, "sessions_frozen", "gauge", "Frozen sessions.", frozen);
     put_single(out, "events_total", "counter", "Events.", counters->events);
     put_single(out, "findings_total", "counter", "Findings.", counters->findings);

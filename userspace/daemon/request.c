@@ -1,6 +1,7 @@
 #include "daemon/request.h"
 
 #include "base/json.h"
+#include "daemon/lobby.h"
 
 enum {
     KILL_MS = 10000,
@@ -24,8 +25,8 @@ int request_target(struct request *request, struct session **out)
         return error_set(request->error, EINVAL, "'%.64s' is not a session id", name);
     for (size_t i = collector->session_count; i--;) {
         *out = collector->sessions[i];
-        if ((last ? !(*out)->parent : (*out)->id == id) && (*out)->phase == PHASE_RUNNING &&
-            (*out)->in_kernel && request_may_see(request, *out))
+        if ((last ? !(*out)->parent && !(*out)->live->lobby : (*out)->id == id) &&
+            (*out)->phase == PHASE_RUNNING && (*out)->in_kernel && request_may_see(request, *out))
             return 0;
     }
     return error_set(request->error, ENOENT, "there is no running session%s%s%s", last ? "" : " ",
@@ -49,6 +50,11 @@ static void put_outcome(struct buf *reply, uint64_t id, const char *state, bool 
     message_printf(reply, TAG_TEXT, "%s\n", buf_string(&text));
 }
 
+void request_put_outcome(struct request *request, uint64_t id, const char *state)
+{
+    put_outcome(&request->reply, id, state, request->client->json);
+}
+
 static int request_freeze_or_thaw(struct request *request)
 {
     bool freeze = request->message.type == MESSAGE_FREEZE;
@@ -59,7 +65,7 @@ static int request_freeze_or_thaw(struct request *request)
         return r;
     r = (freeze ? session_freeze : session_thaw)(request->collector, session, request->uid,
                                                  request->error);
-    put_outcome(&request->reply, session->id, freeze ? "frozen" : "thawed", request->client->json);
+    request_put_outcome(request, session->id, freeze ? "frozen" : "thawed");
     return r;
 }
 
@@ -177,6 +183,11 @@ static const struct handler {
     {MESSAGE_STATUS, true, request_status},
     {MESSAGE_SESSIONS, true, request_sessions},
     {MESSAGE_HOOK, true, request_hook},
+    {MESSAGE_CONTAINER, true, request_container},
+    {MESSAGE_ATTACH_TREE, false, request_attach_tree},
+    {MESSAGE_WATCH, false, request_watch},
+    {MESSAGE_UNWATCH, false, request_unwatch},
+    {MESSAGE_WATCHES, false, request_watches},
     {MESSAGE_FREEZE, false, request_freeze_or_thaw},
     {MESSAGE_THAW, false, request_freeze_or_thaw},
     {MESSAGE_KILL, false, request_kill},

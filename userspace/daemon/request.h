@@ -23,6 +23,8 @@ size_t request_serve(struct collector *collector, struct client *client, struct 
 bool request_may_see(const struct request *request, const struct session *session);
 /* The session that TAG_TARGET names, if the peer may control it. */
 int request_target(struct request *request, struct session **out);
+/* Replies with an id and a word, as JSON if that was asked for. */
+void request_put_outcome(struct request *request, uint64_t id, const char *state);
 /* Answers each `picket kill` whose session has no member left. */
 void requests_advance(struct collector *collector);
 

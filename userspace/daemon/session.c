@@ -130,6 +130,61 @@ struct workload session_workload(const struct session *session)
     return workload_unpack(message_text(&session->facts, TAG_WORKLOAD));
 }
 
+enum origin session_origin(const struct session *session)
+{
+    return MIN_OF(message_number(&session->facts, TAG_ORIGIN, ORIGIN_RUN), ORIGIN_WATCH);
+}
+
+const char *session_origin_name(const struct session *session)
+{
+    static const char *const names[] = {[ORIGIN_RUN] = "run",
+                                        [ORIGIN_PID] = "pid",
+                                        [ORIGIN_CGROUP] = "cgroup",
+                                        [ORIGIN_HOOK] = "oci-hook",
+                                        [ORIGIN_WATCH] = "watch"};
+
+    return names[session_origin(session)];
+}
+
+uint64_t session_anchor(const struct session *session)
+{
+    return message_number(&session->facts, TAG_ANCHOR, 0);
+}
+
+bool session_is_silent(const struct session *session)
+{
+    return session_origin(session) == ORIGIN_WATCH && session_anchor(session);
+}
+
+bool session_has_every_home(const struct session *session)
+{
+    return session_origin(session) > ORIGIN_PID || message_number(&session->facts, TAG_ENCLOSED, 0);
+}
+
+bool session_is_shown(const struct session *session)
+{
+    return !session->live->lobby || session_tasks(session) || session->frozen;
+}
+
+size_t sessions_shown(const struct collector *collector)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < collector->session_count; i++)
+        count += session_is_shown(collector->sessions[i]);
+    return count;
+}
+
+size_t session_offspring(const struct collector *collector, const struct session *lobby)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < collector->session_count; i++)
+        count += collector->sessions[i]->phase == PHASE_RUNNING &&
+                 message_number(&collector->sessions[i]->facts, TAG_WATCH, 0) == lobby->id;
+    return count;
+}
+
 uint64_t session_tasks(const struct session *session)
 {
     return __atomic_load_n(&session->live->tasks, __ATOMIC_ACQUIRE);

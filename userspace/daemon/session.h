@@ -51,6 +51,7 @@ struct session {
     enum frozen frozen;
     bool pinned; /* root applied its policy, so its user may not replace that */
     bool killed;
+    bool is_watching; /* a lobby that takes newcomers, and so does not end when it is empty */
     bool unsaved;
     bool unscanned; /* adopted, and its policies are yet to be compiled and scanned again */
 
@@ -78,6 +79,19 @@ const char *session_mode_name(const struct session *session);
 const char *session_agent(const struct session *session);
 /* Its own, or that of the nearest session above it. */
 struct workload session_workload(const struct session *session);
+enum origin session_origin(const struct session *session);
+const char *session_origin_name(const struct session *session);
+/* The cgroup or namespace that it is bound to, or 0. */
+uint64_t session_anchor(const struct session *session);
+/* Whether it is the lobby of one container, which is a detail that no event tells of. */
+bool session_is_silent(const struct session *session);
+/* Whether `~` is everyone's home: it has processes of users who are not known beforehand. */
+bool session_has_every_home(const struct session *session);
+/* A lobby is of interest only while it has members, or must be thawed. */
+bool session_is_shown(const struct session *session);
+size_t sessions_shown(const struct collector *collector);
+/* How many running sessions came of a lobby. */
+size_t session_offspring(const struct collector *collector, const struct session *lobby);
 uint64_t session_tasks(const struct session *session);
 /* Whether `session` is `ancestor` or below it. */
 bool session_is_under(const struct session *session, const struct session *ancestor);

@@ -1,12 +1,14 @@
-/* The request that starts a session. */
+/* The request that launches a session, and the steps that others share with it. */
+#include "daemon/start.h"
+
 #include <fcntl.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 
 #include "base/io.h"
-#include "daemon/announce.h"
 #include "daemon/facts.h"
-#include "daemon/request.h"
 #include "daemon/store.h"
+#include "policy/variables.h"
 
 #define USER_POLICY_BYTES_MAX ((size_t)1 << 30)
 
@@ -16,7 +18,7 @@ static bool is_administrator(const struct request *request)
     return request->uid == 0 && !request->within;
 }
 
-static int check_caller(const struct request *request)
+int start_check_caller(const struct request *request)
 {
     const struct collector *collector = request->collector;
     const char *running = engine_name(sensor_info(collector->sensor)->engine);
@@ -95,14 +97,24 @@ static void put_own_files(struct buf *facts, const struct collector *collector)
     }
 }
 
-static void put_agent(struct buf *facts, const struct request *request, const struct policy *own)
+void start_put_common(struct collector *collector, struct buf *facts, const struct policy *own,
+                      const char *command, int root)
 {
-    const char *command = message_string(&request->message, TAG_COMMAND);
     AUTO_RULEBOOK struct rulebook *profile =
-        rulebook_from_profile(request->collector, own->agent ?: policy_profile_for(command));
+        rulebook_from_profile(collector, own->agent ?: policy_profile_for(command));
+    mode_t mode;
+    uint64_t id;
 
+    do
+        id = session_id_random();
+    while (session_find(collector, id));
+    message_put_number(facts, TAG_SESSION, id);
+    message_put_string(facts, TAG_BOOT, collector->host.boot_id.data);
+    message_put_number(facts, TAG_TIME, clock_ns(CLOCK_REALTIME));
+    message_put_number(facts, TAG_ROOT_FILE, file_identity(root, &mode));
     if (profile && profile->policy->agent)
         message_put_string(facts, TAG_AGENT_PROFILE, profile->policy->name);
+    put_own_files(facts, collector);
 }
 
 static void put_identity(struct buf *facts, const struct request *request)
@@ -110,17 +122,10 @@ static void put_identity(struct buf *facts, const struct request *request)
     const struct message *message = &request->message;
     bool chooses = request->uid == 0;
     uint64_t token = 0;
-    uint64_t id;
 
-    do
-        id = session_id_random();
-    while (session_find(request->collector, id));
     getrandom(&token, sizeof(token), 0);
-    message_put_number(facts, TAG_SESSION, id);
     message_put_number(facts, TAG_TOKEN, token);
     message_put_number(facts, TAG_PARENT, request->within ? request->within->id : 0);
-    message_put_string(facts, TAG_BOOT, request->collector->host.boot_id.data);
-    message_put_number(facts, TAG_TIME, clock_ns(CLOCK_REALTIME));
     message_put_number(facts, TAG_CALLER, request->uid);
     message_put_number(facts, TAG_UID,
                        chooses ? message_number(message, TAG_UID, 0) : request->uid);
@@ -137,7 +142,6 @@ static int make_session(struct request *request, const struct policy *own, struc
     AUTO_CLOSE int root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_BUF struct buf facts = {0};
     struct message view;
-    mode_t mode;
     int r;
 
     if (root < 0)
@@ -147,9 +151,8 @@ static int make_session(struct request *request, const struct policy *own, struc
     if (r < 0)
         return r;
     put_identity(&facts, request);
-    put_agent(&facts, request, own);
-    put_own_files(&facts, request->collector);
-    message_put_number(&facts, TAG_ROOT_FILE, file_identity(root, &mode));
+    start_put_common(request->collector, &facts, own,
+                     message_string(&request->message, TAG_COMMAND), root);
     if (request->client->passed >= 0)
         run_log_note(&facts, request->client->passed);
     view = message_view(&facts);
@@ -211,41 +214,98 @@ static int choose_record(struct request *request)
     return MAX_OF(level, least);
 }
 
-static int enrol(struct request *request, struct session *session, struct guard_report *report)
+int start_admit(struct request *request, struct session *session, struct rulebook *own)
 {
-    struct collector *collector = request->collector;
-    struct pk_session entry = {.id = session->id,
-                               .layer_count = (uint8_t)session->layer_count,
-                               .inherited_layers = (uint8_t)session->inherited};
-    int r = choose_record(request);
+    return check_quota(request, session) ?: choose_layers(request, session, own)
+                                         ?: choose_record(request);
+}
 
-    if (r < 0)
-        return r;
-    entry.record = (uint8_t)r;
-    if (message_number(&request->message, TAG_RECORD_ATTEMPTS, 0))
-        entry.attempts = PK_ATTEMPTS_BY_OPTION;
-    for (unsigned i = 0; i < session->inherited; i++)
-        entry.layers[i] = session->parent->live->layers[i];
-    for (unsigned i = session->inherited; i < session->layer_count; i++) {
+void start_yield_to_sandbox(struct session *session, const char *runtime,
+                            struct guard_report *report)
+{
+    for (unsigned i = 0; i < session->layer_count; i++) {
         struct layer *layer = &session->layers[i];
 
-        if ((r = layer_compile(collector, session, layer, NULL, request->error)) < 0 ||
-            (r = layer_guard(collector, session, layer, report, request->error)) < 0)
-            return r;
-        entry.layers[i] = layer_word(layer);
+        if (layer->mode == MODE_OF_POLICY && (session->caller == 0 || !layer->governing))
+            layer->mode = MODE_AUDIT;
     }
-    r = sensor_session_start(collector->sensor, &entry, request->client->watch.fd, session->root,
-                             request->error);
-    if (r < 0)
-        return r;
-    session->slot = (uint32_t)r;
+    if (strcmp(session_mode_name(session), "audit") == 0)
+        *ARRAY_PUSH(report->gaps.items, report->gaps.count) = xasprintf(
+            "%s does on the host what the tamper rules deny, so this session only audits", runtime);
+}
+
+static int load_layers(struct collector *collector, struct session *session,
+                       struct pk_session *entry, struct guard_report *report, struct error *error)
+{
+    entry->id = session->id;
+    entry->layer_count = (uint8_t)session->layer_count;
+    entry->inherited_layers = (uint8_t)session->inherited;
+    for (unsigned i = 0; i < session->inherited; i++)
+        entry->layers[i] = session->parent->live->layers[i];
+    for (unsigned i = session->inherited; i < session->layer_count; i++) {
+        struct layer *layer = &session->layers[i];
+        int r;
+
+        if ((r = layer_compile(collector, session, layer, NULL, error)) < 0 ||
+            (r = layer_guard(collector, session, layer, report, error)) < 0)
+            return r;
+        entry->layers[i] = layer_word(layer);
+    }
+    return 0;
+}
+
+static int take_slot(struct collector *collector, struct session *session, int slot)
+{
+    if (slot < 0)
+        return slot;
+    session->slot = (uint32_t)slot;
     session->live = sensor_session(collector->sensor, session->slot);
     session->in_kernel = true;
     return 0;
 }
 
-static void announce_start(struct request *request, struct session *session,
-                           const struct guard_report *report)
+int start_empty(struct collector *collector, struct session *session, int record, unsigned lobby,
+                int folder, struct guard_report *report, struct error *error)
+{
+    struct pk_session entry = {.record = (uint8_t)record, .lobby = lobby};
+    struct stat network;
+
+    if (fstatat(folder, "ns/net", &network, 0) < 0)
+        return error_errno(error, errno == ENOENT ? ESRCH : errno,
+                           "cannot find the process's network");
+    entry.net_namespace = (uint32_t)network.st_ino;
+    return load_layers(collector, session, &entry, report, error)
+               ?: take_slot(collector, session,
+                            sensor_session_open(collector->sensor, &entry, session->root, error));
+}
+
+void start_abandon(struct collector *collector, struct session *session)
+{
+    run_log_close(&session->log, 0);
+    store_forget_session(collector, session);
+    session_free(collector, session);
+}
+
+static void add_provenance(struct fields *fields, const struct session *session)
+{
+    const struct message *facts = &session->facts;
+    uint64_t watch = message_number(facts, TAG_WATCH, 0);
+    AUTO_BUF struct buf patterns = {0};
+    char name[SESSION_ID_SIZE];
+    struct text pattern;
+
+    fields_add_string(fields, "origin", session_origin_name(session));
+    fields_add_string(fields, "cgroup", message_string(facts, TAG_CGROUP));
+    fields_add_string(fields, "watch", watch ? session_id_format(watch, name) : NULL);
+    fields_add_bool(fields, "partial", message_number(facts, TAG_PARTIAL, 0));
+    for (size_t position = 0; message_next(facts, TAG_PATTERN, &position, &pattern);)
+        buf_append(&patterns, pattern.data, pattern.size + 1);
+    if (patterns.size)
+        fields_add_list(fields, "patterns", (struct text){patterns.data, patterns.size});
+}
+
+static void announce_start(struct collector *collector, struct session *session,
+                           const struct guard_report *report, struct text secret_variables)
 {
     const struct message *facts = &session->facts;
     AUTO_FIELDS struct fields fields = {0};
@@ -255,16 +315,35 @@ static void announce_start(struct request *request, struct session *session,
         fields_add_bool(&fields, "command_cut", true);
     fields_add_string(&fields, "cwd", message_string(facts, TAG_CWD));
     fields_add_string(&fields, "home", message_string(facts, TAG_HOME));
-    fields_add_number(&fields, "pid", request->pid);
+    fields_add_number(&fields, "pid", message_number(facts, TAG_PID, 0));
     fields_add_string(&fields, "user", session->user.name);
     fields_add_number(&fields, "caller_uid", session->caller);
     fields_add_string(&fields, "record", record_levels[session->live->record]);
     if (session->live->attempts)
         fields_add_bool(&fields, "record_attempts", true);
+    add_provenance(&fields, session);
     fields_add_policies(&fields, session);
-    fields_add_engine(&fields, request->collector, report);
-    fields_add_list(&fields, "secret_variables", facts_secret_variables(&request->message));
-    announce(request->collector, session, EVENT_START, SEVERITY_INFO, &fields, "Session started");
+    fields_add_engine(&fields, collector, report);
+    fields_add_list(&fields, "secret_variables", secret_variables);
+    announce(collector, session, EVENT_START, SEVERITY_INFO, &fields,
+             session->live->lobby                    ? "Watch started"
+             : message_number(facts, TAG_PARTIAL, 0) ? "Session started; " PARTIAL_RECORD
+                                                     : "Session started");
+}
+
+void start_publish(struct collector *collector, struct session *session,
+                   struct guard_report *report)
+{
+    if (report->masks.count)
+        strings_add(&report->gaps,
+                    "guarded sockets are not masked, since picket did not launch it");
+    if (sensor_info(collector->sensor)->engine == ENGINE_COMPAT &&
+        message_number(&session->facts, TAG_PARTIAL, 0))
+        strings_add(&report->gaps, "packets and DNS queries on sockets that were connected before "
+                                   "the attach are not judged");
+    session_register(collector, session, false);
+    announce_start(collector, session, report, facts_secret_variables(&session->facts));
+    store_save_session(collector, session);
 }
 
 static void tell_of_engine(struct request *request)
@@ -299,13 +378,18 @@ static void tell_of_layers(struct request *request, const struct session *sessio
                            "the administrator's policy is in audit mode, so nothing is denied");
 }
 
+void start_tell(struct request *request, const struct session *session)
+{
+    tell_of_engine(request);
+    tell_of_layers(request, session);
+}
+
 static void reply_started(struct request *request, struct session *session,
                           const struct guard_report *report)
 {
     struct buf *reply = &request->reply;
 
-    tell_of_engine(request);
-    tell_of_layers(request, session);
+    start_tell(request, session);
     message_put_number(reply, TAG_SESSION, session->id);
     message_put_number(reply, TAG_TOKEN, message_number(&session->facts, TAG_TOKEN, 0));
     message_put_number(reply, TAG_NESTED, session->parent != NULL);
@@ -318,14 +402,19 @@ static void reply_started(struct request *request, struct session *session,
 static int prepare(struct request *request, struct session *session, struct rulebook *own,
                    struct guard_report *report)
 {
+    struct collector *collector = request->collector;
     int *log = &request->client->passed;
-    int r = check_quota(request, session);
+    int r = start_admit(request, session, own);
+    struct pk_session entry = {.record = (uint8_t)r};
 
-    if (r == 0)
-        r = choose_layers(request, session, own);
-    if (r == 0 && *log >= 0)
-        r = run_log_start(request->collector, session, log, request->error);
-    return r < 0 ? r : enrol(request, session, report);
+    if (message_number(&request->message, TAG_RECORD_ATTEMPTS, 0))
+        entry.attempts = PK_ATTEMPTS_BY_OPTION;
+    if (r < 0 || (*log >= 0 && (r = run_log_start(collector, session, log, request->error)) < 0) ||
+        (r = load_layers(collector, session, &entry, report, request->error)) < 0)
+        return r;
+    return take_slot(collector, session,
+                     sensor_session_start(collector->sensor, &entry, request->client->watch.fd,
+                                          session->root, request->error));
 }
 
 int request_start(struct request *request)
@@ -337,22 +426,20 @@ int request_start(struct request *request)
     int r;
 
     message_begin(&request->reply, MESSAGE_STARTED);
-    if ((r = check_caller(request)) < 0 ||
+    if ((r = start_check_caller(request)) < 0 ||
         (r = rulebook_from_message(collector, &request->message, &own, request->error)) < 0 ||
         (r = make_session(request, own->policy, &session)) < 0)
         return r;
     r = prepare(request, session, own, &report);
     if (r < 0) {
-        run_log_close(&session->log, 0);
-        store_forget_session(collector, session);
-        session_free(collector, session);
+        start_abandon(collector, session);
         return r;
     }
     if (request->uid != 0 && report.masks.count)
         *ARRAY_PUSH(report.gaps.items, report.gaps.count) =
             xstrdup("guarded sockets are not masked, since the launcher is not root");
     session_register(collector, session, false);
-    announce_start(request, session, &report);
+    announce_start(collector, session, &report, facts_secret_variables(&request->message));
     store_save_session(collector, session);
     collect(collector);
     reply_started(request, session, &report);

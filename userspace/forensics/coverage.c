@@ -148,6 +148,10 @@ static void judge_ends(struct coverage *coverage)
     if (!coverage->start)
         strings_add(&coverage->faults, "Not recorded from launch: the session's start is absent, "
                                        "and with it the engine, workspace and environment.");
+    else if (event_field_number(coverage->start, "partial"))
+        strings_add(&coverage->faults,
+                    "Not recorded from launch: picket was attached to running processes. What they "
+                    "did before is absent, and what they held open stayed usable.");
     if (!coverage->stop)
         strings_add(&coverage->faults,
                     "No end is recorded: the session still runs, or the record stops early.");

@@ -170,8 +170,10 @@ static struct tree_node *add_start(struct compiler *compiler, const char *path)
         if (part.size > PK_NAME_MAX)
             return NULL;
         memcpy(part.bytes, path, part.size);
-        node = tree_child(compiler->tree, &compiler->builder, node, &part);
         path += part.size;
+        if (compiler->context->every_home && strcmp(part.bytes, VARIABLE_ANY_NAME) == 0)
+            part = (struct component){.kind = COMPONENT_WILDCARD};
+        node = tree_child(compiler->tree, &compiler->builder, node, &part);
     }
     return node;
 }

@@ -155,7 +155,9 @@ int policy_check_compat(const struct policy *policy, struct error *error);
 struct policy_context {
     uint64_t seed[2];
     uid_t uid;
-    const char *homes[2];     /* $HOME at launch, and the password database's; either may be null */
+    /* $HOME at launch, the password database's, and a container's; each may be null. */
+    const char *homes[3];
+    bool every_home;          /* `~` is also /root, and each folder in /home */
     char *const *environment; /* NAME=VALUE, null-terminated: see policy_reads_variable() */
     /* The policy whose agent the session runs, where that is another one: it wins over this
      * policy's own `agent`. May be null. */

@@ -136,8 +136,11 @@ static void add_path(struct strings *out, const char *path)
 static void add_below_homes(struct strings *out, const struct policy_context *context,
                             const char *rest)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(context->homes); i++) {
-        const char *home = context->homes[i];
+    static const char *const usual[] = {"/root", "/home/" VARIABLE_ANY_NAME};
+    const size_t own = ARRAY_SIZE(context->homes);
+
+    for (size_t i = 0; i < own + (context->every_home ? ARRAY_SIZE(usual) : 0); i++) {
+        const char *home = i < own ? context->homes[i] : usual[i - own];
         AUTO_FREE char *path = home && *home ? xasprintf("%s/%s", home, rest) : NULL;
 
         add_path(out, path);

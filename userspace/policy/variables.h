@@ -6,6 +6,8 @@
 
 #define VARIABLE_OWN_FILES "$PICKET_FILES"
 #define VARIABLE_OWN_STATE "$PICKET_STATE"
+/* With policy_context.every_home: a component of an expansion that stands for any name. */
+#define VARIABLE_ANY_NAME "\1"
 
 void strings_add(struct strings *strings, const char *text);
 bool strings_have(const struct strings *strings, const char *text);

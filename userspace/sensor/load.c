@@ -31,7 +31,7 @@ enum {
 static const char *const map_names[MAP_COUNT] = {
     [MAP_GLOBALS] = "globals", [MAP_SESSIONS] = "sessions", [MAP_MEMBERS] = "members",
     [MAP_IMAGES] = "images",   [MAP_LABELS] = "labels",     [MAP_DNS_STATES] = "dns_states",
-    [MAP_ALERTS] = "alerts",   [MAP_ACTIVITY] = "activity",
+    [MAP_ALERTS] = "alerts",   [MAP_ACTIVITY] = "activity", [MAP_BINDINGS] = "bindings",
 };
 
 DEFINE_CLEANUP(struct bpf_object *, bpf_object__close)

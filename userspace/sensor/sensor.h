@@ -123,6 +123,12 @@ int sensor_peer(struct sensor *sensor, int socket, struct sensor_peer *out);
  */
 int sensor_session_start(struct sensor *sensor, const struct pk_session *session, int socket,
                          int root, struct error *error);
+/* The same for a session that has no member yet. The caller also fills in lobby and net_namespace.
+ */
+int sensor_session_open(struct sensor *sensor, const struct pk_session *session, int root,
+                        struct error *error);
+/* Whether it has no task, and from now on will get none. */
+bool sensor_session_close(struct sensor *sensor, uint32_t slot);
 /* The live entry, for any slot below PK_SESSIONS_MAX. Use atomic operations on it. */
 struct pk_session *sensor_session(struct sensor *sensor, uint32_t slot);
 /* Replaces one layer at once. */

@@ -1,11 +1,7 @@
 /* The kernel's table of sessions, and their members. */
 #include <arpa/inet.h>
-#include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 
-#include "base/io.h"
+#include "base/rooted.h"
 #include "policy/dns.h"
 #include "sensor/state.h"
 
@@ -26,19 +22,6 @@ int sensor_peer(struct sensor *sensor, int socket, struct sensor_peer *out)
     return r;
 }
 
-/* The root may be a stranger's, so its resolv.conf may be a link, a FIFO or a device. */
-static void read_resolv_conf(int root, struct buf *text)
-{
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, root, "etc/resolv.conf", &how, sizeof(how));
-    char path[FD_PATH_SIZE];
-    struct stat facts;
-
-    if (fd >= 0 && fstat(fd, &facts) == 0 && S_ISREG(facts.st_mode))
-        read_file(AT_FDCWD, fd_path(path, fd), RESOLV_CONF_MAX, text);
-}
-
 static void add_resolver(struct pk_session *session, const char *text)
 {
     union pk_address address = {.words[2] = htonl(0xffff)};
@@ -54,7 +37,7 @@ static void find_resolvers(const struct sensor *sensor, int root, struct pk_sess
     AUTO_BUF struct buf text = {0};
     char *rest, address[INET6_ADDRSTRLEN];
 
-    read_resolv_conf(root, &text);
+    rooted_read(root, "etc/resolv.conf", RESOLV_CONF_MAX, &text);
     rest = buf_string(&text);
     dns_search_keys(sensor->info.seed, rest, session->search);
     for (const char *line; (line = strsep(&rest, "\n"));) {
@@ -89,27 +72,26 @@ static int explain_enrolment(int code, struct error *error)
     return error_errno(error, code, "cannot put the process in a session");
 }
 
-int session_start_in(struct sensor *sensor, uint32_t slot, const struct pk_session *model,
-                     int socket, int root, struct error *error)
+/* `parent` is null for an outermost session. */
+static int fill_slot(struct sensor *sensor, uint32_t slot, const struct pk_session *model,
+                     const struct pk_session *parent, int root, struct error *error)
 {
     static const struct pk_dns_state unused_budget;
     struct pk_session session = {.layer_count = model->layer_count,
                                  .inherited_layers = model->inherited_layers,
                                  .record = model->record,
+                                 .net_namespace = model->net_namespace,
+                                 .lobby = model->lobby,
                                  .sequence = model->sequence,
                                  .root_slot = slot,
                                  .parent_slot = (uint16_t)slot,
                                  .attempts = model->attempts};
-    struct pk_request request;
-    int r = ask_peer(sensor, socket, &request);
+    int r;
 
-    if (r < 0)
-        return explain_enrolment(r, error);
     memcpy(session.layers, model->layers, sizeof(session.layers));
-    if (request.session) {
-        inherit_place(&session, &sensor->sessions[request.slot], request.slot);
+    if (parent) {
+        inherit_place(&session, parent, (uint32_t)(parent - sensor->sessions));
     } else {
-        session.net_namespace = request.net_namespace;
         find_resolvers(sensor, root, &session);
         r = bpf_map_update_elem(sensor->maps[MAP_DNS_STATES], &slot, &unused_budget, BPF_ANY);
         if (r < 0)
@@ -121,28 +103,72 @@ int session_start_in(struct sensor *sensor, uint32_t slot, const struct pk_sessi
         sensor_session_end(sensor, slot);
         return r;
     }
+    events_tick(sensor);
+    return (int)slot;
+}
+
+int session_start_in(struct sensor *sensor, uint32_t slot, const struct pk_session *model,
+                     int socket, int root, struct error *error)
+{
+    struct pk_session session = *model;
+    struct pk_request request;
+    int r = ask_peer(sensor, socket, &request);
+
+    if (r < 0)
+        return explain_enrolment(r, error);
+    session.net_namespace = request.net_namespace;
+    r = fill_slot(sensor, slot, &session, request.session ? &sensor->sessions[request.slot] : NULL,
+                  root, error);
+    if (r < 0)
+        return r;
     request = (struct pk_request){.type = PK_REQUEST_ENROL, .fd = socket, .slot = slot};
     r = engine_request(sensor->request, &request);
     if (r < 0) {
         sensor_session_end(sensor, slot);
         return explain_enrolment(r, error);
     }
-    events_tick(sensor);
     return (int)slot;
+}
+
+/* In turn, so that a slot rests before it is used again. */
+static int free_slot(struct sensor *sensor, struct error *error)
+{
+    for (uint32_t tried = 0; tried < PROOF_SLOT; tried++) {
+        uint32_t slot = sensor->next_session++ % PROOF_SLOT;
+
+        if (!sensor->sessions[slot].id)
+            return (int)slot;
+    }
+    return error_set(error, ENOSPC, "%d sessions are running already, which is the limit",
+                     PROOF_SLOT);
 }
 
 int sensor_session_start(struct sensor *sensor, const struct pk_session *session, int socket,
                          int root, struct error *error)
 {
-    /* In turn, so that a slot rests before it is used again. */
-    for (uint32_t tried = 0; tried < PROOF_SLOT; tried++) {
-        uint32_t slot = sensor->next_session++ % PROOF_SLOT;
+    int slot = free_slot(sensor, error);
 
-        if (!sensor->sessions[slot].id)
-            return session_start_in(sensor, slot, session, socket, root, error);
-    }
-    return error_set(error, ENOSPC, "%d sessions are running already, which is the limit",
-                     PROOF_SLOT);
+    return slot < 0 ? slot : session_start_in(sensor, (uint32_t)slot, session, socket, root, error);
+}
+
+int sensor_session_open(struct sensor *sensor, const struct pk_session *session, int root,
+                        struct error *error)
+{
+    int slot = free_slot(sensor, error);
+
+    return slot < 0 ? slot : fill_slot(sensor, (uint32_t)slot, session, NULL, root, error);
+}
+
+/* The kernel's half of this is session_claim(). */
+bool sensor_session_close(struct sensor *sensor, uint32_t slot)
+{
+    struct pk_session *session = &sensor->sessions[slot];
+
+    __atomic_store_n(&session->closed, 1, __ATOMIC_SEQ_CST);
+    if (!__atomic_load_n(&session->tasks, __ATOMIC_SEQ_CST))
+        return true;
+    __atomic_store_n(&session->closed, 0, __ATOMIC_SEQ_CST);
+    return false;
 }
 
 struct pk_session *sensor_session(struct sensor *sensor, uint32_t slot)

@@ -27,6 +27,7 @@ enum map {
     MAP_IMAGES,
     MAP_LABELS,
     MAP_DNS_STATES,
+    MAP_BINDINGS,
     MAP_ALERTS,
     MAP_ACTIVITY,
     MAP_COUNT,

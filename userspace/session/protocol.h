@@ -29,6 +29,12 @@ enum message_type {
     MESSAGE_APPLY, /* a policy, MODE, TARGET */
     MESSAGE_YIELD, /* FORCE: stop, and leave the sessions to another collector */
     MESSAGE_HOOK,  /* TEXT: a member's claim about a tool call */
+    /* The next three have a policy, IMPLIED, MODE and RECORD; the first two carry a pidfd. */
+    MESSAGE_ATTACH_TREE,
+    MESSAGE_CONTAINER, /* WORKLOAD, OPAQUE */
+    MESSAGE_WATCH,     /* CGROUP, PER_CHILD, CHILDREN..., EXCEPT..., POD..., WHILE_DOWN */
+    MESSAGE_UNWATCH,   /* TARGET: an id or a path */
+    MESSAGE_WATCHES,   /* JSON */
 
     /* On disk. */
     MESSAGE_SAVED_SESSION = 128,
@@ -92,7 +98,33 @@ enum message_tag {
     TAG_MAX_BYTES,
     TAG_MAX_AGE,
 
+    TAG_ORIGIN = 96, /* enum origin */
+    TAG_CGROUP,
+    TAG_PER_CHILD,
+    TAG_CHILDREN,
+    TAG_EXCEPT,
+    TAG_POD,
+    TAG_WHILE_DOWN, /* enum pk_lobby */
+    TAG_OPAQUE,
+    TAG_PATTERN,    /* as watch_patterns() gives it */
+    TAG_CONFIGURED, /* a hash of the watch's entry in the configuration, or 0 */
+    TAG_WATCH,      /* that the session came of */
+    TAG_ANCHOR,
+    TAG_PARTIAL,
+    TAG_PROCESS_START, /* of TAG_PID, in nanoseconds after boot */
+    TAG_HOST_ROOT,
+    TAG_ENCLOSED,   /* its root folder is not the host's */
+    TAG_IMAGE_HOME, /* by the passwd in that root */
+
     TAG_WORKLOAD = 128, /* as workload_pack() writes it */
+};
+
+enum origin {
+    ORIGIN_RUN,
+    ORIGIN_PID,
+    ORIGIN_CGROUP,
+    ORIGIN_HOOK,
+    ORIGIN_WATCH, /* a lobby */
 };
 
 enum mode_choice {

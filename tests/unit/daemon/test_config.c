@@ -63,6 +63,36 @@ TEST(every_setting_is_read)
     assert_string_equal(kafka->properties[1].file, "/proc/self/fd/secret");
 }
 
+TEST(watches_are_read_and_checked)
+{
+    static const char *const mistakes[][2] = {
+        {"watches: [{per_child: true}]", ":1:11: a watch needs a cgroup"},
+        {"watches: [{cgroup: docker}]", "not a cgroup's path"},
+        {"watches: [{cgroup: /a, child: b}]", "children"},
+        {"watches: [{cgroup: /a, children: []}]", "children is empty"},
+        {"watches: [{cgroup: /a, pods: }]", "pods is empty"},
+        {"watches: [{cgroup: /a, pods: [web]}]", "NAMESPACE/NAME"},
+        {"watches: [{cgroup: /a, while_down: run}]", "while_down"},
+        {"watches: [{cgroup: /a, policy: p, profile: ci}]", "not both"},
+    };
+    AUTO_CONFIG struct config config = {0};
+    struct error error;
+
+    assert_int_equal(load("watches:\r\n- {cgroup: /a, policy: p.yaml, children: b-*}\r\n",
+                          (struct daemon_flags){0}, &config, &error),
+                     0);
+    assert_int_equal(config.watch_count, 1);
+    assert_string_equal(config.watches[0].policy, "/proc/self/fd/p.yaml");
+    assert_int_equal(config_check_watches(&config, &error), -ENOENT);
+    for (size_t i = 0; i < ARRAY_SIZE(mistakes); i++) {
+        AUTO_CONFIG struct config bad = {0};
+
+        if (load(mistakes[i][0], (struct daemon_flags){0}, &bad, &error) >= 0 ||
+            !strstr(error.message, mistakes[i][1]))
+            fail_msg("'%s' gave '%s'", mistakes[i][0], error.message);
+    }
+}
+
 TEST(flags_win_over_the_file)
 {
     AUTO_CONFIG struct config config = {0};
@@ -134,6 +164,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_shipped_file_loads),
         cmocka_unit_test(every_setting_is_read),
+        cmocka_unit_test(watches_are_read_and_checked),
         cmocka_unit_test(flags_win_over_the_file),
         cmocka_unit_test(keys_left_empty_mean_the_default),
         cmocka_unit_test(mistakes_are_named_with_their_place),

@@ -1,0 +1,85 @@
+/*
+ * A container runtime or systemd enters a cgroup, sets the place up, and then runs the workload. It
+ * stays an outsider until that exec. Outsiders are honest, so their programs' names can be
+ * believed; but an image chooses what is run, under any name, so nothing is believed from inside
+ * its root.
+ */
+#pragma once
+
+#include "lib/cgroup.h"
+#include "lib/place.h"
+
+enum runtime {
+    RUNTIME_NONE,
+    RUNTIME_OCI,
+    RUNTIME_SYSTEMD,
+    RUNTIME_EXECUTOR, /* since version 255, systemd runs this to set a unit up */
+    RUNTIME_GVISOR,   /* all that it runs in the cgroup is the sandbox */
+};
+
+#define WORD(literal)                                                                              \
+    (((union {                                                                                     \
+         char bytes[8];                                                                            \
+         __u64 word;                                                                               \
+     }){literal})                                                                                  \
+         .word)
+
+PK_INLINE __u64 task_program(__u64 task)
+{
+    return KPOINTER(file, KPOINTER(mm_struct, KPOINTER(task_struct, task, mm), exe_file),
+                    f_path.dentry);
+}
+
+PK_FUNCTION int runtime_of(__u64 task)
+{
+    __u64 name[3] = {0};
+
+    bpf_probe_read_kernel_str(name, sizeof(name), KREAD(dentry, task_program(task), d_name.name));
+    if (name[0] == WORD("runc") || name[0] == WORD("crun") || name[0] == WORD("youki") ||
+        name[0] == WORD("conmon"))
+        return RUNTIME_OCI;
+    /* The copies of themselves that they run, lest a container overwrite the original. */
+    if ((name[0] == WORD("memfd:ru") && name[1] == WORD("nc_clone")) ||
+        (name[0] == WORD("memfd:cr") && name[1] == WORD("un_clone")))
+        return RUNTIME_OCI;
+    if (name[0] == WORD("systemd"))
+        return RUNTIME_SYSTEMD;
+    if (name[0] == WORD("systemd-") && name[1] == WORD("executor") && !name[2])
+        return RUNTIME_EXECUTOR;
+    return name[0] == WORD("runsc") ? RUNTIME_GVISOR : RUNTIME_NONE;
+}
+
+PK_INLINE __u64 task_parent(__u64 task)
+{
+    return task_leader(KPOINTER(task_struct, task, real_parent));
+}
+
+PK_FUNCTION int is_beside(__u64 task, __u64 other)
+{
+    return task_cgroup(task) == task_cgroup(other) &&
+           KPOINTER(nsproxy, KPOINTER(task_struct, task, nsproxy), mnt_ns) ==
+               KPOINTER(nsproxy, KPOINTER(task_struct, other, nsproxy), mnt_ns);
+}
+
+/* Whether the exec that an outsider has just made in a watched cgroup is part of the set-up. */
+PK_FUNCTION int is_setting_up(__u64 task)
+{
+    const int helpers_deep_max = 8;
+    __u64 top = task, outside = task_parent(task);
+
+    for (int i = 0; i < helpers_deep_max && is_beside(task, outside); i++) {
+        top = outside;
+        outside = task_parent(top);
+    }
+    if (KPOINTER(path, task_root(task), dentry) != KPOINTER(path, task_root(outside), dentry))
+        return 0;
+    int runtime = runtime_of(top);
+
+    /* A hook of the container's, or a helper of PAM's. */
+    if (top != task)
+        return runtime != RUNTIME_NONE && runtime != RUNTIME_GVISOR && !member_of(top);
+    if (KPOINTER(path, task_root(task), mnt) != KPOINTER(path, task_root(outside), mnt))
+        return 0;
+    return (runtime == RUNTIME_OCI && runtime_of(outside) == RUNTIME_OCI) ||
+           (runtime == RUNTIME_EXECUTOR && runtime_of(outside) == RUNTIME_SYSTEMD);
+}

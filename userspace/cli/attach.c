@@ -1,0 +1,149 @@
+#include <limits.h>
+#include <poll.h>
+#include <sys/pidfd.h>
+
+#include "abi/watch.h"
+#include "base/deadline.h"
+#include "base/mem.h"
+#include "cli/policy_choice.h"
+#include "policy/variables.h"
+#include "session/watch_spec.h"
+
+enum {
+    RETRY_MS = 20,
+};
+
+struct attach_options {
+    const char *pid, *cgroup, *children, *except, *while_down, *engine, *state;
+    bool per_child, json;
+    struct policy_choice choice;
+};
+
+static int open_process(const char *text, struct error *error)
+{
+    char *end;
+    long pid = strtol(text, &end, 10);
+    int fd;
+
+    if (*text < '0' || *text > '9' || *end || pid < 1 || pid > INT_MAX)
+        return error_set(error, EINVAL, "--pid takes a process id, not '%.64s'", text);
+    fd = pidfd_open((pid_t)pid, 0);
+    if (fd < 0 && errno == ESRCH)
+        return error_set(error, ESRCH, "there is no process %ld", pid);
+    if (fd < 0 && (errno == EINVAL || errno == ENOENT))
+        return error_set(error, ESRCH, "%ld is a thread; give the id of its process", pid);
+    return fd < 0 ? error_errno(error, errno, "cannot open process %ld", pid) : fd;
+}
+
+static void put_list(struct buf *request, enum message_tag tag, const char *list)
+{
+    AUTO_FREE char *copy = list ? xstrdup(list) : NULL;
+    char *rest = copy;
+
+    for (const char *item; (item = strsep(&rest, ","));)
+        message_put_string(request, tag, item);
+}
+
+static int put_watch(struct buf *request, const struct attach_options *options, struct error *error)
+{
+    CLEANUP(strings_free) struct strings patterns = {0};
+    struct message view;
+    unsigned kind = 0;
+
+    while (options->while_down && strcmp(while_down_names[kind], options->while_down) != 0)
+        kind++;
+    message_put_string(request, TAG_CGROUP, options->cgroup);
+    message_put_number(request, TAG_PER_CHILD, options->per_child);
+    message_put_number(request, TAG_WHILE_DOWN, PK_LOBBY_CONFINE + kind);
+    put_list(request, TAG_CHILDREN, options->children);
+    put_list(request, TAG_EXCEPT, options->except);
+    view = message_view(request);
+    return watch_patterns(&view, &patterns, error);
+}
+
+/* As `run` does, root starts a collector if there is none. One may also be starting or exiting. */
+static int ask(const struct attach_options *options, const struct buf *request, int process,
+               struct error *error)
+{
+    uint64_t deadline = clock_ms() + LINK_PATIENCE_MS;
+
+    for (;; poll(NULL, 0, RETRY_MS)) {
+        AUTO_LINK struct link link = LINK_NONE;
+        AUTO_LINK struct link hold = LINK_NONE;
+        struct message reply;
+        int r = link_connect(&link, options->state, error);
+
+        if (r == -ECONNREFUSED && geteuid() != 0)
+            return error_set(error, r,
+                             "no daemon is running on %s: use sudo, or have root start "
+                             "'picket daemon'",
+                             options->state);
+        if (r == -ECONNREFUSED) {
+            link_close(&link);
+            r = link_spawn(&hold, options->state, options->engine, error)
+                    ?: link_receive(&hold, 5 * LINK_PATIENCE_MS, &reply, error);
+            if (r == -ECONNRESET)
+                return error_set(error, EIO,
+                                 "the collector died as it started; see %s/collector.log",
+                                 options->state);
+            r = r ?: link_connect(&link, options->state, error);
+        }
+        r = r ?: link_ask(&link, request, process, &reply, error);
+        if (r == 0)
+            return client_print(&reply);
+        if ((r != -EWOULDBLOCK && r != -ECONNRESET) || clock_ms() >= deadline)
+            return r;
+    }
+}
+
+static int attach_main(const struct command *command, int argc, char **argv)
+{
+    struct attach_options options = {.engine = "auto", .state = state_default()};
+    const struct cli_option table[] = {
+        {"pid", "PID", "This running process and its descendants", &options.pid, NULL},
+        {"cgroup", "PATH", "Whatever is in this cgroup or below it, now and later", &options.cgroup,
+         NULL},
+        {"per-child", NULL, "One session for each cgroup in it", NULL, &options.per_child},
+        {"children", "PATTERNS", "One for each cgroup below it that matches; commas separate them",
+         &options.children, NULL},
+        {"except", "PATTERNS", "Leave these cgroups below it alone", &options.except, NULL},
+        {"while-down", "confine|wait|ignore",
+         "What newcomers meet while no collector runs (default: confine)", &options.while_down,
+         NULL},
+        POLICY_CHOICE_OPTIONS(options.choice),
+        {"engine", "auto|lsm|compat", "auto prefers lsm, and says if it falls back",
+         &options.engine, NULL},
+        STATE_OPTION(options.state),
+        JSON_OPTION(options.json),
+        {0},
+    };
+    AUTO_BUF struct buf request = {0};
+    AUTO_CLOSE int process = -1;
+    struct error error;
+    int r;
+
+    if (cli_parse(command, table, false, argc, argv) != argc)
+        return cli_misuse(command, "it takes no operands");
+    if (!options.pid == !options.cgroup)
+        return cli_misuse(command, "give either --pid or --cgroup");
+    if (options.pid &&
+        (options.per_child || options.children || options.except || options.while_down))
+        return cli_misuse(command,
+                          "--per-child, --children, --except and --while-down need --cgroup");
+    message_begin(&request, options.pid ? MESSAGE_ATTACH_TREE : MESSAGE_WATCH);
+    message_put_string(&request, TAG_ENGINE, options.engine);
+    message_put_number(&request, TAG_JSON, options.json);
+    r = options.pid ? (process = open_process(options.pid, &error))
+                    : put_watch(&request, &options, &error);
+    if (r < 0 || (r = policy_choice_put(&request, &options.choice, &error)) < 0) {
+        say("%s", error.message);
+        return r == -ESRCH ? 1 : EXIT_PICKET_FAILED;
+    }
+    r = ask(&options, &request, process, &error);
+    if (r < 0)
+        say("%s", error.message);
+    return r != 0;
+}
+
+COMMAND(attach, "attach", "[OPTION...] --pid PID | --cgroup PATH",
+        "Watch running processes, or all that enters a cgroup", attach_main);

@@ -1,0 +1,243 @@
+#include "sensor/arrivals.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+
+#include "sensor/state.h"
+
+static struct pk_watching *watching_of(const struct sensor *sensor)
+{
+    return &sensor->globals->watching;
+}
+
+void whereabouts_free(struct whereabouts *where)
+{
+    buf_free(&where->path);
+}
+
+int sensor_locate(struct sensor *sensor, int folder, struct whereabouts *out)
+{
+    *out = (struct whereabouts){0};
+    buf_string(&out->path);
+    for (unsigned depth = 0; depth <= PK_WATCH_DEPTH_MAX; depth++) {
+        struct pk_request request = {.type = PK_REQUEST_CGROUP, .fd = folder, .depth = depth};
+        int r = engine_request(sensor->request, &request);
+
+        if (r < 0)
+            return r == -ENOENT ? 0 : r;
+        out->session = request.session;
+        out->lobby = request.lobby;
+        out->depth = depth;
+        *(depth ? &out->cgroups[depth] : &out->namespace) = request.anchor;
+        if (depth)
+            buf_printf(&out->path, "/%s", watching_of(sensor)->name);
+    }
+    return 0;
+}
+
+uint64_t sensor_birth(struct sensor *sensor, int folder)
+{
+    struct pk_request request = {.type = PK_REQUEST_BIRTH, .fd = folder};
+
+    engine_request(sensor->request, &request);
+    return request.birth;
+}
+
+int sensor_open_cgroup(const char *path)
+{
+    AUTO_CLOSE int root = host_open_cgroup(NULL);
+    AUTO_FREE char *below = xasprintf(".%s", path);
+    int fd = root < 0 ? -1 : openat(root, below, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    return fd < 0 ? -ENOENT : fd;
+}
+
+static void spare(struct sensor *sensor, unsigned index, const char *process)
+{
+    struct pk_watch_pattern *pattern = &watching_of(sensor)->patterns[index];
+    AUTO_CLOSE int folder = process ? open(process, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    AUTO_WHEREABOUTS struct whereabouts where = {0};
+    bool found = folder >= 0 && sensor_locate(sensor, folder, &where) == 0 && where.depth;
+
+    if (found)
+        snprintf(pattern->text, sizeof(pattern->text), "%s", buf_string(&where.path));
+    __atomic_store_n(&pattern->lobby, found, __ATOMIC_SEQ_CST);
+}
+
+int sensor_attend(struct sensor *sensor, bool is_daemon, struct error *error)
+{
+    AUTO_CLOSE int root = host_open_cgroup(error);
+    struct pk_request request = {.type = PK_REQUEST_ROOT, .fd = root};
+    int r = root < 0 ? root : engine_request(sensor->request, &request);
+
+    if (r < 0)
+        return error_errno(error, r, "cannot find the root of the cgroups");
+    spare(sensor, PK_SPARED_INIT, "/proc/1");
+    /* A daemon's place stays spared while it is down, so that it can start there again. */
+    if (is_daemon)
+        spare(sensor, PK_SPARED_DAEMON, "/proc/self");
+    spare(sensor, PK_SPARED_COLLECTOR, is_daemon ? NULL : "/proc/self");
+    sensor_gather(sensor, PK_GATHER_NONE, 0, 0);
+    __atomic_store_n(&watching_of(sensor)->collector, sensor->task, __ATOMIC_SEQ_CST);
+    return 0;
+}
+
+void sensor_leave(struct sensor *sensor)
+{
+    __atomic_store_n(&watching_of(sensor)->collector, 0, __ATOMIC_SEQ_CST);
+}
+
+const char *sensor_spared(const struct sensor *sensor, unsigned index)
+{
+    const struct pk_watch_pattern *pattern = &watching_of(sensor)->patterns[index];
+
+    return pattern->lobby ? pattern->text : NULL;
+}
+
+uint64_t sensor_arrivals(const struct sensor *sensor)
+{
+    return __atomic_load_n(&watching_of(sensor)->arrivals, __ATOMIC_SEQ_CST);
+}
+
+uint64_t sensor_take_missed(struct sensor *sensor)
+{
+    return __atomic_exchange_n(&watching_of(sensor)->missed, 0, __ATOMIC_RELAXED);
+}
+
+static void extend(struct pk_watching *watching, size_t end)
+{
+    __atomic_store_n(&watching->end, MAX_OF(watching->end, (uint32_t)end), __ATOMIC_SEQ_CST);
+}
+
+int sensor_watch_add(struct sensor *sensor, uint32_t slot, const struct strings *patterns,
+                     struct error *error)
+{
+    struct pk_watching *watching = watching_of(sensor);
+    size_t first = PK_SPARED_COUNT;
+
+    for (size_t at = first; at - first < patterns->count; at++) {
+        if (at == PK_WATCH_PATTERNS_MAX)
+            return error_set(error, ENOSPC, "all watches together may have %d patterns",
+                             PK_WATCH_PATTERNS_MAX - PK_SPARED_COUNT);
+        if (watching->patterns[at].lobby)
+            first = at + 1;
+    }
+    for (size_t i = 0; i < patterns->count; i++) {
+        struct pk_watch_pattern *pattern = &watching->patterns[first + i];
+
+        pattern->slot = slot;
+        pattern->excepts = patterns->items[i][0] == '!';
+        snprintf(pattern->text, sizeof(pattern->text), "%s", patterns->items[i] + pattern->excepts);
+        __atomic_store_n(&pattern->lobby, sensor->sessions[slot].id, __ATOMIC_SEQ_CST);
+    }
+    extend(watching, first + patterns->count);
+    return 0;
+}
+
+bool sensor_watch_exists(const struct sensor *sensor, uint64_t lobby)
+{
+    for (size_t i = PK_SPARED_COUNT; i < watching_of(sensor)->end; i++) {
+        if (watching_of(sensor)->patterns[i].lobby == lobby)
+            return true;
+    }
+    return false;
+}
+
+void sensor_watch_remove(struct sensor *sensor, uint64_t lobby)
+{
+    struct pk_watching *watching = watching_of(sensor);
+
+    /* Backwards, so that its exceptions are the last to go. */
+    for (size_t i = watching->end; i-- > PK_SPARED_COUNT;) {
+        if (watching->patterns[i].lobby == lobby)
+            __atomic_store_n(&watching->patterns[i].lobby, 0, __ATOMIC_SEQ_CST);
+    }
+}
+
+int sensor_bind(struct sensor *sensor, uint64_t anchor, uint32_t slot, bool spared,
+                struct error *error)
+{
+    struct pk_binding binding = {sensor->sessions[slot].id, slot, spared};
+    int r = bpf_map_update_elem(sensor->maps[MAP_BINDINGS], &anchor, &binding, BPF_ANY);
+
+    if (r < 0)
+        return error_errno(error, r, "cannot note the cgroup (the limit is %d)", PK_BINDINGS_MAX);
+    extend(watching_of(sensor), PK_SPARED_COUNT);
+    return 0;
+}
+
+uint64_t sensor_bound(const struct sensor *sensor, uint64_t anchor)
+{
+    struct pk_binding binding = {0};
+
+    bpf_map_lookup_elem(sensor->maps[MAP_BINDINGS], &anchor, &binding);
+    return binding.spared ? 0 : binding.session;
+}
+
+void sensor_unbind(struct sensor *sensor, uint64_t anchor, uint64_t session)
+{
+    if (sensor_bound(sensor, anchor) == session)
+        bpf_map_delete_elem(sensor->maps[MAP_BINDINGS], &anchor);
+}
+
+void sensor_gather(struct sensor *sensor, enum pk_gathering what, uint32_t slot, uid_t uid)
+{
+    struct pk_watching *watching = watching_of(sensor);
+
+    if (what == PK_GATHER_TREE) {
+        watching->gather_slot = slot;
+        watching->gather_uid = uid;
+    }
+    __atomic_store_n(&watching->gathering, what, __ATOMIC_SEQ_CST);
+}
+
+int sensor_join(struct sensor *sensor, int folder, uint32_t slot, unsigned flags)
+{
+    struct pk_request request = {
+        .type = PK_REQUEST_JOIN, .fd = folder, .slot = slot, .flags = flags};
+
+    return engine_request(sensor->request, &request);
+}
+
+void sensor_move(struct sensor *sensor, uint32_t lobby_slot, uint64_t anchor, uint32_t slot)
+{
+    struct pk_session *lobby = &sensor->sessions[lobby_slot], *session = &sensor->sessions[slot];
+    struct pk_request request = {
+        .type = PK_REQUEST_MOVE, .lobby = lobby->id, .anchor = anchor, .slot = slot};
+
+    __atomic_store_n(&lobby->twin, session->id, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&session->twin, lobby->id, __ATOMIC_SEQ_CST);
+    engine_request(sensor->request, &request);
+}
+
+void sensor_release(struct sensor *sensor, uint32_t lobby_slot, uint64_t anchor)
+{
+    struct pk_request request = {
+        .type = PK_REQUEST_RELEASE, .lobby = sensor->sessions[lobby_slot].id, .anchor = anchor};
+
+    engine_request(sensor->request, &request);
+}
+
+int sensor_describe(struct sensor *sensor, int folder, uint32_t slot,
+                    const struct running_program *program)
+{
+    struct pk_request request = {.type = PK_REQUEST_DESCRIBE,
+                                 .fd = folder,
+                                 .slot = slot,
+                                 .args = (uintptr_t)program->args.data,
+                                 .args_size = (uint32_t)program->args.size,
+                                 .script = (uintptr_t)program->script,
+                                 .script_fd = program->script_file,
+                                 .flags = program->is_agent ? PK_JOIN_FIRST : 0};
+
+    return engine_request(sensor->request, &request);
+}
+
+int sensor_resume(struct sensor *sensor, int folder)
+{
+    struct pk_request request = {.type = PK_REQUEST_RESUME, .fd = folder};
+    int r = engine_request(sensor->request, &request);
+
+    return r < 0 ? r : pidfd_send_signal(folder, SIGCONT, NULL, 0) < 0 ? -errno : 0;
+}
