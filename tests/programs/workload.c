@@ -38,6 +38,16 @@ static int job_open(long count, char *path)
     return 0;
 }
 
+static int job_miss(long count, char *path)
+{
+    while (count--) {
+        errno = EEXIST;
+        if (open_once(path) == 0 || errno != ENOENT)
+            return -1;
+    }
+    return 0;
+}
+
 /* `path` is a list of files, one a line. */
 static int job_open_each(long count, char *path)
 {
@@ -140,7 +150,7 @@ static const struct {
 } jobs[] = {
     {"open", job_open},       {"open-each", job_open_each}, {"exec", job_exec},
     {"connect", job_connect}, {"calls", job_calls},         {"stream", job_stream},
-    {"rename", job_rename},
+    {"rename", job_rename},   {"miss", job_miss},
 };
 
 static int confine(char **paths)
