@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from harness import ENGINE, PICKET, ROOT, wait_for
+from harness import ENGINE, PICKET, ROOT, policy_file, wait_for
 
 sealed_only = pytest.mark.sealed_only
 
@@ -63,7 +63,8 @@ def ask(user, run, servers):
     return ask
 
 
-@pytest.mark.parametrize("kind", [pytest.param("tcp", marks=pytest.mark.also_without_bpf), "unix"])
+@pytest.mark.also_without_bpf
+@pytest.mark.parametrize("kind", ["tcp", "unix"])
 def test_a_claim_holds_the_host_and_port_and_nothing_else(ask, kind):
     result, place = ask(kind)
     events = result.events.where(kind="proxy")
@@ -114,6 +115,7 @@ def test_claims_are_reported_as_hosts_and_found_by_filters(ask, daemon):
 REFUSED_FIRST = """
     landlock="confine --read /usr --read /run/test --read /dev --"
     $landlock probe "read $HOME/.aws/credentials"
+    $landlock probe "cd $HOME; read ./credentials"
     $landlock probe "cd $HOME/.aws; read ./credentials"
     $landlock probe "read $HOME/notes"
     $landlock ls ~/.aws
@@ -203,4 +205,12 @@ def test_the_program_is_attached_only_while_a_session_asks(user, new_picket):
         assert (asked.rule, asked.program) == ("cred.database", "cat")
         asking.finish()
         wait_for(lambda: attempt_links(picket) == idle, "the link to go")
-    assert not other.finish().events.where(kind="attempt")
+
+    apply = ["policy", "apply", "--session", other.wait_for_event(kind="lifecycle").session]
+    picket.cli(*apply, policy_file({"record_attempts": True}), check=True)
+    assert attempt_links(picket) == idle + 1
+    other.send()
+    other.readline()
+    picket.cli(*apply, policy_file({}), check=True)
+    assert attempt_links(picket) == idle
+    other.finish().events.one(kind="attempt")

@@ -216,7 +216,7 @@ NO_HISTORY = {("cred.history", "bash")}
 
 @pytest.mark.one_guest
 def test_an_interactive_shell(user, work):
-    typed = "ls -a ~ ~/.ssh\ncat &\nkill -9 %1\nps -e >/dev/null\necho $((6 * 7))-typed\nexit\n"
+    typed = "ls -a ~/.ssh\nsleep 999 &\nkill -9 %1; wait\nps >&2\necho $((6 * 7))-typed\nexit\n"
     script = "script -qec 'bash -li' /dev/null <typed"
     assert "42-typed" in work(script, {"typed": typed}, quiet=NO_HISTORY)
     assert "kill -9 %1" in (user.home / ".bash_history").read_text()

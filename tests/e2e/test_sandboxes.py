@@ -140,3 +140,15 @@ def test_worktrees_come_and_go_with_no_alarm(user, run):
     assert result.stdout.split() == ["third", "second", "first"]
     assert not result.events.denied
     assert not [event for event in result.events if event["severity_id"] >= 3]
+
+
+@pytest.mark.guest_only
+@one_guest
+def test_a_runtime_socket_is_denied_on_a_read_only_mount_of_another_name(user, run, servers):
+    docker = servers.unix("/run/docker.sock")
+    script = """bwrap --ro-bind / / --dev /dev --tmpfs /tmp --ro-bind /run/docker.sock /tmp/x \
+        probe 'socket stream /tmp/x; connect /tmp/x; show'"""
+    user.run(script, check=True)
+    result = run(script)
+    assert (result.status, len(docker.received)) == (1, 1)
+    assert result.events.denied.one().rule == "sock.runtime"

@@ -48,6 +48,20 @@ static int job_miss(long count, char *path)
     return 0;
 }
 
+/* Each name is `path` with a number that it has not had before. */
+static int job_miss_each(long count, char *path)
+{
+    static long number;
+    char name[PATH_MAX];
+
+    while (count--) {
+        snprintf(name, sizeof(name), "%s-%ld", path, number++);
+        if (job_miss(1, name) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 /* `path` is a list of files, one a line. */
 static int job_open_each(long count, char *path)
 {
@@ -150,7 +164,7 @@ static const struct {
 } jobs[] = {
     {"open", job_open},       {"open-each", job_open_each}, {"exec", job_exec},
     {"connect", job_connect}, {"calls", job_calls},         {"stream", job_stream},
-    {"rename", job_rename},   {"miss", job_miss},
+    {"rename", job_rename},   {"miss", job_miss},           {"miss-each", job_miss_each},
 };
 
 static int confine(char **paths)

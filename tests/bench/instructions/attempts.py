@@ -29,7 +29,8 @@ def costs(picket: Picket, *options: str) -> dict[str, float]:
         member.prove_denials("EPERM")
         return {
             "a system call, outside any session": cost(outsider, "calls", FILE) / 3,
-            "a failed open, unguarded": cost(member, "miss", f"{FOLDER}/missing.c"),
+            "a failed open, of a new name": cost(member, "miss-each", f"{FOLDER}/missing"),
+            "a failed open, of the same name": cost(member, "miss", f"{FOLDER}/missing.c"),
             "a failed open, guarded": cost(member, "miss", GUARDED, drain=12),
         }
 
