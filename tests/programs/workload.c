@@ -119,6 +119,8 @@ static int job_calls(long count, char *path)
     int fd = open(path, O_RDWR);
     char byte = 0;
 
+    if (fd < 0)
+        return -1;
     while (count--) {
         if (getppid() < 0 || pwrite(fd, &byte, 1, 0) != 1 || pread(fd, &byte, 1, 0) != 1)
             return -1;
@@ -134,7 +136,7 @@ static int job_stream(long count, char *port)
     struct linger reset = {.l_onoff = 1};
     char byte = 0;
 
-    if (setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) < 0 ||
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) < 0 ||
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
         bind(fd, (void *)&self, sizeof(self)) < 0 || connect(fd, (void *)&self, sizeof(self)) < 0)
         return -1;

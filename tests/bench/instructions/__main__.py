@@ -54,9 +54,9 @@ def spend(worker, row, drained):
 
 def measure(monitor, row, sampled=False):
     """Gives the instructions of one turn, and how many turns left no record."""
-    drained = row.marker and monitor.name != "bare"
+    drained = bool(row.marker)
     with monitor.worker(row) as worker:
-        worker.do(row.job, 0 if row.name == "new" else 20, row.argument)
+        worker.do(row.job, {"new": 0, "exec": row.count}.get(row.name, 20), row.argument)
         settle(DRAIN_TENTHS if drained else 1)
         earlier = monitor.recorded(row)
         # A short row is easily hit by something that the machine does once a minute.
@@ -120,7 +120,9 @@ def measure_picket():
         note("memory", "total", picket.memory())
         # Outsiders are measured beside a session.
         stack.enter_context(picket.session())
-        measure_rows(picket, [row for row in rows if not row.json and row.name != "sessions"])
+        plain = [row for row in rows if not row.json and row.name != "sessions"]
+        # The daemon keeps a policy for a while, and each one adds to a rename.
+        measure_rows(picket, sorted(plain, key=lambda row: row.name == "rules"))
         if "sessions" in parts:
             measure_sessions(picket)
         keep_symbols(picket)
@@ -140,9 +142,15 @@ def measure_peer(peer):
         measure_rows(monitor, [row for row in rows if peer is Bare or peer.name in row.peers])
 
 
+def measure_bare_again():
+    """An exec's cost drifts with the state of the kernel's allocators. The lower figure counts."""
+    if "exec" in parts:
+        note("exec", "bare, later", measure(Bare(), ROWS["exec"])[0])
+
+
 def measure_watch():
     with Watch() as watch:
-        measure_rows(watch, [row for row in rows if row.name == "outside"])
+        measure_rows(watch, [row for row in rows if row.name in ("outside", "calls")])
 
 
 def went_well(step, *arguments):
@@ -156,7 +164,7 @@ def went_well(step, *arguments):
 
 
 scene.prepare(with_new_files="new" in parts)
-steps = [(measure_peer, Bare), (measure_watch,), (measure_picket,)]
+steps = [(measure_peer, Bare), (measure_watch,), (measure_picket,), (measure_bare_again,)]
 if "peers" in parts:
     steps[2:2] = (measure_peer, Landlock), (measure_peer, AppArmor)
     steps.append((measure_peer, Auditd))

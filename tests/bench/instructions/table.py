@@ -20,6 +20,7 @@ def costs(figures):
     lines = []
     for row in ROWS.values():
         if "bare" in (found := figures.get(row.name, {})):
+            found["bare"] = min(found["bare"], found.get("bare, later", found["bare"]))
             picket, *peers = (added(found, column) for column in columns)
             lines.append([row.label, f"{found['bare']:,.0f}", picket, row.target, *peers])
         if "watch" in found:
