@@ -48,6 +48,8 @@ rules:
     except:
       programs:
         - "{,/usr}/bin/{dpkg,rpm,dnf,dnf-3,dnf5,microdnf,yum,zypper,pacman,deb-systemd-helper}"
+        # A package's script enables its unit with this. Its way to a running systemd stays denied.
+        - "{,/usr}/bin/systemctl"
         - "{,/usr}/sbin/apk"
     severity: high
     attack: T1543.002
