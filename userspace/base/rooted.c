@@ -23,6 +23,11 @@ static int find(int root, const char *path, unsigned resolve)
     return fd < 0 ? -errno : fd;
 }
 
+int rooted_find(int root, const char *path)
+{
+    return find(root, path, 0);
+}
+
 int rooted_find_cached(int root, const char *path)
 {
     return find(root, path, RESOLVE_CACHED);

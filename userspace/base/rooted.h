@@ -8,5 +8,7 @@
  * file of the kernel's. Gives -EFBIG past `limit`, and -EINVAL for what is no such file.
  */
 int rooted_read(int root, const char *path, size_t limit, struct buf *out);
-/* An O_PATH descriptor, if the whole way there is in the kernel's cache: no server is asked. */
+/* An O_PATH descriptor. */
+int rooted_find(int root, const char *path);
+/* The same, if the whole way there is in the kernel's cache: no server is asked. */
 int rooted_find_cached(int root, const char *path);

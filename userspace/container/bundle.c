@@ -85,7 +85,7 @@ static void read_shim(struct container *out, int root, const char *bundle)
         AUTO_FREE char *path = xasprintf("%s/%s", bundle, files[i]);
         AUTO_BUF struct buf name = {0};
 
-        if (read_below(root, path, &name) && name.size < PATH_MAX)
+        if (rooted_read(root, path, PATH_MAX, &name) == 0)
             note_runtime(out, (struct text){name.data, name.size}, false);
     }
 }

@@ -1,5 +1,4 @@
 /* Where Docker, containerd, Podman and CRI-O keep what they know of a container. */
-#include <fcntl.h>
 #include <libgen.h>
 
 #include "container/parts.h"
@@ -52,7 +51,7 @@ static bool find_containerd_bundle(struct container *out, int root, const char *
         for (size_t k = 0; k < ARRAY_SIZE(containerd_namespaces); k++) {
             AUTO_FREE char *bundle = xasprintf("%s/io.containerd.runtime.v2.task/%s/%s",
                                                containerd_states[i], containerd_namespaces[k], id);
-            AUTO_CLOSE int folder = open_below(root, bundle, O_PATH | O_DIRECTORY);
+            AUTO_CLOSE int folder = rooted_find(root, bundle);
 
             if (folder < 0)
                 continue;

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "base/mem.h"
+#include "base/rooted.h"
 #include "container/identify.h"
 #include "container/opaque.h"
 
@@ -20,10 +21,7 @@ void note_runtime(struct container *out, struct text name, bool claimed);
 json_t *json_parse(struct text text, json_error_t *fault);
 /* A string, up to its first NUL; empty for anything else. It has a NUL after it. */
 struct text json_text(const json_t *object, const char *key);
-/* Opens a path as a process whose root is `root` would. */
-int open_below(int root, const char *path, int flags);
-/* Each gives nothing unless it is a regular file within the limit. */
-bool read_below(int root, const char *path, struct buf *out);
+/* Null unless it is a regular file within the limit. */
 json_t *read_json(int root, const char *path);
 
 /* cgroup.c */

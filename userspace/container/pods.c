@@ -23,13 +23,14 @@ static bool read_log_folder(struct workload *workload, const char *folder)
 /* The kubelet makes a pod's log folder before it asks any runtime for the pod's sandbox. */
 void read_pod_logs(struct container *out, int root)
 {
-    AUTO_CLOSE int fd = -1;
+    AUTO_CLOSE int found = -1, fd = -1;
     AUTO_CLOSEDIR DIR *folders = NULL;
     const struct dirent *entry;
 
     if (!out->workload.pod_uid.size)
         return;
-    fd = open_below(root, "/var/log/pods", O_RDONLY | O_DIRECTORY);
+    found = rooted_find(root, "/var/log/pods");
+    fd = found < 0 ? -1 : openat(found, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0 || !(folders = fdopendir(fd)))
         return;
     take_fd(&fd);
