@@ -186,6 +186,10 @@ int BPF_PROG(on_return, struct pt_regs *registers, long result)
     if (result < 0 || (!is_watched_call(call_64(number)) && !is_watched_call(call_32(number))))
         return 0;
     __u64 task = bpf_get_current_task();
+
+    /* fstat and lseek have the numbers of a 32-bit open and creat. */
+    if (!is_watched_call(call_64(number)) && !is_32_bit_call(task))
+        return 0;
     const struct pk_member *member = member_of(task);
     enum call call = member ? task_call(task) : CALL_OTHER;
 
