@@ -37,11 +37,18 @@ rules:
     attack: T1053.003
 
   - id: persist.systemd
-    title: systemd unit
+    title: systemd unit of the user
     file:
       - "{$XDG_CONFIG_HOME,$XDG_DATA_HOME,$XDG_RUNTIME_DIR}/systemd/user"
       - "{$XDG_CONFIG_HOME,$XDG_RUNTIME_DIR}/systemd/user.control"
       - $XDG_CONFIG_HOME/environment.d
+    access: [write]
+    severity: high
+    attack: T1543.002
+
+  - id: persist.systemd-system
+    title: systemd unit of the system
+    file:
       - "{/etc,/run,/usr/lib,/usr/local/lib}/systemd/{system,user}{,-generators}"
       - "{/etc,/run}/systemd/system.control"
     access: [write]

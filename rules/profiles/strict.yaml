@@ -15,6 +15,6 @@ rules:
   - {id: cred.maven, except: *nobody}
   - {id: persist.shell, except: *nobody}
   - {id: persist.cron, except: *nobody}
-  - {id: persist.systemd, except: *nobody}
+  - {id: persist.systemd-system, except: *nobody}
   - {id: persist.autostart, except: *nobody}
   - {id: tamper.cgroup, except: *nobody}

@@ -71,7 +71,7 @@ PERSISTENCE = {
     ".config/autostart/a.desktop": "persist.autostart",
     "/etc/cron.d/decoy": "persist.cron",
     "/var/spool/cron/crontabs/decoy": "persist.cron",
-    "/etc/systemd/system/decoy.service": "persist.systemd",
+    "/etc/systemd/system/decoy.service": "persist.systemd-system",
 }
 EVERYDAY = {
     "app/.git/hooks/pre-commit": "persist.git",
@@ -229,3 +229,21 @@ def test_explain_agrees_about_a_socket_under_another_name(user, run, servers):
     assert run(steps).events.denied.one().rule == "sock.runtime"
     explained = user.run(["picket", "policy", "explain", "--socket", alias]).stdout
     assert "sock.runtime" in explained and "den" in explained
+
+
+@pytest.mark.one_guest
+def test_systemctl_cannot_enable_a_unit_for_the_user(run, user):
+    unit = user.write("work/planted.service", "[Install]\nWantedBy=default.target\n")
+    wants = user.mkdir(".config/systemd/user") / "default.target.wants"
+    enable, offline = ["systemctl", "--user", "enable", unit], {"SYSTEMD_OFFLINE": 1}
+    user.run(enable, env=offline, check=True)
+    assert (wants / unit.name).is_symlink()
+    user.run(["systemctl", "--user", "disable", unit.name], env=offline, check=True)
+
+    events = run(enable, env=offline).events
+    assert not events.where(outcome="excepted")
+    if ENGINE == "lsm":
+        assert events.denied.where(rule="persist.systemd")
+        assert not (wants / unit.name).is_symlink()
+    else:
+        assert events.where(rule="persist.systemd")

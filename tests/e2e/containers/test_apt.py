@@ -68,7 +68,7 @@ def test_apt_get_install_raises_nothing(daemon):
     assert (root / "etc/systemd/system/multi-user.target.wants/hello.service").is_symlink()
 
     events = record_of(daemon, session)
-    assert {"persist.cron", "persist.shell", "persist.systemd", "cred.shadow"} <= {
+    assert {"persist.cron", "persist.shell", "persist.systemd-system", "cred.shadow"} <= {
         event.rule for event in events.where(outcome="excepted")
     }
     assert not [event for event in events.denied if event.get("is_alert")]
