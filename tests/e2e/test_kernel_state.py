@@ -1,11 +1,12 @@
 """Bounds in the kernel that run out, and programs that another build replaces."""
 
 import itertools
+import re
 from pathlib import Path
 
 import pytest
 from harness import BIN, ENGINE, IN_GUEST, PICKET, ROOT, wait_for
-from sessions import READER, ask, config_file, ready
+from sessions import READER, ask, config_file, own_processes, ready
 
 TASKS_MAX = 8192
 
@@ -54,7 +55,12 @@ def test_another_build_takes_over_without_a_gap(new_picket, user):
     def builds():
         return {path.name for path in Path("/sys/fs/bpf/picket").glob("*/*/build-*")}
 
+    def responders_program():
+        [pid] = own_processes("__responder")
+        return re.search(r"prog_id:\s*(\d+)", Path(f"/proc/{pid}/fdinfo/4").read_text())[1]
+
     picket = new_picket().start_daemon()
+    program = responders_program()
     secret, plain = user.write(".aws/credentials"), user.write("plain")
     running = ready(picket.start(READER, caller=user))
     before, tries = builds(), itertools.count()
@@ -68,4 +74,6 @@ def test_another_build_takes_over_without_a_gap(new_picket, user):
 
     wait_for(upgraded, "the new daemon")
     assert len(builds() - before) == 1
+    assert responders_program() != program
+    assert ask(running, secret) == "denied"
     assert len(running.finish().events.denied.where(rule="cred.aws")) >= next(tries)

@@ -45,7 +45,7 @@ static int command(int responder, int order, int fd)
 int marks_connect(struct sensor *sensor)
 {
     AUTO_CLOSE int fd = dial(sensor->state);
-    int r = fd < 0 ? fd : command(fd, ORDER_HELLO, -1);
+    int r = fd < 0 ? fd : command(fd, ORDER_HELLO, sensor->request);
 
     if (r < 0 || (r = events_add(sensor, fd, EPOLLRDHUP)) < 0)
         return r;

@@ -47,8 +47,10 @@ static int obey(int group, int order, int fd)
     uint64_t mask = FAN_OPEN_PERM | (order == ORDER_MARK_CHILDREN ? FAN_EVENT_ON_CHILD : 0);
     char path[FD_PATH_SIZE];
 
-    if (group < 0 || order == ORDER_HELLO)
-        return MIN_OF(group, 0);
+    if (group < 0)
+        return group;
+    if (order == ORDER_HELLO)
+        return fd >= 0 && dup2(fd, RESPONDER_PROGRAM) < 0 ? -errno : 0;
     if (order == ORDER_QUIT)
         _exit(EXIT_SUCCESS);
     if (order == ORDER_FLUSH)

@@ -10,7 +10,7 @@ enum {
 };
 
 enum responder_order {
-    ORDER_HELLO = 1,
+    ORDER_HELLO = 1, /* with the program to ask from now on, which an upgrade replaces */
     ORDER_MARK_FILE, /* with a descriptor */
     ORDER_MARK_CHILDREN,
     ORDER_FLUSH,
