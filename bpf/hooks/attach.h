@@ -165,7 +165,7 @@ PK_FUNCTION int request_transfer(__u64 lobby, __u64 anchor, __u32 slot, __u32 re
  * Gives the member the role that it would have had, had its session seen it start. That is worked
  * out on a copy, since the member may be running.
  */
-PK_FUNCTION int member_derive(struct work *work, struct pk_member *member, int first)
+PK_FUNCTION int member_derive(struct work *work, struct pk_member *member, __u32 first)
 {
     if (!work || !member)
         return 0;
