@@ -1,6 +1,7 @@
 """What `cmake --install` delivers, always below a folder of the test's own."""
 
 import contextlib
+import json
 import re
 import shlex
 
@@ -48,6 +49,8 @@ def test_files_name_the_real_paths(tmp_path, prefix, etc):
     program, config = f"{prefix.rstrip('/')}/bin/picket", f"{etc}/picket/picket.yaml"
     start = re.search("ExecStart=(.*)", (top / "lib/systemd/system/picket.service").read_text())
     assert shlex.split(start[1]) == [program, "daemon", "--config", config]
+    hook = json.loads((top / "share/containers/oci/hooks.d/picket.json").read_text())
+    assert hook["hook"]["path"] == program
     assert ROOT.run([tmp_path / program[1:], "--version"]).stdout.startswith("picket ")
     assert (tmp_path / config[1:]).read_text() == (REPO / "deploy/picket.yaml").read_text()
     outside = {p for p in tmp_path.rglob("*") if p.is_file() and not p.is_relative_to(top)}

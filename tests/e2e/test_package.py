@@ -103,6 +103,44 @@ def survive_a_crash(running, secret):
     assert ask(running, secret) == "denied"
 
 
+def attach_from_the_unit(user, secret):
+    """The daemon reaches other processes' roots and cgroups from within the unit's limits."""
+    service = ["systemd-run", "--quiet", "--collect", "--wait", "--pipe", f"--uid={user.name}"]
+    service += ["--property=PrivateTmp=yes"]
+    output(INSTALLED, "attach", "--cgroup", "/system.slice/watched.service")
+    assert output(*service, "--unit=unwatched", "cat", secret) == "decoy"
+    assert "not permitted" in ROOT.run([*service, "--unit=watched", "cat", secret]).stderr
+    output(INSTALLED, "unwatch", "/system.slice/watched.service")
+
+    tree = ready(Running(user.popen(READER), None))
+    assert ask(tree, secret) == "read"
+    user.run([INSTALLED, "attach", "--pid", tree.process.pid], check=True)
+    assert ask(tree, secret) == "denied"
+    tree.finish()
+
+
+def use_the_hook(folder):
+    """Podman finds it unasked. A container with no annotation does not even need the daemon."""
+    key = "root/.aws/credentials"
+    (folder / key).parent.mkdir(parents=True)
+    (folder / key).write_text("decoy")
+    shutil.copy("/bin/busybox", folder)
+    podman = [
+        "podman",
+        "--events-backend=none",
+        "run",
+        "--rm",
+        "--network=host",
+        "--env=HOME=/root",
+    ]
+    read = ["--rootfs", folder, "/busybox", "cat", key]
+    output("systemctl", "stop", "picket")
+    assert output(*podman, *read) == "decoy"
+    output("systemctl", "start", "picket")
+    watched = ROOT.run([*podman, "--annotation=io.picket.watch=true", *read], env=SYSTEM)
+    assert watched.status == 1 and "can't open" in watched.stderr, watched
+
+
 def upgrade(running, user):
     """Gives the files denied meanwhile, each once, and the programs that were loaded before."""
     token = user.write(".next-token")
@@ -128,7 +166,7 @@ def upgrade(running, user):
     return tried, programs
 
 
-def test_the_package_from_installation_to_purge(machine, user):
+def test_the_package_from_installation_to_purge(machine, user, tmp_path):
     kernel, disk = in_kernel(), on_disk()
     secret = user.write(".aws/credentials")
     install()
@@ -137,6 +175,8 @@ def test_the_package_from_installation_to_purge(machine, user):
     running = start_session(user)
     assert (ask(running, secret), ask(running, user.write("plain"))) == ("denied", "read")
     survive_a_crash(running, secret)
+    attach_from_the_unit(user, secret)
+    use_the_hook(tmp_path)
 
     tried, programs = upgrade(running, user)
     replaced = programs - kernel
@@ -151,6 +191,7 @@ def test_the_package_from_installation_to_purge(machine, user):
     result = running.finish(check=True)
     session = result.events[0].session
     wait_for(lambda: coded(logged().where(session=session), "stop"), "the daemon's log")
+    wait_for(lambda: status()["sessions"] == 0, "the other sessions to end")
     output(*dpkg("--remove", "picket"))
     wait_for(lambda: not in_kernel() - kernel, "the kernel to free picket")
     assert CONFIG.exists() and not Path(INSTALLED).exists()
@@ -177,6 +218,7 @@ def test_the_package_holds_every_part():
         str(CONFIG),
         "/usr/lib/systemd/system/picket.service",
         "/usr/share/bash-completion/completions/picket",
+        "/usr/share/containers/oci/hooks.d/picket.json",
         "/usr/share/doc/picket/changelog.gz",
         "/usr/share/doc/picket/copyright",
         "/usr/share/man/man1/picket.1.gz",
