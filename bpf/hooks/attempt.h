@@ -45,19 +45,50 @@ PK_INLINE __u8 attempted_connect(struct work *work)
     return family == AF_UNIX ? PK_ACCESS_CONNECT : 0;
 }
 
-PK_INLINE int attempt_report(struct work *work, enum call call, int error)
+PK_STEP attempt_hash_step(__u64 turn, void *context)
+{
+    struct work *work = work_of(context);
+    __u64 word = ((__u64 *)work->name)[pk_index(turn, PK_PATH_MAX / sizeof(word))];
+    __u64 left = work->name_size - turn * sizeof(word);
+
+    work->hash = pk_mix(work->hash, left < sizeof(word) ? word << 8 * (sizeof(word) - left) : word);
+    return 0;
+}
+
+/* Of all that decides whether an attempt is recorded. Builds miss the same names over and over. */
+PK_INLINE __u64 attempt_hash(struct work *work, const struct pk_member *member, __u8 access)
+{
+    work->hash = pk_mix(pk_mix(epoch_hash(), member->session), member->program);
+    work->hash = pk_mix(work->hash, member->subject.role << 8 | access);
+    if (work->name[0] != '/')
+        work->hash =
+            pk_mix(work->hash ^ inode_identity(KPOINTER(dentry, work->place.dentry, d_inode)),
+                   work->place.mount);
+    work_loop(work, (work->name_size + sizeof(__u64) - 1) / sizeof(__u64), attempt_hash_step);
+    return work->hash;
+}
+
+PK_INLINE int attempt_report(struct work *work, const struct pk_member *member, enum call call,
+                             int error)
 {
     __u8 access = call == CALL_CONNECT ? attempted_connect(work) : attempted_open(work, call);
 
     if (!access || !work->name_size)
+        return 0;
+    __u64 hash = attempt_hash(work, member, access);
+
+    if (memo_has(hash))
         return 0;
     for_each_layer (work) {
         walk_spelled(work, &work->place);
         pk_match_collect(&work->match);
         layer_decide(work, access);
     }
-    if (work->verdict.outcome < PK_ALERTED || work->verdict.flags & (PK_FLAG_QUIET | PK_FLAG_BOUND))
+    if (work->verdict.outcome < PK_ALERTED ||
+        work->verdict.flags & (PK_FLAG_QUIET | PK_FLAG_BOUND)) {
+        memo_put(hash);
         return 0;
+    }
     work->verdict.outcome = PK_RECORDED;
     work->verdict.flags = PK_FLAG_CLAIMED;
     work->record.detail.attempt.access = access;
@@ -80,6 +111,6 @@ int BPF_PROG(on_attempt, struct pt_regs *registers, long result)
     enum call call = task_call(bpf_get_current_task());
 
     if ((call >= CALL_OPEN && call <= CALL_OPEN_OPAQUE) || call == CALL_CONNECT)
-        JUDGE(member, PK_ATTEMPT, attempt_report(work, call, (int)-result));
+        JUDGE(member, PK_ATTEMPT, attempt_report(work, member, call, (int)-result));
     return 0;
 }
