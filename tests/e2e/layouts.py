@@ -1,7 +1,7 @@
 """The sandboxes of agents, as shell scripts that run `sh ~/job` in one, from the folder ~/work.
 
-The bubblewrap arguments follow linux-sandbox-utils.ts of anthropic-experimental/sandbox-runtime, and
-linux-sandbox/src of openai/codex. In both the proxy is the agent's own, and so a member.
+The bubblewrap arguments follow linux-sandbox-utils.ts of anthropic-experimental/sandbox-runtime,
+and linux-sandbox/src of openai/codex. In both the proxy is the agent's own, and so a member.
 """
 
 from harness import REPO

@@ -46,7 +46,7 @@ CLAIMS = [
 
 @pytest.fixture
 def ask(user, run, servers):
-    """Runs CLIENT against an outsider that reads to the end, and gives the session and the place."""
+    """Runs CLIENT against an outsider that reads to the end. Gives the session and the place."""
 
     def read_all(connection):
         with connection:

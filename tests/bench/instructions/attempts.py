@@ -24,9 +24,7 @@ def cost(worker: scene.Worker, job: str, path: str, drain: int = 0) -> float:
 
 
 def costs(picket: Picket, *options: str) -> dict[str, float]:
-    command = [*picket.command(*options), scene.WORKLOAD]
-    with scene.Worker(command, user=None) as member, scene.Worker() as outsider:
-        member.prove_denials("EPERM")
+    with picket.session(*options) as member, scene.Worker() as outsider:
         return {
             "a system call, outside any session": cost(outsider, "calls", FILE) / 3,
             "a failed open, of a new name": cost(member, "miss-each", f"{FOLDER}/missing"),
@@ -37,7 +35,7 @@ def costs(picket: Picket, *options: str) -> dict[str, float]:
 
 def main() -> None:
     scene.prepare(with_new_files=False)
-    with Picket(json=False) as picket:
+    with Picket() as picket:
         before, during, after = costs(picket), costs(picket, "--record-attempts"), costs(picket)
         assert scene.run(scene.PICKET, "events", "--type", "attempt").count("\n") == 3 * COUNT
     for name, usual in before.items():
