@@ -119,9 +119,14 @@ PK_FUNCTION int proxy_report_unix(const struct socket_mark *mark, const struct p
     return 0;
 }
 
-PK_INLINE struct pk_proxy *proxy_reader(void *sock)
+PK_INLINE struct pk_proxy *proxy_reader(void *sock, const struct socket_mark *mark)
 {
-    return bpf_sk_storage_get(&proxy_readers, sock, NULL, BPF_SK_STORAGE_GET_F_CREATE);
+    struct pk_proxy *proxy =
+        bpf_sk_storage_get(&proxy_readers, sock, NULL, BPF_SK_STORAGE_GET_F_CREATE);
+
+    if (!proxy)
+        work_missing(mark->session, mark->slot);
+    return proxy;
 }
 
 PK_INLINE void proxy_finish(struct socket_mark *mark, void *sock)
@@ -160,7 +165,7 @@ PK_FUNCTION int proxy_packet(struct __sk_buff *skb, struct socket_mark *mark,
 
     if (old >= span.size)
         return 0;
-    struct pk_proxy *proxy = proxy_reader(sock);
+    struct pk_proxy *proxy = proxy_reader(sock, mark);
     __u64 size = proxy_piece(span.size - old);
 
     mark->proxy.next += size;
@@ -230,7 +235,7 @@ PK_INLINE void proxy_unix_send(struct sock *sock, const struct pk_member *member
     if (!mark)
         return;
     /* The peer of a server's socket, or of one of a pair, has no name. */
-    struct pk_proxy *proxy = KPOINTER(unix_sock, peer, addr) ? proxy_reader(sock) : NULL;
+    struct pk_proxy *proxy = KPOINTER(unix_sock, peer, addr) ? proxy_reader(sock, mark) : NULL;
 
     if (proxy && proxy_read_call(proxy, self) && pk_proxy_wants_more(proxy))
         return;

@@ -57,15 +57,21 @@ PK_INLINE void destination_weigh(struct work *work, const struct destination *to
         dns_note_destination(work);
 }
 
-PK_INLINE bool is_destination_news(struct work *work, const struct socket_mark *mark,
+PK_INLINE bool is_destination_news(struct work *work, struct socket_mark *mark,
                                    const struct destination *to, enum contact contact)
 {
     /* Queries have records of their own, and resolvers aim sockets only to pick a route. */
     if (!work->verdict.rank && (to->port == PK_DNS_PORT || contact == CONTACT_AIM))
         return false;
-    if (contact == CONTACT_CONNECT)
+    __u64 key = destination_key(to);
+    __u64 verdict = pk_mix(key, work->verdict.rule + work->verdict.outcome);
+
+    if (contact == CONTACT_CONNECT) {
+        mark->recorded = verdict;
         return is_wanted(work);
-    return is_news(work, mark->program, destination_key(to));
+    }
+    /* A connect's first packet is judged again if the epoch has moved on since the call. */
+    return (is_denied(work) || mark->recorded != verdict) && is_news(work, mark->program, key);
 }
 
 /* Judges and records a contact, and gives whether it is denied. */

@@ -17,7 +17,8 @@ struct proxy_socket {
 struct socket_mark {
     __u64 session;
     __u64 program;
-    __u64 cleared; /* destination_hash() of where it was last allowed to send */
+    __u64 cleared;  /* destination_hash() of where it was last allowed to send */
+    __u64 recorded; /* a hash of where it last connected, and of the verdict */
     struct pk_subject subject;
     struct pk_actor actor;
     __u32 slot;
@@ -49,7 +50,7 @@ PK_FUNCTION int mark_fill(struct socket_mark *mark, const struct pk_member *memb
     mark->session = member->session;
     mark->program = member->program;
     mark->subject = member->subject;
-    mark->cleared = 0;
+    mark->cleared = mark->recorded = 0;
     mark->net_namespace = KREAD(net, KPOINTER(sock, sock, __sk_common.skc_net.net), ns.inum);
     actor_set_member(&mark->actor, member);
     describe_actor(&mark->actor, bpf_get_current_task());
@@ -64,6 +65,8 @@ PK_INLINE struct socket_mark *mark_claim(void *sock, const struct pk_member *mem
 
     if (mark)
         mark_fill(mark, member, address_of(sock));
+    else
+        work_missing(member->session, member->slot);
     return mark;
 }
 

@@ -10,7 +10,7 @@ static const struct {
 } causes[DETECT_LOSS_COUNT] = {
     [PK_LOSS_ALERT_RING] = {"alert_ring_full", "the ring for denials and alerts was full"},
     [PK_LOSS_ACTIVITY_RING] = {"ring_full", "the ring for activity was full"},
-    [PK_LOSS_SCRATCH] = {"no_scratch", "the kernel had no free work area"},
+    [PK_LOSS_SCRATCH] = {"no_scratch", "the kernel had no memory in which to judge a call"},
     [DETECT_LOSS_COLLECTOR] = {"collector", "a collector stopped, or a record was unreadable"},
 };
 
