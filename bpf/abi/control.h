@@ -27,12 +27,14 @@ struct pk_label {
 PK_ASSERT_SIZE(struct pk_label, 136);
 
 #define PK_FILTER_WORDS 4096
+#define PK_LOST_FILTER_WORDS 1024
 
 struct pk_globals {
     __u64 seed[2];
     __u64 epoch;           /* goes up whenever a cached verdict could change */
     __u64 unsettled;       /* until this time a folder may be moving, so nothing is cached */
-    __u64 labels_lost;     /* new names of guarded things that could not be labelled */
+    __u64 labels_lost;     /* labels that could not be stored, and are yet to be announced */
+    __u64 tasks_lost;      /* likewise, members' children that could not even be made strays */
     __u64 runs_missed;     /* runs that the kernel skipped, as last announced */
     __u64 learner;         /* a task that is opening an overlay file to label what is under it */
     __u64 mount_namespace; /* the first collector's, as the kernel numbers it */
@@ -46,6 +48,9 @@ struct pk_globals {
     __u32 labels[PK_POLICIES_MAX]; /* how many each policy has */
     /* A bit for each labelled inode, so that most inodes need no look-up. */
     __u64 filter[PK_FILTER_WORDS];
+    /* The inodes whose labels found no room, and the policies that have such. */
+    __u64 lost_filter[PK_LOST_FILTER_WORDS];
+    __u8 lacks_labels[PK_POLICIES_MAX];
     struct pk_watching watching;
 };
 

@@ -1,4 +1,4 @@
-/* Every bound on kernel state. docs/architecture.md says what happens at each. */
+/* Every bound on kernel state. docs/limits.md says what happens at each. */
 #pragma once
 
 #define PK_SESSIONS_MAX 2048

@@ -6,6 +6,7 @@
 
 #include "lib/change.h"
 #include "lib/destination.h"
+#include "lib/stray.h"
 #include "lib/syscall.h"
 #include "lib/unix.h"
 
@@ -49,7 +50,8 @@ PK_INLINE int opened(struct work *work, const struct pk_member *member, __u64 fi
     else
         verdict_unheld(work);
     open_report(work, member->program);
-    return open_remember(work, hash);
+    open_remember(work, hash);
+    return 0;
 }
 
 PK_INLINE void after_open(const struct pk_member *member, int fd)
@@ -65,8 +67,9 @@ PK_INLINE void after_open(const struct pk_member *member, int fd)
                            KPOINTER(file, file, f_path.mnt), KREAD(dentry, dentry, d_name.hash),
                            inode_identity(KPOINTER(file, file, f_inode)), access);
 
-    if (!memo_has(hash))
-        JUDGE(member, PK_FILE, opened(work, member, file, access, hash));
+    /* With no work area there is no verdict, and the file may be a guarded one. */
+    if (!memo_has(hash) && JUDGE(member, PK_FILE, opened(work, member, file, access, hash)))
+        bpf_send_signal(SIGKILL);
 }
 
 PK_INLINE __u64 argument_sock(__u64 task)
@@ -85,7 +88,8 @@ PK_INLINE int connected(struct work *work, const struct pk_member *member, __u64
         server && session_holds(member->session, server->session, server->slot);
     unix_weigh(work);
     verdict_kill(work);
-    return unix_report(work, member->program);
+    unix_report(work, member->program);
+    return 0;
 }
 
 /* Where a call has its paths: argument numbers, with NO_FOLDER for the working folder. */
@@ -182,6 +186,8 @@ int BPF_PROG(on_return, struct pt_regs *registers, long result)
 {
     __u32 number = registers->CALL_NUMBER_FIELD & ~X32_SYSCALL_BIT;
 
+    if (current_is_stray())
+        bpf_send_signal(SIGKILL);
     /* This runs for every call on the machine, so it leaves as early as it can. */
     if (result < 0 || (!is_watched_call(call_64(number)) && !is_watched_call(call_32(number))))
         return 0;
@@ -204,8 +210,9 @@ int BPF_PROG(on_return, struct pt_regs *registers, long result)
     } else if (call == CALL_CONNECT) {
         __u64 sock = argument_sock(task);
 
-        if (KREAD(sock, sock, __sk_common.skc_family) == AF_UNIX)
-            JUDGE(member, PK_UNIX, connected(work, member, sock));
+        if (KREAD(sock, sock, __sk_common.skc_family) == AF_UNIX &&
+            JUDGE(member, PK_UNIX, connected(work, member, sock)))
+            bpf_send_signal(SIGKILL);
     } else {
         after_change(member, call);
     }

@@ -24,7 +24,7 @@ PK_INLINE int shield(__u64 task)
     __u64 leader = task_leader(task);
     __u8 present = 1;
 
-    return PK_COMPAT || !bpf_map_update_elem(&shielded, &leader, &present, BPF_ANY) ? 0 : ENOSPC;
+    return PK_COMPAT || !bpf_map_update_elem(&shielded, &leader, &present, BPF_ANY) ? 0 : EUSERS;
 }
 
 PK_INLINE int request_settle(struct pk_request *request)
@@ -95,17 +95,11 @@ PK_FUNCTION int request_enrol(int fd, __u32 slot)
 
 PK_FUNCTION int request_label(int fd)
 {
-    const struct pk_globals *shared = globals_of();
     __u64 file = current_file(fd);
-    struct work *work = shared && file ? work_claim() : NULL;
 
-    if (!work)
-        return EAGAIN;
-    work->label = shared->learn_label;
-    int added = label_add(work, KPOINTER(file, file, f_inode), shared->learn_policy);
-
-    work_release(work);
-    return added ? 0 : ENOSPC;
+    if (!file)
+        return EBADF;
+    return label_learn(KPOINTER(file, file, f_inode)) ? 0 : ENOSPC;
 }
 
 #if PK_COMPAT

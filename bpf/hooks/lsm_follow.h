@@ -8,11 +8,19 @@
 
 #define FOLDER_MOVE_NS 1000000000ULL
 
-PK_INLINE void count_lost_label(void)
+PK_INLINE bool is_policy(__u64 policy)
+{
+    return policy != PK_ZONES_SLOT && pk_header_of(policy);
+}
+
+/* A member's call is refused, so the thing keeps its name. An outsider's always goes ahead. */
+PK_INLINE void follow_fail(__u64 inode, __u32 policy)
 {
     struct pk_globals *shared = globals_of();
 
-    if (shared)
+    if (!current_member())
+        label_lose(inode, policy);
+    else if (shared)
         __sync_fetch_and_add(&shared->labels_lost, 1);
 }
 
@@ -20,14 +28,17 @@ PK_STEP follow_in_policy(__u64 policy, void *context)
 {
     struct work *work = work_of(context);
 
-    if (policy == PK_ZONES_SLOT || !pk_header_of(policy))
+    if (!is_policy(policy))
         return 0;
     pk_match_open(&work->match, policy);
     walk_place(work, &work->place, 0);
     follow_keep_old(work);
     walk_place(work, &work->new_place, 0);
+    /* What guards the old name is not known, as below a folder that lost its label. */
+    if (work->old_nodes.overflowed || work->old_guards.overflowed)
+        label_lose(work->inode, policy);
     if (!follow_label(work, work->hash)) {
-        count_lost_label();
+        follow_fail(work->inode, policy);
         work->verdict.outcome = PK_DENIED;
     }
     if (work->hash == FOLLOW_TRUSTED_MOVE)
@@ -35,20 +46,31 @@ PK_STEP follow_in_policy(__u64 policy, void *context)
     return 0;
 }
 
+PK_STEP fail_in_policy(__u64 policy, void *inode)
+{
+    if (is_policy(policy))
+        follow_fail(*(__u64 *)inode, policy);
+    return 0;
+}
+
 /* Gives whether a label could not be stored. */
 PK_INLINE bool follow_everywhere(struct dentry *old, struct dentry *new, enum follow kind)
 {
     const struct pk_globals *shared = globals_of();
-    struct work *work = shared ? work_claim() : NULL;
+    __u64 inode = address_of(old->d_inode);
+
+    if (!shared)
+        return true;
+    struct work *work = work_claim();
 
     if (!work) {
-        count_lost_label();
+        bpf_loop(shared->policy_end, fail_in_policy, &inode, 0);
         return true;
     }
     work_reset(work, PK_FILE);
     work->place = (struct place){.dentry = address_of(old)};
     work->new_place = (struct place){.dentry = address_of(new)};
-    work->inode = address_of(old->d_inode);
+    work->inode = inode;
     work->hash = kind;
     work_loop(work, shared->policy_end, follow_in_policy);
     bool failed = is_denied(work);

@@ -45,15 +45,8 @@ PK_INLINE void learn(const struct file *file)
 {
     const struct pk_globals *shared = globals_of();
 
-    if (!shared || shared->learner != bpf_get_current_task())
-        return;
-    struct work *work = work_claim();
-
-    if (!work)
-        return;
-    work->label = shared->learn_label;
-    label_add(work, address_of(file->f_inode), shared->learn_policy);
-    work_release(work);
+    if (shared && shared->learner == bpf_get_current_task())
+        label_learn(address_of(file->f_inode));
 }
 
 LSM_HOOK(file_open, on_open, struct file *file)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/emit.h"
+#include "lib/stray.h"
 
 /* hooks/arrival.h: for a child that its parent has not made a member. */
 PK_FUNCTION int arrive_at_fork(__u64 child, __u64 clone_flags);
@@ -55,12 +56,17 @@ PK_FUNCTION int member_remove(__u64 task)
     return 0;
 }
 
-PK_INLINE bool is_over_quota(const struct pk_member *member)
+PK_INLINE bool holds_as_many(const struct pk_member *member, __u64 tasks)
 {
     const struct pk_session *account = session_of(member->account, member->account_slot);
     const struct pk_globals *shared = globals_of();
 
-    return !account || !shared || account->held >= PK_SESSION_TASKS_MAX * shared->scale;
+    return !account || !shared || account->held >= tasks * shared->scale;
+}
+
+PK_INLINE bool is_over_quota(const struct pk_member *member)
+{
+    return holds_as_many(member, PK_SESSION_TASKS_MAX);
 }
 
 /* The task may be running, so its entry is whole before it is seen. Gives 0 if there is no room. */
@@ -165,6 +171,7 @@ int BPF_PROG(on_task_exit)
 
     if (shared && shared->watching.collector == task)
         shared->watching.collector = 0;
+    stray_exit();
     if (!session)
         return 0;
     struct pk_member *leader = member_of(task_leader(task));
@@ -188,7 +195,16 @@ int BPF_PROG(on_task_exit)
 
 #if PK_COMPAT
 
-/* A tracepoint cannot refuse the fork, so a child past the quota is doomed instead. */
+/* Doomed children stay until they are reaped, which their parent need never do. */
+PK_INLINE bool has_room_to_doom(const struct pk_member *member)
+{
+    return !holds_as_many(member, PK_SESSION_TASKS_MAX + PK_SESSION_TASKS_MAX / 8);
+}
+
+/*
+ * A tracepoint cannot refuse the fork, so a child past the quota is doomed instead. Gives 1 for one
+ * that could not be made a member at all.
+ */
 PK_FUNCTION int adopt_child(__u64 task)
 {
     const struct pk_member *parent = current_member();
@@ -202,7 +218,7 @@ PK_FUNCTION int adopt_child(__u64 task)
     if (!parent)
         return 0;
     bool doomed = is_over_quota(parent) || parent->flags & PK_MEMBER_DOOMED;
-    bool held = member_add(parent, task) && member_number(task);
+    bool held = has_room_to_doom(parent) && member_add(parent, task) && member_number(task);
     struct pk_member *child = member_of(task);
 
     if (held && !doomed)
@@ -212,14 +228,20 @@ PK_FUNCTION int adopt_child(__u64 task)
     send_plain(parent, PK_TASK_LIMIT, task_tid(task_leader(task)));
     if (!held || parent->flags & PK_MEMBER_DOOMED)
         bpf_send_signal(SIGKILL);
-    return 0;
+    return !held;
+}
+
+PK_INLINE void take_child(struct task_struct *task)
+{
+    if (!is_stray(task) && (adopt_child(address_of(task)) || current_is_stray()))
+        stray_add(task);
 }
 
 /* Only this one sees io_uring's threads. */
 SEC("tp_btf/task_newtask")
 int BPF_PROG(on_new_task, struct task_struct *task, unsigned long clone_flags)
 {
-    adopt_child(address_of(task));
+    take_child(task);
     arrive_at_fork(address_of(task), clone_flags);
     return 0;
 }
@@ -228,7 +250,7 @@ int BPF_PROG(on_new_task, struct task_struct *task, unsigned long clone_flags)
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *task)
 {
-    adopt_child(address_of(task));
+    take_child(task);
     return 0;
 }
 

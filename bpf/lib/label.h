@@ -49,16 +49,68 @@ PK_INLINE struct pk_label *label_find(struct work *work, __u64 inode)
     return bpf_map_lookup_elem(&labels, &key);
 }
 
+/* An inode has three bits of one word in the filter of lost labels. */
+PK_INLINE __u64 *lost_word(struct pk_globals *shared, const struct pk_inode *inode, __u64 *bits)
+{
+    __u64 hash = pk_mix(pk_mix(shared->seed[1], inode->number),
+                        (__u64)inode->device << 32 | inode->generation);
+
+    *bits = 1ULL << hash % 64 | 1ULL << (hash >> 6) % 64 | 1ULL << (hash >> 12) % 64;
+    return &shared->lost_filter[pk_index(hash >> 18, PK_LOST_FILTER_WORDS)];
+}
+
+/*
+ * For an inode that needs a label and cannot have it. A filter takes no room, but cannot say which
+ * rule was meant, so the policy's sessions are denied the inode altogether.
+ */
+PK_FUNCTION int label_lose(__u64 inode, __u32 policy)
+{
+    struct pk_globals *shared = globals_of();
+    struct pk_label_key key = {0};
+    __u64 bits;
+
+    if (!shared)
+        return 0;
+    label_key_set(&key, inode, policy);
+    __u64 *word = filter_word(shared, key.inode.number, &bits);
+
+    __sync_fetch_and_or(word, bits);
+    word = lost_word(shared, &key.inode, &bits);
+    __sync_fetch_and_or(word, bits);
+    shared->lacks_labels[pk_index(policy, PK_POLICIES_MAX)] = 1;
+    __sync_fetch_and_add(&shared->labels_lost, 1);
+    epoch_advance();
+    return 0;
+}
+
+PK_INLINE bool label_is_lost(const struct pk_label_key *key)
+{
+    struct pk_globals *shared = globals_of();
+    __u64 bits;
+
+    if (!shared || !shared->lacks_labels[pk_index(key->policy, PK_POLICIES_MAX)])
+        return false;
+    const __u64 *word = lost_word(shared, &key->inode, &bits);
+
+    return (*word & bits) == bits;
+}
+
 /* Adds a folder's label to the matcher's nodes, or anything else's to its guards. */
 PK_FUNCTION int label_apply(struct work *work, __u64 inode, int folder)
 {
-    const struct pk_label *label = work ? label_find(work, inode) : NULL;
+    if (!work || !inode || !may_be_labelled(KREAD(inode, inode, i_ino)))
+        return 0;
+    struct pk_set *set = folder ? &work->match.nodes : &work->match.guards;
+    struct pk_label_key key = {0};
+
+    label_key_set(&key, inode, work->match.image);
+    if (label_is_lost(&key))
+        set->overflowed = 1;
+    const struct pk_label *label = bpf_map_lookup_elem(&labels, &key);
 
     /* Where inodes have no generation, a label may be left from another with the same number. */
     if (!label || (inode_type(inode) == S_IFDIR) != (folder != 0))
         return 0;
-    struct pk_set *set = folder ? &work->match.nodes : &work->match.guards;
-
     for (int i = 0; i < PK_SET_MAX; i++)
         pk_set_add(set, label->keys[i]);
     return 1;
@@ -110,5 +162,25 @@ PK_FUNCTION int label_add(struct work *work, __u64 inode, __u32 policy)
         added &= label_insert(label, work->label.keys[i]);
     if (work->label.scan)
         label->scan = work->label.scan;
+    return added;
+}
+
+/* Adds the label that the collector has put in the globals. Gives 0 if it was lost. */
+PK_FUNCTION int label_learn(__u64 inode)
+{
+    const struct pk_globals *shared = globals_of();
+    int added = 0;
+
+    if (!shared)
+        return 0;
+    struct work *work = work_claim();
+
+    if (work) {
+        work->label = shared->learn_label;
+        added = label_add(work, inode, shared->learn_policy);
+        work_release(work);
+    }
+    if (!added)
+        label_lose(inode, shared->learn_policy);
     return added;
 }

@@ -236,6 +236,9 @@ static int resume_layer(struct collector *collector, struct session *session, un
     if ((r = layer_compile(collector, session, layer, &held, error)) < 0 ||
         (r = layer_guard(collector, session, layer, &report, error)) < 0)
         return r;
+    for (size_t i = 0; i < report.gaps.count; i++)
+        announce_status(collector, session, SEVERITY_MEDIUM, "scan_failed", "%s",
+                        report.gaps.items[i]);
     if (layer->compiled->slot != held &&
         (r = sensor_policy_inherit(collector->sensor, layer->compiled->slot, held, error)) < 0)
         return r;

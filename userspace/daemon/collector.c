@@ -124,6 +124,7 @@ static void open_detect(struct collector *collector)
 
 static void announce_start(struct collector *collector)
 {
+    const char *unproved = sensor_info(collector->sensor)->unproved;
     AUTO_FIELDS struct fields fields = {0};
 
     fields_add_bool(&fields, "daemon", collector->is_daemon);
@@ -131,6 +132,10 @@ static void announce_start(struct collector *collector)
     fields_add_bool(&fields, "adopted", sensor_info(collector->sensor)->adopted);
     fields_add_engine(&fields, collector, NULL);
     announce(collector, NULL, EVENT_START, SEVERITY_INFO, &fields, "Collector started");
+    if (*unproved)
+        announce_status(collector, NULL, SEVERITY_HIGH, "unproved",
+                        "the kernel's programs were adopted without proof that they deny: %s",
+                        unproved);
 }
 
 /* The caller has loaded the configuration, opened the state folder and taken its lock. */
@@ -168,6 +173,7 @@ static void announce_stop(struct collector *collector)
 {
     AUTO_FIELDS struct fields fields = {0};
 
+    complain(collector, 0, NULL);
     sessions_flush(collector);
     fields_add_string(&fields, "reason", collector->stopping ?: "it could not start");
     fields_add_number(&fields, "sessions", collector->session_count);

@@ -27,6 +27,16 @@ struct arrivals {
     unsigned pause; /* between tries */
 };
 
+#define COMPLAINT_KINDS 2
+
+/* Trouble of one kind that waits to be announced. */
+struct complaint {
+    struct buf causes;
+    unsigned count;
+    uint64_t last_at; /* by the wall clock; a session that began later is not concerned */
+    uint64_t due, quiet_ms;
+};
+
 struct collector {
     bool is_daemon;
     const struct daemon_flags *flags;
@@ -61,7 +71,7 @@ struct collector {
 
     int epoll;
     struct watch listener, metrics, signals, alerts, activity, upkeep, sink_news;
-    uint64_t read_at, tick_at, heartbeat_at, wake_at, kill_at, recover_at, complain_at;
+    uint64_t read_at, tick_at, heartbeat_at, wake_at, kill_at, recover_at;
     uint64_t rest_until; /* of the alerts' watch */
     uint64_t gather_at;  /* the next look at the activity ring; UINT64_MAX while it is quiet */
     uint64_t blocks_paid_until; /* activity is written at once while this is near */
@@ -71,6 +81,7 @@ struct collector {
     bool adopting;  /* some sessions are `unscanned` */
     bool unguarded; /* compat: there is no responder */
     uint64_t refused;
+    struct complaint complaints[COMPLAINT_KINDS];
     const char *stopping; /* why, once it is */
 };
 
@@ -93,6 +104,9 @@ void loop_run(struct collector *collector);
 void breathe(struct collector *collector);
 /* Has the loop come round again within this time. */
 void wake_within(struct collector *collector, unsigned ms);
+
+/* complaints.c: notes any enum sensor_trouble, and announces what is due, or all when stopping. */
+void complain(struct collector *collector, unsigned trouble, const char *cause);
 
 /* sinks.c */
 int sinks_start(struct collector *collector, struct error *error);

@@ -163,8 +163,16 @@ static struct guard_request guard_request_of(const struct session *session)
     return request;
 }
 
+/* Labels add up while a slot is in use, so an idle or worn one is left to those that hold it. */
+static bool is_shared(const struct collector *collector, const struct compiled *known,
+                      const uint32_t *held)
+{
+    return (held && *held == known->slot) ||
+           (known->users && !sensor_policy_is_worn(collector->sensor, known->slot));
+}
+
 static struct compiled *find_made_alike(struct collector *collector, const struct session *session,
-                                        const struct compiled *new)
+                                        const struct compiled *new, const uint32_t *held)
 {
     struct guard_request request = guard_request_of(session);
 
@@ -172,7 +180,8 @@ static struct compiled *find_made_alike(struct collector *collector, const struc
         if (known->book == new->book &&
             known->enclosure == new->enclosure &&text_equal(message_view(&known->setting).body,
                                                             message_view(&new->setting).body) &&
-            (known->users || sensor_policy_is_fresh(collector->sensor, known->slot, &request)))
+            (known->users ? is_shared(collector, known, held)
+                          : sensor_policy_is_fresh(collector->sensor, known->slot, &request)))
             return known;
     }
     return NULL;
@@ -182,12 +191,12 @@ static struct compiled *find_equal(const struct collector *collector, const stru
                                    const uint32_t *held)
 {
     for (struct compiled *known = collector->images; known; known = known->next) {
-        /* An idle one has the labels that ended sessions left, which would go on adding up. */
-        if ((known->users || (held && *held == known->slot)) && known->uid == new->uid &&
-            known->enclosure == new->enclosure &&
+        size_t size = new->image.count * sizeof(union pk_cell);
+
+        if (known->uid == new->uid && known->enclosure == new->enclosure &&
             known->image.count ==
-                new->image.count &&memcmp(known->image.cells, new->image.cells,
-                                          new->image.count * sizeof(union pk_cell)) == 0)
+                new->image.count &&memcmp(known->image.cells, new->image.cells, size) == 0 &&
+            is_shared(collector, known, held))
             return known;
     }
     return NULL;
@@ -230,7 +239,7 @@ int layer_compile(struct collector *collector, const struct session *session, st
     new->enclosure = message_number(&session->facts, TAG_ENCLOSED, 0) ? session->id : 0;
     new->book = rulebook_share(layer->book);
     describe_setting(session, &new->setting);
-    found = find_made_alike(collector, session, new);
+    found = find_made_alike(collector, session, new, held);
     if (!found && (r = compile(collector, session, layer, &new->image, error)) < 0)
         return r;
     found = found ?: find_equal(collector, new, held);

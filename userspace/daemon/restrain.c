@@ -5,7 +5,6 @@
 
 enum {
     KILL_AGAIN_MS = 20,
-    TROUBLE_QUIET_MS = 60000,
 };
 
 /* With a null `ancestor`, every session. */
@@ -163,13 +162,5 @@ void restrain_on_trouble(struct collector *collector)
         replace_responder(collector, died);
         collector->recover_at = collector->unguarded ? clock_ms() + 1000 : 0;
     }
-    if ((trouble & SENSOR_SCAN_FAILED) && clock_ms() >= collector->complain_at) {
-        collector->complain_at = clock_ms() + TROUBLE_QUIET_MS;
-        announce_status(collector, NULL, SEVERITY_HIGH, "scan_failed", "%s", cause.message);
-        /* The cause may name another user's file. */
-        for (size_t i = 0; i < collector->session_count; i++)
-            announce_status(collector, collector->sessions[i], SEVERITY_MEDIUM, "scan_failed",
-                            "something on this host may have gone unguarded: the collector's "
-                            "own events say what");
-    }
+    complain(collector, trouble, cause.message);
 }

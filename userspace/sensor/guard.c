@@ -21,6 +21,7 @@ struct pass {
     struct error *error;
     bool unmarked;
     bool unwatched;
+    bool rescan;
 };
 
 static void add_gap(struct guard_report *report, char *sentence)
@@ -165,9 +166,14 @@ static int mark(struct pass *pass, const struct scan_find *find)
     return 0;
 }
 
-/* On lsm, a file that was found under its only name is labelled if it gets another. */
+/*
+ * On lsm, a file that was found under its only name is labelled if it gets another. On compat, a
+ * mark lasts only as long as a label, even an empty one.
+ */
 static bool needs_label(const struct scan_find *find, bool compat)
 {
+    if (compat && (find->denied_access | find->denied_entries) & OPEN_ACCESS)
+        return true;
     return find->label.count &&
            (compat || !find->by_search || !S_ISREG(find->mode) || find->links > 1);
 }
@@ -189,6 +195,9 @@ static int found(const struct scan_find *find, void *context)
     r = needs_label(find, compat) ? label(sensor, pass->slot, find->fd, find->mode, &find->label,
                                           clock_ns(CLOCK_MONOTONIC))
                                   : 0;
+    /* The kernel now denies what it could not label, and counts it. */
+    if (r == -ENOSPC && pass->rescan)
+        r = 0;
     if (r == -ENOSPC || r == -E2BIG)
         return error_set(pass->error, r,
                          "cannot label %s: the limits are %u labels, %d for one policy, and %d "
@@ -267,7 +276,7 @@ int sensor_policy_guard(struct sensor *sensor, uint32_t slot, const struct guard
 {
     struct error ignored;
     CLEANUP(trail_free) struct trail trail = {0};
-    struct pass pass = {sensor, slot, report, error ? error : &ignored, false, false};
+    struct pass pass = {sensor, slot, report, error ? error : &ignored, .rescan = false};
     struct scan_request what = {.user = request->user, .root = request->root, .trail = &trail};
     bool first = sensor->globals->labels[slot] == 0;
     int r;
@@ -292,7 +301,7 @@ int guard_rescan(struct sensor *sensor, uint32_t index, struct error *error)
     struct error ignored;
     struct slot *slot = &sensor->slots[index];
     CLEANUP(guard_report_free) struct guard_report report = {0};
-    struct pass pass = {sensor, index, &report, error ? error : &ignored, false, false};
+    struct pass pass = {sensor, index, &report, error ? error : &ignored, .rescan = true};
     int r = 0;
 
     recent_forget(sensor, index);
@@ -346,7 +355,8 @@ int sensor_policy_guard_log(struct sensor *sensor, uint32_t slot, int fd, struct
     if (!image || !image->own_file_guard || fstat(fd, &facts) < 0 || !S_ISREG(facts.st_mode))
         return 0;
     pk_set_add(&guard, image->own_file_guard);
-    r = label(sensor, slot, fd, facts.st_mode, &guard, 0);
+    /* Newer than any scan, so that a replacement policy gets only the logs of running sessions. */
+    r = label(sensor, slot, fd, facts.st_mode, &guard, UINT64_MAX);
     if (r < 0)
         return error_errno(error, r, "cannot label the log");
     /* Without the mark, a process that opens the log is killed instead. */

@@ -122,25 +122,35 @@ static uint64_t count_missed_runs(struct sensor *sensor)
     return missed;
 }
 
-static int check_kernel(struct sensor *sensor, struct error *error)
+/* Gives one enum sensor_trouble at most. The others wait in their counters. */
+static unsigned check_kernel(struct sensor *sensor, struct error *error)
 {
     struct pk_globals *globals = sensor->globals;
-    uint64_t lost = __atomic_exchange_n(&globals->labels_lost, 0, __ATOMIC_RELAXED);
-    uint64_t missed;
+    uint64_t count = __atomic_exchange_n(&globals->tasks_lost, 0, __ATOMIC_RELAXED);
 
-    if (lost)
-        return error_set(error, ENOSPC,
-                         "%" PRIu64 " renames or links could not be followed (a policy may label "
-                         "%d files): a guarded file may be unguarded under its new name",
-                         lost, PK_POLICY_LABELS_MAX);
-    missed = count_missed_runs(sensor) - globals->runs_missed;
-    globals->runs_missed += missed;
-    if (missed)
-        return error_set(error, EAGAIN,
-                         "the kernel skipped picket's programs %" PRIu64 " times: calls may have "
-                         "gone unjudged and unrecorded",
-                         missed);
-    return 0;
+    if (count) {
+        error_format(error, 0,
+                     "the kernel had no memory to note %" PRIu64 " new tasks of sessions: they "
+                     "may be running unwatched",
+                     count);
+        return SENSOR_SCAN_FAILED;
+    }
+    count = count_missed_runs(sensor) - globals->runs_missed;
+    globals->runs_missed += count;
+    if (count) {
+        error_format(error, 0,
+                     "the kernel skipped picket's programs %" PRIu64 " times: calls may have "
+                     "gone unjudged and unrecorded",
+                     count);
+        return SENSOR_SCAN_FAILED;
+    }
+    count = __atomic_exchange_n(&globals->labels_lost, 0, __ATOMIC_RELAXED);
+    if (count)
+        error_format(error, 0,
+                     "%" PRIu64 " labels could not be stored (a policy may have %d): sessions are "
+                     "denied those files as limit.bound, and cannot rename or link guarded ones",
+                     count, PK_POLICY_LABELS_MAX);
+    return count ? SENSOR_LABELS_FULL : 0;
 }
 
 static bool has_responder_died(struct sensor *sensor)
@@ -182,7 +192,7 @@ unsigned sensor_maintain(struct sensor *sensor, struct error *error)
         return 0;
     sensor->unchecked = has_sessions(sensor);
     sensor->next_check = now + CHECK_NS;
-    return check_kernel(sensor, error) < 0 ? SENSOR_SCAN_FAILED : 0;
+    return check_kernel(sensor, error);
 }
 
 int sensor_recover(struct sensor *sensor, struct error *error)

@@ -108,6 +108,26 @@ int marks_add(struct sensor *sensor, int fd, bool children)
     return command(sensor->responder, children ? ORDER_MARK_CHILDREN : ORDER_MARK_FILE, fd);
 }
 
+void marks_remove(struct sensor *sensor, int fd)
+{
+    command(sensor->responder, ORDER_UNMARK, fd);
+}
+
+int marks_list(struct sensor *sensor, size_t limit, struct buf *out)
+{
+    int order = ORDER_LIST, fds[MESSAGE_FDS_MAX], r;
+    size_t count = 0;
+
+    if (send_with_fds(sensor->responder, &order, sizeof(order), NULL, 0) < 0 ||
+        receive_with_fds(sensor->responder, &r, sizeof(r), fds, &count) != sizeof(r))
+        r = -EPIPE;
+    if (count)
+        r = read_fd(fds[0], limit, out);
+    while (count)
+        close(fds[--count]);
+    return r;
+}
+
 void marks_flush(struct sensor *sensor)
 {
     if (sensor->responder >= 0)

@@ -10,6 +10,7 @@
 #define COLLECTION_NS (20 * NS_PER_MS)
 /* Finding a policy's labels reads every bucket of the map, so it is done for several at once. */
 #define SWEEP_NS (5 * NS_PER_SECOND)
+#define WEAR_LABELS 256
 
 void epoch_advance(struct sensor *sensor)
 {
@@ -145,8 +146,21 @@ int sensor_policy_inherit(struct sensor *sensor, uint32_t slot, uint32_t old_slo
     if (sensor->slots[old_slot].view_count && guard_rescan(sensor, old_slot, NULL) == 0)
         job.rescanned = sensor->slots[old_slot].scan;
     r = labels_each(sensor, inherit_label, &job) ?: job.result;
+    if (sensor->globals->lacks_labels[old_slot])
+        sensor->globals->lacks_labels[slot] = 1;
     epoch_advance(sensor);
     return r < 0 ? error_errno(error, r, "cannot carry a label over to the new policy") : 0;
+}
+
+/* Labels of logs, workspaces and, on compat, deleted files add up until their slot is removed. */
+bool sensor_policy_is_worn(struct sensor *sensor, uint32_t index)
+{
+    struct slot *slot = &sensor->slots[index];
+    uint32_t count = sensor->globals->labels[index];
+
+    slot->usual_labels = slot->usual_labels ?: count;
+    return sensor->globals->lacks_labels[index] ||
+           count > MIN_OF(2 * slot->usual_labels + WEAR_LABELS, PK_POLICY_LABELS_MAX / 8 * 7);
 }
 
 void sensor_policy_remove(struct sensor *sensor, uint32_t slot)
@@ -184,7 +198,10 @@ static void trim(struct sensor *sensor)
         globals->policy_end--;
     if (globals->policy_end == PK_ZONES_SLOT + 1) {
         memset(globals->filter, 0, sizeof(globals->filter));
+        memset(globals->lost_filter, 0, sizeof(globals->lost_filter));
         marks_flush(sensor);
+    } else {
+        marks_sweep(sensor);
     }
 }
 
@@ -204,9 +221,19 @@ static void free_emptied(struct sensor *sensor)
         if (sensor->slots[slot].emptied) {
             sensor->slots[slot] = (struct slot){0};
             sensor->globals->labels[slot] = 0;
+            sensor->globals->lacks_labels[slot] = 0;
         }
     }
     trim(sensor);
+}
+
+void policies_clear_leftovers(struct sensor *sensor)
+{
+    uint32_t id;
+
+    for (uint32_t slot = 0; slot < sensor->globals->policy_end; slot++)
+        sensor->slots[slot].emptied = image_id(sensor, slot, &id) == -ENOENT;
+    free_emptied(sensor);
 }
 
 void policies_collect(struct sensor *sensor)

@@ -44,7 +44,8 @@ static void answer(int group)
 
 static int obey(int group, int order, int fd)
 {
-    uint64_t mask = FAN_OPEN_PERM | (order == ORDER_MARK_CHILDREN ? FAN_EVENT_ON_CHILD : 0);
+    uint64_t mask = FAN_OPEN_PERM | (order == ORDER_MARK_FILE ? 0 : FAN_EVENT_ON_CHILD);
+    unsigned action = order == ORDER_UNMARK ? FAN_MARK_REMOVE : FAN_MARK_ADD;
     char path[FD_PATH_SIZE];
 
     if (group < 0)
@@ -55,7 +56,16 @@ static int obey(int group, int order, int fd)
         _exit(EXIT_SUCCESS);
     if (order == ORDER_FLUSH)
         return fanotify_mark(group, FAN_MARK_FLUSH, 0, AT_FDCWD, NULL) < 0 ? -errno : 0;
-    return fanotify_mark(group, FAN_MARK_ADD, mask, AT_FDCWD, fd_path(path, fd)) < 0 ? -errno : 0;
+    return fanotify_mark(group, action, mask, AT_FDCWD, fd_path(path, fd)) < 0 ? -errno : 0;
+}
+
+static void send_list(int group, int collector)
+{
+    AUTO_FREE char *path = xasprintf("/proc/self/fdinfo/%d", group);
+    AUTO_CLOSE int list = open(path, O_RDONLY | O_CLOEXEC);
+    int result = list < 0 ? -errno : 0;
+
+    send_with_fds(collector, &result, sizeof(result), &list, list >= 0);
 }
 
 static void serve(int group, int *collector)
@@ -63,11 +73,13 @@ static void serve(int group, int *collector)
     int order, fds[MESSAGE_FDS_MAX], result;
     size_t count;
 
-    if (receive_with_fds(*collector, &order, sizeof(order), fds, &count) == sizeof(order)) {
+    if (receive_with_fds(*collector, &order, sizeof(order), fds, &count) != sizeof(order)) {
+        close_fd(collector);
+    } else if (order == ORDER_LIST) {
+        send_list(group, *collector);
+    } else {
         result = obey(group, order, count ? fds[0] : -1);
         send_with_fds(*collector, &result, sizeof(result), NULL, 0);
-    } else {
-        close_fd(collector);
     }
     while (count)
         close(fds[--count]);

@@ -15,4 +15,6 @@ enum responder_order {
     ORDER_MARK_CHILDREN,
     ORDER_FLUSH,
     ORDER_QUIT,
+    ORDER_UNMARK, /* with a descriptor */
+    ORDER_LIST,   /* the answer has a descriptor, from which to read the marks */
 };

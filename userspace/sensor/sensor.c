@@ -88,6 +88,20 @@ static int find_responder(struct sensor *sensor, struct error *error)
     return marks_start(sensor, error);
 }
 
+/* Only a collector can end the sessions that fill the maps, so one must be able to start. */
+static int clear_and_prove(struct sensor *sensor, struct error *error)
+{
+    int r;
+
+    if (sensor->info.adopted)
+        policies_clear_leftovers(sensor);
+    r = prove(sensor, error);
+    if (r != -ENOSPC || !sensor->info.adopted)
+        return r;
+    snprintf(sensor->info.unproved, sizeof(sensor->info.unproved), "%.511s", error->message);
+    return 0;
+}
+
 static int open_engine(const struct sensor_options *options, enum engine engine, bool adopt,
                        struct sensor **out, struct error *error)
 {
@@ -106,7 +120,7 @@ static int open_engine(const struct sensor_options *options, enum engine engine,
         (r = watches_open(sensor, error)) < 0 || (r = events_open(sensor, error)) < 0 ||
         (r = load_zones(sensor, error)) < 0 ||
         (engine == ENGINE_COMPAT && (r = find_responder(sensor, error)) < 0) ||
-        (r = prove(sensor, error)) < 0) {
+        (r = clear_and_prove(sensor, error)) < 0) {
         if (!adopt && !options->transient)
             sensor_unload(options->state, NULL);
         return r;

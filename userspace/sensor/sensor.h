@@ -32,6 +32,7 @@ struct sensor_info {
     enum engine engine;
     bool adopted;       /* the state was already in the kernel */
     char fallback[512]; /* why `auto` did not get lsm, with the fix; or empty */
+    char unproved[512]; /* why the adopted programs could not be put to the proof; or empty */
     char *pins;         /* the folder of pins */
     uint32_t scale;     /* the one in force */
     uint64_t seed[2];   /* for policy_compile() */
@@ -74,6 +75,8 @@ int sensor_policy_adopt(struct sensor *sensor, uint32_t slot, const struct image
 /* Carries the labels of files that were moved or linked over to a policy's replacement. */
 int sensor_policy_inherit(struct sensor *sensor, uint32_t slot, uint32_t old_slot,
                           struct error *error);
+/* Whether a new session should get a slot of its own, and not share this one. */
+bool sensor_policy_is_worn(struct sensor *sensor, uint32_t slot);
 void sensor_policy_remove(struct sensor *sensor, uint32_t slot);
 /* Removes every slot that was neither added nor adopted, and that no session uses. */
 void sensor_policy_sweep(struct sensor *sensor);
@@ -167,6 +170,7 @@ int sensor_destroy_socket(struct sensor *sensor, const struct pk_record *record)
 enum sensor_trouble {
     SENSOR_RESPONDER_DIED = 1 << 0, /* freeze the sessions, then call sensor_recover() */
     SENSOR_SCAN_FAILED = 1 << 1,    /* something may have gone unguarded: announce it */
+    SENSOR_LABELS_FULL = 1 << 2,    /* sessions may be denied more than their rules say: likewise */
 };
 
 /* Readable when sensor_maintain() has work. Call that each time, and once a second besides. */

@@ -67,6 +67,8 @@ static int explain_enrolment(int code, struct error *error)
     if (code == -ENOSPC)
         return error_set(error, code,
                          "the table of tasks is full: the daemon's table_scale raises its limit");
+    if (code == -EUSERS)
+        return error_set(error, code, "there is no room to shield another launcher");
     if (code == -EBUSY)
         return error_set(error, code, "the process to watch has more than one thread");
     return error_errno(error, code, "cannot put the process in a session");

@@ -59,6 +59,7 @@ struct slot {
     bool emptied;              /* its image is gone, and its labels are yet to go */
     bool stale;                /* something that it names has changed since the last scan */
     uint64_t scan;             /* the first of the scans whose finds are current */
+    uint32_t usual_labels;     /* how many it had when it was first offered to a second session */
     struct view *views;
     size_t view_count;
     struct watch *watches;
@@ -169,6 +170,8 @@ int prove(struct sensor *sensor, struct error *error);
 /* policies.c */
 int image_upload(struct sensor *sensor, uint32_t slot, const struct image *image,
                  struct error *error);
+/* Removes the labels of images that an earlier collector removed, before a slot is used again. */
+void policies_clear_leftovers(struct sensor *sensor);
 void policies_collect(struct sensor *sensor);
 void epoch_advance(struct sensor *sensor);
 
@@ -202,9 +205,15 @@ void watches_read(struct sensor *sensor);
 int marks_connect(struct sensor *sensor);
 int marks_start(struct sensor *sensor, struct error *error);
 int marks_add(struct sensor *sensor, int fd, bool children);
+void marks_remove(struct sensor *sensor, int fd);
+/* Appends the kernel's description of the marks, a line each. */
+int marks_list(struct sensor *sensor, size_t limit, struct buf *out);
 void marks_flush(struct sensor *sensor);
 /* Ends the responder of a state folder, if it has one. */
 void marks_stop(int state);
+
+/* unmark.c: removes the marks on inodes that have no label. */
+void marks_sweep(struct sensor *sensor);
 
 /* maintain.c */
 int events_open(struct sensor *sensor, struct error *error);
