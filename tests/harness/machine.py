@@ -1,10 +1,13 @@
 """Furnishes a seal or guest for the tests, and tidies up after each."""
 
 import contextlib
+import ctypes
+import functools
 import itertools
 import os
 import re
 import shutil
+import signal
 from pathlib import Path
 
 from .picket import LOGS, SCRATCH
@@ -12,6 +15,7 @@ from .place import BIN, BUILD, OUT, PATH
 from .waiting import wait_for
 
 CGROUP = Path("/sys/fs/cgroup")
+PR_SET_CHILD_SUBREAPER = 36
 _numbers = itertools.count(1)
 
 
@@ -43,6 +47,26 @@ def own_cgroup():
         (before / "cgroup.procs").write_text("0")
         (cgroup / "cgroup.kill").write_text("1")
         wait_for(lambda: "populated 0" in (cgroup / "cgroup.events").read_text(), "the leftovers")
+
+
+@contextlib.contextmanager
+def reaping():
+    """Ends and reaps the block's processes. The machine's init may leave orphans for minutes."""
+    set_subreaper = functools.partial(ctypes.CDLL(None).prctl, PR_SET_CHILD_SUBREAPER)
+
+    def children():
+        return set(map(int, Path("/proc/thread-self/children").read_text().split()))
+
+    before = children()
+    set_subreaper(1)
+    try:
+        yield
+    finally:
+        while left := children() - before:
+            for pid in left:
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
+        set_subreaper(0)
 
 
 def hand_over_logs(test):

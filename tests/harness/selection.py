@@ -14,6 +14,8 @@ EXCUSES = [NO_SHARED, "Maven Central is out of reach"]
 
 def belongs_here(item):
     marks = {mark.name: mark for mark in item.iter_markers()}
+    if SUITE == "soak":
+        return "soak" in marks
     for suite in ("kafka", "containers"):
         if SUITE == suite or suite in marks:
             return SUITE == suite and suite in marks

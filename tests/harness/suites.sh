@@ -76,7 +76,7 @@ run_pytest() {
     pytest+=(-c tests/pytest.ini "${selection[@]}")
     [[ " ${selection[*]}" == *" tests/"* ]] || pytest+=(tests/e2e)
     case $suite in
-    sealed | kafka) PICKET_OUT=$1 deploy/lib/seal "${pytest[@]}" && return || return ;;
+    sealed | kafka | soak) PICKET_OUT=$1 deploy/lib/seal "${pytest[@]}" && return || return ;;
     without-bpf) guest+=(--kernel 6.1 --append 'lsm=landlock,lockdown,yama') ;;
     containers) guest+=(--kernel 6.12 --with containers --systemd) ;;
     *) guest+=(--kernel "$suite") ;;
