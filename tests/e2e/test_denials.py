@@ -62,7 +62,7 @@ def test_row(case, daemon, outside):
 
         warm_up(scene, member, thing)
         answer, effects = scene.attempt(member, case.steps, thing)
-        if expected.otherwise and answer.result != expected.result:
+        while expected.otherwise and answer.result != expected.result:
             expected = expected.otherwise
         assert answer.result == (expected.result or case.errno), answer
         if expected.leaves_a_trace:

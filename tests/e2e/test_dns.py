@@ -119,9 +119,11 @@ for cut in range(1, len(data)):
         outcome(receive, sock)""")
     user.run(command, check=True)
     assert b"".join(tap.received).count(b"evil") == 31
+    wait_for(lambda: tap.ended == 31, "the control's connections to end")
     tap.received.clear()
     run(command, policy=ALLOW_LIST, check=True)
-    assert b"".join(tap.received) == b"\0" + b"\0\x1e"
+    wait_for(lambda: tap.ended == 62, "each connection to end")
+    assert sorted(tap.received) == [b"\0", b"\0\x1e"]
 
 
 @pytest.mark.sealed_only

@@ -45,8 +45,9 @@ def in_part(gap):
 
 
 def until_marked(expected):
-    """The collector is racing to mark a new file, and once it has, the row is denied."""
-    return replace(expected, otherwise=replace(DENIED, gap=expected.gap))
+    """The collector is racing to label a new file and then to mark it, which denies the row."""
+    marked = replace(DENIED, gap=expected.gap)
+    return replace(expected, otherwise=replace(killed(expected.gap), otherwise=marked))
 
 
 @dataclass

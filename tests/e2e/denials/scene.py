@@ -63,7 +63,7 @@ class Scene(contextlib.ExitStack):
         answer, effects = self.attempt(probe, steps, thing)
         assert answer.result == "ok", f"{who} failed: {answer}"
         if effects:
-            wait_for(effects, f"the effect of {who}: {answer}", limit=10)
+            wait_for(effects, f"the effect of {who}: {answer}")
 
     def succeed_outside(self, who, thing, done=None):
         steps = self.case.steps.split(";")
