@@ -7,9 +7,10 @@ import socket
 from pathlib import Path
 
 import pytest
-from harness import ENGINE, REPO, Picket, User, machine, maps, policy_file, wait_for
+from harness import ENGINE, REPO, ROOT, Picket, User, machine, maps, policy_file, wait_for
 from harness.dns_session import script
 from harness.dns_wire import record, reply
+from places import PROBE, enter, first_act, make, own_cgroup, readable_key, watching
 from sessions import (
     ask,
     coded,
@@ -179,6 +180,25 @@ def test_sessions(picket, tables, user):
     with table.occupied(free, b"stranger"):
         assert_does_not_start(picket, user, "sessions are running already")
         assert not reads(shell, secret)
+
+
+@sealed
+def test_bindings(new_picket, user):
+    picket, key = new_picket().start_daemon(), readable_key(user)
+    parent = make(own_cgroup() / "watched")
+    with maps.maps_of(picket) as tables, watching(picket, parent, "--per-child"):
+        with tables["bindings"].filled():
+            assert first_act(PROBE, enter(make(parent / "one")), key)
+            wait_for(lambda: "not_attached" in statuses(picket.events()), "the announcement")
+
+
+@sealed
+def test_a_task_that_enters_a_watched_cgroup_while_members_is_full(picket, tables, user):
+    key, cgroup = readable_key(user), make(own_cgroup() / "watched")
+    with watching(picket, cgroup), tables["members"].filled():
+        result = ROOT.run([PROBE, f"{enter(cgroup)}; read {key}"])
+        assert result.stdout == "" and "signal 9" in result.stderr
+        wait_for(lambda: "not_attached" in statuses(picket.events()), "the announcement")
 
 
 @sealed
