@@ -58,6 +58,8 @@ static void knock(long count)
                                  .sin_addr.s_addr = htonl(0x7f090000U | host++)};
         int fd = socket(AF_INET, SOCK_STREAM, 0);
 
+        if (fd < 0)
+            break;
         refused += connect(fd, (struct sockaddr *)&to, sizeof(to)) < 0 && errno == ECONNREFUSED;
         close(fd);
     }
