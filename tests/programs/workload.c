@@ -204,6 +204,9 @@ int main(int argc, char **argv)
 {
     char line[PATH_MAX];
 
+    /* The environment decides how many pages of stack a fork and an exec touch. */
+    if (*environ)
+        return execve(argv[0], argv, (char *[]){NULL});
     if (argc > 1 && confine(argv + 1) < 0) {
         perror("workload: Landlock");
         return 1;

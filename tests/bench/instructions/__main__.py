@@ -56,13 +56,17 @@ def measure(monitor, row, sampled=False):
     """Gives the instructions of one turn, and how many turns left no record."""
     drained = bool(row.marker)
     with monitor.worker(row) as worker:
-        worker.do(row.job, {"new": 0, "exec": row.count}.get(row.name, 20), row.argument)
+        worker.do(row.job, {"new": 0, "exec": 200}.get(row.name, 20), row.argument)
         settle(DRAIN_TENTHS if drained else 1)
         earlier = monitor.recorded(row)
         # A short row is easily hit by something that the machine does once a minute.
         runs = 1 if row.marker or row.name == "moved" or sampled else 3
+        itemised = row.name == "exec" and monitor.name == "picket" and not sampled
+        own = itemised and monitor.instructions()
         with profiled(monitor, row.name) if sampled else contextlib.nullcontext():
             spent = statistics.median(spend(worker, row, drained) for _ in range(runs))
+        if itemised:
+            note(row.name, "collector", (monitor.instructions() - own) / row.count)
         lost = 0 if earlier is None else max(0, row.count - (monitor.recorded(row) - earlier))
     return spent / row.count, lost
 
@@ -142,12 +146,6 @@ def measure_peer(peer):
         measure_rows(monitor, [row for row in rows if peer is Bare or peer.name in row.peers])
 
 
-def measure_bare_again():
-    """An exec's cost drifts with the state of the kernel's allocators. The lower figure counts."""
-    if "exec" in parts:
-        note("exec", "bare, later", measure(Bare(), ROWS["exec"])[0])
-
-
 def measure_watch():
     with Watch() as watch:
         measure_rows(watch, [row for row in rows if row.name in ("outside", "calls")])
@@ -164,7 +162,7 @@ def went_well(step, *arguments):
 
 
 scene.prepare(with_new_files="new" in parts)
-steps = [(measure_peer, Bare), (measure_watch,), (measure_picket,), (measure_bare_again,)]
+steps = [(measure_peer, Bare), (measure_watch,), (measure_picket,)]
 if "peers" in parts:
     steps[2:2] = (measure_peer, Landlock), (measure_peer, AppArmor)
     steps.append((measure_peer, Auditd))

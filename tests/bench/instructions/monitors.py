@@ -188,6 +188,10 @@ class Picket(Bare):
             subprocess.run([PICKET, "events"], stdout=events, check=True)
         return count_lines(row.marker, "/tmp/events")
 
+    def instructions(self):
+        """Of all the daemon's threads, from the clock that clock_getcpuclockid(3) would give."""
+        return time.clock_gettime_ns(~self.daemon.pid << 3 | 2)
+
     def memory(self):
         """In bytes. What the daemon maps of a BPF map is counted once, with the map."""
         areas = re.findall(

@@ -63,7 +63,7 @@ ROWS = {
         Row(
             "exec",
             "Fork, exec and exit, through to a file",
-            *("exec", PROGRAM, 400, "36,000"),
+            *("exec", PROGRAM, 1000, "36,000"),
             **LOGGED,
             marker=PROGRAM,
             audited="execve",

@@ -1,5 +1,6 @@
 """The user, the decoy credentials and the files that the workload opens."""
 
+import mmap
 import os
 import re
 import shutil
@@ -21,6 +22,7 @@ CREDENTIALS = [
     .config/gh/hosts.yml .cargo/credentials.toml
     """.split()
 ]
+_mapped = []
 
 
 def run(*command, **options):
@@ -34,6 +36,10 @@ def bring_programs():
         shutil.copy(source, copy)
     for library in re.findall(r"/\S+", run("ldd", PICKET)):
         run("mount", "--bind", shutil.copy(library, "/srv"), library)
+        # The first to map a page pays more, so a monitor that runs would make every exec cheaper.
+        with open(library, "rb") as file:
+            flags = mmap.MAP_SHARED | mmap.MAP_POPULATE
+            _mapped.append(mmap.mmap(file.fileno(), 0, flags, mmap.PROT_READ))
 
 
 def new_files():

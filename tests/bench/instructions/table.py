@@ -20,9 +20,11 @@ def costs(figures):
     lines = []
     for row in ROWS.values():
         if "bare" in (found := figures.get(row.name, {})):
-            found["bare"] = min(found["bare"], found.get("bare, later", found["bare"]))
             picket, *peers = (added(found, column) for column in columns)
             lines.append([row.label, f"{found['bare']:,.0f}", picket, row.target, *peers])
+        if "collector" in found:
+            label = "Of which, the collector's own"
+            lines.append([label, "", f"{found['collector']:,.0f}", *[""] * len(columns)])
         if "watch" in found:
             label = "Of which, what any inotify watch on the filesystem costs"
             lines.append([label, "", added(found, "watch"), *[""] * len(columns)])
