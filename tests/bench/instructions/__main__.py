@@ -104,9 +104,11 @@ def keep_symbols(picket):
         shutil.copyfile(f"/proc/{picket.daemon.pid}/maps", OUT / f"{picket.daemon.pid}.maps")
 
 
-def measure_policies(picket):
-    before = picket.memory()
-    with contextlib.ExitStack() as stack:
+def measure_policies():
+    """On a new daemon, since one that has served sessions has free heap to spare."""
+    with Picket() as picket, contextlib.ExitStack() as stack:
+        stack.enter_context(picket.session())
+        before = picket.memory()
         for number in range(POLICIES):
             rules = [{"id": "bench.own", "file": [f"/srv/own-{number}"]}]
             stack.enter_context(picket.session("--policy", policy_file(rules)))
@@ -132,13 +134,13 @@ def measure_picket():
         keep_symbols(picket)
         if "burst" in parts or any(row.json for row in rows):
             picket.add_sink()
+            # A new daemon sweeps away the labels of ended sessions, once, within this time.
+            time.sleep(12)
             measure_rows(picket, [row for row in rows if row.json])
             keep_symbols(picket)
         if "burst" in parts:
             burst = dataclasses.replace(ROWS["every"], name="burst", count=BURST)
             note("burst", "total", measure(picket, burst)[1])
-        if "policy" in parts:
-            measure_policies(picket)
 
 
 def measure_peer(peer):
@@ -163,6 +165,8 @@ def went_well(step, *arguments):
 
 scene.prepare(with_new_files="new" in parts)
 steps = [(measure_peer, Bare), (measure_watch,), (measure_picket,)]
+if "policy" in parts:
+    steps.append((measure_policies,))
 if "peers" in parts:
     steps[2:2] = (measure_peer, Landlock), (measure_peer, AppArmor)
     steps.append((measure_peer, Auditd))
