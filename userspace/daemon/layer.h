@@ -1,17 +1,9 @@
-/* The policies of sessions: loaded once for equal sources, and in the kernel once for equal images.
- */
+/* The policies of sessions: in the kernel once for equal images. */
 #pragma once
 
-#include "daemon/collector.h"
+#include "daemon/rulebook.h"
 
 struct session;
-
-struct rulebook {
-    struct rulebook *next;
-    unsigned users;
-    struct policy *policy;
-    struct buf sources; /* a message with the policy's fields */
-};
 
 struct compiled {
     struct compiled *next;
@@ -34,19 +26,6 @@ struct layer {
     bool governing; /* it follows the administrator's policy */
     bool unknown;   /* it was adopted without its sources, and `book` only names its rules */
 };
-
-/* Each of these gives a reference. */
-struct rulebook *rulebook_of(struct collector *collector, struct policy *policy);
-int rulebook_from_message(struct collector *collector, const struct message *message,
-                          struct rulebook **out, struct error *error);
-/* Null if there is no such profile. */
-struct rulebook *rulebook_from_profile(struct collector *collector, const char *name);
-struct rulebook *rulebook_share(struct rulebook *book);
-void rulebook_drop(struct rulebook **book);
-#define AUTO_RULEBOOK CLEANUP(rulebook_drop)
-/* Refuses a policy that this collector's engine cannot hold. */
-int rulebook_check(const struct collector *collector, const struct rulebook *book,
-                   struct error *error);
 
 /*
  * Compiles the layer's policy for the session and puts it in the kernel. If the image in `*held` is
