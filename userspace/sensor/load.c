@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <malloc.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 
 #include "base/io.h"
 #include "base/table.h"
@@ -16,8 +15,6 @@
 #include "lsm.skel.h"
 #include "lsm_direct.skel.h"
 
-#define ALERT_RING_BYTES (1U << 20)
-#define ACTIVITY_RING_BYTES (4U << 20)
 #define REQUEST_PROGRAM "on_request"
 /* The kernel's own code, which libc has no name for. */
 #define KERNEL_ENOTSUPP 524
@@ -26,12 +23,6 @@
 enum {
     ATTACH_UNIX_CONNECT = 49,
     ATTACH_UNIX_SENDMSG = 50,
-};
-
-static const char *const map_names[MAP_COUNT] = {
-    [MAP_GLOBALS] = "globals", [MAP_SESSIONS] = "sessions", [MAP_MEMBERS] = "members",
-    [MAP_IMAGES] = "images",   [MAP_LABELS] = "labels",     [MAP_DNS_STATES] = "dns_states",
-    [MAP_ALERTS] = "alerts",   [MAP_ACTIVITY] = "activity", [MAP_BINDINGS] = "bindings",
 };
 
 DEFINE_CLEANUP(struct bpf_object *, bpf_object__close)
@@ -69,43 +60,6 @@ static const void *engine_bytes(const struct sensor *sensor, size_t *size)
         return engine == ENGINE_LSM ? lsm_direct_bpf__elf_bytes(size)
                                     : compat_direct_bpf__elf_bytes(size);
     return engine == ENGINE_LSM ? lsm_bpf__elf_bytes(size) : compat_bpf__elf_bytes(size);
-}
-
-static uint32_t work_area_count(void)
-{
-    return 96 + 2 * (uint32_t)MAX_OF(libbpf_num_possible_cpus(), 1);
-}
-
-static uint32_t ring_size(size_t wanted)
-{
-    uint32_t size = MAX_OF(SMALLEST_RING_BYTES, (uint32_t)getpagesize());
-
-    while (size < wanted && size < 1U << 30)
-        size *= 2;
-    return size;
-}
-
-static uint32_t scale_of(const struct sensor *sensor)
-{
-    return sensor->options.scale ?: 1;
-}
-
-static void size_maps(const struct sensor *sensor, struct bpf_object *object)
-{
-    static const char *const scaled[] = {"members",    "threads",    "labels",    "dns_pending",
-                                         "dns_grants", "dns_labels", "dns_visits"};
-    const size_t scale = scale_of(sensor);
-    uint32_t activity = ring_size(sensor->options.ring_bytes ?: ACTIVITY_RING_BYTES * scale);
-
-    for (size_t i = 0; i < ARRAY_SIZE(scaled); i++) {
-        struct bpf_map *map = bpf_object__find_map_by_name(object, scaled[i]);
-
-        bpf_map__set_max_entries(map, bpf_map__max_entries(map) * (uint32_t)scale);
-    }
-    bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "activity"), activity);
-    bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "alerts"),
-                             MIN_OF(activity, ring_size(ALERT_RING_BYTES * scale)));
-    bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "work_areas"), work_area_count());
 }
 
 /* It reads through all the kernel's types, so it is not asked of every program at every start. */
@@ -159,93 +113,9 @@ static void choose_programs(const struct sensor *sensor, struct bpf_object *obje
     }
 }
 
-/* Work areas hold nothing between calls, and their layout may change with any build. */
-static bool is_state(const struct bpf_map *map)
-{
-    return !bpf_map__is_internal(map) && strcmp(bpf_map__name(map), "work_areas") != 0;
-}
-
-static int reuse_maps(struct bpf_object *object, const char *folder, struct error *error)
-{
-    struct bpf_map *map;
-
-    bpf_object__for_each_map(map, object)
-    {
-        AUTO_FREE char *path = xasprintf("%s/maps/%s", folder, bpf_map__name(map));
-        AUTO_CLOSE int fd = is_state(map) ? bpf_obj_get(path) : -1;
-        uint32_t size = bpf_map__value_size(map);
-
-        if (fd >= 0 && (bpf_map__reuse_fd(map, fd) < 0 || bpf_map__value_size(map) != size))
-            return error_set(error, EPROTO,
-                             "%s is from a picket that this one cannot take over from: end its "
-                             "sessions, then run 'picket unload'",
-                             path);
-    }
-    return 0;
-}
-
-static int pin(int fd, const char *folder, const char *name, struct error *error)
-{
-    AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
-    int r = make_folders(folder, 0700);
-
-    if (r == 0)
-        r = bpf_obj_pin(fd, path);
-    return r < 0 && r != -EEXIST ? error_errno(error, r, "cannot pin %s", path) : 0;
-}
-
-static int pin_maps(struct bpf_object *object, const char *folder, struct error *error)
-{
-    AUTO_FREE char *maps = xasprintf("%s/maps", folder);
-    struct bpf_map *map;
-    int r = 0;
-
-    bpf_object__for_each_map(map, object)
-    {
-        if (r == 0 && is_state(map))
-            r = pin(bpf_map__fd(map), maps, bpf_map__name(map), error);
-    }
-    return r;
-}
-
 static int keep(int fd)
 {
     return fcntl(fd, F_DUPFD_CLOEXEC, 3);
-}
-
-static void *map_memory(int fd, size_t size)
-{
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-
-    return memory == MAP_FAILED ? NULL : memory;
-}
-
-static int share_memory(struct sensor *sensor, struct error *error)
-{
-    struct pk_request request = {.type = PK_REQUEST_SETTLE};
-    struct pk_globals *globals = map_memory(sensor->maps[MAP_GLOBALS], sizeof(*globals));
-    int r;
-
-    sensor->globals = globals;
-    sensor->sessions =
-        map_memory(sensor->maps[MAP_SESSIONS], sizeof(struct pk_session) * PK_SESSIONS_MAX);
-    if (!globals || !sensor->sessions)
-        return error_errno(error, errno, "cannot map the kernel's tables");
-    r = engine_request(sensor->request, &request);
-    if (r < 0)
-        return error_errno(error, r, "the kernel does not take requests");
-    sensor->task = request.task;
-    if (!globals->work_areas) {
-        if (getrandom(globals->seed, sizeof(globals->seed), 0) < 0)
-            return error_errno(error, errno, "cannot draw a seed");
-        globals->pid_level = request.pid_level;
-        globals->mount_namespace = request.mount_namespace;
-        globals->scale = scale_of(sensor);
-        globals->work_areas = work_area_count();
-    }
-    sensor->info.scale = (uint32_t)globals->scale;
-    memcpy(sensor->info.seed, globals->seed, sizeof(globals->seed));
-    return 0;
 }
 
 static int attach_all(struct sensor *sensor, struct bpf_object *object, const char *build,
@@ -275,7 +145,7 @@ static int attach_all(struct sensor *sensor, struct bpf_object *object, const ch
                                bpf_program__section_name(program));
         *ARRAY_PUSH(sensor->links, sensor->link_count) = keep(bpf_link__fd(link));
         if (build)
-            r = pin(bpf_link__fd(link), build, name, error);
+            r = pins_add(bpf_link__fd(link), build, name, error);
     }
     return r;
 }
@@ -294,9 +164,9 @@ static int load_build(struct sensor *sensor, const char *folder, const char *bui
     object = bpf_object__open_mem(bytes, size, &options);
     if (!object)
         return refused(sensor, -errno, error);
-    size_maps(sensor, object);
+    maps_size(sensor, object);
     choose_programs(sensor, object);
-    if (folder && (r = reuse_maps(object, folder, error)) < 0)
+    if (folder && (r = maps_reuse(object, folder, error)) < 0)
         return r;
     if ((r = bpf_object__load(object)) < 0)
         return explain_load(sensor, object, r, error);
@@ -305,11 +175,11 @@ static int load_build(struct sensor *sensor, const char *folder, const char *bui
         sensor->maps[i] = keep(bpf_object__find_map_fd_by_name(object, map_names[i]));
     sensor->request =
         keep(bpf_program__fd(bpf_object__find_program_by_name(object, REQUEST_PROGRAM)));
-    if ((r = share_memory(sensor, error)) < 0 ||
-        (folder && (r = pin_maps(object, folder, error)) < 0) ||
+    if ((r = maps_share(sensor, error)) < 0 ||
+        (folder && (r = maps_pin(object, folder, error)) < 0) ||
         (r = attach_all(sensor, object, build, error)) < 0)
         return r;
-    return build ? pin(sensor->request, build, REQUEST_PROGRAM, error) : 0;
+    return build ? pins_add(sensor->request, build, REQUEST_PROGRAM, error) : 0;
 }
 
 static int load_alone(const struct sensor *sensor, const char *name, struct error *error)
@@ -332,7 +202,7 @@ static int load_alone(const struct sensor *sensor, const char *name, struct erro
     /* It gets a pool of its own, which one tracepoint draws on at most once a CPU. */
     bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "work_areas"),
                              (uint32_t)MAX_OF(libbpf_num_possible_cpus(), 1));
-    if ((r = reuse_maps(object, folder, error)) < 0)
+    if ((r = maps_reuse(object, folder, error)) < 0)
         return r;
     if ((r = bpf_object__load(object)) < 0)
         return refused(sensor, r, error);
@@ -374,7 +244,7 @@ static int adopt_build(struct sensor *sensor, const char *folder, const char *bu
         if (entry->d_name[0] != '.' && strcmp(entry->d_name, REQUEST_PROGRAM) != 0)
             *ARRAY_PUSH(sensor->links, sensor->link_count) = open_pin(build, "", entry->d_name);
     }
-    return share_memory(sensor, error);
+    return maps_share(sensor, error);
 }
 
 static void remove_other_builds(const char *folder, const char *build)

@@ -6,6 +6,7 @@
 #include <ftw.h>
 #include <inttypes.h>
 
+#include "base/io.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "sensor/state.h"
@@ -78,4 +79,14 @@ bool sensor_holds_sessions(const char *state)
     AUTO_FREE char *folder = engine < 0 ? NULL : pins_engine_folder(pins, (enum engine)engine);
 
     return !folder || pins_have_sessions(folder);
+}
+
+int pins_add(int fd, const char *folder, const char *name, struct error *error)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
+    int r = make_folders(folder, 0700);
+
+    if (r == 0)
+        r = bpf_obj_pin(fd, path);
+    return r < 0 && r != -EEXIST ? error_errno(error, r, "cannot pin %s", path) : 0;
 }

@@ -137,8 +137,19 @@ char *pins_folder(const char *state);
 /* Gives the engine that is pinned in this ABI version, or ENGINE_AUTO; -EPROTO for another one. */
 int pins_engine(const char *pins);
 char *pins_engine_folder(const char *pins, enum engine engine);
+int pins_add(int fd, const char *folder, const char *name, struct error *error);
 int pins_remove(const char *folder);
 bool pins_have_sessions(const char *folder);
+
+/* maps.c */
+struct bpf_object;
+extern const char *const map_names[MAP_COUNT];
+void maps_size(const struct sensor *sensor, struct bpf_object *object);
+/* Has the object use those that are pinned under `folder`. */
+int maps_reuse(struct bpf_object *object, const char *folder, struct error *error);
+int maps_pin(struct bpf_object *object, const char *folder, struct error *error);
+/* Fills in globals and sessions, and in new maps the first settings. */
+int maps_share(struct sensor *sensor, struct error *error);
 
 /* load.c: fills in maps, request and links. `folder` is null to pin nothing. */
 int engine_load(struct sensor *sensor, const char *folder, struct error *error);
