@@ -61,7 +61,7 @@ def test_a_script_s_exception_is_not_its_interpreter_s(user, run):
 
 # Each stops at the first name that fails.
 LOOK_UP = {
-    "dig": "for name; do dig +tries=1 +timeout=3 $name || break; done",
+    "dig": "for name; do dig +tries=1 +timeout=20 $name || break; done",
     "python": "python3 -Sc 'import socket, sys; [*map(socket.gethostbyname, sys.argv[1:])]' $@",
 }
 
