@@ -11,7 +11,7 @@
 /* These take their memory when they are loaded, and are multiplied by pk_globals.scale. */
 #define PK_MEMBERS_MAX 16384
 #define PK_SESSION_TASKS_MAX 8192
-#define PK_LABELS_MAX 131072
+#define PK_LABELS_MAX 262144
 #define PK_SCALE_MAX 64
 
 #define PK_SET_MAX 16     /* nodes, or guards, that one thing can match at once */

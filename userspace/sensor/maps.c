@@ -16,7 +16,7 @@ const char *const map_names[MAP_COUNT] = {
 
 static uint32_t work_area_count(void)
 {
-    return 56 + 2 * (uint32_t)MAX_OF(libbpf_num_possible_cpus(), 1);
+    return 96 + 2 * (uint32_t)MAX_OF(libbpf_num_possible_cpus(), 1);
 }
 
 static uint32_t ring_size(size_t wanted)
