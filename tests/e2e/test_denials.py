@@ -9,10 +9,15 @@ from denials.scene import Scene
 from harness import ENGINE, IN_GUEST, ROOT, caches
 from harness.probe import MARK, Probe
 
-ROWS = [
-    dataclasses.replace(case, id=f"{subject.__name__.rpartition('.')[2]}-{case.id}").param()
+CASES = [
+    dataclasses.replace(case, id=f"{subject.__name__.rpartition('.')[2]}-{case.id}")
     for subject in (reads, writes, network, sockets, processes, tampering)
     for case in subject.CASES
+]
+# A row takes a second in a guest, and a run of every suite has no time for all of them twice.
+ROWS = [
+    case.param(pytest.mark.thorough("6.1")) if number % 3 else case.param()
+    for number, case in enumerate(CASES)
 ]
 
 

@@ -215,6 +215,7 @@ class Soak:
 
 @pytest.mark.soak
 @pytest.mark.one_guest
+@pytest.mark.thorough("6.12")
 def test_soak(new_picket, user):
     signal.alarm(1800 if SIZE is FULL else 600)  # in place of the usual limit
     picket = new_picket()

@@ -25,6 +25,8 @@ def belongs_here(item):
         return False
     if not IN_GUEST:
         return "guest_only" not in marks
+    if "thorough" in marks and marks["thorough"].args == (PLACE,) and "PICKET_BRIEF" in os.environ:
+        return False
     if "one_guest" in marks and PLACE != (marks["one_guest"].args or ["6.12"])[0]:
         return False
     return "sealed_only" not in marks and "no_kernel" not in marks

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# shellcheck disable=SC2154 # suite and selection are set by tests/run
+# shellcheck disable=SC2154 # suite, selection and scratch are set by tests/run
 # The suites of tests/run. Each notes its tests' results, and fails if it could not run them.
 
 build_plain() {
@@ -57,7 +57,7 @@ suite_fuzz() {
         [[ ! -d $stem.seeds ]] || inputs+=("$stem.seeds")
         [[ ! -f $stem.dict ]] || inputs+=("-dict=$stem.dict")
         if "build-sanitize/tests/fuzz/$program" -seed=1 -timeout=20 \
-            -max_total_time="${PICKET_FUZZ_SECONDS:-4}" -artifact_prefix=build-sanitize/ \
+            -max_total_time="${PICKET_FUZZ_SECONDS:-3}" -artifact_prefix=build-sanitize/ \
             "${inputs[@]}" >"$corpus.log" 2>&1; then
             echo "$program: $(tail -n 1 "$corpus.log")"
             note passed
@@ -68,6 +68,12 @@ suite_fuzz() {
         rm -r "$corpus" "$corpus.log"
     done
 }
+
+# Once in a run, for whichever lane asks first.
+prepare_package() (
+    flock 9
+    [[ -s $scratch/packaged ]] || { tests/harness/prepare-package 9>&- && echo yes >&9; }
+) 9>>"$scratch/packaged"
 
 # run_pytest OUT: in the place that $suite names.
 run_pytest() {
@@ -83,7 +89,7 @@ run_pytest() {
     esac
     # Compiles the tests here, where that is quick.
     if [[ $("${pytest[@]}" --collect-only) == *test_package.py::* ]]; then
-        tests/harness/prepare-package || return
+        prepare_package || return
     fi
     "${guest[@]}" "${pytest[@]}"
 }

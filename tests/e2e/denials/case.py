@@ -81,7 +81,7 @@ class Case:
     old_compat: Expect | None = None  # if set, it also runs on 6.1 with compat
     filesystem: str = "tmpfs"
 
-    def param(self):
+    def param(self, *more_marks):
         marks = [pytest.mark.guest_only] if self.root or self.guest else []
         marks += [pytest.mark.also_without_bpf] if self.old_compat else []
-        return pytest.param(self, id=self.id, marks=marks)
+        return pytest.param(self, id=self.id, marks=[*marks, *more_marks])
