@@ -97,12 +97,11 @@ static void choose_programs(const struct sensor *sensor, struct bpf_object *obje
         const char *section = bpf_program__section_name(program);
         const char *name = bpf_program__name(program);
 
-        if (strstr(name, "_optional") && lacks_hook(program)) {
+        if (strcmp(name, ATTEMPT_PROGRAM) == 0 ||
+            (strstr(name, "_optional") && lacks_hook(program))) {
             bpf_program__set_autoload(program, false);
         } else if (strcmp(section, "tp_btf/sock_send_length") == 0) {
             bpf_program__set_autoload(program, sensor->sees_unix_sends);
-        } else if (strcmp(name, ATTEMPT_PROGRAM) == 0) {
-            bpf_program__set_autoload(program, false);
         } else if (starts_with(section, "cgroup/") && starts_with(name, "on_unix_")) {
             bpf_program__set_autoload(program, sensor->judges_unix_calls);
             bpf_program__set_expected_attach_type(
