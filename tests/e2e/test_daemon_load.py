@@ -162,6 +162,7 @@ def test_a_stalled_sink_holds_nothing_up(new_picket, user):
         assert picket.stop_daemon() == 0
 
 
+@pytest.mark.thorough("sealed")
 def test_a_thousand_sessions_with_their_own_policies(new_picket, user):
     count = 1000
     signal.alarm(600)  # in place of the usual limit, which a busy machine comes near

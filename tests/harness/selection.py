@@ -23,10 +23,10 @@ def belongs_here(item):
         return "without_bpf" in marks or "also_without_bpf" in marks
     if "without_bpf" in marks:
         return False
-    if not IN_GUEST:
-        return "guest_only" not in marks
     if "thorough" in marks and marks["thorough"].args == (PLACE,) and "PICKET_BRIEF" in os.environ:
         return False
+    if not IN_GUEST:
+        return "guest_only" not in marks
     if "one_guest" in marks and PLACE != (marks["one_guest"].args or ["6.12"])[0]:
         return False
     return "sealed_only" not in marks and "no_kernel" not in marks
