@@ -95,6 +95,7 @@ def work(user, run, registry):
 
 
 @pytest.mark.one_guest
+@pytest.mark.thorough("6.12")
 def test_git(user, sshd, work):
     user.run("git init -q --bare remote", check=True)
     script = """

@@ -16,7 +16,7 @@ CASES = [
 ]
 # A row takes a second in a guest, and a run of every suite has no time for all of them twice.
 ROWS = [
-    case.param(pytest.mark.thorough("6.1")) if number % 3 else case.param()
+    case.param(pytest.mark.thorough("6.1" if number % 3 else "6.12"))
     for number, case in enumerate(CASES)
 ]
 

@@ -114,6 +114,7 @@ def test_the_stated_limits_are_the_loaded_ones(tables):
 
 
 @one_guest
+@pytest.mark.thorough("6.12")
 def test_labels(picket, tables, user):
     secret = user.mkdir(".aws") / "credentials"
     plain, spare = user.write("plain"), user.mkdir("spare")

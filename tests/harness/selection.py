@@ -14,6 +14,8 @@ EXCUSES = [NO_SHARED, "Maven Central is out of reach"]
 
 def belongs_here(item):
     marks = {mark.name: mark for mark in item.iter_markers()}
+    if "PICKET_BRIEF" in os.environ and "thorough" in marks and SUITE in marks["thorough"].args:
+        return False
     if SUITE == "soak":
         return "soak" in marks
     for suite in ("kafka", "containers"):
@@ -22,8 +24,6 @@ def belongs_here(item):
     if SUITE == "without-bpf":
         return "without_bpf" in marks or "also_without_bpf" in marks
     if "without_bpf" in marks:
-        return False
-    if "thorough" in marks and marks["thorough"].args == (PLACE,) and "PICKET_BRIEF" in os.environ:
         return False
     if not IN_GUEST:
         return "guest_only" not in marks

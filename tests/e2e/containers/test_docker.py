@@ -122,6 +122,7 @@ def test_a_controller_may_use_the_socket_and_its_container_may_not(daemon, watch
     assert rules_denied(record_of(daemon, session)) == {"sock.runtime"}
 
 
+@pytest.mark.thorough("containers")
 def test_a_tunnel_through_dockers_own_resolver_is_shut(daemon, servers, watch):
     resolver = servers.dns()
     ROOT.run([DOCKER, "network", "create", "compose"], check=True)
@@ -147,6 +148,7 @@ def test_a_tunnel_through_dockers_own_resolver_is_shut(daemon, servers, watch):
     assert events.where(kind="dns", target="www.good.example", outcome="recorded")
 
 
+@pytest.mark.thorough("containers")
 def test_a_gvisor_container_works_and_is_reported_as_opaque(daemon, watch_docker):
     watch_docker()
     command = [*RUN, "--network", "none", "--runtime", "sandboxed", "--name", "opaque"]

@@ -32,6 +32,7 @@ def test_inside_gvisor_picket_starts_nothing():
     assert result.status == 125 and "ran" not in result.stdout.split(), result
 
 
+@pytest.mark.thorough("containers")
 def test_qemu_is_opaque_unless_it_is_only_asked_its_version(run):
     assert not opaque(run(["qemu-system-x86_64", "--version"], check=True).events)
     machine = ["qemu-system-x86_64", "-M", "none", "-display", "none", "-nodefaults"]
