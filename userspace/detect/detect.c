@@ -64,6 +64,8 @@ void detect_free(struct detect *detect)
     buf_free(&detect->masked);
     buf_free(&detect->folder.reversed);
     buf_free(&detect->folder.path);
+    for (size_t i = 0; i < PK_LAYERS_MAX; i++)
+        rule_table_drop(detect->last_rules[i]);
     free(detect);
 }
 

@@ -24,7 +24,55 @@ static struct rule_facts *facts_new(const struct rule *rule)
     return facts;
 }
 
-struct ruleset *ruleset_new(const struct policy *policy)
+static bool facts_equal(const struct rule_facts *a, const struct rule_facts *b)
+{
+    return b && text_equal(a->id, b->id) && text_equal(a->title, b->title) &&
+           text_equal(a->attacks, b->attacks) && a->severity == b->severity &&
+           a->alerts == b->alerts;
+}
+
+static bool rules_equal(const struct table *a, const struct table *b)
+{
+    const struct table_entry *entry;
+    bool equal = a->count == b->count;
+
+    for (size_t at = 0; equal && (entry = table_next(a, &at));)
+        equal = facts_equal(entry->value, table_get(b, entry->key));
+    return equal;
+}
+
+void rule_table_drop(struct rule_table *rules)
+{
+    if (!rules || --rules->users)
+        return;
+    table_free_values(&rules->by_key);
+    free(rules);
+}
+
+/* Most sessions have the rules of the one before, and a copy would be half of their memory. */
+static struct rule_table *rule_table_of(const struct policy *policy, struct rule_table **last)
+{
+    struct rule_table *rules = xcalloc(1, sizeof(*rules));
+
+    rules->users = 1;
+    for (size_t i = 0; i < policy->rule_count; i++) {
+        const struct rule *rule = &policy->rules[i];
+
+        free(table_put(&rules->by_key, rule->key, facts_new(rule)));
+        if (rule->quiet_for.count)
+            free(table_put(&rules->by_key, rule->quiet_key, facts_new(rule)));
+    }
+    if (*last && rules_equal(&rules->by_key, &(*last)->by_key)) {
+        rule_table_drop(rules);
+    } else {
+        rule_table_drop(*last);
+        *last = rules;
+    }
+    (*last)->users++;
+    return *last;
+}
+
+struct ruleset *ruleset_new(struct detect *detect, size_t layer, const struct policy *policy)
 {
     struct ruleset *set = xcalloc(1, sizeof(*set));
 
@@ -32,13 +80,7 @@ struct ruleset *ruleset_new(const struct policy *policy)
     memcpy(set->hash, policy->hash, sizeof(set->hash) - 1);
     set->name_size = strlen(set->name);
     set->hash_size = strlen(set->hash);
-    for (size_t i = 0; i < policy->rule_count; i++) {
-        const struct rule *rule = &policy->rules[i];
-
-        free(table_put(&set->rules, rule->key, facts_new(rule)));
-        if (rule->quiet_for.count)
-            free(table_put(&set->rules, rule->quiet_key, facts_new(rule)));
-    }
+    set->rules = rule_table_of(policy, &detect->last_rules[layer]);
     return set;
 }
 
@@ -47,7 +89,7 @@ void ruleset_free(struct ruleset *set)
     while (set) {
         struct ruleset *older = set->older;
 
-        table_free_values(&set->rules);
+        rule_table_drop(set->rules);
         free(set->name);
         free(set);
         set = older;
@@ -57,7 +99,7 @@ void ruleset_free(struct ruleset *set)
 void detect_session_set_layer(struct detect_session *session, unsigned index,
                               const struct policy *policy)
 {
-    struct ruleset *set = ruleset_new(policy);
+    struct ruleset *set = ruleset_new(session->detect, index, policy);
 
     set->older = session->layers[index];
     set->since = __atomic_load_n(&session->live->sequence, __ATOMIC_ACQUIRE);
@@ -86,10 +128,10 @@ static const struct ruleset *set_of(const struct ruleset *newest, const struct p
 
     while (set && set->older && record->sequence <= set->since)
         set = set->older;
-    if (!set || !record->rule || table_get(&set->rules, record->rule))
+    if (!set || !record->rule || table_get(&set->rules->by_key, record->rule))
         return set;
     for (const struct ruleset *other = newest; other; other = other->older) {
-        if (table_get(&other->rules, record->rule))
+        if (table_get(&other->rules->by_key, record->rule))
             return other;
     }
     return set;
@@ -106,7 +148,7 @@ void ruleset_apply(const struct detect_session *session, const struct pk_record 
     if (set) {
         event->policy_name = (struct text){set->name, set->name_size};
         event->policy_hash = (struct text){set->hash, set->hash_size};
-        facts = record->rule ? table_get(&set->rules, record->rule) : NULL;
+        facts = record->rule ? table_get(&set->rules->by_key, record->rule) : NULL;
     }
     if (!facts && (record->flags & PK_FLAG_BOUND))
         facts = &catalog(CATALOG_BOUND)->facts;
@@ -129,7 +171,7 @@ const struct rule_facts *ruleset_find(const struct detect_session *session, stru
 
     for (size_t i = PK_LAYERS_MAX; i-- > 0;) {
         const struct rule_facts *facts =
-            session->layers[i] ? table_get(&session->layers[i]->rules, key) : NULL;
+            session->layers[i] ? table_get(&session->layers[i]->rules->by_key, key) : NULL;
 
         if (facts && (facts->alerts || !alerting))
             return facts;

@@ -42,7 +42,7 @@ struct detect_session *detect_session_open(struct detect *detect,
     session->joins = joins_new();
     copy_shared(&session->shared, spec->session);
     for (size_t i = 0; i < PK_LAYERS_MAX && spec->layers[i]; i++)
-        session->layers[i] = ruleset_new(spec->layers[i]);
+        session->layers[i] = ruleset_new(detect, i, spec->layers[i]);
     for (size_t cause = 0; cause < PK_LOSS_COUNT; cause++) {
         session->losses_made[cause] = session->live->announced[cause];
         session->losses_handed[cause] = session->live->announced[cause];

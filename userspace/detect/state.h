@@ -44,6 +44,7 @@ struct detect {
     bool fresh_work, losses_handed, pressing;
     struct detect_counters counters;
     struct table verdicts;
+    struct rule_table *last_rules[PK_LAYERS_MAX];
     struct lookups lookups;
     struct last_actor last;
     struct last_folder folder;
@@ -76,13 +77,19 @@ struct queue {
 };
 
 /* What events need of a policy. */
+struct rule_table {
+    size_t users;
+    struct table by_key; /* of struct rule_facts */
+};
+void rule_table_drop(struct rule_table *rules);
+
 struct ruleset {
     struct ruleset *older; /* what it replaced, while records of that one may be queued */
     uint64_t since, since_time;
     char *name;
     char hash[65];
     size_t name_size, hash_size;
-    struct table rules; /* struct rule_facts, by key */
+    struct rule_table *rules;
 };
 
 struct tool_tag {
@@ -152,7 +159,7 @@ size_t claims_describe(struct detect *detect, const struct pk_record *record, st
                        struct event_field fields[CLAIM_FIELDS_MAX]);
 
 /* ruleset.c */
-struct ruleset *ruleset_new(const struct policy *policy);
+struct ruleset *ruleset_new(struct detect *detect, size_t layer, const struct policy *policy);
 void ruleset_free(struct ruleset *set);
 const struct ruleset *ruleset_own(const struct detect_session *session);
 /* Fills in the rule, its severity and its policy. */
