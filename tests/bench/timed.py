@@ -165,9 +165,18 @@ def rates(scratch):
 
 
 def launch(scratch):
+    def once():
+        return 1000 * timed(*daemon.session("true"))[0]
+
+    def after_a_change(number):
+        (Path.home() / f"new-{number}").touch()
+        return once()
+
     with Daemon(scratch) as daemon:
-        times = [1000 * timed(*daemon.session("true"))[0] for _ in range(200)]
+        times = [once() for _ in range(200)]
+        scanning = [after_a_change(number) for number in range(50)]
     row("picket run -- true, with a daemon up", times, ".1f", " ms", "at most 10 ms")
+    row("The same, when it must compile and scan", scanning, ".1f", " ms")
 
 
 def queries(scratch):
