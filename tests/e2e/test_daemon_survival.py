@@ -26,6 +26,7 @@ sealed = pytest.mark.sealed_only
 
 
 @pytest.mark.one_guest
+@pytest.mark.thorough("6.12")
 def test_sessions_and_policy_are_adopted_after_kill_9(new_picket, user):
     picket = new_picket().start_daemon()
     secret, applied = user.write(".aws/credentials"), user.write("applied")

@@ -81,6 +81,7 @@ def test_a_malicious_postinstall_script(run, user, servers):
 
 
 @pytest.mark.one_guest
+@pytest.mark.thorough("6.12")
 def test_an_agent_that_uses_a_token_and_deletes_a_folder(agent):
     home = agent.user.home
     report = ask_json("report", "--log", agent.log)

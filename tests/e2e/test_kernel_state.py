@@ -12,6 +12,7 @@ TASKS_MAX = 8192
 
 
 @pytest.mark.one_guest("6.1")
+@pytest.mark.thorough("sealed")
 def test_a_fork_past_the_quota_is_stopped_and_other_sessions_go_on(run, start, user):
     secret = user.write(".aws/credentials")
     # A guest has too little memory to allow an ordinary user this many processes.

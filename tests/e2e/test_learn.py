@@ -7,6 +7,7 @@ from harness import PICKET, ROOT
 
 
 @pytest.mark.one_guest
+@pytest.mark.thorough("6.12")
 def test_after_learning_the_same_work_passes_and_a_new_host_is_refused(run, user, servers):
     known, new = servers.tcp("192.0.2.10", 8080), servers.tcp("192.0.2.11", 8080)
     resolver = servers.dns(records={"api.example.org": [known.host], "new.example": [new.host]})

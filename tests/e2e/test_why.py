@@ -10,6 +10,7 @@ def suggestion_for(result, user, name="allow.yaml"):
 
 
 @pytest.mark.one_guest
+@pytest.mark.thorough("6.12")
 def test_a_file_is_opened_to_one_program_alone(run, user):
     secret, other = user.write(".aws/cre{den}tials*"), user.write(".aws/credentials")
     assert user.run(["head", secret, other]).status == 0

@@ -12,9 +12,16 @@ TEST_LIMIT = 4 * LIMIT
 EXCUSES = [NO_SHARED, "Maven Central is out of reach"]
 
 
+def is_left_out_when_brief(marks):
+    if "thorough" in marks:
+        return SUITE in marks["thorough"].args
+    # What both guests would run, 6.12 runs alone.
+    return SUITE == "6.1" and "one_guest" not in marks
+
+
 def belongs_here(item):
     marks = {mark.name: mark for mark in item.iter_markers()}
-    if "PICKET_BRIEF" in os.environ and "thorough" in marks and SUITE in marks["thorough"].args:
+    if "PICKET_BRIEF" in os.environ and is_left_out_when_brief(marks):
         return False
     if SUITE == "soak":
         return "soak" in marks

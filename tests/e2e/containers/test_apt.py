@@ -49,6 +49,7 @@ def debian(folder):
     return root, {"destination": "/usr", "type": "overlay", "source": "overlay", "options": layers}
 
 
+@pytest.mark.thorough("containers")
 def test_apt_get_install_raises_nothing(daemon):
     folder = FOLDER / "apt"
     for name, text in PACKAGE.items():

@@ -97,6 +97,7 @@ def test_each_container_is_a_session_that_exec_joins(daemon, scene, watch_docker
     assert "RECORD: complete" in report
 
 
+@pytest.mark.thorough("containers")
 def test_a_controller_may_use_the_socket_and_its_container_may_not(daemon, watch_docker):
     """As OpenHands: a process on the host starts a container, and mounts the socket into it."""
     Path("/run/api").mkdir()

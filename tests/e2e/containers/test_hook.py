@@ -111,6 +111,7 @@ def podman_with(state):
     return ["podman", "--events-backend", "none", "--hooks-dir", folder]
 
 
+@pytest.mark.thorough("containers")
 def test_podman_enrols_the_containers_that_ask(daemon, scene):
     podman = podman_with(daemon.state)
     ROOT.run([*podman, "import", layer(), "localhost/decoy:1"], check=True)

@@ -105,6 +105,7 @@ def picket(kubelet):
         shutil.rmtree(folder)
 
 
+@pytest.mark.thorough("containers")
 def test_chosen_pods_are_enrolled_and_named(kubelet, picket, scene, pipes):
     def start(namespace, name):
         pod, probe = kubelet.pod(namespace, name), pipes.probe(name)

@@ -76,6 +76,7 @@ def test_a_unit_is_a_new_session_after_each_restart(daemon, user, scene, watch, 
         assert values(events, "unmapped.picket.unit") == {"agent@coder.service"}
 
 
+@pytest.mark.thorough("containers")
 def test_a_slice_holds_its_units_across_a_restart_of_picket(new_picket, user, scene, start_unit):
     secret = user.write(".aws/credentials")
     early = start_unit("early")
