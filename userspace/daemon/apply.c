@@ -76,12 +76,12 @@ static void commit(struct collector *collector, struct changes *changes, const c
     for (size_t done = 0; done < changes->count; done++) {
         struct change *change = &changes->items[done];
         struct session *owner = change->session;
-        struct layer new = change->layer;
+        struct layer incoming = change->layer;
         uint32_t old_slot = held_slot(change);
         struct error error;
 
         change->layer = owner->layers[change->index];
-        owner->layers[change->index] = new;
+        owner->layers[change->index] = incoming;
         /* Saved first, so that the next collector finishes what a crash cuts short. */
         store_save_session(collector, owner);
         for (size_t i = 0; i < collector->session_count; i++) {
@@ -91,8 +91,8 @@ static void commit(struct collector *collector, struct changes *changes, const c
                 swap_in(collector, session, change, cause);
         }
         /* Again, for the files that were moved since. */
-        if (new.compiled->slot != old_slot &&
-            sensor_policy_inherit(collector->sensor, new.compiled->slot, old_slot, &error) < 0)
+        if (incoming.compiled->slot != old_slot &&
+            sensor_policy_inherit(collector->sensor, incoming.compiled->slot, old_slot, &error) < 0)
             announce_status(collector, owner, SEVERITY_HIGH, "scan_failed", "%s", error.message);
         breathe(collector);
     }

@@ -3,6 +3,7 @@
 #include <sys/pidfd.h>
 
 #include "container/identify.h"
+#include "daemon/admit.h"
 #include "daemon/lobby.h"
 #include "daemon/start.h"
 #include "daemon/surroundings.h"
@@ -164,7 +165,7 @@ static int found_session(struct collector *collector, struct party *party, const
                                                                .governing = layer->governing};
     }
     if (container->opaque && !container->opaque_claimed)
-        start_yield_to_sandbox(session, container->opaque, &report);
+        admit_sandbox(session, container->opaque, &report);
     r = start_empty(collector, session, lobby->live->record, PK_LOBBY_NONE,
                     party->processes[0].folder, &report, error);
     if (r < 0) {

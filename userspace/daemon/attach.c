@@ -1,5 +1,6 @@
 /* `picket attach --pid`: a running process and its descendants become a session. */
 #include "container/identify.h"
+#include "daemon/admit.h"
 #include "daemon/lobby.h"
 #include "daemon/start.h"
 #include "daemon/surroundings.h"
@@ -221,9 +222,9 @@ int attach_tree(struct request *request, struct process *first, struct buf *fact
     view = message_view(facts);
     session = session_new(&view, NULL);
     session->root = r;
-    r = start_admit(request, session, own);
+    r = admit_session(request, session, own);
     if (r >= 0 && sandbox)
-        start_yield_to_sandbox(session, sandbox, &report);
+        admit_sandbox(session, sandbox, &report);
     if (r < 0 || (r = start_empty(collector, session, r, PK_LOBBY_NONE, first->folder, &report,
                                   request->error)) < 0) {
         start_abandon(collector, session);
@@ -246,7 +247,7 @@ int request_attach_tree(struct request *request)
     AUTO_PROCESS(first);
     int r;
 
-    if ((r = start_check_caller(request)) < 0 ||
+    if ((r = admit_caller(request)) < 0 ||
         (r = process_from_pidfd(request->collector->sensor, request->client->passed, &first,
                                 request->error)) < 0)
         return r;
@@ -264,7 +265,7 @@ int request_attach_tree(struct request *request)
         return r;
     detect_opaque(session->detect, container.opaque);
     collect(collector);
-    start_tell(request, session);
+    admit_tell(request, session);
     message_put_string(&request->reply, TAG_NOTE, PARTIAL_RECORD);
     request_put_outcome(request, session->id, "attached");
     return 0;

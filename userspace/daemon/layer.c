@@ -96,14 +96,13 @@ static bool is_shared(const struct collector *collector, const struct compiled *
 }
 
 static struct compiled *find_made_alike(struct collector *collector, const struct session *session,
-                                        const struct compiled *new, const uint32_t *held)
+                                        const struct compiled *wanted, const uint32_t *held)
 {
     struct guard_request request = guard_request_of(session);
 
     for (struct compiled *known = collector->images; known; known = known->next) {
-        if (known->book == new->book &&
-            known->enclosure == new->enclosure &&text_equal(message_view(&known->setting).body,
-                                                            message_view(&new->setting).body) &&
+        if (known->book == wanted->book && known->enclosure == wanted->enclosure &&
+            text_equal(message_view(&known->setting).body, message_view(&wanted->setting).body) &&
             (known->users ? is_shared(collector, known, held)
                           : sensor_policy_is_fresh(collector->sensor, known->slot, &request)))
             return known;
@@ -111,15 +110,15 @@ static struct compiled *find_made_alike(struct collector *collector, const struc
     return NULL;
 }
 
-static struct compiled *find_equal(const struct collector *collector, const struct compiled *new,
+static struct compiled *find_equal(const struct collector *collector, const struct compiled *wanted,
                                    const uint32_t *held)
 {
     for (struct compiled *known = collector->images; known; known = known->next) {
-        size_t size = new->image.count * sizeof(union pk_cell);
+        size_t size = wanted->image.count * sizeof(union pk_cell);
 
-        if (known->uid == new->uid && known->enclosure == new->enclosure &&
-            known->image.count ==
-                new->image.count &&memcmp(known->image.cells, new->image.cells, size) == 0 &&
+        if (known->uid == wanted->uid && known->enclosure == wanted->enclosure &&
+            known->image.count == wanted->image.count &&
+            memcmp(known->image.cells, wanted->image.cells, size) == 0 &&
             is_shared(collector, known, held))
             return known;
     }
@@ -155,21 +154,21 @@ DEFINE_CLEANUP(struct compiled *, compiled_free)
 int layer_compile(struct collector *collector, const struct session *session, struct layer *layer,
                   const uint32_t *held, struct error *error)
 {
-    CLEANUP(compiled_free_p) struct compiled *new = xcalloc(1, sizeof(*new));
+    CLEANUP(compiled_free_p) struct compiled *wanted = xcalloc(1, sizeof(*wanted));
     struct compiled *found;
     int r;
 
-    new->uid = session->user.uid;
-    new->enclosure = message_number(&session->facts, TAG_ENCLOSED, 0) ? session->id : 0;
-    new->book = rulebook_share(layer->book);
-    describe_setting(session, &new->setting);
-    found = find_made_alike(collector, session, new, held);
-    if (!found && (r = compile(collector, session, layer, &new->image, error)) < 0)
+    wanted->uid = session->user.uid;
+    wanted->enclosure = message_number(&session->facts, TAG_ENCLOSED, 0) ? session->id : 0;
+    wanted->book = rulebook_share(layer->book);
+    describe_setting(session, &wanted->setting);
+    found = find_made_alike(collector, session, wanted, held);
+    if (!found && (r = compile(collector, session, layer, &wanted->image, error)) < 0)
         return r;
-    found = found ?: find_equal(collector, new, held);
-    if (!found && (r = place(collector, new, held, error)) < 0)
+    found = found ?: find_equal(collector, wanted, held);
+    if (!found && (r = place(collector, wanted, held, error)) < 0)
         return r;
-    layer->compiled = found ?: take_ptr(new);
+    layer->compiled = found ?: take_ptr(wanted);
     layer->compiled->users++;
     return 0;
 }

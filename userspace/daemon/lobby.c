@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "container/identify.h"
+#include "daemon/admit.h"
 #include "daemon/start.h"
 #include "daemon/surroundings.h"
 #include "policy/variables.h"
@@ -44,7 +45,7 @@ int lobby_new(struct request *request, struct buf *facts, unsigned kind, struct 
     view = message_view(facts);
     lobby = session_new(&view, NULL);
     lobby->root = take_fd(&root);
-    if ((r = start_admit(request, lobby, own)) < 0 ||
+    if ((r = admit_session(request, lobby, own)) < 0 ||
         (r = start_empty(collector, lobby, r, kind, self, &report, request->error)) < 0) {
         start_abandon(collector, lobby);
         return r;
@@ -155,7 +156,7 @@ int request_watch(struct request *request)
 
     if (request->uid != 0)
         return error_set(request->error, EPERM, "only root can watch a cgroup");
-    if ((r = start_check_caller(request)) < 0 || (r = watch_begin(request, 0, &lobby)) < 0)
+    if ((r = admit_caller(request)) < 0 || (r = watch_begin(request, 0, &lobby)) < 0)
         return r;
     arrivals_gather(request->collector);
     arrivals_settle(request->collector);
@@ -165,7 +166,7 @@ int request_watch(struct request *request)
     if (cgroup < 0 && !strchr(path, '*'))
         message_printf(&request->reply, TAG_NOTE,
                        "there is no cgroup %s yet; it is watched from when it is made", path);
-    start_tell(request, lobby);
+    admit_tell(request, lobby);
     request_put_outcome(request, lobby->id, "watching");
     return 0;
 }

@@ -30,7 +30,7 @@ void arrivals_settle(struct collector *collector);
 
 /* attach.c */
 /* Makes a session of a running process and its descendants. It adds to `facts`. `sandbox` is for
- * start_yield_to_sandbox(), or null. */
+ * admit_sandbox(), or null. */
 int attach_tree(struct request *request, struct process *first, struct buf *facts,
                 const char *sandbox, struct session **out);
 int request_attach_tree(struct request *request);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "daemon/admit.h"
 #include "daemon/lobby.h"
 #include "daemon/start.h"
 #include "sensor/arrivals.h"
@@ -98,7 +99,7 @@ int request_container(struct request *request)
                          request->collector->state.path);
     if (workload.size > WORKLOAD_BYTES_MAX)
         return error_set(request->error, E2BIG, "the container's names are too long");
-    if ((r = start_check_caller(request)) < 0 ||
+    if ((r = admit_caller(request)) < 0 ||
         (r = process_from_pidfd(request->collector->sensor, request->client->passed, &first,
                                 request->error)) < 0)
         return r;

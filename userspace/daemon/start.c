@@ -6,67 +6,10 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "daemon/admit.h"
 #include "daemon/facts.h"
 #include "daemon/store.h"
 #include "policy/variables.h"
-
-#define USER_POLICY_BYTES_MAX ((size_t)1 << 30)
-
-/* Root outside any session: it is bound by no quota, and not by the administrator's policy. */
-static bool is_administrator(const struct request *request)
-{
-    return request->uid == 0 && !request->within;
-}
-
-int start_check_caller(const struct request *request)
-{
-    const struct collector *collector = request->collector;
-    const char *running = engine_name(sensor_info(collector->sensor)->engine);
-    const char *wanted = message_string(&request->message, TAG_ENGINE) ?: "auto";
-
-    if (!collector->is_daemon && request->uid != 0 && !request->within)
-        return error_set(request->error, EPERM,
-                         "no daemon is running on %s: use sudo, or have root start 'picket daemon'",
-                         collector->state.path);
-    if (strcmp(wanted, "auto") != 0 && strcmp(wanted, running) != 0)
-        return error_set(request->error, EBUSY,
-                         "the collector on %s runs the %s engine, not %.16s; wait for it to end, "
-                         "or use another --state",
-                         collector->state.path, running, wanted);
-    if (collector->unguarded)
-        return error_set(request->error, EAGAIN,
-                         "files cannot be guarded now: the responder has died and will not start");
-    if (request->within && (request->within->frozen || request->within->killed))
-        return error_set(request->error, EPERM, "the enclosing session is frozen or killed");
-    return 0;
-}
-
-static int check_quota(const struct request *request, const struct session *new)
-{
-    const struct collector *collector = request->collector;
-    size_t count = 0;
-    size_t bytes = 0;
-
-    if (is_administrator(request))
-        return 0;
-    for (size_t i = 0; i < collector->session_count; i++) {
-        const struct session *session = collector->sessions[i];
-
-        if (session->caller != new->caller || (session->caller == 0 && !session->parent))
-            continue;
-        count++;
-        for (unsigned layer = session->inherited; layer < session->layer_count; layer++)
-            bytes += layer_bytes(&session->layers[layer]);
-    }
-    if (count >= collector->config.sessions_per_user)
-        return error_set(request->error, EDQUOT,
-                         "uid %u has %zu sessions, and sessions_per_user allows no more",
-                         new->caller, count);
-    if (bytes >= USER_POLICY_BYTES_MAX)
-        return error_set(request->error, EDQUOT, "the policies of uid %u take over %zu MiB",
-                         new->caller, USER_POLICY_BYTES_MAX >> 20);
-    return 0;
-}
 
 static uint64_t parent_pid(uint32_t pid)
 {
@@ -159,79 +102,6 @@ static int make_session(struct request *request, const struct policy *own, struc
     *out = session_new(&view, request->within);
     (*out)->root = take_fd(&root);
     return 0;
-}
-
-static void add_layer(struct session *session, struct rulebook *book, enum mode_choice mode,
-                      bool governing)
-{
-    session->layers[session->layer_count++] =
-        (struct layer){.book = rulebook_share(book), .mode = mode, .governing = governing};
-}
-
-/*
- * On a daemon, a run that names no policy gets the administrator's in place of the default one. An
- * ordinary user who names one gets both.
- */
-static int choose_layers(struct request *request, struct session *session, struct rulebook *own)
-{
-    struct rulebook *governing = request->within ? NULL : request->collector->governing;
-    uint64_t mode = message_number(&request->message, TAG_MODE, MODE_OF_POLICY);
-    bool implied = message_number(&request->message, TAG_IMPLIED, 0);
-
-    if (mode > MODE_AUDIT)
-        return error_set(request->error, EPROTO, "the request has an unknown mode");
-    if (session->layer_count == PK_LAYERS_MAX)
-        return error_set(request->error, E2BIG,
-                         "runs are nested too deeply: a session may have %d policies",
-                         PK_LAYERS_MAX);
-    if (governing && implied) {
-        add_layer(session, governing,
-                  request->uid == 0 || mode == MODE_ENFORCE ? mode : MODE_OF_POLICY, true);
-        return 0;
-    }
-    if (governing && request->uid != 0)
-        add_layer(session, governing, MODE_OF_POLICY, true);
-    add_layer(session, own, mode, false);
-    return rulebook_check(request->collector, own, request->error);
-}
-
-static int choose_record(struct request *request)
-{
-    const char *name = message_string(&request->message, TAG_RECORD);
-    int usual = request->collector->config.record;
-    int least = request->within ? request->within->live->record : request->uid ? usual : 0;
-    int level = 0;
-
-    if (!name)
-        return MAX_OF(usual, least);
-    while (record_levels[level] && strcmp(record_levels[level], name) != 0)
-        level++;
-    if (!record_levels[level])
-        return error_set(request->error, EPROTO, "the request has an unknown --record");
-    if (level < least)
-        message_printf(&request->reply, TAG_NOTE, "recording %s, as %s does", record_levels[least],
-                       request->within ? "the enclosing session" : "the administrator's daemon");
-    return MAX_OF(level, least);
-}
-
-int start_admit(struct request *request, struct session *session, struct rulebook *own)
-{
-    return check_quota(request, session) ?: choose_layers(request, session, own)
-                                         ?: choose_record(request);
-}
-
-void start_yield_to_sandbox(struct session *session, const char *runtime,
-                            struct guard_report *report)
-{
-    for (unsigned i = 0; i < session->layer_count; i++) {
-        struct layer *layer = &session->layers[i];
-
-        if (layer->mode == MODE_OF_POLICY && (session->caller == 0 || !layer->governing))
-            layer->mode = MODE_AUDIT;
-    }
-    if (strcmp(session_mode_name(session), "audit") == 0)
-        *ARRAY_PUSH(report->gaps.items, report->gaps.count) = xasprintf(
-            "%s does on the host what the tamper rules deny, so this session only audits", runtime);
 }
 
 static int load_layers(struct collector *collector, struct session *session,
@@ -346,50 +216,12 @@ void start_publish(struct collector *collector, struct session *session,
     store_save_session(collector, session);
 }
 
-static void tell_of_engine(struct request *request)
-{
-    const struct sensor_info *info = sensor_info(request->collector->sensor);
-    const char *wanted = message_string(&request->message, TAG_ENGINE) ?: "auto";
-
-    if (info->engine == ENGINE_COMPAT && strcmp(wanted, "auto") == 0 && !request->within)
-        message_printf(&request->reply, TAG_NOTE,
-                       "using the weaker compat engine ('picket doctor' lists its gaps): %s",
-                       *info->fallback ? info->fallback : "the running collector has that one");
-}
-
-/* So that a denial under --mode audit, or of a rule that is off, is no surprise. */
-static void tell_of_layers(struct request *request, const struct session *session)
-{
-    const struct layer *own = session_policy(session);
-    bool asks_audit = message_number(&request->message, TAG_MODE, 0) == MODE_AUDIT;
-
-    for (unsigned i = 0; i < session->layer_count; i++) {
-        const struct layer *layer = session_layer(session, i);
-
-        if (layer_audits(layer) || (layer->book == own->book && !asks_audit))
-            continue;
-        message_printf(&request->reply, TAG_NOTE,
-                       "%s policy '%s' is enforced too; this run can only tighten it",
-                       layer->governing ? "the administrator's" : "the enclosing session's",
-                       layer->book->policy->name);
-    }
-    if (own->governing && layer_audits(own) && !asks_audit)
-        message_put_string(&request->reply, TAG_NOTE,
-                           "the administrator's policy is in audit mode, so nothing is denied");
-}
-
-void start_tell(struct request *request, const struct session *session)
-{
-    tell_of_engine(request);
-    tell_of_layers(request, session);
-}
-
 static void reply_started(struct request *request, struct session *session,
                           const struct guard_report *report)
 {
     struct buf *reply = &request->reply;
 
-    start_tell(request, session);
+    admit_tell(request, session);
     message_put_number(reply, TAG_SESSION, session->id);
     message_put_number(reply, TAG_TOKEN, message_number(&session->facts, TAG_TOKEN, 0));
     message_put_number(reply, TAG_NESTED, session->parent != NULL);
@@ -404,7 +236,7 @@ static int prepare(struct request *request, struct session *session, struct rule
 {
     struct collector *collector = request->collector;
     int *log = &request->client->passed;
-    int r = start_admit(request, session, own);
+    int r = admit_session(request, session, own);
     struct pk_session entry = {.record = (uint8_t)r};
 
     if (message_number(&request->message, TAG_RECORD_ATTEMPTS, 0))
@@ -426,7 +258,7 @@ int request_start(struct request *request)
     int r;
 
     message_begin(&request->reply, MESSAGE_STARTED);
-    if ((r = start_check_caller(request)) < 0 ||
+    if ((r = admit_caller(request)) < 0 ||
         (r = rulebook_from_message(collector, &request->message, &own, request->error)) < 0 ||
         (r = make_session(request, own->policy, &session)) < 0)
         return r;

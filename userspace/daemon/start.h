@@ -8,15 +8,9 @@
     "the record is partial: it lacks what the processes did before, and the files and "            \
     "connections that they hold open stay usable"
 
-int start_check_caller(const struct request *request);
 /* A new id, the time, picket's own files, and the profile of the agent that `command` names. */
 void start_put_common(struct collector *collector, struct buf *facts, const struct policy *own,
                       const char *command, int root);
-/* Checks the caller's quota, and gives the session its policies. Gives its enum pk_record_level. */
-int start_admit(struct request *request, struct session *session, struct rulebook *own);
-/* For gVisor or a virtual machine: audits where the caller may choose that, and chose no mode. */
-void start_yield_to_sandbox(struct session *session, const char *runtime,
-                            struct guard_report *report);
 /*
  * Puts a session that has its policies in the kernel, with no member. Its network is that of the
  * process with this folder in /proc. `lobby` is an enum pk_lobby.
@@ -28,5 +22,3 @@ void start_abandon(struct collector *collector, struct session *session);
 /* Lists, announces and saves a session that is in the kernel. */
 void start_publish(struct collector *collector, struct session *session,
                    struct guard_report *report);
-/* Adds notes on the engine and on the policies that the caller did not ask for. */
-void start_tell(struct request *request, const struct session *session);
