@@ -16,11 +16,15 @@ file(MAKE_DIRECTORY ${PICKET_GENERATED})
 
 add_compile_definitions(_GNU_SOURCE PICKET_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wmissing-prototypes
-                    -Wvla -fstack-protector-strong $<$<BOOL:${PICKET_WERROR}>:-Werror>)
+                    -Wvla -fstack-protector-strong -fstack-clash-protection
+                    $<$<BOOL:${PICKET_WERROR}>:-Werror>)
 add_link_options(-pie -Wl,-z,relro,-z,now -Wl,--as-needed)
 if(PICKET_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+elseif(NOT CMAKE_BUILD_TYPE STREQUAL Debug AND NOT CMAKE_C_FLAGS MATCHES _FORTIFY_SOURCE)
+  # Some compilers set a level of their own.
+  add_compile_options(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 endif()
 # Includes name their layer: "abi/record.h", "base/buf.h", "exporters/ocsf.h".
 include_directories(bpf userspace ${PROJECT_SOURCE_DIR})

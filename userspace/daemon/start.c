@@ -60,13 +60,14 @@ void start_put_common(struct collector *collector, struct buf *facts, const stru
     put_own_files(facts, collector);
 }
 
-static void put_identity(struct buf *facts, const struct request *request)
+static int put_identity(struct buf *facts, const struct request *request)
 {
     const struct message *message = &request->message;
     bool chooses = request->uid == 0;
-    uint64_t token = 0;
+    uint64_t token;
 
-    getrandom(&token, sizeof(token), 0);
+    if (getrandom(&token, sizeof(token), 0) < 0)
+        return error_errno(request->error, errno, "cannot draw the launcher's token");
     message_put_number(facts, TAG_TOKEN, token);
     message_put_number(facts, TAG_PARENT, request->within ? request->within->id : 0);
     message_put_number(facts, TAG_CALLER, request->uid);
@@ -76,6 +77,7 @@ static void put_identity(struct buf *facts, const struct request *request)
                        chooses ? message_number(message, TAG_GID, 0) : request->client->peer.gid);
     message_put_number(facts, TAG_PID, request->pid);
     message_put_number(facts, TAG_LAUNCHER, parent_pid(request->pid));
+    return 0;
 }
 
 /* Should the pid have been reused, its first owner has exited, and enrolling that one will fail. */
@@ -90,10 +92,9 @@ static int make_session(struct request *request, const struct policy *own, struc
     if (root < 0)
         return error_errno(request->error, errno, "cannot open %s", path);
     message_begin(&facts, MESSAGE_SAVED_SESSION);
-    r = facts_from_request(&facts, &request->message, request->error);
-    if (r < 0)
+    if ((r = facts_from_request(&facts, &request->message, request->error)) < 0 ||
+        (r = put_identity(&facts, request)) < 0)
         return r;
-    put_identity(&facts, request);
     start_put_common(request->collector, &facts, own,
                      message_string(&request->message, TAG_COMMAND), root);
     if (request->client->passed >= 0)

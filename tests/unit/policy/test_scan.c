@@ -373,10 +373,12 @@ WORLD_TEST(its_trail_holds_until_a_scan_would_find_something_else)
     assert_spoils_the_trail(make(state, HOME "k/second", NULL));
     assert_spoils_the_trail(make(state, HOME "work/deep/y.pem", NULL));
     assert_spoils_the_trail(make(state, "/far/away", NULL));
-    assert_spoils_the_trail(linkat(root, "home/ann/work/deep/x.pem", root, "var/x", 0));
-    assert_spoils_the_trail(renameat(root, "etc/unrelated", root, "etc/secret"));
-    assert_spoils_the_trail(fchmodat(root, "etc", 0700, 0));
-    assert_spoils_the_trail(renameat(root, "home/ann/k", root, "var/k"));
+    assert_spoils_the_trail(
+        assert_int_equal(linkat(root, "home/ann/work/deep/x.pem", root, "var/x", 0), 0));
+    assert_spoils_the_trail(
+        assert_int_equal(renameat(root, "etc/unrelated", root, "etc/secret"), 0));
+    assert_spoils_the_trail(assert_int_equal(fchmodat(root, "etc", 0700, 0), 0));
+    assert_spoils_the_trail(assert_int_equal(renameat(root, "home/ann/k", root, "var/k"), 0));
 }
 
 #define IN_WORLD(name) cmocka_unit_test_setup_teardown(name, make_world, remove_world)
