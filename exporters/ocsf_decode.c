@@ -225,7 +225,7 @@ static void add_field(struct ocsf_decoder *decoder, struct text name, const json
     } else if (!json_is_string(value)) {
         return;
     }
-    json_recover(&copy, name);
+    buf_append(&copy, name.data, name.size);
     field.name = keep(decoder, &copy);
     *ARRAY_PUSH(decoder->fields, decoder->event.field_count) = field;
     decoder->event.fields = decoder->fields;
@@ -243,7 +243,7 @@ static int read_fields(struct ocsf_decoder *decoder, json_t *object, struct buf 
         bool skip = false;
 
         name->size = prefix;
-        buf_puts(name, key);
+        json_recover(name, text_of(key));
         if (name->size > FIELD_NAME_MAX || decoder->event.field_count == FIELDS_MAX)
             return -EBADMSG;
         for (size_t i = 0; i < ARRAY_SIZE(taken); i++)

@@ -83,6 +83,24 @@ TEST(fields_nest_and_never_repeat_a_key)
                "\"a\":{\"x\":1,\"y\":3},\"b\":2,\"picket\":");
 }
 
+TEST(a_name_is_measured_in_its_bytes_and_not_in_their_escapes)
+{
+    CLEANUP(ocsf_decoder_free) struct ocsf_decoder decoder = {0};
+    char name[258] = {0};
+    struct event_field field;
+    const struct event event = {.type = EVENT_START, .fields = &field, .field_count = 1};
+
+    memset(name, 0xff, 256);
+    field = field_number(name, 1);
+    assert_int_equal(ocsf_decode(&decoder, text_of(encoded(event)), NULL), 0);
+    assert_int_equal(decoder.event.field_count, 1);
+    assert_true(text_equal(decoder.event.fields[0].name, field.name));
+
+    name[256] = 'a';
+    field = field_number(name, 1);
+    assert_int_equal(ocsf_decode(&decoder, text_of(encoded(event)), NULL), -EBADMSG);
+}
+
 TEST(kept_fragments_change_no_byte)
 {
     const struct event_session sessions[] = {sample_session(1, 0), sample_session(2, 1)};
@@ -118,6 +136,7 @@ int main(void)
         cmocka_unit_test(outcomes_have_the_ids_of_the_contract),
         cmocka_unit_test(arguments_that_were_cut_or_unreadable_are_flagged),
         cmocka_unit_test(fields_nest_and_never_repeat_a_key),
+        cmocka_unit_test(a_name_is_measured_in_its_bytes_and_not_in_their_escapes),
         cmocka_unit_test(kept_fragments_change_no_byte),
     };
 
