@@ -130,6 +130,17 @@ def test_a_policy_is_applied(daemon, start, user):
     assert_denied(member, seen, unseen, user.write("work/a/new"))
 
 
+def test_a_policy_is_applied_that_is_loaded_already(daemon, start, user):
+    """With no log it brings no new label, which would empty the caches by itself."""
+    path = user.write("work/a/seen")
+    policy = policy_file({"rules": [{"id": "team.work", "file": ["~/work"]}]})
+    for _ in range(2):
+        member = start(["probe"], log=None).probe()
+        warm(member, path)
+        daemon.cli("policy", "apply", policy, "--session", "last", check=True)
+        assert_denied(member, path)
+
+
 def test_a_policy_that_is_applied_holds_an_address(daemon, start, servers):
     servers.tcp("127.0.0.9", 8009)
     member = start(["probe"]).probe()
