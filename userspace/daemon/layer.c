@@ -4,6 +4,7 @@
 #include <malloc.h>
 
 #include "daemon/session.h"
+#include "policy/variables.h"
 
 /* A wrapper that starts a session for each command finds its policy still loaded. */
 #define REST_MS 10000
@@ -175,14 +176,8 @@ int layer_compile(struct collector *collector, const struct session *session, st
 
 static void add_new(struct strings *list, const struct strings *more)
 {
-    for (size_t i = 0; i < more->count; i++) {
-        size_t known = 0;
-
-        while (known < list->count && strcmp(list->items[known], more->items[i]) != 0)
-            known++;
-        if (known == list->count)
-            *ARRAY_PUSH(list->items, list->count) = xstrdup(more->items[i]);
-    }
+    for (size_t i = 0; i < more->count; i++)
+        strings_add(list, more->items[i]);
 }
 
 /* The host's files are labelled too, so that one that is mounted in stays guarded. */

@@ -269,8 +269,7 @@ int request_start(struct request *request)
         return r;
     }
     if (request->uid != 0 && report.masks.count)
-        *ARRAY_PUSH(report.gaps.items, report.gaps.count) =
-            xstrdup("guarded sockets are not masked, since the launcher is not root");
+        strings_add(&report.gaps, "guarded sockets are not masked, since the launcher is not root");
     session_register(collector, session, false);
     announce_start(collector, session, &report, facts_secret_variables(&request->message));
     store_save_session(collector, session);
