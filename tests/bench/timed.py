@@ -55,6 +55,12 @@ def timed(*command):
     return time.perf_counter() - wall, seal_seconds() - cpu
 
 
+def peak_megabytes(scratch, *command):
+    """By time(1), since a child of this process would start with its peak."""
+    run("time", "--format", "%M", "--output", scratch / "peak", *command)
+    return int((scratch / "peak").read_text()) * 1024 / 1e6
+
+
 class Daemon:
     """On a new state folder. It has served one run, and leaves nothing in the kernel."""
 
@@ -180,22 +186,29 @@ def launch(scratch):
 
 
 def queries(scratch):
-    """One session in a journal of a million events. The times include starting picket."""
+    """One session in a journal of 10 million events. The times include starting picket."""
     with Daemon(scratch) as daemon:
 
         def record(count):
             run(*daemon.session(*opens(scratch, count), record="everything"))
             return json.loads(run(*daemon.picket("report", "--json")))["session"]["id"]
 
-        record(450_000)
+        for _ in range(10):
+            record(500_000)
         small, large = record(10_000), record(100_000)
-        record(450_000)
+        for _ in range(10):
+            record(500_000)
+        events, _, _ = daemon.totals()
+        row("Events in the journal that is queried", [events], ",")
         for query in ("events", "report", "report --format html", "replay"):
             command = daemon.picket(*query.split(), "--session", small)
             times = [1000 * timed(*command)[0] for _ in range(3)]
-            row(f"picket {query}, 10,000 events in a million", times, ".0f", " ms")
+            row(f"picket {query}, on a session of 10,000", times, ".0f", " ms", "under 1,000 ms")
+        command = daemon.picket("report", "--session", small)
+        peaks = [peak_megabytes(scratch, *command) for _ in range(3)]
+        row("Peak memory of that picket report", peaks, ".0f", " MB", "under 100 MB")
         times = [1000 * timed(*daemon.picket("verify"))[0] for _ in range(3)]
-        row("picket verify, a million events", times, ".0f", " ms")
+        row("picket verify, on all of them", times, ".0f", " ms")
         page = scratch / "report.html"
         page.write_text(run(*daemon.picket("report", "--format", "html", "--session", large)))
 
