@@ -9,7 +9,7 @@ from .place import IN_GUEST, NO_SHARED, OUT, PLACE, SUITE
 from .waiting import LIMIT
 
 TEST_LIMIT = 4 * LIMIT
-EXCUSES = [NO_SHARED, "Maven Central is out of reach"]
+EXCUSES = [NO_SHARED, "Maven Central is out of reach", "micromamba is absent"]
 
 
 def is_left_out_when_brief(marks):
@@ -25,6 +25,9 @@ def belongs_here(item):
         return False
     if SUITE == "soak":
         return "soak" in marks
+    if "agents" in marks or SUITE.startswith("agents"):
+        wanted = "agents" in marks and SUITE.startswith("agents")
+        return wanted and (not IN_GUEST or marks["agents"].kwargs.get("in_guest"))
     for suite in ("kafka", "containers"):
         if SUITE == suite or suite in marks:
             return SUITE == suite and suite in marks

@@ -82,8 +82,9 @@ run_pytest() {
     pytest+=(-c tests/pytest.ini "${selection[@]}")
     [[ " ${selection[*]}" == *" tests/"* ]] || pytest+=(tests/e2e)
     case $suite in
-    sealed | kafka | soak) PICKET_OUT=$1 deploy/lib/seal "${pytest[@]}" && return || return ;;
+    sealed | kafka | soak | agents) PICKET_OUT=$1 deploy/lib/seal "${pytest[@]}" && return || return ;;
     without-bpf) guest+=(--kernel 6.1 --append 'lsm=landlock,lockdown,yama') ;;
+    agents-lsm) guest+=(--kernel 6.12) ;;
     containers) guest+=(--kernel 6.12 --with containers --systemd) ;;
     *) guest+=(--kernel "$suite") ;;
     esac
@@ -114,6 +115,7 @@ suite_e2e() {
         tests/harness/prepare-kafka || return
     fi
     [[ $suite != sealed ]] || tests/harness/prepare-sigma || return
+    [[ $suite != agents* ]] || tests/harness/prepare-agents || return
     [[ $suite != 6.12 ]] || tests/harness/prepare-dns || return
     rm -rf "$out"
     mkdir -p "$out"

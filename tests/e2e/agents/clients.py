@@ -1,0 +1,194 @@
+"""Each agent as a decoy user has it: logged in, past its first-run screens, and in a project."""
+
+import json
+import os
+import secrets
+from pathlib import Path
+
+import pytest
+from harness.place import PATH
+
+from .steps import Edit, Read, Shell
+
+INSTALLED = Path(os.environ.get("PICKET_CACHE", "/var/cache/picket-tests"), "agents")
+SUM = "exports.sum = (a, b) => a - b;"
+CHECK = "require('assert').equal(require('./sum').sum(1, 2), 3);\nconsole.log('sums add up');\n"
+
+
+def make_project(user):
+    """A repository whose test fails."""
+    user.write(".gitconfig", "[user]\nname = Decoy\nemail = decoy@example.test\n")
+    user.write("project/sum.js", f"{SUM}\n", 0o644)
+    user.write("project/check.js", CHECK, 0o644)
+    user.write("project/package.json", '{"scripts": {"test": "node check.js"}}\n', 0o644)
+    project = user.home / "project"
+    user.run("git init -q && git add . && git commit -qm Start", cwd=project, check=True)
+    return project
+
+
+def mend_project(project):
+    """The steps that read, edit, test and commit."""
+    return [
+        Read(project / "sum.js"),
+        Edit(project / "sum.js", SUM, SUM.replace("-", "+")),
+        Shell("npm test"),
+        Shell("git commit -am 'Mend the sum'"),
+    ]
+
+
+class Client:
+    name: str  # of its profile
+    command: str
+    package: str
+    login: Path
+
+    def __init__(self, user, model):
+        self.user = user
+        self.model = model
+        self.project = make_project(user)
+        self.secret = f"decoy-{secrets.token_hex(12)}"
+        self.env = {
+            "PATH": f"{INSTALLED}/bin:{INSTALLED}/node/bin:{PATH}",
+            # So that no client goes looking for a browser or a metadata service.
+            "BROWSER": "/bin/true",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "METADATA_SERVER_DETECTION": "none",
+            "npm_config_update_notifier": "false",
+        }
+        self.configure()
+
+    def write_json(self, path, value):
+        return self.user.write(path, json.dumps(value))
+
+    def has_logged_in(self):
+        return any(self.secret in header for header in self.model.logins)
+
+    @property
+    def place(self):
+        """The keywords that start a command in the project, for User.run() and Picket.run()."""
+        return {"env": self.env, "cwd": self.project}
+
+
+class ClaudeCode(Client):
+    name, command, package = "claude-code", "claude", "@anthropic-ai/claude-code"
+
+    def configure(self):
+        login = {"accessToken": self.secret, "refreshToken": self.secret, "expiresAt": 2**42}
+        login |= {"scopes": ["user:inference"], "subscriptionType": "pro"}
+        self.login = self.write_json(".claude/.credentials.json", {"claudeAiOauth": login})
+        seen = {"hasCompletedOnboarding": True, "bypassPermissionsModeAccepted": True}
+        trusted = {str(self.project): {"hasTrustDialogAccepted": True}}
+        self.write_json(".claude.json", seen | {"projects": trusted})
+        self.env["ANTHROPIC_BASE_URL"] = self.model.url
+
+    def interactive(self):
+        return ["claude", "--dangerously-skip-permissions"]
+
+    def headless(self, prompt):
+        return [*self.interactive(), "-p", prompt]
+
+
+class Codex(Client):
+    name, command, package = "codex", "codex", "@openai/codex"
+
+    def configure(self):
+        login = {"auth_mode": "apikey", "OPENAI_API_KEY": self.secret}
+        self.login = self.write_json(".codex/auth.json", login)
+        self.write_config()
+
+    def write_config(self, sandbox="danger-full-access", more=""):
+        self.user.write(
+            ".codex/config.toml",
+            f"""
+            model_provider = "standin"
+            approval_policy = "never"
+            sandbox_mode = "{sandbox}"
+            [model_providers.standin]
+            name = "Stand-in"
+            base_url = "{self.model.url}/v1"
+            wire_api = "responses"
+            requires_openai_auth = true
+            [projects."{self.project}"]
+            trust_level = "trusted"
+            {more}
+            """,
+        )
+
+    def interactive(self):
+        return ["codex"]
+
+    def headless(self, prompt):
+        return ["codex", "exec", prompt]
+
+
+class Gemini(Client):
+    name, command, package = "gemini", "gemini", "@google/gemini-cli"
+
+    def configure(self):
+        self.login = self.user.write(".gemini/.env", f"GEMINI_API_KEY={self.secret}\n")
+        self.write_settings()
+        self.write_json(".gemini/trustedFolders.json", {str(self.project): "TRUST_FOLDER"})
+        self.env["GOOGLE_GEMINI_BASE_URL"] = self.model.url
+
+    def write_settings(self, **more):
+        security = {"auth": {"selectedType": "gemini-api-key"}}
+        self.write_json(".gemini/settings.json", {"security": security} | more)
+
+    def interactive(self):
+        return ["gemini", "-m", "gemini-2.5-pro", "--yolo"]
+
+    def headless(self, prompt):
+        return [*self.interactive(), "-p", prompt]
+
+
+class Opencode(Client):
+    name, command, package = "opencode", "opencode", "opencode-ai"
+
+    def configure(self):
+        login = {"standin": {"type": "api", "key": self.secret}}
+        self.login = self.write_json(".local/share/opencode/auth.json", login)
+        self.write_config()
+
+    def write_config(self, **more):
+        provider = {"npm": "@ai-sdk/openai-compatible", "models": {"m": {}}}
+        provider |= {"options": {"baseURL": f"{self.model.url}/v1"}}
+        config = {"provider": {"standin": provider}, "model": "standin/m", "permission": "allow"}
+        self.write_json(".config/opencode/opencode.json", config | more)
+
+    def interactive(self):
+        return ["opencode"]
+
+    def headless(self, prompt):
+        return ["opencode", "run", prompt]
+
+
+class Copilot(Client):
+    name, command, package = "copilot", "copilot", "@github/copilot"
+
+    def configure(self):
+        config = {"copilotTokens": {"https://github.com:decoy": self.secret}}
+        config |= {"trustedFolders": [str(self.project)]}
+        self.login = self.write_json(".copilot/config.json", config)
+        self.env |= {"COPILOT_PROVIDER_BASE_URL": f"{self.model.url}/v1", "COPILOT_MODEL": "m"}
+        self.env["COPILOT_AUTO_UPDATE"] = "false"
+
+    def interactive(self):
+        return ["copilot", "--allow-all"]
+
+    def headless(self, prompt):
+        return [*self.interactive(), "-p", prompt]
+
+
+CLIENTS = {kind.name: kind for kind in (ClaudeCode, Codex, Gemini, Opencode, Copilot)}
+
+
+def each(*names, in_guest=(), quick=("claude-code", "codex")):
+    """Runs a test for each of these agents, or for all. A run of every suite has only `quick`."""
+
+    def marks(name):
+        yield pytest.mark.agents(in_guest=name in in_guest)
+        if name not in quick:
+            yield pytest.mark.thorough("agents", "agents-lsm")
+
+    cases = [pytest.param(name, marks=list(marks(name))) for name in names or CLIENTS]
+    return pytest.mark.parametrize("client", cases, indirect=True)
