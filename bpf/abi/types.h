@@ -6,7 +6,7 @@
 #include <stddef.h>
 
 /* Changes with any layout in this folder. Pinned state carries it. */
-#define PK_ABI_VERSION 1
+#define PK_ABI_VERSION 2
 
 #define PK_ASSERT_SIZE(type, bytes) _Static_assert(sizeof(type) == (bytes), #type " changed size")
 

@@ -31,6 +31,12 @@ void requests_advance(struct collector *collector);
 /* start.c */
 int request_start(struct request *request);
 
+/* hook.c */
+int request_hook(struct request *request);
+
+/* query.c */
+int request_query(struct request *request);
+
 /* listing.c */
 int request_status(struct request *request);
 int request_sessions(struct request *request);

@@ -35,6 +35,7 @@ enum message_type {
     MESSAGE_WATCH,     /* CGROUP, PER_CHILD, CHILDREN..., EXCEPT..., POD..., WHILE_DOWN */
     MESSAGE_UNWATCH,   /* TARGET: an id or a path */
     MESSAGE_WATCHES,   /* JSON */
+    MESSAGE_QUERY,     /* TEXT: see forensics/source.h */
 
     /* On disk. */
     MESSAGE_SAVED_SESSION = 128,
