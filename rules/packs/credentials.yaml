@@ -173,6 +173,7 @@ rules:
     file:
       - $GEMINI_CLI_HOME/.gemini/{oauth_creds,google_accounts,gemini-credentials}.json
       - $GEMINI_CLI_HOME/.gemini/{mcp,a2a}-oauth-tokens*.json
+      - $GEMINI_CLI_HOME/.gemini/.env
     except: {agents: [gemini]}
     severity: high
     attack: T1528
@@ -207,7 +208,9 @@ rules:
 
   - id: cred.agent.copilot
     title: GitHub Copilot's login
-    file: [$XDG_CONFIG_HOME/github-copilot]
+    file:
+      - $XDG_CONFIG_HOME/github-copilot
+      - "{$COPILOT_HOME,$XDG_CONFIG_HOME/.copilot}/{config.json,mcp-oauth-config,mcp-secrets}"
     except: {agents: [copilot]}
     severity: high
     attack: T1528

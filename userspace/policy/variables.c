@@ -22,6 +22,7 @@ static const struct variable variables[] = {
     {"ZDOTDIR", "", false},
     {"CLAUDE_CONFIG_DIR", ".claude", false},
     {"CODEX_HOME", ".codex", false},
+    {"COPILOT_HOME", ".copilot", false},
     {"GEMINI_CLI_HOME", "", false},
     {"AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials", false},
     {"AWS_WEB_IDENTITY_TOKEN_FILE", NULL, false},
