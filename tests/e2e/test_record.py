@@ -54,6 +54,8 @@ def test_only_root_and_the_journals_group_may_read_it(new_picket, user, tmp_path
     picket = new_picket().start_daemon("--config", config)
     picket.run("true", user=other, check=True)
     assert Events.parse(picket.cli("events", caller=user, check=True).stdout).where(kind="exec")
+    assert other.run(["ls", picket.state / "journal"]).status != 0
+    picket.stop_daemon()
     refused = picket.cli("events", caller=other)
     assert refused.status == 125 and "only root and the journal's group" in refused.stderr
     assert user.run(["cat", picket.state / "journal.key"]).status == 1

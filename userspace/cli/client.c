@@ -1,12 +1,5 @@
 #include "cli/client.h"
 
-const char *state_default(void)
-{
-    const char *state = getenv(STATE_VARIABLE);
-
-    return state && *state ? state : DEFAULT_STATE;
-}
-
 int client_try(const char *state, const struct buf *request, struct error *error)
 {
     AUTO_LINK struct link link = LINK_NONE;

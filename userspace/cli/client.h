@@ -11,7 +11,6 @@
 #define JSON_OPTION(place) {"json", NULL, "Print JSON", NULL, &(place)}
 // clang-format on
 
-const char *state_default(void);
 /* Sends a request and prints its reply. Gives the exit status, or link_ask()'s error. */
 int client_try(const char *state, const struct buf *request, struct error *error);
 /* The same, but it says what went wrong and gives 1. */

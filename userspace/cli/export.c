@@ -78,10 +78,10 @@ static int export(const struct source_options *place, const char *path, struct e
 
 static int run_export(const struct command *command, int argc, char **argv)
 {
-    struct source_options place = {.session = "last"};
+    struct source_options place = {.session = "last", .direct = true};
     const char *path = NULL;
     const struct cli_option options[] = {
-        {"state", "DIR", "read this state folder (default " DEFAULT_STATE ")", &place.state, NULL},
+        {"state", "DIR", SOURCE_STATE_HELP, &place.state, NULL},
         {"session", "ID", "the session, with those below it (default last)", &place.session, NULL},
         {"output", "FILE", "a new file (default SESSION.picket); - is standard output", &path,
          NULL},

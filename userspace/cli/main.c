@@ -4,6 +4,8 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/query.h"
+#include "forensics/remote.h"
 
 /* The linker brackets the section that COMMAND() fills. */
 extern const struct command *const __start_picket_commands[] __attribute__((weak));
@@ -94,6 +96,7 @@ int main(int argc, char **argv)
     int status = 0;
 
     hold_standard_descriptors();
+    remote_set_connector(query_events);
     if (argc < 2)
         return usage("", NULL);
     if (strcmp(argv[1], "--version") == 0)

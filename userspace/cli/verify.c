@@ -192,7 +192,7 @@ static int verify(const struct source_options *place, const char *key, const cha
 
 static int run_verify(const struct command *command, int argc, char **argv)
 {
-    struct source_options place = {.once = true};
+    struct source_options place = {.once = true, .direct = true};
     const char *key = NULL, *witnesses = NULL, *format = "text";
     bool json = false;
     const struct cli_option options[] = {

@@ -1,5 +1,6 @@
 #include "forensics/why.h"
 #include "cli/command.h"
+#include "cli/query.h"
 
 static int write_policy(struct why *why)
 {
@@ -18,12 +19,13 @@ static int write_policy(struct why *why)
 static int run_why(const struct command *command, int argc, char **argv)
 {
     struct source_options place = {0};
-    const char *format = "text", *policy = NULL;
+    struct why_policies policies = {.fetch = query_policy};
+    const char *format = "text";
     bool json = false;
     const struct cli_option options[] = {
         SOURCE_OPTIONS(place),
-        {"policy", "FILE", "a copy of the session's policy, if it is not where it was", &policy,
-         NULL},
+        {"policy", "FILE", "a copy of the session's policy, if it is not where it was",
+         &policies.file, NULL},
         {"format", "text|json|policy", "policy prints only the suggestion, ready to use", &format,
          NULL},
         {"json", NULL, "the same as --format json", NULL, &json},
@@ -36,7 +38,8 @@ static int run_why(const struct command *command, int argc, char **argv)
 
     if (argc - first > 1)
         return cli_misuse(command, "give one event, or none for the last denial");
-    if (why_find(&place, argv[first], &why, &error) < 0 || why_judge(&why, policy, &error) < 0) {
+    policies.state = place.state ?: state_default();
+    if (why_find(&place, argv[first], &why, &error) < 0 || why_judge(&why, &policies, &error) < 0) {
         say("%s", error.message);
         return EXIT_PICKET_FAILED;
     }

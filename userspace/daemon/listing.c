@@ -1,17 +1,9 @@
 /* What `picket status` and `picket sessions` print. */
-#include <inttypes.h>
+#include "daemon/listing.h"
 
 #include "base/json.h"
 #include "daemon/request.h"
 #include "event/describe.h"
-
-#define SESSIONS_HEADING                                                                           \
-    "SESSION         USER       STATE   TASKS DENIED  MODE     POLICY         COMMAND\n"
-
-enum {
-    LISTED_COMMAND_BYTES = 2048,
-    SHOWN_COMMAND_BYTES = 120,
-};
 
 static const char *const sink_states[] = {[SINK_CAUGHT_UP] = "caught_up",
                                           [SINK_BEHIND] = "behind",
@@ -252,6 +244,9 @@ static void session_as_text(struct buf *out, const struct session *session)
     AUTO_BUF struct buf shown = {0};
     bool cut = put_command(&command, session, SHOWN_COMMAND_BYTES);
     struct workload workload = session_workload(session);
+    AUTO_FREE char *denied =
+        xasprintf("%" PRIu64, detect_session_counters(session->detect)->denied);
+    char time[TIME_TEXT_SIZE];
 
     if (message_number(&session->facts, TAG_PARTIAL, 0))
         buf_puts(&shown, "(partial record) ");
@@ -262,10 +257,9 @@ static void session_as_text(struct buf *out, const struct session *session)
         buf_puts(&shown, ": ");
     describe_command(&shown, &(struct event_process){.args = {command.data, command.size},
                                                      .flags = cut ? PROCESS_ARGS_CUT : 0});
-    put_line(out, "%-14s  %-10s %-7s %5" PRIu64 " %6" PRIu64 "  %-7s  %-14.64s %s", session->name,
-             session->user.name, state_name(session), session_tasks(session),
-             detect_session_counters(session->detect)->denied, session_mode_name(session),
-             basename(policy), buf_string(&shown));
+    put_line(out, SESSIONS_ROW, session->name, session->user.name, state_name(session),
+             session_tasks(session), denied, session_mode_name(session), basename(policy),
+             time_format(message_number(&session->facts, TAG_TIME, 0), time), buf_string(&shown));
 }
 
 int request_sessions(struct request *request)

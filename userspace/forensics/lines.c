@@ -34,7 +34,7 @@ static void restart(struct lines *lines)
     lines->at_end = lines->after_return = false;
 }
 
-static int open_spool(struct error *error)
+int spool_open(struct error *error)
 {
     const char *folder = getenv("TMPDIR");
     AUTO_FREE char *path = xasprintf("%s/picket-XXXXXX", folder && *folder ? folder : "/tmp");
@@ -61,7 +61,7 @@ int lines_open(const char *path, unsigned flags, struct lines **out, struct erro
     lines->regular = S_ISREG(status.st_mode);
     lines->start = lines->regular ? lseek(lines->fd, 0, SEEK_CUR) : 0;
     lines->follow = flags & LINES_FOLLOW && lines->regular && !standard;
-    if (flags & LINES_REWIND && !lines->regular && (lines->spool = open_spool(error)) < 0)
+    if (flags & LINES_REWIND && !lines->regular && (lines->spool = spool_open(error)) < 0)
         return lines->spool;
     *out = take_ptr(lines);
     return 0;

@@ -37,3 +37,6 @@ int lines_rewind(struct lines *lines, struct error *error);
 void lines_progress(const struct lines *lines, uint64_t *done, uint64_t *total);
 /* Whether compressed data ended within a frame. */
 bool lines_torn(const struct lines *lines);
+
+/* Gives a new file with no name, in $TMPDIR or /tmp. */
+int spool_open(struct error *error);

@@ -9,6 +9,7 @@
 #include "event/names.h"
 #include "exporters/ocsf.h"
 #include "forensics/lines.h"
+#include "forensics/remote.h"
 #include "forensics/seen.h"
 #include "forensics/topic.h"
 #include "journal/format.h"
@@ -21,8 +22,9 @@ enum {
 };
 
 struct source {
-    /* One of these three. */
+    /* One of these four. */
     struct journal_reader *reader;
+    struct remote *remote;
     struct lines *lines;
     struct topic *topic;
 
@@ -167,7 +169,8 @@ static int next_stored(struct source *source, const struct event **event, struct
 {
     int r;
 
-    while ((r = journal_read(source->reader, event, error)) == -EBADMSG) {
+    while ((r = source->remote ? remote_read(source->remote, event, error)
+                               : journal_read(source->reader, event, error)) == -EBADMSG) {
         source->notes.damaged++;
         warn(source, error);
     }
@@ -188,7 +191,8 @@ static bool journal_has_session(const struct source *source)
 
 static int next_any(struct source *source, const struct event **event, struct error *error)
 {
-    int r = source->reader ? next_stored(source, event, error) : next_decoded(source, event, error);
+    int r = source_has_index(source) ? next_stored(source, event, error)
+                                     : next_decoded(source, event, error);
 
     if (r <= 0)
         progress_clear(&source->progress);
@@ -227,6 +231,8 @@ int source_rewind(struct source *source, struct error *error)
         return lines_rewind(source->lines, error);
     if (source->topic)
         return topic_rewind(source->topic, error);
+    if (source->remote)
+        return remote_rewind(source->remote, error);
     journal_reader_close(take_ptr(source->reader));
     source->plausible = true;
     r = journal_reader_open(source->name, &source->filter, &source->reader, error);
@@ -350,8 +356,27 @@ static int open_place(struct source *source, const struct source_options *option
                           (options->follow ? LINES_FOLLOW : 0) | (twice ? LINES_REWIND : 0),
                           &source->lines, error);
     }
-    source->name = xstrdup(options->log ? options->log : stored ? stored : DEFAULT_STATE);
+    source->name = xstrdup(options->log ? options->log : stored ? stored : state_default());
     return 0;
+}
+
+static bool needs_daemon(const struct source *source, const struct source_options *options)
+{
+    CLEANUP(scanner_close) struct scanner scanner = SCANNER_INIT;
+
+    return !options->direct && !options->bundle && !options->log && !options->kafka &&
+           scanner_open(&scanner, source->name, NULL) == -EACCES;
+}
+
+static int open_remote(struct source *source, const struct source_options *options,
+                       struct journal_filter *filter, struct error *error)
+{
+    /* The daemon has looked for the session. */
+    source->plausible = source->session_found = true;
+    return remote_open(source->name, filter,
+                       (asks_for_last(options) ? QUERY_LAST : 0) |
+                           (options->follow ? QUERY_FOLLOW : 0),
+                       &source->remote, error);
 }
 
 int source_open(const struct source_options *options, struct source **out, struct error *error)
@@ -363,15 +388,21 @@ int source_open(const struct source_options *options, struct source **out, struc
     source->follow = options->follow;
     source->quiet = options->quiet;
     if ((r = parse_filter(options, &filter, error)) < 0 ||
-        (r = open_place(source, options, error)) < 0 ||
-        (asks_for_last(options) && (r = find_last(source, &filter.session, error)) < 0))
+        (r = open_place(source, options, error)) < 0)
+        return r;
+    if (needs_daemon(source, options))
+        r = open_remote(source, options, &filter, error);
+    else if (asks_for_last(options))
+        r = find_last(source, &filter.session, error);
+    if (r < 0)
         return r;
     source->filter = filter;
     source->notes.name = source->name;
     source->needle[0] = '\0';
     if (filter.session)
         session_id_format(filter.session, source->needle);
-    if (!source->lines && !source->topic && (r = source_rewind(source, error)) < 0)
+    if (!source->lines && !source->topic && !source->remote &&
+        (r = source_rewind(source, error)) < 0)
         return r;
     *out = take_ptr(source);
     return 0;
@@ -383,6 +414,7 @@ void source_close(struct source *source)
         return;
     progress_clear(&source->progress);
     journal_reader_close(source->reader);
+    remote_close(source->remote);
     lines_close(source->lines);
     topic_close(source->topic);
     ocsf_decoder_free(&source->decoder);
@@ -404,4 +436,9 @@ const struct source_notes *source_notes(const struct source *source)
 const char *source_journal(const struct source *source)
 {
     return source->reader ? source->name : NULL;
+}
+
+bool source_has_index(const struct source *source)
+{
+    return source->reader || source->remote;
 }

@@ -1,7 +1,8 @@
 /*
  * Where a query gets its events: the state folder, a bundle, an OCSF log or a Kafka topic. It
  * streams, drops duplicates, shows progress on a terminal, and says on standard error what it had
- * to skip. Each session's events come in order.
+ * to skip. Each session's events come in order. A user who may not read the state folder gets their
+ * own sessions through its daemon.
  */
 #pragma once
 
@@ -21,13 +22,17 @@ struct source_options {
     uint32_t types; /* bits, by enum event_type; 0 takes all */
     bool follow;    /* wait for more at the end */
     bool once;      /* there will be no source_rewind(), so a pipe need not be copied */
+    bool direct;    /* the journal's own files are needed, so the daemon is not asked */
     bool quiet;     /* no progress, as when the output goes to the terminal too */
 };
+
+#define SOURCE_STATE_HELP                                                                          \
+    "read this state folder (default $" STATE_VARIABLE ", or " DEFAULT_STATE ")"
 
 /* Rows for a table of struct cli_option. */
 // clang-format off
 #define SOURCE_PLACE_OPTIONS(o) \
-    {"state", "DIR", "read this state folder (default " DEFAULT_STATE ")", &(o).state, NULL}, \
+    {"state", "DIR", SOURCE_STATE_HELP, &(o).state, NULL}, \
     {"bundle", "FILE", "read a bundle from 'picket export'", &(o).bundle, NULL}, \
     {"log", "FILE", "read an OCSF log, also compressed; - is standard input", &(o).log, NULL}, \
     {"kafka", "BROKERS", "read from Kafka", &(o).kafka, NULL}, \
@@ -67,5 +72,7 @@ uint64_t source_session(const struct source *source);
 const struct source_notes *source_notes(const struct source *source);
 /* Appends where the last event stood, as "events.jsonl, line 12". */
 void source_place(const struct source *source, struct buf *out);
-/* The path of the journal or bundle that it reads; null for a log or a topic. */
+/* The path of the journal or bundle that it reads; null for a log, a topic or the daemon. */
 const char *source_journal(const struct source *source);
+/* Whether it skips other sessions and times unread, so that a narrow query is cheap. */
+bool source_has_index(const struct source *source);

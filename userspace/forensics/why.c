@@ -171,14 +171,14 @@ int why_find(const struct source_options *options, const char *id, struct why *o
         return r;
     if (id)
         wanted.session = source_session(source);
-    r = !place.session && source_journal(source)
+    r = !place.session && source_has_index(source)
             ? last_denial_in_journal(&place, &out->event, error)
             : search(source, wanted, &out->event, error);
     if (r < 0)
         return r;
     if (!out->event)
         return not_found(source, wanted, error);
-    if (!place.session && source_journal(source)) {
+    if (!place.session && source_has_index(source)) {
         source_close(take_ptr(source));
         place.session = session_id_format(out->event->session->id, session);
         r = source_open(&place, &source, error);

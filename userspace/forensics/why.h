@@ -34,8 +34,16 @@ struct why {
 /* `id` is null for the last denial. Without options->session, that is the last of any session. */
 int why_find(const struct source_options *options, const char *id, struct why *out,
              struct error *error);
-/* `file` is the policy to explain it by, or null for the one that the event names. */
-int why_judge(struct why *why, const char *file, struct error *error);
+
+/* Where the policy to explain an event by comes from. */
+struct why_policies {
+    const char *file; /* null for the one that the event names */
+    /* For a file that cannot be read: gives the policy as the daemon of `state` has it, or null. */
+    struct policy *(*fetch)(const char *state, const char *name);
+    const char *state;
+};
+
+int why_judge(struct why *why, const struct why_policies *policies, struct error *error);
 void why_free(struct why *why);
 
 void why_write_text(struct buf *out, const struct why *why);

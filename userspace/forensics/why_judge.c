@@ -19,7 +19,7 @@ __attribute__((format(printf, 2, 3))) static void caution(struct why *why, const
 }
 
 /* A record may come from anywhere, so the name may be a pipe's, or a file that is no policy. */
-static struct policy *load_recorded(const char *name)
+static struct policy *load_recorded(const struct why_policies *policies, const char *name)
 {
     struct policy *policy = NULL;
     struct stat status;
@@ -29,19 +29,20 @@ static struct policy *load_recorded(const char *name)
         policy_load_profile(name, &policy, &error);
     else if (stat(name, &status) == 0 && S_ISREG(status.st_mode))
         policy_load_file(name, &policy, &error);
-    return policy;
+    return policy ?: policies->fetch(policies->state, name);
 }
 
 /* Gives whether the policy is the very one that judged the event. */
-static int load_policy(struct why *why, const char *file, struct error *error)
+static int load_policy(struct why *why, const struct why_policies *policies, struct error *error)
 {
     const struct event *event = why->event;
+    const char *file = policies->file;
     AUTO_FREE char *name = xasprintf("%.*s", (int)event->policy_name.size, event->policy_name.data);
     int r;
 
     if (file && (r = policy_load_file(file, &why->policy, error)) < 0)
         return r;
-    if (!file && !(why->policy = load_recorded(name))) {
+    if (!file && !(why->policy = load_recorded(policies, name))) {
         caution(why,
                 "The session's policy, %s, cannot be loaded here, so the default profile stands "
                 "in. Pass a copy with --policy.",
@@ -56,7 +57,8 @@ static int load_policy(struct why *why, const char *file, struct error *error)
 }
 
 /* A layer reads "ORIGIN MODE HASH NAME". The strictest layer wins, so each must allow the event. */
-static void check_layers(struct why *why, const struct circumstances *given)
+static void check_layers(struct why *why, const struct why_policies *policies,
+                         const struct circumstances *given)
 {
     struct text rest = {why->layers, why->layers_size};
     bool by_root = why->coverage.start && !event_field_number(why->coverage.start, "caller_uid");
@@ -80,7 +82,7 @@ static void check_layers(struct why *why, const struct circumstances *given)
                         "The rule is in %s policy, which --policy cannot loosen: change it "
                         "there.",
                         whose);
-        } else if ((other = load_recorded(name)) &&
+        } else if ((other = load_recorded(policies, name)) &&
                    remedy_denying_rule(&(struct circumstances){other, given->event, given->home})) {
             caution(why, "It is also denied by %s policy, %s, which needs the same change.", whose,
                     name);
@@ -88,7 +90,7 @@ static void check_layers(struct why *why, const struct circumstances *given)
     }
 }
 
-int why_judge(struct why *why, const char *file, struct error *error)
+int why_judge(struct why *why, const struct why_policies *policies, struct error *error)
 {
     struct event subject = *why->event;
     struct text home = coverage_fact(&why->coverage, "home");
@@ -104,7 +106,7 @@ int why_judge(struct why *why, const char *file, struct error *error)
     if (starts_with(id, "join.") || starts_with(id, "limit.") || subject.type > EVENT_OPERATION ||
         (subject.type == EVENT_EXEC && !subject.process))
         return 0;
-    if ((same = load_policy(why, file, error)) < 0)
+    if ((same = load_policy(why, policies, error)) < 0)
         return same;
     given.policy = why->policy;
     why->rule = policy_rule(why->policy, pk_rule_key(id));
@@ -121,6 +123,6 @@ int why_judge(struct why *why, const char *file, struct error *error)
     if (why->remedy.policy.size && !why->remedy.checked)
         caution(why, "The change is not checked: the rule matched by another name of the file, or "
                      "by a variable, which the record does not hold.");
-    check_layers(why, &given);
+    check_layers(why, policies, &given);
     return 0;
 }

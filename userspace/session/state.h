@@ -2,10 +2,9 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/paths.h"
 
 #define CONTROL_SOCKET "control.sock"
-/* Set for the command, so that a nested run and `picket hook` find their collector. */
-#define STATE_VARIABLE "PICKET_STATE"
 
 struct state {
     char *path; /* absolute, with no links */

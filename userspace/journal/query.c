@@ -1,0 +1,195 @@
+#include "journal/query.h"
+
+#include <poll.h>
+
+#include "base/io.h"
+#include "journal/owners.h"
+#include "journal/select.h"
+
+enum {
+    FLUSH_BYTES = 65536,
+    FOLLOW_PAUSE_MS = 100,
+};
+
+struct answer {
+    struct scanner *scanner;
+    struct owners owners;
+    struct journal_filter filter;
+    struct buf out;
+    int fd, patience_ms;
+    bool has_news; /* a frame was made since the last FRAME_END */
+};
+
+int journal_query_parse(struct text bytes, struct journal_query *out, struct error *error)
+{
+    if (bytes.size != sizeof(*out))
+        return error_set(error, EPROTO, "a query has %zu bytes, not %zu", sizeof(*out), bytes.size);
+    memcpy(out, bytes.data, sizeof(*out));
+    if (out->flags & ~(uint32_t)(QUERY_LAST | QUERY_FOLLOW))
+        return error_set(error, EPROTO, "the query has flags that this picket does not know");
+    return 0;
+}
+
+static void put_frame(struct answer *answer, enum query_frame_kind kind, struct text head,
+                      struct text rest)
+{
+    const struct query_frame frame = {kind, (uint32_t)(head.size + rest.size)};
+
+    buf_append(&answer->out, &frame, sizeof(frame));
+    buf_append(&answer->out, head.data, head.size);
+    buf_append(&answer->out, rest.data, rest.size);
+    answer->has_news = kind != FRAME_END;
+}
+
+static void put_sentence(struct answer *answer, enum query_frame_kind kind, const char *sentence)
+{
+    put_frame(answer, kind, text_of(sentence), text_of(""));
+}
+
+static int flush(struct answer *answer)
+{
+    for (size_t done = 0; done < answer->out.size;) {
+        struct pollfd room = {answer->fd, POLLOUT, 0};
+        ssize_t n = write(answer->fd, answer->out.data + done, answer->out.size - done);
+
+        if (n >= 0)
+            done += (size_t)n;
+        else if (errno != EAGAIN && errno != EINTR)
+            return -errno;
+        else if (poll(&room, 1, answer->patience_ms) == 0)
+            return -ETIMEDOUT;
+    }
+    answer->out.size = 0;
+    return 0;
+}
+
+/*
+ * A first pass, since a session's user may be known only from a later part, after damage or
+ * retention. It sets the filter's session, or leaves 0 if the user has no such session.
+ */
+static int survey(struct answer *answer, const struct journal_query *query, struct error *error)
+{
+    struct scanner *scanner = answer->scanner;
+    struct part_entry named = {0};
+    uint64_t started = 0, heard = 0;
+    int r;
+
+    while ((r = scanner_next(scanner, error)) > 0 || r == -EBADMSG) {
+        if (r < 0)
+            continue;
+        owners_learn(&answer->owners, scanner);
+        for (uint32_t i = 0; i < scanner->header.part_count; i++) {
+            const struct part_entry *part = &scanner->parts[i];
+
+            if (part->session == query->session)
+                named = *part;
+            if (!owners_has(&answer->owners, part) || owners_has_ancestor(&answer->owners, part))
+                continue;
+            heard = part->session;
+            started = part_has(part, EVENT_START) ? part->session : started;
+        }
+    }
+    if (query->flags & QUERY_LAST)
+        answer->filter.session = started ?: heard;
+    else if (owners_has(&answer->owners, &named))
+        answer->filter.session = named.session;
+    scanner_restart(scanner, 0);
+    return r;
+}
+
+static void put_block(struct answer *answer)
+{
+    struct scanner *scanner = answer->scanner;
+    bool has_part = false;
+
+    owners_learn(&answer->owners, scanner);
+    for (uint32_t i = 0; i < scanner->header.part_count; i++) {
+        const struct part_entry *part = &scanner->parts[i];
+        struct error damage;
+        struct text stored;
+
+        if (!filter_wants_part(&answer->filter, scanner, i))
+            continue;
+        if (!owners_has(&answer->owners, part)) {
+            if (!owners_knows(&answer->owners, part))
+                put_sentence(answer, FRAME_DAMAGE,
+                             "a part of the journal is too damaged to tell whose it is");
+        } else if (scanner_payload(scanner, i, &stored, &damage) < 0) {
+            put_sentence(answer, FRAME_DAMAGE, damage.message);
+        } else {
+            put_frame(answer, FRAME_PART, (struct text){(const char *)part, sizeof(*part)}, stored);
+            has_part = true;
+        }
+    }
+    if (has_part)
+        put_sentence(answer, FRAME_BLOCK, "");
+}
+
+static int fail(struct answer *answer, int code, const struct error *error)
+{
+    put_sentence(answer, FRAME_FAILURE, error->message);
+    flush(answer);
+    return code;
+}
+
+/* Frames tell nothing of when others' blocks are written, so FRAME_END follows only news. */
+static int send_to_end(struct answer *answer)
+{
+    struct error error;
+    int r;
+
+    while ((r = scanner_next(answer->scanner, &error)) != 0) {
+        if (r > 0)
+            put_block(answer);
+        else if (r == -EBADMSG)
+            put_sentence(answer, FRAME_DAMAGE, error.message);
+        else
+            return fail(answer, r, &error);
+        if (answer->out.size >= FLUSH_BYTES && (r = flush(answer)) < 0)
+            return r;
+    }
+    if (answer->has_news)
+        put_sentence(answer, FRAME_END, "");
+    return flush(answer);
+}
+
+static void answer_free(struct answer *answer)
+{
+    owners_free(&answer->owners);
+    buf_free(&answer->out);
+}
+
+int journal_query_answer(struct scanner *scanner, const struct journal_query *query, uint32_t uid,
+                         int fd, int patience_ms)
+{
+    CLEANUP(answer_free)
+    struct answer answer = {
+        .scanner = scanner,
+        .owners.uid = uid,
+        .filter = {.from = query->from, .to = query->to, .types = query->types},
+        .fd = fd,
+        .patience_ms = patience_ms,
+    };
+    const uint64_t *session = &answer.filter.session;
+    struct pollfd hang_up = {fd, 0, 0};
+    struct error error;
+    int r = survey(&answer, query, &error);
+
+    if (r < 0)
+        return fail(&answer, r, &error);
+    put_frame(&answer, FRAME_SESSION, (struct text){(const char *)session, sizeof(*session)},
+              text_of(""));
+    if (!*session && (query->session || query->flags & QUERY_LAST))
+        return flush(&answer);
+    while ((r = send_to_end(&answer)) == 0 && query->flags & QUERY_FOLLOW &&
+           poll(&hang_up, 1, FOLLOW_PAUSE_MS) <= 0)
+        continue;
+    return r;
+}
+
+void journal_query_refuse(int fd, const struct error *error)
+{
+    CLEANUP(answer_free) struct answer answer = {.fd = fd};
+
+    fail(&answer, 0, error);
+}
