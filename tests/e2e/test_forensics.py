@@ -20,7 +20,7 @@ from stories import (
     record_careless_agent,
 )
 
-HEADINGS = ["RECORD", "BLOCKED", "SECRETS EXPOSED", "FILES CHANGED", "HOSTS", "COMMANDS RUN"]
+HEADINGS = ["RECORD", "BLOCKED", "SECRETS EXPOSED", "TOOL CALLS", "FILES CHANGED", "HOSTS"]
 
 
 def column(rows, key):
@@ -65,6 +65,9 @@ def test_a_malicious_postinstall_script(run, user, servers):
         (f"{project}/.env", "recorded"),
         (f"{user.home}/.npmrc", "excepted"),
     ]
+    assert column(report["secrets"], "rotate") == [True, False]
+    text = ask("report", "--log", log)
+    assert "node setup.js" in text.partition("COMMANDS RUN")[2]
     outside = column(report["files_outside"], "path")
     assert f"{user.home}/.helper.sh" in outside and f"{user.home}/.bashrc" not in outside
     host = report["hosts"][0]
@@ -123,8 +126,17 @@ def test_an_agent_that_uses_a_token_and_deletes_a_folder(agent):
     assert (
         f"{home}/backups/  (124 paths: deleted by rm)" in text and "dump-" not in text[places[3] :]
     )
-    assert curl["build_id"] in text
-    assert ask("report", "--log", agent.log, "--all").count(".sql  (deleted by rm)") == 120
+    assert re.search(
+        rf"#2 Bash: head -1 ~/.aws/credentials\n.*\n +DENIED +read {home}/.aws/credentials", text
+    )
+    assert "picket hook" not in text and "OUTSIDE ANY CALL" not in text
+    everything = ask("report", "--log", agent.log, "--all")
+    assert curl["build_id"] in everything and "picket hook" in everything
+    assert everything.partition("FILES CHANGED")[2].count(".sql  (deleted by rm)") == 120
+    assert [(call["id"], column(call["reached"], "text")) for call in report["calls"][1:3]] == [
+        ("toolu_1", []),
+        ("toolu_2", ["look up api.example.org", "connect 192.0.2.20:8080 for api.example.org"]),
+    ]
 
     why = ask("why", "--log", agent.log)
     assert "tool call toolu_1 (argv-match)" in why and "Bash: head -1 ~/.aws/credentials" in why

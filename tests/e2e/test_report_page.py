@@ -68,6 +68,7 @@ def test_it_opens_on_the_summary_and_the_first_denial(browser, show, story):
         "The record is complete",
         "Blocked",
         "Secrets exposed, to rotate",
+        "Tool calls",
         "Files changed or deleted",
         "Hosts contacted",
         "Commands run",
@@ -77,14 +78,20 @@ def test_it_opens_on_the_summary_and_the_first_denial(browser, show, story):
     for part in ("denied: read", ".aws/credentials", "cred.aws", "argv-match", "agent.sh"):
         assert part in detail
 
-    browser.find("#summary .item", "api.example.org:8080").click()
+    call = browser.find("#summary .item", "#2 Bash: head -1 ~/.aws/credentials")
+    assert "DENIED read /home/" in call.text
+    call.click()
+    assert "head -1 ~/.aws/credentials" in browser.text("#detail")
+
+    browser.find("#summary .item", "AFTER a secret was read").click()
     assert browser.text("#detail h2") == "alert: connect 192.0.2.20:8080 for api.example.org"
     assert "connect 192.0.2.20" in browser.text("#events [aria-selected=true]")
     assert "curl" in browser.text("#tree [aria-selected=true]")
     assert "/backupsdeleted, by rm, with 123 paths in it" in browser.text("#summary")
-    assert "mv notes.txt" not in browser.text("#summary")
-    browser.find("#summary .more:not([hidden])").click()
-    assert "mv notes.txt" in browser.text("#summary")
+    last = "#summary section:last-child"
+    assert "mv notes.txt" not in browser.text(last)
+    browser.find(f"{last} .more:not([hidden])").click()
+    assert "mv notes.txt" in browser.text(last)
 
 
 def test_search_and_filters(browser, show, story):

@@ -50,7 +50,7 @@ static int run_report(const struct command *command, int argc, char **argv)
         SOURCE_OPTIONS(place),
         {"format", "text|json|html", "html is one file, with a timeline", &format, NULL},
         {"json", NULL, "the same as --format json", NULL, &json},
-        {"all", NULL, "in text, fold no list and cut no command", NULL, &all},
+        {"all", NULL, "in text, fold nothing away and cut no command", NULL, &all},
         {0},
     };
     CLEANUP(source_close_p) struct source *source = NULL;

@@ -7,8 +7,6 @@
 #include "event/describe.h"
 #include "event/names.h"
 
-#define LINE_WIDTH 100
-
 void phrase_number(struct buf *out, uint64_t number)
 {
     if (number < 1000) {
@@ -31,6 +29,14 @@ void phrase_moment(struct buf *out, uint64_t time)
 
     time_format(time, text);
     buf_printf(out, "%.10s %.8s UTC", text, text + 11);
+}
+
+void phrase_clock(struct buf *out, uint64_t time, bool day)
+{
+    char text[TIME_TEXT_SIZE];
+
+    time_format(time, text);
+    buf_printf(out, "%.*s%s%.8s", day ? 5 : 0, text + 5, day ? " " : "", text + 11);
 }
 
 void phrase_span(struct buf *out, uint64_t nanoseconds)
@@ -95,7 +101,7 @@ void phrase_paragraph(struct buf *out, const char *lead, const char *sentence)
     phrase_text(&safe, text_of(sentence));
     buf_puts(out, lead);
     for (char *rest = buf_string(&safe), *word; (word = strsep(&rest, " "));) {
-        if (column > indent && column + 1 + strlen(word) > LINE_WIDTH) {
+        if (column > indent && column + 1 + strlen(word) > PHRASE_WIDTH) {
             buf_printf(out, "\n%*s", (int)indent, "");
             column = indent;
         }

@@ -4,6 +4,8 @@
 #include "event/event.h"
 #include "policy/policy.h"
 
+#define PHRASE_WIDTH 100 /* columns of a line */
+
 /* "1,204" */
 void phrase_number(struct buf *out, uint64_t number);
 /* "1 event", "2 events" */
@@ -24,6 +26,16 @@ static inline void phrase_text(struct buf *out, struct text text)
     text_escape(out, text.data, text.size);
 }
 
+/* `before` and the text, if there is any text. */
+static inline void phrase_fact(struct buf *out, const char *before, struct text text)
+{
+    if (text.size)
+        buf_puts(out, before);
+    phrase_text(out, text);
+}
+
+/* "14:00:05", or with `day` "03-01 14:00:05". */
+void phrase_clock(struct buf *out, uint64_t time, bool day);
 /* Cuts what was appended from `start` on to about `most` bytes, and marks the cut. */
 void phrase_clip(struct buf *out, size_t start, size_t most);
 /* A sentence after `lead`, broken at spaces into lines that all start where it does. */

@@ -1,10 +1,13 @@
 #include "forensics/report.h"
 
+#include "abi/image.h"
 #include "base/list.h"
 #include "base/mem.h"
 #include "event/describe.h"
 #include "event/names.h"
 #include "forensics/phrase.h"
+#include "forensics/report_files.h"
+#include "forensics/report_task.h"
 #include "policy/address.h"
 #include "policy/variables.h"
 
@@ -18,7 +21,8 @@ static const size_t budgets[SECTION_COUNT] = {
     [SECTION_SECRETS] = 2 * MIB,   [SECTION_OUTSIDE] = 8 * MIB,     [SECTION_WORKSPACE] = 8 * MIB,
     [SECTION_TEMPORARY] = 4 * MIB, [SECTION_HOSTS] = 4 * MIB,       [SECTION_NAMES] = 2 * MIB,
     [SECTION_SOCKETS] = MIB,       [SECTION_LISTENING] = MIB,       [SECTION_COMMANDS] = 12 * MIB,
-    [SECTION_PROGRAMS] = 2 * MIB,  [SECTION_ATTEMPTS] = MIB,
+    [SECTION_PROGRAMS] = 2 * MIB,  [SECTION_ATTEMPTS] = MIB,        [SECTION_PROBES] = MIB,
+    [SECTION_LOGINS] = MIB,        [SECTION_GRANTED] = 2 * MIB,     [SECTION_WATCHED] = 4 * MIB,
 };
 
 struct report *report_new(uint64_t session)
@@ -28,6 +32,7 @@ struct report *report_new(uint64_t session)
     report->coverage.session = session;
     for (size_t i = 0; i < SECTION_COUNT; i++)
         report->sections[i] = tally_new(budgets[i]);
+    report->steps = steps_new();
     return report;
 }
 
@@ -38,6 +43,11 @@ void report_free(struct report *report)
     coverage_free(&report->coverage);
     table_free(&report->rows_by_rule);
     buf_free(&report->key);
+    actors_free(&report->actors);
+    steps_free(&report->steps);
+    for (size_t i = 0; i < RECENT_FILES; i++)
+        free(report->recent[i].path);
+    free(report->moved_state);
     free(report->workspace);
     free(report);
 }
@@ -81,14 +91,24 @@ static struct row *keep_by_rule(struct report *report, enum section section,
     return row;
 }
 
-static void add_violation(struct report *report, const struct event *event)
+static void add_probe(struct report *report, const struct event *event)
 {
+    report->quiet++;
+    describe_action(begin_key(report, event->rule), event);
+    keep_by_rule(report, SECTION_PROBES, event);
+}
+
+static void add_violation(struct report *report, const struct deed *deed)
+{
+    const struct event *event = deed->event;
     struct buf *key = begin_key(report, event->rule);
 
     if (event->flags & PK_FLAG_QUIET) {
-        report->quiet += event->outcome == PK_DENIED;
+        if (event->outcome == PK_DENIED)
+            add_probe(report, event);
         return;
     }
+    report_note_verdict(report, deed);
     buf_putc(key, (char)(event->flags & (PK_FLAG_KILLED | PK_FLAG_UNHELD)));
     list_add(key, event->process ? event->process->path : text_of(NULL));
     /* A tunnel is its domain, and a name is one row for all its query types. */
@@ -127,15 +147,52 @@ static bool exposes_a_secret(const struct event *event)
            event->access & PK_ACCESS_READ;
 }
 
-static void add_secret(struct report *report, const struct event *event)
+bool report_is_exposure(const struct event *event)
 {
-    struct buf *key = begin_key(report, event->rule);
+    return event->outcome != PK_EXCEPTED ||
+           text_equal(event_field_text(event, "tool_call.attribution"), text_of("path-match"));
+}
 
-    buf_putc(key, (char)event->outcome);
+static bool is_own_login(const struct event *event)
+{
+    return !report_is_exposure(event) && event->role == PK_ROLE_AGENT &&
+           event->rule.size > strlen("cred.agent.") &&
+           memcmp(event->rule.data, "cred.agent.", strlen("cred.agent.")) == 0;
+}
+
+/* A variable such as CODEX_HOME moves the agent's state, and the login shows where to. */
+static void add_login(struct report *report, const struct event *event)
+{
+    const char *slash =
+        event->target.size ? memrchr(event->target.data, '/', event->target.size) : NULL;
+    struct text folder = {event->target.data, slash ? (size_t)(slash - event->target.data) : 0};
+
+    tally_keep(&report->sections[SECTION_LOGINS], event->target, event);
+    if (!report->moved_state && folder.size && !text_equal(folder, text_of(report->workspace)) &&
+        !text_equal(folder, coverage_fact(&report->coverage, "home")))
+        report->moved_state = xmemdup(folder.data, folder.size);
+}
+
+static void add_secret(struct report *report, const struct deed *deed)
+{
+    const struct event *event = deed->event;
+    struct buf *key = begin_key(report, event->rule);
+    struct row *row;
+
+    if (is_own_login(event)) {
+        add_login(report, event);
+        return;
+    }
+    buf_putc(key, (char)(2 * event->outcome + report_is_exposure(event)));
     list_add(key, event->process ? event->process->path : text_of(NULL));
     describe_action(key, event);
-    keep_by_rule(report, SECTION_SECRETS, event);
-    report->exposed |= event->outcome != PK_EXCEPTED;
+    row = keep_by_rule(report, SECTION_SECRETS, event);
+    if (report_is_exposure(event)) {
+        if (row)
+            row->marks |= MARK_WORK;
+        report->exposed = true;
+        report_flag(report, deed, "exposed a secret", text_of(NULL));
+    }
 }
 
 static void add_endpoint(struct report *report, enum section section, const struct event *event)
@@ -149,16 +206,30 @@ static void add_endpoint(struct report *report, enum section section, const stru
         row->marks |= MARK_AFTER_SECRET;
 }
 
-static void add_command(struct report *report, const struct event *event)
+static void add_command(struct report *report, const struct deed *deed)
 {
-    const struct event_process *process = event->process;
+    const struct event_process *process = deed->event->process;
     struct buf *key = begin_key(report, process->path);
 
     list_add(key, process->build_id);
-    keep(report, SECTION_PROGRAMS, event);
+    keep(report, SECTION_PROGRAMS, deed->event);
     list_add(key, process->cwd);
     list_add(key, process->args);
-    keep(report, SECTION_COMMANDS, event);
+    keep(report, SECTION_COMMANDS, deed->event);
+    report_note_command(report, deed);
+}
+
+static void add_socket(struct report *report, const struct deed *deed)
+{
+    const struct event *event = deed->event;
+    struct row *row = tally_keep(&report->sections[SECTION_SOCKETS], event->target, event);
+    const char *name = row ? basename(row->key) : "";
+
+    if (deed->actor->kind == ACTOR_HOOK && strcmp(name, "control.sock") == 0)
+        return;
+    if (row)
+        row->marks |= MARK_WORK;
+    report_note_reach(report, deed);
 }
 
 static void add_attempt(struct report *report, const struct event *event)
@@ -170,24 +241,44 @@ static void add_attempt(struct report *report, const struct event *event)
     keep_by_rule(report, SECTION_ATTEMPTS, event);
 }
 
-static void add_activity(struct report *report, const struct event *event)
+static void add_grant_use(struct report *report, const struct deed *deed)
 {
+    struct buf *key = begin_key(report, event_field_text(deed->event, "grant.id"));
+
+    describe_action(key, deed->event);
+    keep_by_rule(report, SECTION_GRANTED, deed->event);
+    report_flag(report, deed, "under a grant", text_of(NULL));
+}
+
+static void add_activity(struct report *report, const struct deed *deed)
+{
+    const struct event *event = deed->event;
+
     if (exposes_a_secret(event))
-        add_secret(report, event);
-    if (event->type == EVENT_FILE)
-        report_add_file(report, event);
-    else if (event->type == EVENT_EXEC && event->process)
-        add_command(report, event);
-    else if (event->type == EVENT_CONNECT || event->type == EVENT_PROXY)
+        add_secret(report, deed);
+    if (event->type != EVENT_STATUS && event_field(event, "grant.id"))
+        add_grant_use(report, deed);
+    if (event->type == EVENT_FILE) {
+        report_add_file(report, deed);
+    } else if (event->type == EVENT_EXEC && event->process) {
+        add_command(report, deed);
+    } else if (event->type == EVENT_CONNECT || event->type == EVENT_PROXY) {
         add_endpoint(report, SECTION_HOSTS, event);
-    else if (event->type == EVENT_ATTEMPT)
+        report_note_reach(report, deed);
+    } else if (event->type == EVENT_ATTEMPT) {
         add_attempt(report, event);
-    else if (event->type == EVENT_LISTEN)
+        if (!(event->flags & PK_FLAG_QUIET))
+            report_flag(report, deed, "tried", text_of(NULL));
+    } else if (event->type == EVENT_LISTEN) {
         add_endpoint(report, SECTION_LISTENING, event);
-    else if (event->type == EVENT_UNIX)
-        tally_keep(&report->sections[SECTION_SOCKETS], event->target, event);
-    else if (event->type == EVENT_DNS && event->target.size)
+        if (deed->actor->kind == ACTOR_WORK)
+            report_note_reach(report, deed);
+    } else if (event->type == EVENT_UNIX) {
+        add_socket(report, deed);
+    } else if (event->type == EVENT_DNS && event->target.size) {
         tally_keep(&report->sections[SECTION_NAMES], event->target, event);
+        report_note_reach(report, deed);
+    }
 }
 
 /* As for findings: the folder that the command started in, unless that is / or the home. */
@@ -201,6 +292,8 @@ static void set_workspace(struct report *report)
 
 void report_add(struct report *report, const struct event *event)
 {
+    struct deed deed;
+
     coverage_add(&report->coverage, event);
     if (event->type == EVENT_START && !report->workspace)
         set_workspace(report);
@@ -208,11 +301,18 @@ void report_add(struct report *report, const struct event *event)
         add_joined_finding(report, event);
         return;
     }
+    /* Most events are plain reads and exits, which no list holds. */
+    if (!event->rule.size && event->outcome < PK_ALERTED &&
+        (event->type == EVENT_EXIT ||
+         (event->type == EVENT_FILE && event->op == PK_FILE_OPEN &&
+          !(event->access & PK_ACCESS_WRITE) && !(event->flags & PK_FLAG_SECRET))))
+        return;
+    deed = report_place(report, event);
     if (event->outcome >= PK_ALERTED)
-        add_violation(report, event);
+        add_violation(report, &deed);
     /* A process is killed only once its call has succeeded. */
     if (event->outcome != PK_DENIED || event->flags & PK_FLAG_KILLED)
-        add_activity(report, event);
+        add_activity(report, &deed);
 }
 
 static int by_severity(const struct row *a, const struct row *b)
@@ -222,7 +322,7 @@ static int by_severity(const struct row *a, const struct row *b)
 
 static int by_exposure(const struct row *a, const struct row *b)
 {
-    int order = (a->event->outcome == PK_EXCEPTED) - (b->event->outcome == PK_EXCEPTED);
+    int order = report_is_exposure(b->event) - report_is_exposure(a->event);
 
     return order ? order : by_severity(a, b);
 }
@@ -268,7 +368,7 @@ void report_finish(struct report *report, const struct source_notes *notes)
     for (size_t i = SECTION_BLOCKED; i <= SECTION_ALERTS; i++)
         tally_sort(&sections[i], by_severity);
     tally_sort(&sections[SECTION_SECRETS], by_exposure);
-    for (size_t i = SECTION_OUTSIDE; i <= SECTION_TEMPORARY; i++)
-        tally_sort(&sections[i], report_compare_paths);
+    report_finish_files(report);
+    report_finish_task(report);
     tally_sort(&sections[SECTION_HOSTS], by_reach);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "forensics/coverage.h"
-#include "forensics/tally.h"
+#include "forensics/steps.h"
 
 enum section {
     SECTION_BLOCKED,
@@ -20,6 +20,10 @@ enum section {
     SECTION_COMMANDS,
     SECTION_PROGRAMS,
     SECTION_ATTEMPTS, /* that failed before picket was asked */
+    SECTION_PROBES,   /* denials by quiet rules */
+    SECTION_LOGINS,   /* the agent's own, read by the agent */
+    SECTION_WATCHED,  /* changes to files that a rule records; the key is the path */
+    SECTION_GRANTED,  /* what a rule denies, and `picket allow` let through */
     SECTION_COUNT,
 };
 
@@ -41,6 +45,30 @@ enum mark {
     MARK_AFTER_SECRET = 1 << 12, /* a host that was contacted after a secret was exposed */
     MARK_CONTACTED = 1 << 13,    /* a name that is among the hosts */
     MARK_OTHERS = 1 << 14,       /* the row stands for a rule's further targets */
+    MARK_WORK = 1 << 15,         /* one of its events was no housekeeping */
+    MARK_PLACEHOLDER = 1 << 16,  /* bubblewrap made it, to mount something on */
+    MARK_FOLDED = 1 << 17,       /* only --all shows it; from report_finish() */
+    MARK_HELPER = 1 << 18,       /* a command that folds if the session announces its calls */
+};
+
+/* Why something is folded away. */
+enum folded {
+    FOLDED_HELPERS,
+    FOLDED_WRAPPERS,
+    FOLDED_HOOKS,
+    FOLDED_STATE,
+    FOLDED_TEMPORARY,
+    FOLDED_PLACEHOLDERS,
+    FOLDED_COUNT,
+};
+
+#define RECENT_FILES 16
+
+/* An event, with who did it and in which step. The step is null if it found no room. */
+struct deed {
+    const struct event *event;
+    struct actor *actor;
+    struct step *step;
 };
 
 struct report {
@@ -51,6 +79,17 @@ struct report {
     bool exposed;
     char *workspace; /* or null */
     struct buf key;
+
+    struct actors actors;
+    struct steps steps;
+    uint64_t folded[FOLDED_COUNT]; /* runs of commands, and paths */
+    uint64_t shell_helpers;        /* runs that are marked MARK_HELPER */
+    char *moved_state;             /* the folder of the agent's login, or null */
+    struct recent_file {
+        uint32_t pid;
+        char *path;
+    } recent[RECENT_FILES]; /* the latest that were created */
+    size_t recent_count;
 };
 
 struct report *report_new(uint64_t session);
@@ -66,22 +105,24 @@ void report_write_text(struct buf *out, const struct report *report, bool all);
 /* One object, with no newline. */
 void report_write_json(struct buf *out, const struct report *report, const char *source);
 
-/* report_files.c */
-void report_add_file(struct report *report, const struct event *event);
-int report_compare_paths(const struct row *a, const struct row *b);
-/* The words for a file's marks, each NUL-terminated. */
-void report_changes(struct buf *out, uint32_t marks);
 /* Whether a file that was there before the session is gone. */
 static inline bool row_is_deleted(const struct row *row)
 {
     return (row->marks & (MARK_GONE | MARK_OWN)) == MARK_GONE;
 }
 
-/* Rows that share a folder, shown as one line. */
-struct fold {
-    size_t first, count;
-    size_t prefix; /* the bytes of the path that they share */
-};
+/*
+ * Whether a secret that was read is to be rotated. It is not if its rule excepts the program, as
+ * when npm reads ~/.npmrc. But what the agent's file tool reads goes to the model.
+ */
+bool report_is_exposure(const struct event *event);
 
-/* Covers sorted rows with about `lines` folds, opening the small ones first. Free the result. */
-struct fold *report_fold(struct row *const *rows, size_t count, size_t lines, size_t *folds);
+/* How many rows of a sorted tally are not folded. They come first. */
+static inline size_t rows_in_sight(const struct tally *tally)
+{
+    size_t count = 0;
+
+    while (count < tally->count && !(tally->rows[count]->marks & MARK_FOLDED))
+        count++;
+    return count;
+}

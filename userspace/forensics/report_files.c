@@ -1,52 +1,195 @@
-/* The report's files: what became of each path, where it lies, and how long lists are folded. */
+#include "forensics/report_files.h"
+
+#include <fnmatch.h>
 #include <sys/stat.h>
 
 #include "base/list.h"
 #include "base/mem.h"
-#include "forensics/report.h"
+#include "forensics/housekeeping.h"
+#include "forensics/report_task.h"
 #include "policy/variables.h"
 
-#define WHOLE_FOLDER_OPENED 6 /* paths */
 #define TAKES_NAME (MARK_DELETED | MARK_MOVED_AWAY)
-
-static bool is_within(const char *path, const char *folder)
-{
-    return folder && starts_with(path, folder) && strchr("/", path[strlen(folder)]);
-}
+#define TEMPORARY (MARK_OWN | MARK_GONE)
+#define SANDBOX_ROOT "/newroot" /* where bubblewrap builds a sandbox's files */
 
 static enum section section_for(const struct report *report, const char *path)
 {
-    if (is_within(path, report->workspace))
+    if (path_is_within(path, report->workspace))
         return SECTION_WORKSPACE;
-    if (is_within(path, "/tmp") || is_within(path, "/var/tmp") || is_within(path, "/dev/shm"))
+    if (path_is_within(path, "/tmp") || path_is_within(path, "/var/tmp") ||
+        path_is_within(path, "/dev/shm"))
         return SECTION_TEMPORARY;
     return SECTION_OUTSIDE;
 }
 
-static void change(struct report *report, const struct event *event, bool second, uint32_t mark)
+struct row *report_find_file(const struct report *report, const char *path)
 {
-    struct text given = second ? event->second : event->target;
-    AUTO_FREE char *spelled = xmemdup(given.size ? given.data : "", given.size);
-    /* compat records a path as it was spelled, and "workspace/../x" is not in the workspace. */
-    AUTO_FREE char *plain = *spelled == '/' ? path_plain(spelled) : NULL;
-    const char *path = plain ? plain : spelled;
+    return tally_find(&report->sections[section_for(report, path)], text_of(path));
+}
+
+static bool is_through_descriptor(const char *path)
+{
+    return fnmatch("/proc/self/fd/*/*", path, FNM_PATHNAME) == 0;
+}
+
+/* compat records a path as it was spelled, and "workspace/../x" is not in the workspace. */
+static char *path_of(const struct deed *deed, struct text given)
+{
+    AUTO_FREE char *spelled = string_of(given);
+    const char *path = spelled;
+
+    if (deed->actor->bubblewrap && starts_with(path, SANDBOX_ROOT "/"))
+        path += strlen(SANDBOX_ROOT);
+    return *path == '/' ? path_plain(path) : xstrdup(path);
+}
+
+static void remember(struct report *report, const struct event *event, const char *path)
+{
+    struct recent_file *recent = &report->recent[report->recent_count++ % RECENT_FILES];
+
+    free(recent->path);
+    *recent = (struct recent_file){event->process ? event->process->pid : 0, xstrdup(path)};
+}
+
+/*
+ * Claude Code creates a file, and renames it as /proc/self/fd/N/NAME. The creation has the whole
+ * path, which tells what folder N is.
+ */
+static void resolve_rename(const struct report *report, const struct event *event, char **from,
+                           char **to)
+{
+    size_t folder = (size_t)(basename(*from) - *from);
+
+    if (!event->process || !is_through_descriptor(*from))
+        return;
+    for (size_t age = 1; age <= MIN_OF(report->recent_count, RECENT_FILES); age++) {
+        const struct recent_file *made =
+            &report->recent[(report->recent_count - age) % RECENT_FILES];
+        const char *name = basename(made->path);
+
+        if (made->pid != event->process->pid || strcmp(name, *from + folder) != 0)
+            continue;
+        if (strncmp(*from, *to, folder) == 0) {
+            AUTO_FREE char *spelled = *to;
+
+            *to = xasprintf("%.*s%s", (int)(name - made->path), made->path, spelled + folder);
+        }
+        free(*from);
+        *from = xstrdup(made->path);
+        return;
+    }
+}
+
+/* A patch names no path, so any change that a rule records may be what its call asked for. */
+static bool was_asked_for(const struct deed *deed, const char *path)
+{
+    const struct step *step = deed->step;
+
+    if (!step || step->kind != STEP_CALL)
+        return false;
+    if (text_equal(event_field_text(deed->event, "tool_call.attribution"), text_of("path-match")))
+        return true;
+    if (step->tool && strstr(step->tool, "patch"))
+        return deed->event->rule.size;
+    return step->asked && strcmp(step->asked, path) == 0;
+}
+
+static bool is_state(const struct report *report, const struct deed *deed, const char *path)
+{
+    const struct event *event = deed->event;
+    const struct actor *actor = deed->actor;
+    enum state_kind kind;
+
+    if (path_is_process_setting(path))
+        return !event->rule.size;
+    if (!actor->own || !event->session->agent.size || was_asked_for(deed, path))
+        return false;
+    /* compat cannot place the folders that Claude Code makes through a descriptor. */
+    if (actor->kind == ACTOR_AGENT && is_through_descriptor(path))
+        return event->op == PK_FILE_CREATE || event->op == PK_FILE_DELETE;
+    /* The name that the kernel gives a file which is opened with O_TMPFILE. */
+    if (*basename(path) == '#' && section_for(report, path) == SECTION_TEMPORARY)
+        return actor->kind == ACTOR_AGENT;
+    /* Claude Code makes this folder in the project too. */
+    if (actor->kind == ACTOR_AGENT && S_ISDIR(event->mode) && event->op == PK_FILE_CREATE &&
+        (!fnmatch("*/.claude", path, 0) || !fnmatch("*/.claude/.cc-writes", path, 0)))
+        return true;
+    /* `git status` refreshes the index. */
+    if (actor->kind == ACTOR_HELPER && !actor->in_shell && fnmatch("*/.git/index*", path, 0) == 0)
+        return true;
+    kind = state_kind_of(event->session->agent, coverage_fact(&report->coverage, "home"),
+                         report->moved_state, path, S_ISDIR(event->mode));
+    if (actor->kind == ACTOR_AGENT)
+        return kind != STATE_NONE;
+    return !event->rule.size && (kind == STATE_SCRATCH || (kind && !actor->in_shell));
+}
+
+/* Whoever started the sandbox removes its mount points. Any other change makes one a real file. */
+static bool tends_placeholder(const struct deed *deed, const struct row *row, uint32_t mark)
+{
+    const struct actor *actor = deed->actor;
+
+    if (actor->bubblewrap && mark & (MARK_CREATED | MARK_MOUNT))
+        return true;
+    if (!row || !(row->marks & MARK_PLACEHOLDER))
+        return false;
+    return actor->bubblewrap ||
+           (mark == MARK_DELETED && (actor->kind == ACTOR_AGENT || actor->has_sandbox));
+}
+
+static void mark_row(struct row *row, uint32_t marks)
+{
+    if (!row)
+        return;
+    if (row->count == 1 && marks & (MARK_CREATED | MARK_LINKED))
+        row->marks |= MARK_OWN;
+    row->marks = (row->marks & ~MARK_GONE) | marks | (marks & TAKES_NAME ? MARK_GONE : 0);
+}
+
+/* Gives the marks that it set. */
+static uint32_t change(struct report *report, const struct deed *deed, const char *path, bool cut,
+                       uint32_t mark)
+{
+    const struct event *event = deed->event;
+    uint32_t marks = mark | (cut ? MARK_CUT : 0) | (S_ISDIR(event->mode) ? MARK_FOLDER : 0);
     struct row *row;
 
     if (!*path)
-        return;
+        return 0;
     row = tally_add(&report->sections[section_for(report, path)], text_of(path), event);
-    if (!row)
-        return;
-    if (row->count == 1 && mark & (MARK_CREATED | MARK_LINKED))
-        row->marks |= MARK_OWN;
-    if (second ? event->second_cut : event->target_cut)
-        row->marks |= MARK_CUT;
-    if (S_ISDIR(event->mode))
-        row->marks |= MARK_FOLDER;
-    row->marks = (row->marks & ~MARK_GONE) | mark | (mark & TAKES_NAME ? MARK_GONE : 0);
+    if (tends_placeholder(deed, row, mark)) {
+        mark_row(row, marks | (row && row->marks & MARK_WORK ? 0 : MARK_PLACEHOLDER));
+        return marks | MARK_PLACEHOLDER;
+    }
+    /* The mount point may have been made on a tmpfs, over a file that was there all along. */
+    if (row && row->marks & MARK_PLACEHOLDER)
+        row->marks = mark == MARK_CREATED ? MARK_OWN : 0;
+    if (!is_state(report, deed, path))
+        marks |= MARK_WORK;
+    mark_row(row, marks);
+    if (!(marks & MARK_WORK))
+        return marks;
+    mark_row(steps_note(&report->steps, deed->step, STEP_CHANGED, text_of(path), event), marks);
+    if (!row || !(row->marks & MARK_OWN))
+        report_reveal(report, deed);
+    return marks;
 }
 
-void report_add_file(struct report *report, const struct event *event)
+static void watch(struct report *report, const struct deed *deed, const char *path, uint32_t marks)
+{
+    const struct event *event = deed->event;
+    struct row *row;
+
+    if (!event->rule.size || event->outcome >= PK_ALERTED || !marks)
+        return;
+    if ((row = tally_keep(&report->sections[SECTION_WATCHED], text_of(path), event)))
+        row->marks |= marks;
+    if (marks & MARK_WORK)
+        report_flag(report, deed, "changed a watched file", text_of(path));
+}
+
+void report_add_file(struct report *report, const struct deed *deed)
 {
     static const uint32_t marks[] = {
         [PK_FILE_OPEN] = MARK_WRITTEN,      [PK_FILE_CREATE] = MARK_CREATED,
@@ -54,16 +197,37 @@ void report_add_file(struct report *report, const struct event *event)
         [PK_FILE_RENAME] = MARK_MOVED_AWAY, [PK_FILE_ATTRIBUTES] = MARK_ATTRIBUTES,
         [PK_FILE_MOUNT] = MARK_MOUNT,       [PK_FILE_UNMOUNT] = MARK_MOUNT,
     };
+    const struct event *event = deed->event;
+    AUTO_FREE char *path = NULL, *second = NULL;
+    uint32_t arrival = event->op == PK_FILE_LINK ? MARK_LINKED : MARK_MOVED_IN, made = 0;
+    const struct row *source;
 
     /* Writing to /dev/null, a terminal or a pipe changes no file. */
     if (event->op >= ARRAY_SIZE(marks) ||
         (event->op == PK_FILE_OPEN &&
          (!(event->access & PK_ACCESS_WRITE) || S_ISCHR(event->mode) || S_ISFIFO(event->mode))))
         return;
-    if (marks[event->op])
-        change(report, event, false, marks[event->op]);
-    if (event->op == PK_FILE_RENAME || event->op == PK_FILE_LINK)
-        change(report, event, true, event->op == PK_FILE_LINK ? MARK_LINKED : MARK_MOVED_IN);
+    path = path_of(deed, event->target);
+    if (event->op != PK_FILE_RENAME && event->op != PK_FILE_LINK) {
+        if (event->op == PK_FILE_CREATE && !is_through_descriptor(path))
+            remember(report, event, path);
+        watch(report, deed, path, change(report, deed, path, event->target_cut, marks[event->op]));
+        return;
+    }
+    second = path_of(deed, event->second);
+    resolve_rename(report, event, &path, &second);
+    if (event->op == PK_FILE_RENAME) {
+        made = change(report, deed, path, event->target_cut, MARK_MOVED_AWAY);
+        /* To write a new file and rename it is to write the final one. */
+        if ((source = report_find_file(report, path)) && source->marks & MARK_OWN &&
+            !(source->marks & MARK_FOLDER)) {
+            arrival = MARK_WRITTEN;
+            made = 0;
+        }
+    }
+    /* The record does not say which of the two names the rule is about. */
+    watch(report, deed, path, made);
+    watch(report, deed, second, change(report, deed, second, event->second_cut, arrival));
 }
 
 void report_changes(struct buf *out, uint32_t marks)
@@ -84,10 +248,12 @@ static int rank_of(char byte)
     return byte == '/' ? 1 : byte ? (unsigned char)byte + 1 : 0;
 }
 
-int report_compare_paths(const struct row *a, const struct row *b)
+static int by_path(const struct row *a, const struct row *b)
 {
     size_t at = 0;
 
+    if ((a->marks ^ b->marks) & MARK_FOLDED)
+        return a->marks & MARK_FOLDED ? 1 : -1;
     if (row_is_deleted(a) != row_is_deleted(b))
         return row_is_deleted(a) ? -1 : 1;
     while (a->key[at] && a->key[at] == b->key[at])
@@ -95,74 +261,70 @@ int report_compare_paths(const struct row *a, const struct row *b)
     return rank_of(a->key[at]) - rank_of(b->key[at]);
 }
 
-/* The length of the whole components that two paths share. */
-static size_t shared_prefix(const char *a, const char *b)
+enum folded report_why_folded(const struct row *row)
 {
-    size_t prefix = 0;
+    if (row->marks & MARK_PLACEHOLDER)
+        return FOLDED_PLACEHOLDERS;
+    return row->marks & MARK_WORK ? FOLDED_TEMPORARY : FOLDED_STATE;
+}
 
-    for (size_t at = 0;; at++) {
-        if (strchr("/", a[at]) && strchr("/", b[at]))
-            prefix = at;
-        if (!a[at] || a[at] != b[at])
-            return prefix;
+/* bubblewrap can also write a file that lasts. Elsewhere it builds on a tmpfs, which goes with it.
+ */
+static bool is_left_behind(const struct report *report, const struct row *row)
+{
+    struct text home = coverage_fact(&report->coverage, "home");
+
+    return !(row->marks & (MARK_GONE | MARK_FOLDER)) &&
+           (path_is_within(row->key, report->workspace) ||
+            (home.size && row->key_size > home.size && !memcmp(row->key, home.data, home.size)) ||
+            tally_find(&report->sections[SECTION_WATCHED], row_key(row)));
+}
+
+static bool folds(const struct report *report, const struct row *row)
+{
+    if (row->marks & MARK_PLACEHOLDER)
+        return !is_left_behind(report, row);
+    return !(row->marks & MARK_WORK) || (row->marks & TEMPORARY) == TEMPORARY;
+}
+
+/* A file that one call made and a later one removed stays with both, unless it was scratch. */
+static void finish_step(const struct report *report, struct tally *changed)
+{
+    for (size_t i = 0; i < changed->count; i++) {
+        struct row *row = changed->rows[i];
+        const struct row *whole = report_find_file(report, row->key);
+
+        if ((row->marks & TEMPORARY) == TEMPORARY ||
+            (whole && whole->marks & MARK_FOLDED &&
+             section_for(report, row->key) == SECTION_TEMPORARY))
+            row->marks |= MARK_FOLDED;
     }
+    tally_sort(changed, by_path);
 }
 
-static struct fold fold_of(struct row *const *rows, size_t first, size_t count)
+void report_finish_files(struct report *report)
 {
-    return (struct fold){first, count,
-                         shared_prefix(rows[first]->key, rows[first + count - 1]->key)};
-}
+    struct tally *watched = &report->sections[SECTION_WATCHED];
 
-/* Gives the number of folds one level below `fold`, and writes them to `out` unless it is null. */
-static size_t split(struct row *const *rows, struct fold fold, struct fold *out)
-{
-    size_t end = fold.first + fold.count, parts = 0;
+    for (size_t section = SECTION_OUTSIDE; section <= SECTION_TEMPORARY; section++) {
+        struct tally *tally = &report->sections[section];
 
-    for (size_t first = fold.first, next; first < end; first = next, parts++) {
-        for (next = first + 1;
-             next < end && shared_prefix(rows[first]->key, rows[next]->key) > fold.prefix;)
-            next++;
-        if (out)
-            out[parts] = fold_of(rows, first, next - first);
-    }
-    return parts;
-}
-
-/* A folder that the session made or removed is one deed, however much is in it. */
-static bool stays_shut(struct row *const *rows, struct fold fold)
-{
-    const struct row *top = rows[fold.first];
-
-    return fold.count < 2 || (fold.count > WHOLE_FOLDER_OPENED && top->key_size == fold.prefix &&
-                              top->marks & (MARK_OWN | MARK_GONE));
-}
-
-struct fold *report_fold(struct row *const *rows, size_t count, size_t lines, size_t *folds)
-{
-    struct fold *list = xcalloc(count + 1, sizeof(*list));
-
-    *folds = count > 0;
-    if (count)
-        list[0] = fold_of(rows, 0, count);
-    /* One line for everything says too little, even if its parts do not fit. */
-    if (count && !stays_shut(rows, list[0]))
-        *folds = split(rows, list[0], list);
-    while (*folds < lines) {
-        size_t best = SIZE_MAX, parts;
-
-        for (size_t i = 0; i < *folds; i++) {
-            if (!stays_shut(rows, list[i]) &&
-                (best == SIZE_MAX || list[i].count < list[best].count) &&
-                *folds + split(rows, list[i], NULL) - 1 <= lines)
-                best = i;
+        for (size_t i = 0; i < tally->count; i++) {
+            if (!folds(report, tally->rows[i]))
+                continue;
+            tally->rows[i]->marks |= MARK_FOLDED;
+            report->folded[report_why_folded(tally->rows[i])]++;
         }
-        if (best == SIZE_MAX)
-            break;
-        parts = split(rows, list[best], NULL);
-        memmove(&list[best + parts], &list[best + 1], (*folds - best - 1) * sizeof(*list));
-        split(rows, list[best], &list[best]);
-        *folds += parts - 1;
+        tally_sort(tally, by_path);
     }
-    return list;
+    for (size_t i = 0; i < watched->count; i++) {
+        struct row *row = watched->rows[i];
+        const struct row *whole = report_find_file(report, row->key);
+
+        if ((row->marks & (MARK_PLACEHOLDER | MARK_WORK)) == MARK_PLACEHOLDER)
+            row->marks |= whole && whole->marks & MARK_FOLDED ? MARK_FOLDED : MARK_WORK;
+    }
+    tally_sort(watched, by_path);
+    for (size_t i = 0; i < report->steps.count; i++)
+        finish_step(report, &report->steps.items[i]->lists[STEP_CHANGED]);
 }

@@ -1,11 +1,18 @@
 /* The report as JSON, which the HTML page reads too. docs/forensics.md lists the members. */
 #include "base/json.h"
+#include "base/mem.h"
 #include "event/describe.h"
 #include "event/names.h"
 #include "forensics/phrase.h"
-#include "forensics/report.h"
+#include "forensics/report_files.h"
 
 typedef void row_writer(struct buf *out, const struct row *row);
+
+static const char *const folded_names[FOLDED_COUNT] = {
+    [FOLDED_HELPERS] = "helper",      [FOLDED_WRAPPERS] = "wrapper",
+    [FOLDED_HOOKS] = "hook",          [FOLDED_STATE] = "state",
+    [FOLDED_TEMPORARY] = "temporary", [FOLDED_PLACEHOLDERS] = "placeholder",
+};
 
 static void put_time(struct buf *out, const char *key, uint64_t time)
 {
@@ -112,6 +119,13 @@ static void put_verdict(struct buf *out, const struct row *row)
     put_flag(out, "killed", event->flags & PK_FLAG_KILLED);
     put_flag(out, "unheld", event->flags & PK_FLAG_UNHELD);
     put_flag(out, "other_targets", row->marks & MARK_OTHERS);
+    json_put_optional(out, "grant", event_field_text(event, "grant.id"));
+}
+
+static void put_secret(struct buf *out, const struct row *row)
+{
+    put_verdict(out, row);
+    json_put_bool(out, "rotate", row->marks & MARK_WORK);
 }
 
 static void put_file(struct buf *out, const struct row *row)
@@ -123,6 +137,15 @@ static void put_file(struct buf *out, const struct row *row)
     json_put_bool(out, "deleted", row_is_deleted(row));
     json_put_texts(out, "changes", (struct text){changes.data, changes.size});
     put_flag(out, "cut", row->marks & MARK_CUT);
+    if (row->marks & MARK_FOLDED)
+        json_put_string(out, "folded", folded_names[report_why_folded(row)]);
+}
+
+static void put_watched(struct buf *out, const struct row *row)
+{
+    put_file(out, row);
+    json_put_text(out, "rule", row->event->rule);
+    json_put_bool(out, "by_tool", row->marks & MARK_WORK);
 }
 
 static void put_name(struct buf *out, const struct row *row)
@@ -134,6 +157,8 @@ static void put_name(struct buf *out, const struct row *row)
 static void put_socket(struct buf *out, const struct row *row)
 {
     json_put_text(out, "path", row_key(row));
+    if (row->marks & MARK_FOLDED)
+        json_put_string(out, "folded", folded_names[FOLDED_HOOKS]);
 }
 
 static void put_program(struct buf *out, const struct row *row)
@@ -188,7 +213,7 @@ static const struct {
     [SECTION_BLOCKED] = {"blocked", put_verdict},
     [SECTION_NOT_BLOCKED] = {"not_blocked", put_verdict},
     [SECTION_ALERTS] = {"alerts", put_verdict},
-    [SECTION_SECRETS] = {"secrets", put_verdict},
+    [SECTION_SECRETS] = {"secrets", put_secret},
     [SECTION_OUTSIDE] = {"files_outside", put_file},
     [SECTION_WORKSPACE] = {"files_in_workspace", put_file},
     [SECTION_TEMPORARY] = {"files_temporary", put_file},
@@ -199,7 +224,82 @@ static const struct {
     [SECTION_COMMANDS] = {"commands", put_command},
     [SECTION_PROGRAMS] = {"programs", put_program},
     [SECTION_ATTEMPTS] = {"attempts", put_verdict},
+    [SECTION_PROBES] = {"probes", put_verdict},
+    [SECTION_GRANTED] = {"granted", put_verdict},
+    [SECTION_LOGINS] = {"logins", put_verdict},
+    [SECTION_WATCHED] = {"files_watched", put_watched},
 };
+
+static void put_step_lists(struct buf *out, const struct step *step)
+{
+    static const char *const names[STEP_LISTS] = {
+        [STEP_RAN] = "ran",       [STEP_CHANGED] = "changed", [STEP_REACHED] = "reached",
+        [STEP_DENIED] = "denied", [STEP_FLAGGED] = "flagged",
+    };
+    uint64_t unlisted = 0;
+
+    for (size_t list = 0; list < STEP_LISTS; list++) {
+        const struct tally *tally = &step->lists[list];
+
+        json_begin_list(out, names[list]);
+        for (size_t i = 0, count = rows_in_sight(tally); i < count; i++) {
+            json_begin(out, NULL);
+            if (list == STEP_CHANGED)
+                put_file(out, tally->rows[i]);
+            else
+                json_put_text(out, "text", row_key(tally->rows[i]));
+            put_common(out, tally->rows[i]);
+            json_end(out);
+        }
+        json_end_list(out);
+        unlisted += tally->unlisted;
+    }
+    if (unlisted)
+        json_put_number(out, "unlisted", unlisted);
+}
+
+static void put_step(struct buf *out, const struct step *step)
+{
+    AUTO_BUF struct buf id = {0};
+
+    json_begin(out, NULL);
+    if (step->kind == STEP_CALL) {
+        json_put_number(out, "number", step->number);
+        json_put_string(out, "id", step->id);
+        json_put_string(out, "tool", step->tool);
+        json_put_string(out, "asked", step->asked);
+        json_put_optional(out, "conversation", text_of(step->conversation));
+        json_put_optional(out, "subagent", text_of(step->subagent));
+    } else {
+        json_put_string(out, "command", step->asked);
+    }
+    put_time(out, "first", step->first_time);
+    put_time(out, "last", step->last_time);
+    phrase_event_id(&id, step->session, step->sequence);
+    json_put_string(out, "event", buf_string(&id));
+    put_step_lists(out, step);
+    json_end(out);
+}
+
+static void put_task(struct buf *out, const struct report *report)
+{
+    static const char *const names[] = {"calls", "outside_calls"};
+
+    for (size_t outside = 0; outside < ARRAY_SIZE(names); outside++) {
+        json_begin_list(out, names[outside]);
+        for (size_t i = 0; i < report->steps.count; i++) {
+            const struct step *step = report->steps.items[i];
+
+            if (!step->folded && (step->kind != STEP_CALL) == outside)
+                put_step(out, step);
+        }
+        json_end_list(out);
+    }
+    json_begin(out, "folded");
+    for (size_t i = 0; i < FOLDED_COUNT; i++)
+        json_put_number(out, folded_names[i], report->folded[i]);
+    json_end(out);
+}
 
 void report_write_json(struct buf *out, const struct report *report, const char *source)
 {
@@ -221,7 +321,10 @@ void report_write_json(struct buf *out, const struct report *report, const char 
             json_put_texts(out, "secret_variables",
                            coverage_fact(&report->coverage, "secret_variables"));
     }
+    put_task(out, report);
     json_begin(out, "unlisted");
+    if (steps_unlisted(&report->steps))
+        json_put_number(out, "calls", steps_unlisted(&report->steps));
     for (size_t i = 0; i < SECTION_COUNT; i++) {
         if (report->sections[i].unlisted)
             json_put_number(out, sections[i].name, report->sections[i].unlisted);

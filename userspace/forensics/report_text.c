@@ -5,11 +5,14 @@
 #include "base/mem.h"
 #include "event/describe.h"
 #include "event/names.h"
+#include "forensics/fold.h"
 #include "forensics/phrase.h"
 #include "forensics/report.h"
+#include "forensics/task_text.h"
 
 enum {
     LINES_SHOWN = 20,
+    BRIEF_ITEMS_SHOWN = 8,
     COMMAND_BYTES_SHOWN = 160,
     BUILD_ID_WIDTH = 40,
 };
@@ -22,13 +25,6 @@ struct page {
 };
 
 typedef void row_writer(const struct page *page, const struct row *row);
-
-static void put_fact(struct buf *out, const char *before, struct text text)
-{
-    if (text.size)
-        buf_puts(out, before);
-    phrase_text(out, text);
-}
 
 static void put_title(const struct page *page)
 {
@@ -44,9 +40,9 @@ static void put_title(const struct page *page)
         phrase_clip(out, 0, page->command_bytes);
     }
     buf_puts(out, "\n  Run");
-    put_fact(out, " by ", coverage_fact(coverage, "user"));
-    put_fact(out, " on ", coverage->identity ? coverage->identity->hostname : text_of(NULL));
-    put_fact(out, " in ", coverage_fact(coverage, "cwd"));
+    phrase_fact(out, " by ", coverage_fact(coverage, "user"));
+    phrase_fact(out, " on ", coverage->identity ? coverage->identity->hostname : text_of(NULL));
+    phrase_fact(out, " in ", coverage_fact(coverage, "cwd"));
     if (coverage->identity && coverage->identity->ancestors[0])
         buf_printf(out, ", inside %s", session_id_format(coverage->identity->ancestors[0], id));
     if (coverage->identity && !workload_is_empty(&coverage->identity->workload)) {
@@ -58,7 +54,7 @@ static void put_title(const struct page *page)
     buf_puts(out, " for ");
     phrase_span(out, coverage->last_time - coverage->first_time);
     coverage_ending(&ending, coverage);
-    put_fact(out, "; ", (struct text){ending.data, ending.size});
+    phrase_fact(out, "; ", (struct text){ending.data, ending.size});
     buf_putc(out, '\n');
 }
 
@@ -109,9 +105,9 @@ static void put_completeness(const struct page *page)
     }
     buf_puts(out, ".\n");
     if (coverage->start) {
-        put_fact(out, "  Engine ", coverage_fact(coverage, "engine"));
-        put_fact(out, ", policy ", coverage->start->policy_name);
-        put_fact(out, ", mode ", coverage_fact(coverage, "mode"));
+        phrase_fact(out, "  Engine ", coverage_fact(coverage, "engine"));
+        phrase_fact(out, ", policy ", coverage->start->policy_name);
+        phrase_fact(out, ", mode ", coverage_fact(coverage, "mode"));
         buf_puts(out, ".\n");
     }
     put_sentences(out, "  ", &coverage->notes);
@@ -141,6 +137,12 @@ static void put_heading(const struct page *page, const char *heading, size_t cou
     buf_puts(page->out, count ? "\n" : "none recorded\n");
 }
 
+/* The other rows of these sections are given in brief. */
+static bool is_listed(enum section section, const struct row *row)
+{
+    return row->marks & MARK_WORK || (section != SECTION_SECRETS && section != SECTION_WATCHED);
+}
+
 static void put_rows(const struct page *page, enum section section, const char *heading,
                      bool always, row_writer *put_row)
 {
@@ -148,11 +150,11 @@ static void put_rows(const struct page *page, enum section section, const char *
     size_t count = 0, shown = 0;
 
     for (size_t i = 0; i < tally->count; i++)
-        count += !(tally->rows[i]->marks & MARK_CONTACTED);
+        count += is_listed(section, tally->rows[i]);
     if (heading && (count || always || tally->unlisted))
         put_heading(page, heading, count);
     for (size_t i = 0; i < tally->count && shown < page->lines; i++) {
-        if (tally->rows[i]->marks & MARK_CONTACTED)
+        if (!is_listed(section, tally->rows[i]))
             continue;
         put_row(page, tally->rows[i]);
         buf_putc(page->out, '\n');
@@ -161,13 +163,38 @@ static void put_rows(const struct page *page, enum section section, const char *
     put_more(page, count - shown, tally->unlisted);
 }
 
+/* Rows that have none of the marks in `skip`, as one paragraph. */
+static void put_brief(const struct page *page, enum section section, const char *lead,
+                      uint32_t skip, row_writer *put_item)
+{
+    const struct tally *tally = &page->report->sections[section];
+    size_t most = page->lines == SIZE_MAX ? SIZE_MAX : BRIEF_ITEMS_SHOWN, count = 0;
+    AUTO_BUF struct buf items = {0};
+    struct page inner = *page;
+
+    inner.out = &items;
+    for (size_t i = 0; i < tally->count; i++) {
+        if (tally->rows[i]->marks & skip || count++ >= most)
+            continue;
+        buf_puts(&items, items.size ? "; " : "");
+        put_item(&inner, tally->rows[i]);
+    }
+    if (count > most)
+        buf_printf(&items, "; and %zu more", count - most);
+    if (count)
+        phrase_paragraph(page->out, lead, buf_string(&items));
+}
+
+static void put_key(const struct page *page, const struct row *row)
+{
+    phrase_text(page->out, row_key(row));
+}
+
 static void put_clock(const struct page *page, const struct row *row)
 {
-    char time[TIME_TEXT_SIZE];
-
-    time_format(row->first_time, time);
-    buf_printf(page->out, "  %.*s%s%.8s  ", page->several_days ? 5 : 0, time + 5,
-               page->several_days ? " " : "", time + 11);
+    buf_puts(page->out, "  ");
+    phrase_clock(page->out, row->first_time, page->several_days);
+    buf_puts(page->out, "  ");
 }
 
 static void put_action(const struct page *page, const struct event *event)
@@ -194,13 +221,15 @@ static void put_remarks(struct buf *out, const struct row *row)
     if (row->marks & MARK_OTHERS)
         buf_puts(out, ", and other targets");
     if (event->type == EVENT_DNS)
-        put_fact(out, ", a tunnel to ", event->second);
+        phrase_fact(out, ", a tunnel to ", event->second);
     if (event->flags & PK_FLAG_KILLED)
         buf_puts(out, " (it succeeded, so the process was killed)");
     else if (event->flags & PK_FLAG_UNHELD && event->type != EVENT_FINDING)
         buf_puts(out, " (the engine could not stop it)");
+    else if (event_field(event, "grant.id"))
+        phrase_fact(out, ", under the grant ", event_field_text(event, "grant.id"));
     else if (event->outcome == PK_EXCEPTED)
-        buf_puts(out, " (its rule excepts this reader)");
+        buf_puts(out, " (by the agent's file tool)");
 }
 
 static void put_verdict(const struct page *page, const struct row *row)
@@ -218,8 +247,8 @@ static void put_verdict(const struct page *page, const struct row *row)
     put_remarks(out, row);
     buf_printf(out, "\n%*s", page->several_days ? 18 : 12, "");
     phrase_text(out, event->rule);
-    put_fact(out, ", ", text_of(event->severity > 1 ? severity : NULL));
-    put_fact(out, ", by ", event->process ? event->process->name : text_of(NULL));
+    phrase_fact(out, ", ", text_of(event->severity > 1 ? severity : NULL));
+    phrase_fact(out, ", by ", event->process ? event->process->name : text_of(NULL));
     if (event->type == EVENT_FINDING)
         buf_printf(out, ", count %" PRIu64, row->count);
     else
@@ -229,15 +258,21 @@ static void put_verdict(const struct page *page, const struct row *row)
     phrase_event_id(out, row->session, row->sequence);
 }
 
+static void put_deed(const struct page *page, const struct row *row)
+{
+    put_action(page, row->event);
+    phrase_fact(page->out, " (", row->event->rule);
+    phrase_fact(page->out, ", by ", text_of(row->program));
+    put_times(page->out, row);
+    buf_putc(page->out, ')');
+}
+
 static void put_blocked(const struct page *page)
 {
     put_rows(page, SECTION_BLOCKED, "BLOCKED", true, put_verdict);
-    if (page->report->quiet) {
-        buf_puts(page->out, "  Not listed: ");
-        phrase_count(page->out, page->report->quiet, "routine denial");
-        buf_puts(page->out, " by quiet rules.\n");
-    }
+    put_brief(page, SECTION_PROBES, "  Probes, denied quietly: ", 0, put_deed);
     put_rows(page, SECTION_NOT_BLOCKED, "NOT BLOCKED, though a rule denies it", false, put_verdict);
+    put_rows(page, SECTION_GRANTED, "ALLOWED BY A GRANT", false, put_verdict);
     put_rows(page, SECTION_ALERTS, "ALERTS", false, put_verdict);
     put_rows(page, SECTION_ATTEMPTS, "TRIED, and failed before picket was asked", false,
              put_verdict);
@@ -245,47 +280,29 @@ static void put_blocked(const struct page *page)
 
 static void put_secrets(const struct page *page)
 {
+    const struct tally *secrets = &page->report->sections[SECTION_SECRETS];
     struct text rest = coverage_fact(&page->report->coverage, "secret_variables");
     AUTO_BUF struct buf names = {0};
-    size_t count = page->report->sections[SECTION_SECRETS].count;
+    size_t count = 0;
 
+    for (size_t i = 0; i < secrets->count; i++)
+        count += is_listed(SECTION_SECRETS, secrets->rows[i]);
     for (struct text name; list_next(&rest, &name); count++)
-        put_fact(&names, names.size ? ", " : "", name);
+        phrase_fact(&names, names.size ? ", " : "", name);
     put_heading(page, "SECRETS EXPOSED, to rotate", count);
     put_rows(page, SECTION_SECRETS, NULL, false, put_verdict);
     if (names.size)
         phrase_paragraph(page->out, "  In its environment: ", buf_string(&names));
+    put_brief(page, SECTION_SECRETS, "  Used by their own programs: ", MARK_WORK, put_deed);
+    if (page->lines == SIZE_MAX)
+        put_brief(page, SECTION_LOGINS, "  The agent's own login: ", 0, put_key);
 }
 
 static void put_fold(const struct page *page, struct row *const *rows, struct fold fold)
 {
-    const struct row *row = rows[fold.first];
-    AUTO_BUF struct buf words = {0};
-    const char *separator = "  (";
-    struct buf *out = page->out;
-    bool one_program = true;
-    uint32_t marks = 0;
-    struct text rest;
-
-    for (size_t i = fold.first; i < fold.first + fold.count; i++) {
-        marks |= rows[i]->marks;
-        one_program &= strcmp(rows[i]->program, row->program) == 0;
-    }
-    buf_puts(out, row->marks & MARK_CUT ? "  ..." : "  ");
-    phrase_text(out, (struct text){row->key, fold.prefix});
-    if (fold.count > 1 || marks & MARK_FOLDER)
-        buf_putc(out, '/');
-    if (fold.count > 1) {
-        buf_puts(out, separator);
-        phrase_count(out, fold.count, "path");
-        separator = ": ";
-    }
-    report_changes(&words, marks);
-    rest = (struct text){words.data, words.size};
-    for (struct text word; list_next(&rest, &word); separator = ", ")
-        put_fact(out, separator, word);
-    put_fact(out, " by ", text_of(one_program ? row->program : NULL));
-    buf_puts(out, ")\n");
+    buf_puts(page->out, "  ");
+    fold_describe(page->out, rows, fold, 0);
+    buf_putc(page->out, '\n');
 }
 
 static void put_paths(const struct page *page, const char *verb, const char *where,
@@ -302,9 +319,10 @@ static void put_paths(const struct page *page, const char *verb, const char *whe
             put_fold(page, rows, (struct fold){i, 1, rows[i]->key_size});
         return;
     }
-    folds = report_fold(rows, count, page->lines, &fold_count);
+    folds = fold_paths(rows, count, page->lines, &fold_count);
     for (size_t i = 0; i < MIN_OF(fold_count, page->lines); i++) {
-        put_fold(page, rows, folds[i]);
+        if (!fold_is_implied(rows, count, folds[i]))
+            put_fold(page, rows, folds[i]);
         shown += folds[i].count;
     }
     put_more(page, count - shown, 0);
@@ -318,28 +336,44 @@ static void put_files(const struct page *page)
     const struct tally *tallies = &page->report->sections[SECTION_OUTSIDE];
 
     put_heading(page, "FILES CHANGED OR DELETED",
-                tallies[0].count + tallies[1].count + tallies[2].count);
+                rows_in_sight(&tallies[0]) + rows_in_sight(&tallies[1]) +
+                    rows_in_sight(&tallies[2]));
     for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
         const struct tally *tally = &tallies[i];
-        size_t deleted = 0;
+        size_t deleted = 0, count = rows_in_sight(tally);
 
-        while (deleted < tally->count && row_is_deleted(tally->rows[deleted]))
+        while (deleted < count && row_is_deleted(tally->rows[deleted]))
             deleted++;
         put_paths(page, "Deleted", places[i], tally->rows, deleted);
-        if (deleted < tally->count)
-            put_paths(page, "Changed", places[i], tally->rows + deleted, tally->count - deleted);
+        if (deleted < count)
+            put_paths(page, "Changed", places[i], tally->rows + deleted, count - deleted);
+        if (page->lines == SIZE_MAX && count < tally->count)
+            put_paths(page, "Housekeeping and temporary files", places[i], tally->rows + count,
+                      tally->count - count);
         put_more(page, 0, tally->unlisted);
     }
+    put_brief(page, SECTION_WATCHED, " The agent rewrote its own: ", MARK_WORK | MARK_FOLDED,
+              put_key);
 }
 
-static void put_endpoint(const struct page *page, const struct row *row)
+static void put_watched(const struct page *page, const struct row *row)
+{
+    struct row *const rows[] = {(struct row *)row};
+
+    put_clock(page, row);
+    fold_describe(page->out, rows, (struct fold){0, 1, row->key_size}, 0);
+    phrase_fact(page->out, ", ", row->event->rule);
+    buf_puts(page->out, ", event ");
+    phrase_event_id(page->out, row->session, row->sequence);
+}
+
+static void put_place(const struct page *page, const struct row *row)
 {
     const struct event *event = row->event;
     const char *protocol = word_for(WORDS_PROTOCOL, event->protocol);
     char address[ADDRESS_TEXT_SIZE];
     struct buf *out = page->out;
 
-    put_clock(page, row);
     phrase_text(out, event->target);
     if (event_lacks_address(event)) {
         buf_printf(out, ":%u", event->port);
@@ -347,13 +381,34 @@ static void put_endpoint(const struct page *page, const struct row *row)
         address_format(&event->address, address);
         buf_printf(out, strchr(address, ':') ? "%s[%s]:%u" : "%s%s:%u",
                    event->target.size ? " at " : "", address, event->port);
-        put_fact(out, "/", text_of(protocol && strcmp(protocol, "tcp") != 0 ? protocol : NULL));
+        phrase_fact(out, "/", text_of(protocol && strcmp(protocol, "tcp") != 0 ? protocol : NULL));
     }
-    put_fact(out, event->type == EVENT_PROXY ? " through a proxy, as claimed by " : ", by ",
-             event->process ? event->process->name : text_of(NULL));
+}
+
+static void put_endpoint(const struct page *page, const struct row *row)
+{
+    const struct event *event = row->event;
+    struct buf *out = page->out;
+
+    put_clock(page, row);
+    put_place(page, row);
+    phrase_fact(out, event->type == EVENT_PROXY ? " through a proxy, as claimed by " : ", by ",
+                event->process ? event->process->name : text_of(NULL));
     put_times(out, row);
     if (row->marks & MARK_AFTER_SECRET)
         buf_puts(out, ", AFTER a secret was read");
+}
+
+static void put_hosts(const struct page *page)
+{
+    bool all = page->lines == SIZE_MAX;
+
+    put_rows(page, SECTION_HOSTS, "HOSTS CONTACTED", true, put_endpoint);
+    put_brief(page, SECTION_NAMES, "  Other names looked up: ", MARK_CONTACTED, put_place);
+    put_brief(page, SECTION_SOCKETS, "  Local sockets: ", all ? 0 : MARK_FOLDED, put_place);
+    put_brief(page, SECTION_LISTENING, "  Listened on: ", 0, put_place);
+    for (size_t section = SECTION_NAMES; section <= SECTION_LISTENING; section++)
+        put_more(page, 0, page->report->sections[section].unlisted);
 }
 
 static void put_command(const struct page *page, const struct row *row)
@@ -399,11 +454,14 @@ void report_write_text(struct buf *out, const struct report *report, bool all)
     put_completeness(&page);
     put_blocked(&page);
     put_secrets(&page);
+    put_rows(&page, SECTION_WATCHED, "WATCHED FILES CHANGED", false, put_watched);
+    task_write_text(out, report, all, page.several_days);
     put_files(&page);
-    put_rows(&page, SECTION_HOSTS, "HOSTS CONTACTED", true, put_endpoint);
-    put_rows(&page, SECTION_NAMES, "Other names looked up", false, put_endpoint);
-    put_rows(&page, SECTION_SOCKETS, "Local sockets", false, put_endpoint);
-    put_rows(&page, SECTION_LISTENING, "Listened on", false, put_endpoint);
-    put_rows(&page, SECTION_COMMANDS, "COMMANDS RUN", true, put_command);
-    put_rows(&page, SECTION_PROGRAMS, "Their programs, by build id", false, put_program);
+    put_hosts(&page);
+    if (all) {
+        put_rows(&page, SECTION_COMMANDS, "Every command", false, put_command);
+        put_rows(&page, SECTION_PROGRAMS, "Their programs, by build id", false, put_program);
+    } else {
+        task_write_folded(out, report);
+    }
 }

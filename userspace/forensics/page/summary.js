@@ -1,7 +1,7 @@
 // The heading, and the sections of the text report. Each item leads to its first event.
 /* exported showSummary */
 
-const [ITEMS_AT_FIRST, ITEMS_ADDED, COMMAND_SHOWN, FOLDER_OPENED] = [5, 200, 200, 6];
+const [ITEMS_AT_FIRST, ITEMS_ADDED, COMMAND_SHOWN, FOLDER_OPENED, DEEDS_SHOWN] = [5, 200, 200, 6, 2];
 
 /** @param {...(string | false | undefined)} parts */
 function joined(...parts) {
@@ -23,10 +23,29 @@ function endpoint(row) {
   ];
 }
 
+/** @param {string} text */
+function clipped(text) {
+  return text.length > COMMAND_SHOWN ? `${text.slice(0, COMMAND_SHOWN)}[...]` : text;
+}
+
 /** @param {string[]} words */
 function commandOf(words) {
-  const text = words.map((word) => (/^[^\s'"]+$/.test(word) ? word : `'${word}'`)).join(" ");
-  return text.length > COMMAND_SHOWN ? `${text.slice(0, COMMAND_SHOWN)}[...]` : text;
+  return clipped(words.map((word) => (/^[^\s'"]+$/.test(word) ? word : `'${word}'`)).join(" "));
+}
+
+/**
+ * The first few of each thing that a step did.
+ * @param {Row} step
+ */
+function deeds(step) {
+  const labels = { denied: "DENIED", flagged: "NOTE", ran: "ran", changed: "changed", reached: "reached" };
+  return Object.entries(labels).map(([list, label]) => {
+    /** @type {Row[]} */
+    const rows = step[list];
+    const first = rows.slice(0, DEEDS_SHOWN).map((row) => clipped(row.text ?? row.path));
+    const rest = rows.length - first.length;
+    return rows.length > 0 && `${label} ${first.join("; ")}${rest ? ` and ${rest} more` : ""}`;
+  });
 }
 
 /**
@@ -54,14 +73,20 @@ const WORDING = {
       row.tool_call && `tool call ${row.tool_call.id} (${row.tool_call.attribution})`,
       row.killed && "it succeeded, so the process was killed",
       row.unheld && "the engine could not stop it",
-      row.outcome === "excepted" && "its rule excepts this reader"),
+      row.grant && `under the grant ${row.grant}`),
   ],
   file: (row) => [
     `${row.cut ? "..." : ""}${row.path}`,
-    joined(...row.changes, row.program && `by ${row.program}`,
+    joined(...row.changes, row.program && `by ${row.program}`, row.rule,
       row.below && `with ${counted(row.below, "path")} in it`),
   ],
   endpoint,
+  step: (row) => [
+    row.number
+      ? `#${row.number} ${row.tool ?? row.id}${row.asked ? `: ${clipped(row.asked)}` : ""}`
+      : clipped(row.ran[0]?.text ?? row.command ?? "(the session's command itself)"),
+    joined(row.subagent && `in subagent ${row.subagent}`, ...deeds(row)),
+  ],
   name: (row) => [row.name || row.path, doer(row)],
   command: (row) => [
     commandOf(row.arguments) || row.path,
@@ -148,8 +173,12 @@ function showSummary(view) {
    */
   const section = (title, count, ...parts) => h("section", "",
     h("h2", "", `${title}: ${count ? count.toLocaleString("en") : "none recorded"}`), ...parts);
-  const { blocked, secrets, secret_variables: variables, hosts, commands } = report;
-  const { files_outside: outside, files_in_workspace: inside, files_temporary: temporary } = report;
+  /** @param {Row[]} rows */
+  const inSight = (rows) => rows.filter((row) => !row.folded);
+  const { blocked, secret_variables: variables, hosts, commands, calls } = report;
+  const secrets = report.secrets.filter((/** @type {Row} */ row) => row.rotate);
+  const files = [report.files_outside, report.files_in_workspace, report.files_temporary];
+  const [outside, inside, temporary] = files.map(inSight);
 
   showHeading(view);
   byId("summary").append(
@@ -157,21 +186,30 @@ function showSummary(view) {
     section("Blocked", blocked.length,
       part("", blocked, "verdict", "denied"),
       part("Not blocked, though a rule denies it", report.not_blocked, "verdict", "warned"),
+      part("Allowed by a grant", report.granted, "verdict", "warned"),
       part("Alerts", report.alerts, "verdict", "warned"),
-      part("Tried, and failed before picket was asked", report.attempts, "verdict")),
+      part("Tried, and failed before picket was asked", report.attempts, "verdict"),
+      part("Probes, denied quietly", report.probes, "verdict")),
     section("Secrets exposed, to rotate", secrets.length + variables.length,
       part("", secrets, "verdict", "warned"),
       variables.length
         ? h("p", "", h("span", "dim", "In its environment: "), h("code", "warned", variables.join(", ")))
-        : null),
+        : null,
+      part("Used by their own programs", report.secrets.filter((/** @type {Row} */ row) => !row.rotate), "verdict")),
+    ...(calls.length
+      ? [section("Tool calls", calls.length,
+        part("", calls, "step"), part("Outside any call", report.outside_calls, "step"))]
+      : []),
     section("Files changed or deleted", outside.length + inside.length + temporary.length,
+      part("Watched files", inSight(report.files_watched), "file", "warned"),
       part(report.session.workspace ? "Outside the workspace" : "", wholeFolders(outside), "file"),
       part("In the workspace", wholeFolders(inside), "file"),
-      part("In temporary folders", wholeFolders(temporary), "file")),
+      part("In temporary folders", wholeFolders(temporary), "file"),
+      part("Housekeeping and temporary files", files.flat().filter((row) => row.folded), "file", "dim")),
     section("Hosts contacted", hosts.length,
       part("", hosts, "endpoint"),
       part("Other names looked up", report.names.filter((/** @type {Row} */ row) => !row.contacted), "name"),
-      part("Local sockets", report.sockets, "name"),
+      part("Local sockets", inSight(report.sockets), "name"),
       part("Listened on", report.listening, "endpoint")),
     section("Commands run", commands.length, part("", commands, "command")));
 }

@@ -1,0 +1,38 @@
+/* What the agents do for themselves, beside the task: the programs they run, the files they keep.
+ */
+#pragma once
+
+#include "base/mem.h"
+#include "base/text.h"
+
+/* These three take an executable's path, and hold only for the system's own copy. */
+bool program_is_system(const char *path);
+bool program_is(const char *path, const char *name);
+bool program_is_shell(const char *path);
+/* Whether agents run it to learn about the machine or the repository. */
+bool program_is_probe(const char *path);
+/* Whether `path` is the agent's executable `agent`, or a companion that is installed beside it. */
+bool program_is_agents(const char *path, const char *agent);
+
+enum state_kind {
+    STATE_NONE,
+    STATE_SCRATCH, /* the shells that the agent starts for itself write here too */
+    STATE_PRIVATE,
+};
+
+/* Whether `path` is where `agent` keeps its state. `moved` is its relocated folder, or null. */
+enum state_kind state_kind_of(struct text agent, struct text home, const char *moved,
+                              const char *path, bool folder);
+/* Whether `path` is one of the files in /proc with which a process sets itself up. */
+bool path_is_process_setting(const char *path);
+
+/* A terminated copy, to be freed. */
+static inline char *string_of(struct text text)
+{
+    return xmemdup(text.size ? text.data : "", text.size);
+}
+
+static inline bool path_is_within(const char *path, const char *folder)
+{
+    return folder && starts_with(path, folder) && strchr("/", path[strlen(folder)]);
+}
