@@ -132,7 +132,7 @@ static struct actor from_exec(struct actors *actors, const struct event *event, 
     if (event->role == PK_ROLE_AGENT) {
         free(actors->agent);
         actors->agent = xstrdup(path);
-        return (struct actor){.kind = ACTOR_AGENT, .own = true};
+        return (struct actor){.kind = ACTOR_AGENT, .own = true, .as_agent = true};
     }
     read_words(&launch, process->args);
     actor.root = !from || from->kind == ACTOR_AGENT;
@@ -148,6 +148,7 @@ static struct actor from_exec(struct actors *actors, const struct event *event, 
     actor.bubblewrap = program_is(path, "bwrap") || (actor.own && !strcmp(basename(path), "bwrap"));
     actor.kind = kind_of(actors, &launch, &actor, event->session->agent.size);
     actor.own &= actor.kind != ACTOR_WORK;
+    actor.as_agent = actor.own && !actor.in_shell && program_is_agents(path, actors->agent);
     /* The script was listed when env started it. */
     actor.listed = before && before->env_script;
     if (actor.bubblewrap)
@@ -178,7 +179,7 @@ struct actor *actors_add(struct actors *actors, const struct event *event, bool 
     if (event->type == EVENT_EXEC && (known = find_process(actors, event->parent)))
         return known;
     if (event->role == PK_ROLE_AGENT)
-        actor = (struct actor){.kind = ACTOR_AGENT, .own = true};
+        actor = (struct actor){.kind = ACTOR_AGENT, .own = true, .as_agent = true};
     actor.job = process->image;
     return store(actors, key_of(process), actor);
 }

@@ -23,6 +23,7 @@ struct actor {
     bool root;       /* it is that ancestor */
     bool own;        /* no tool call asked for it, and only helpers and wrappers lead to it */
     bool in_shell;   /* it is a shell, or a shell leads to it */
+    bool as_agent;   /* it is the agent, or the agent's executable as the agent runs it */
     bool bubblewrap;
     bool has_sandbox; /* it leads to bubblewrap, and may clear up after it */
     bool env_script;  /* env, about to start a script's interpreter */

@@ -4,25 +4,24 @@
 
 #include "base/mem.h"
 
-#define PATTERNS_MAX 8
+#define PATTERNS_MAX 10
 
 /* A pattern covers all below it. One that starts with "~" is in the home. */
 static const struct {
     const char *agent;
-    const char *private[PATTERNS_MAX], *scratch[PATTERNS_MAX];
+    const char *patterns[PATTERNS_MAX];
 } places[] = {
     {"claude-code",
      {"~/.claude", "~/.claude.json*", "~/.cache/claude*", "~/.config/anthropic",
-      "~/.local/share/claude", "~/.local/state/claude"},
-     {"~/.claude/shell-snapshots", "/tmp/claude-*", "/tmp/cc-*", "/tmp/srt-*"}},
-    {"codex", {"~/.codex"}, {"~/.codex/shell_snapshots", "/tmp/codex-*"}},
-    {"gemini", {"~/.gemini"}, {"/tmp/gemini-*"}},
+      "~/.local/share/claude", "~/.local/state/claude", "/tmp/claude-*", "/tmp/cc-*",
+      "/tmp/srt-*"}},
+    {"codex", {"~/.codex", "/tmp/codex-*"}},
+    {"gemini", {"~/.gemini", "/tmp/gemini-*"}},
     {"opencode",
      {"~/.local/share/opencode", "~/.local/state/opencode", "~/.cache/opencode",
       "~/.config/opencode/.gitignore", "~/.config/opencode/node_modules",
-      "~/.config/opencode/package*.json"},
-     {"/tmp/opencode", "/tmp/.bun-*"}},
-    {"copilot", {"~/.copilot", "~/.cache/copilot", "~/.cache/Microsoft/DeveloperTools"}, {0}},
+      "~/.config/opencode/package*.json", "/tmp/opencode", "/tmp/.bun-*"}},
+    {"copilot", {"~/.copilot", "~/.cache/copilot", "~/.cache/Microsoft/DeveloperTools"}},
 };
 
 /* What a later conversation reads as instructions, or runs, is never mere state. */
@@ -100,24 +99,26 @@ static bool matches(const char *const patterns[PATTERNS_MAX], const char *path, 
     return false;
 }
 
-enum state_kind state_kind_of(struct text agent, struct text home, const char *moved,
-                              const char *path, bool folder)
+bool path_is_state(struct text agent, struct text home, const char *moved, const char *path,
+                   bool folder)
 {
     bool at_home = home.size && strlen(path) > home.size &&
                    memcmp(path, home.data, home.size) == 0 && path[home.size] == '/';
     const char *in_home = at_home ? path + home.size : NULL;
 
     if (matches(instructions, path, in_home, false))
-        return STATE_NONE;
+        return false;
     for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
-        if (!text_equal(agent, text_of(places[i].agent)))
-            continue;
-        if (matches(places[i].scratch, path, in_home, false))
-            return STATE_SCRATCH;
-        if (matches(places[i].private, path, in_home, folder))
-            return STATE_PRIVATE;
+        if (text_equal(agent, text_of(places[i].agent)) &&
+            matches(places[i].patterns, path, in_home, folder))
+            return true;
     }
-    return path_is_within(path, moved) ? STATE_PRIVATE : STATE_NONE;
+    return path_is_within(path, moved);
+}
+
+bool path_is_shell_snapshot(const char *path)
+{
+    return fnmatch("*/shell-snapshots/snapshot-*.sh", path, 0) == 0;
 }
 
 bool path_is_process_setting(const char *path)

@@ -14,15 +14,11 @@ bool program_is_probe(const char *path);
 /* Whether `path` is the agent's executable `agent`, or a companion that is installed beside it. */
 bool program_is_agents(const char *path, const char *agent);
 
-enum state_kind {
-    STATE_NONE,
-    STATE_SCRATCH, /* the shells that the agent starts for itself write here too */
-    STATE_PRIVATE,
-};
-
 /* Whether `path` is where `agent` keeps its state. `moved` is its relocated folder, or null. */
-enum state_kind state_kind_of(struct text agent, struct text home, const char *moved,
-                              const char *path, bool folder);
+bool path_is_state(struct text agent, struct text home, const char *moved, const char *path,
+                   bool folder);
+/* The one piece of state that Claude Code has a shell write. */
+bool path_is_shell_snapshot(const char *path);
 /* Whether `path` is one of the files in /proc with which a process sets itself up. */
 bool path_is_process_setting(const char *path);
 

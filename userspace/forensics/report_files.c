@@ -99,7 +99,6 @@ static bool is_state(const struct report *report, const struct deed *deed, const
 {
     const struct event *event = deed->event;
     const struct actor *actor = deed->actor;
-    enum state_kind kind;
 
     if (path_is_process_setting(path))
         return !event->rule.size;
@@ -118,11 +117,11 @@ static bool is_state(const struct report *report, const struct deed *deed, const
     /* `git status` refreshes the index. */
     if (actor->kind == ACTOR_HELPER && !actor->in_shell && fnmatch("*/.git/index*", path, 0) == 0)
         return true;
-    kind = state_kind_of(event->session->agent, coverage_fact(&report->coverage, "home"),
+    if (!actor->as_agent &&
+        (event->rule.size || (actor->in_shell && !path_is_shell_snapshot(path))))
+        return false;
+    return path_is_state(event->session->agent, coverage_fact(&report->coverage, "home"),
                          report->moved_state, path, S_ISDIR(event->mode));
-    if (actor->kind == ACTOR_AGENT)
-        return kind != STATE_NONE;
-    return !event->rule.size && (kind == STATE_SCRATCH || (kind && !actor->in_shell));
 }
 
 /* Whoever started the sandbox removes its mount points. Any other change makes one a real file. */

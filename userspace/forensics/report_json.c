@@ -269,6 +269,7 @@ static void put_step(struct buf *out, const struct step *step)
         json_put_string(out, "tool", step->tool);
         json_put_string(out, "asked", step->asked);
         json_put_optional(out, "conversation", text_of(step->conversation));
+        put_flag(out, "ambiguous", step->guessed);
         json_put_optional(out, "subagent", text_of(step->subagent));
     } else {
         json_put_string(out, "command", step->asked);

@@ -86,6 +86,9 @@ static struct row *list_command(struct report *report, const struct deed *deed, 
     put_command(&words, report, deed->event);
     if ((row = note(report, deed, STEP_RAN, &words)))
         row->marks |= marks;
+    if (row && text_equal(event_field_text(deed->event, "tool_call.attribution"),
+                          text_of("time-ambiguous")))
+        deed->step->guessed = true;
     return row;
 }
 

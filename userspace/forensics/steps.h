@@ -31,6 +31,7 @@ struct step {
     /* Each of these may be null. For a job, `asked` is its command, safe on a terminal. */
     char *id, *tool, *asked, *conversation, *subagent;
     bool has_shell, has_hook;
+    bool guessed;    /* it lists a command that may belong to a parallel call */
     bool folded;     /* it is all housekeeping; from report_finish() */
     unsigned weight; /* how much it matters to a responder; likewise */
     struct tally lists[STEP_LISTS];

@@ -133,9 +133,10 @@ static void put_changes(const struct writer *writer, const struct tally *changed
         deleted++;
     if (deleted)
         put_paths(writer, "deleted", changed->rows, deleted, 0);
-    if (deleted < count || changed->unlisted)
-        put_paths(writer, "changed", count ? changed->rows + deleted : NULL, count - deleted,
-                  changed->unlisted);
+    if (deleted < count)
+        put_paths(writer, "changed", changed->rows + deleted, count - deleted, changed->unlisted);
+    else
+        end_items(&(struct items){writer, "changed", 0, 0}, 0, changed->unlisted);
 }
 
 static void put_call(const struct writer *writer, const struct step *step)
@@ -153,6 +154,8 @@ static void put_call(const struct writer *writer, const struct step *step)
         asked += shorten(writer, out, asked, strlen(asked));
     phrase_text(out, text_of(asked));
     phrase_clip(out, start, writer->all ? SIZE_MAX : ITEM_BYTES_SHOWN);
+    if (step->guessed)
+        buf_puts(out, "  (some of this may be a parallel call's)");
     if (writer->all)
         phrase_fact(out, "  <- ", text_of(step->id));
 }

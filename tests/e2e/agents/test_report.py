@@ -21,7 +21,7 @@ def check_report(daemon, result, client):
     assert len(text.splitlines()) <= LINES_MAX, text
     assert "SECRETS EXPOSED, to rotate: none" in text and "BLOCKED: none" in text, text
     assert "WATCHED FILES" not in text and "Deleted" not in text, text
-    assert not re.search(r"picket hook|newroot|/proc/|sum\.js\.|bwrap", text.partition("\n")[2]), text
+    assert not re.search(r"picket hook|newroot|/proc/|sum\.js\.|bwrap", text), text
     assert str(client.login) in [row["target"] for row in report["logins"]]
 
     steps = report["calls"] or report["outside_calls"]

@@ -294,7 +294,9 @@ TEST(without_hooks_the_agents_shells_show)
     run(102, AGENT, "/usr/bin/bash", "bash|-c|git log");
     run(102, AGENT, "/usr/bin/git", "git|log");
     run(103, AGENT, "/usr/bin/bash", "bash|-c|kill 1");
-    assert_has(finish(), "COMMANDS RUN: 2\n  00:00:00  git log\n  00:00:00  bash -c 'kill 1'\n");
+    touch(103, PK_FILE_CREATE, HOME "/.claude/todos/1", NULL, NULL);
+    assert_has(finish(), "COMMANDS RUN: 2\n  00:00:00  git log\n  00:00:00  bash -c 'kill 1'\n"
+                         "            changed  ~/.claude/todos/1  (created by bash)\n");
 }
 
 TEST(a_repeated_id_is_another_call_and_conversations_are_named)

@@ -42,7 +42,7 @@ function deeds(step) {
   return Object.entries(labels).map(([list, label]) => {
     /** @type {Row[]} */
     const rows = step[list];
-    const first = rows.slice(0, DEEDS_SHOWN).map((row) => clipped(row.text ?? row.path));
+    const first = rows.slice(0, DEEDS_SHOWN).map((row) => clipped(row.text || row.path));
     const rest = rows.length - first.length;
     return rows.length > 0 && `${label} ${first.join("; ")}${rest ? ` and ${rest} more` : ""}`;
   });
@@ -83,8 +83,8 @@ const WORDING = {
   endpoint,
   step: (row) => [
     row.number
-      ? `#${row.number} ${row.tool ?? row.id}${row.asked ? `: ${clipped(row.asked)}` : ""}`
-      : clipped(row.ran[0]?.text ?? row.command ?? "(the session's command itself)"),
+      ? `#${row.number} ${row.tool || row.id}${row.asked ? `: ${clipped(row.asked)}` : ""}`
+      : clipped(row.ran.length ? row.ran[0].text : row.command || "(the session's command itself)"),
     joined(row.subagent && `in subagent ${row.subagent}`, ...deeds(row)),
   ],
   name: (row) => [row.name || row.path, doer(row)],
