@@ -100,7 +100,7 @@ void report_note_command(struct report *report, const struct deed *deed)
     if (step) {
         step->runs += actor->root;
         step->has_shell |= actor->in_shell;
-        step->has_hook |= actor->kind == ACTOR_HOOK;
+        step->explained |= actor->kind == ACTOR_HOOK || actor->bubblewrap;
     }
     if (actor->kind == ACTOR_HOOK) {
         report->folded[FOLDED_HOOKS]++;
@@ -223,7 +223,7 @@ void report_finish_task(struct report *report)
     }
     for (size_t i = 0; i < report->steps.count; i++) {
         struct step *step = report->steps.items[i];
-        bool maybe_asked = !report->steps.calls && step->has_shell && !step->has_hook;
+        bool maybe_asked = !report->steps.calls && step->has_shell && !step->explained;
 
         if (report->steps.calls)
             fold_shell_helpers(report, &step->lists[STEP_RAN]);

@@ -30,7 +30,8 @@ struct step {
     uint64_t runs;              /* of a job's command */
     /* Each of these may be null. For a job, `asked` is its command, safe on a terminal. */
     char *id, *tool, *asked, *conversation, *subagent;
-    bool has_shell, has_hook;
+    bool has_shell;
+    bool explained;  /* its shell started the hook or a sandbox, so it needs no line for itself */
     bool guessed;    /* it lists a command that may belong to a parallel call */
     bool folded;     /* it is all housekeeping; from report_finish() */
     unsigned weight; /* how much it matters to a responder; likewise */
