@@ -114,6 +114,8 @@ enum pk_rule_flag {
     PK_RULE_OWN_SERVERS = 1 << 1, /* does not cover sockets that the session serves */
     PK_RULE_SECRET = 1 << 2,      /* an allowed read exposes a secret */
     PK_RULE_PROGRAMS = 1 << 3,    /* has program exceptions */
+    PK_RULE_ROOT_GRANTS = 1 << 6, /* only a grant of root's lifts it */
+    PK_RULE_NO_GRANTS = 1 << 7,   /* no grant does */
 };
 
 struct pk_guard {

@@ -41,16 +41,19 @@ enum pk_outcome {
 };
 
 enum pk_record_flag {
-    PK_FLAG_QUIET = 1 << 0,      /* from a quiet rule: no alert, finding or notice */
-    PK_FLAG_SECRET = 1 << 1,     /* the rule guards a secret */
-    PK_FLAG_BOUND = 1 << 2,      /* denied because a bound ran out; there may be no rule */
-    PK_FLAG_KILLED = 1 << 3,     /* compat: the call had succeeded, so the process was killed */
-    PK_FLAG_UNHELD = 1 << 4,     /* compat: a rule denies this, and it went through */
-    PK_FLAG_UNREADABLE = 1 << 5, /* the arguments were not resident */
-    PK_FLAG_CONTEXT = 1 << 6,    /* not an event, and not numbered: it only describes a process */
-    PK_FLAG_DESTROY = 1 << 7,    /* the socket hangs until the collector destroys it */
-    PK_FLAG_MEMORY = 1 << 8,     /* the executable has no name on any disk */
-    PK_FLAG_CLAIMED = 1 << 9,    /* the target is as the process gave it, and was not judged */
+    PK_FLAG_QUIET = 1 << 0,        /* from a quiet rule: no alert, finding or notice */
+    PK_FLAG_SECRET = 1 << 1,       /* the rule guards a secret */
+    PK_FLAG_BOUND = 1 << 2,        /* denied because a bound ran out; there may be no rule */
+    PK_FLAG_KILLED = 1 << 3,       /* compat: the call had succeeded, so the process was killed */
+    PK_FLAG_UNHELD = 1 << 4,       /* compat: a rule denies this, and it went through */
+    PK_FLAG_UNREADABLE = 1 << 5,   /* the arguments were not resident */
+    PK_FLAG_CONTEXT = 1 << 6,      /* not an event, and not numbered: it only describes a process */
+    PK_FLAG_DESTROY = 1 << 7,      /* the socket hangs until the collector destroys it */
+    PK_FLAG_MEMORY = 1 << 8,       /* the executable has no name on any disk */
+    PK_FLAG_CLAIMED = 1 << 9,      /* the target is as the process gave it, and was not judged */
+    PK_FLAG_GRANTED = 1 << 10,     /* it went through by a grant */
+    PK_FLAG_ROOT_GRANTS = 1 << 11, /* only a grant of root's could lift this denial */
+    PK_FLAG_NO_GRANTS = 1 << 12,   /* no grant could */
 };
 
 #define PK_TEXTS 4
@@ -144,6 +147,7 @@ struct pk_record {
     } detail;
     __u16 text_size[PK_TEXTS];
     __u8 text_flags[PK_TEXTS];
-    __u32 size; /* with the texts, which follow back to back; arguments are NUL-terminated */
+    __u16 grant; /* with PK_FLAG_GRANTED, its number */
+    __u16 size;  /* with the texts, which follow back to back; arguments are NUL-terminated */
 };
 PK_ASSERT_SIZE(struct pk_record, 168);

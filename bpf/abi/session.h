@@ -50,6 +50,7 @@ struct pk_session {
     __u64 twin;   /* the session that members last moved to or from: its id leads here too */
     __u32 lobby;  /* enum pk_lobby */
     __u32 closed; /* it is ending, and takes no newcomer */
+    __u64 grants; /* the id of the outermost session while that has grants; else 0 */
 
     /* The kernel changes these atomically. */
     __u64 sequence; /* the last event number given out; the collector draws from it too */
@@ -63,7 +64,7 @@ struct pk_session {
     __u64 drained[PK_RING_COUNT];
     __u64 announced[PK_LOSS_COUNT];
 };
-PK_ASSERT_SIZE(struct pk_session, 280);
+PK_ASSERT_SIZE(struct pk_session, 288);
 
 /* Who is asking, as far as a rule's exceptions care. */
 struct pk_subject {

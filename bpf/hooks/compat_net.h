@@ -109,6 +109,8 @@ PK_INLINE int spelled_denied(struct work *work, const struct pk_member *member, 
         if (work->place.dentry) {
             walk_spelled(work, &work->place);
             pk_match_collect(&work->match);
+            /* Whether it is the very socket that was granted is judged as the call returns. */
+            lift_only(work, PK_GRANT_SOCKET_NAME, work->match.name_hash, 0);
         } else {
             abstract_match(work);
         }

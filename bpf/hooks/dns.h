@@ -41,6 +41,7 @@ PK_FUNCTION int dns_open(struct work *work, const struct socket_mark *mark,
                                              .unfit = (span->flags & TCP_FLAG_URG) != 0};
     pk_dns_open(&work->dns.logic, PK_ZONES_SLOT, root->search, dns_is_trusted(work, server),
                 bpf_ktime_get_boot_ns());
+    work->dns.logic.granted.session = root->grants;
     return 1;
 }
 

@@ -80,6 +80,7 @@ PK_INLINE void dns_label_addresses(struct work *work)
     struct dns_label *label = &work->dns.label;
 
     label->key = pk_dns_whole_key(reader);
+    label->granted = work->dns.logic.granted.host;
     label->size = reader->name.size ? reader->name.size - 1 : 0;
     pk_copy(label->text, &reader->name.wire[1], sizeof(label->text));
     work_loop(work, reader->name.labels, dns_put_dot);
@@ -136,8 +137,9 @@ PK_INLINE void dns_take_answer(struct dns_loop *loop, __u32 size)
 
     if (!dns_read_answer(work, loop->state, size))
         return;
-    dns_label_addresses(work);
     pk_dns_strip(&work->dns.logic);
+    pk_dns_find_grants(&work->dns.logic);
+    dns_label_addresses(work);
     for_each_layer (work)
         dns_grant_addresses(work, work->match.image);
 }

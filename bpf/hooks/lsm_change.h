@@ -19,12 +19,14 @@ PK_INLINE void change_weigh(struct work *work, bool paired)
 {
     for_each_layer (work) {
         walk_place(work, &work->place, work->inode);
+        lift_path(work, &work->place);
         change_weigh_name(work);
         if (!paired)
             continue;
         __u64 replaced = place_inode(&work->new_place);
 
         walk_place(work, &work->new_place, replaced);
+        lift_path(work, &work->new_place);
         change_weigh_new_name(work, replaced != 0);
         /* What only the visible path gives a thing, as in a container, must follow it too. */
         if (!is_denied(work) &&

@@ -13,7 +13,11 @@ PK_FUNCTION int weigh_below(struct work *work, __u64 node, __u32 access, int onl
     if (!item || (only_if_excepted && !follow_is_excepted(work, item->item)))
         return 0;
     work->question.access = access;
-    return pk_weigh(work->match.image, item->item, &work->question, &work->verdict);
+    /* The guard stands for all the rules below the node, so a grant for its own is not enough. */
+    work->question.lift_only = 1;
+    pk_weigh(work->match.image, item->item, &work->question, &work->verdict);
+    work->question.lift_only = 0;
+    return 0;
 }
 
 /*

@@ -3,6 +3,7 @@
 
 #include "hooks/dns.h"
 #include "hooks/proxy.h"
+#include "lib/grant.h"
 
 enum contact {
     CONTACT_CONNECT, /* a stream connects */
@@ -31,6 +32,32 @@ PK_FUNCTION int destination_match(struct work *work)
     return 0;
 }
 
+PK_FUNCTION int lift_address(struct work *work)
+{
+    if (!work)
+        return 0;
+    const struct pk_net_detail *net = &work->record.detail.net;
+    __u64 hash = pk_hash_pair(&work->match.hasher, net->address.halves[0], net->address.halves[1]);
+
+    lift_add(work, PK_GRANT_ADDRESS, hash, 0);
+    lift_add(work, PK_GRANT_ADDRESS, hash, net->port);
+    return 0;
+}
+
+/* For the name that last resolved to the record's address. */
+PK_FUNCTION int lift_host(struct work *work)
+{
+    const struct dns_label *label = work ? dns_label_of(work) : NULL;
+
+    if (!label)
+        return 0;
+    lift_add(work, PK_GRANT_HOST, label->granted, 0);
+    lift_add(work, PK_GRANT_HOST, label->granted, work->record.detail.net.port);
+    lift_add(work, PK_GRANT_HOST, pk_host_key(label->key, false), 0);
+    lift_add(work, PK_GRANT_HOST, pk_host_key(label->key, false), work->record.detail.net.port);
+    return 0;
+}
+
 /* Puts the destination in the record, and weighs it. */
 PK_INLINE void destination_weigh(struct work *work, const struct destination *to,
                                  enum contact contact)
@@ -46,14 +73,19 @@ PK_INLINE void destination_weigh(struct work *work, const struct destination *to
 
     for_each_layer (work) {
         destination_match(work);
+        if (has_grants(work))
+            lift_address(work);
         layer_decide(work, PK_ACCESS_CONNECT);
+        /* A name's owner chooses its addresses, so its grant lifts no rule for an address. */
+        if (leaves && has_grants(work))
+            lift_host(work);
         if (leaves && pk_features(work->match.image) & PK_FEATURE_EGRESS_DENY &&
             !(pk_match_flags(&work->match) & PK_NODE_ALLOWED) && !dns_opens_destination(work))
             layer_decide_operation(work, PK_OP_EGRESS);
         if (after_exposure)
             layer_decide_operation(work, PK_OP_AFTER_EXPOSURE);
     }
-    if (leaves && !is_denied(work))
+    if (leaves && !is_denied(work) && !work->verdict.grant)
         dns_note_destination(work);
 }
 
@@ -64,12 +96,15 @@ PK_INLINE bool is_destination_news(struct work *work, struct socket_mark *mark,
     if (!work->verdict.rank && (to->port == PK_DNS_PORT || contact == CONTACT_AIM))
         return false;
     __u64 key = destination_key(to);
-    __u64 verdict = pk_mix(key, work->verdict.rule + work->verdict.outcome);
+    __u64 verdict = pk_mix(key, work->verdict.rule + work->verdict.outcome + work->verdict.grant);
 
     if (contact == CONTACT_CONNECT) {
         mark->recorded = verdict;
         return is_wanted(work);
     }
+    /* Each datagram under a grant is judged, and the first is recorded. */
+    if (work->verdict.grant && !is_denied(work))
+        return __sync_lock_test_and_set(&mark->recorded, verdict) != verdict;
     /* A connect's first packet is judged again if the epoch has moved on since the call. */
     return (is_denied(work) || mark->recorded != verdict) && is_news(work, mark->program, key);
 }
@@ -95,7 +130,8 @@ PK_FUNCTION int destination_denied(struct socket_mark *mark, const struct destin
     }
     bool denied = is_denied(work);
 
-    if (!denied && (contact != CONTACT_AIM || work->verdict.outcome >= PK_ALERTED))
+    if (!denied && !work->verdict.grant &&
+        (contact != CONTACT_AIM || work->verdict.outcome >= PK_ALERTED))
         mark->cleared = hash;
     work_release(work);
     return denied;

@@ -28,6 +28,7 @@ struct dns_grants {
 
 struct dns_label {
     __u64 key;
+    __u64 granted; /* pk_host_key() of a grant that covered the name, or 0 */
     __u32 size;
     __u32 unused;
     char text[PK_NAME_MAX + 1];

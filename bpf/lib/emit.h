@@ -39,6 +39,15 @@ PK_INLINE int ring_send(struct work *work, struct pk_session *session, void *rin
     return 1;
 }
 
+PK_INLINE __u16 grant_flags(const struct pk_verdict *verdict)
+{
+    if (verdict->outcome < PK_WOULD_DENY)
+        return verdict->grant ? PK_FLAG_GRANTED : 0;
+    if (verdict->locks & PK_RULE_NO_GRANTS)
+        return PK_FLAG_NO_GRANTS;
+    return verdict->locks ? PK_FLAG_ROOT_GRANTS : 0;
+}
+
 /* Sends the record with the verdict. Gives 0 if it was lost, which it counts. */
 PK_FUNCTION int emit(struct work *work)
 {
@@ -57,7 +66,8 @@ PK_FUNCTION int emit(struct work *work)
     record->rule = work->verdict.rule;
     record->outcome = work->verdict.outcome;
     record->layer = work->verdict.layer;
-    record->flags |= work->verdict.flags;
+    record->flags |= work->verdict.flags | grant_flags(&work->verdict);
+    record->grant = work->verdict.grant;
 
     bool alert = (record->outcome >= PK_ALERTED && !(record->flags & PK_FLAG_QUIET)) ||
                  record->flags & PK_FLAG_DESTROY || record->type == PK_EMPTY;
@@ -73,12 +83,12 @@ PK_FUNCTION int emit(struct work *work)
 /* Whether the verdict, or the session's record level, calls for a record. */
 PK_INLINE bool is_wanted(const struct work *work)
 {
-    return work->verdict.rank || record_level(work) != PK_RECORD_VIOLATIONS;
+    return work->verdict.rank || work->verdict.grant || record_level(work) != PK_RECORD_VIOLATIONS;
 }
 
 /*
  * Whether this program has yet to be recorded doing `what` in this session. A violation is always
- * news, and so is everything at that record level.
+ * news, and so are the use of a grant and everything at that record level.
  */
 PK_FUNCTION int is_news(const struct work *work, __u64 program, __u64 what)
 {
@@ -87,7 +97,7 @@ PK_FUNCTION int is_news(const struct work *work, __u64 program, __u64 what)
     if (!work || !shared || !is_wanted(work))
         return 0;
     if ((work->verdict.outcome >= PK_ALERTED && !(work->verdict.flags & PK_FLAG_QUIET)) ||
-        record_level(work) == PK_RECORD_EVERYTHING)
+        (work->verdict.grant && !is_denied(work)) || record_level(work) == PK_RECORD_EVERYTHING)
         return 1;
     __u64 hash = pk_mix(pk_mix(shared->seed[1], work->session), program);
 

@@ -138,6 +138,7 @@ PK_INLINE void open_weigh(struct work *work, const struct pk_member *member)
         return;
     for_each_layer (work) {
         walk_place(work, &work->place, work->inode);
+        lift_guarded_path(work, &work->place);
         layer_decide(work, work->record.detail.file.access);
     }
 }
@@ -179,11 +180,11 @@ PK_FUNCTION int open_report(struct work *work, __u64 program)
     return emit(work);
 }
 
-/* Lets later opens with this hash pass unjudged, if this one needs no further record. */
+/* Lets later opens with this hash pass unjudged, if this one needs no further record or grant. */
 PK_FUNCTION int open_remember(const struct work *work, __u64 hash)
 {
     if (work && work->epoch && work->verdict.outcome < PK_ALERTED && work->record.type == PK_FILE &&
-        !work->target && record_level(work) != PK_RECORD_EVERYTHING &&
+        !work->verdict.grant && !work->target && record_level(work) != PK_RECORD_EVERYTHING &&
         (work->record.detail.file.mode & S_IFMT) != S_IFCHR)
         memo_put(hash);
     return 0;

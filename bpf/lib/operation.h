@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/emit.h"
+#include "lib/grant.h"
 #include "lib/text.h"
 
 /* Weighs it into the verdict, and fills in the record. `target` is a task, or 0. */
@@ -11,8 +12,10 @@ PK_INLINE void operation_weigh(struct work *work, __u32 operation, __u64 target,
     work->record.detail.operation.op = operation;
     work->record.detail.operation.pid = target ? task_tid(task_leader(target)) : 0;
     work->record.detail.operation.argument = argument;
-    for_each_layer (work)
+    for_each_layer (work) {
+        lift_only(work, PK_GRANT_OPERATION, operation, work->record.detail.operation.pid);
         layer_decide_operation(work, operation);
+    }
 }
 
 /* Reports it if a rule has matched, and gives whether it is denied. */

@@ -26,6 +26,7 @@ PK_INLINE void abstract_match(struct work *work)
     pk_match_step(&work->match);
     work->hash = work->match.name_hash;
     pk_match_collect(&work->match);
+    lift_only(work, PK_GRANT_ABSTRACT, work->hash, 0);
 }
 
 /* Reads what the socket is bound to. Gives 0 if it has no name, as in a socket pair. */
@@ -49,10 +50,12 @@ PK_INLINE void unix_weigh(struct work *work)
 {
     work->hash = inode_identity(work->inode);
     for_each_layer (work) {
-        if (work->place.dentry)
+        if (work->place.dentry) {
             walk_place(work, &work->place, work->inode);
-        else
+            lift_guarded_path(work, &work->place);
+        } else {
             abstract_match(work);
+        }
         layer_decide(work, PK_ACCESS_CONNECT);
     }
 }

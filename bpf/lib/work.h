@@ -35,6 +35,15 @@ struct folder_text {
     __u64 words[14];
 };
 
+/* For lib/grant.h. */
+struct granted_path {
+    struct place at;
+    __u64 key;
+    __u32 count;
+    __u32 in_layer;
+    __u64 names[PK_GRANT_DEPTH_MAX]; /* their hashes, last first */
+};
+
 struct work {
     __u32 busy;
     __u32 slot;
@@ -72,6 +81,7 @@ struct work {
     char name[PK_PATH_MAX]; /* a path as a process spelled it */
     struct place chain[CHAIN_MAX];
     struct dns_work dns;
+    struct granted_path granted_path;
     struct folder_text folder_texts[1 << FOLDER_TEXT_BITS];
 };
 
@@ -224,6 +234,8 @@ PK_FUNCTION int layer_open(struct work *work, __u32 index)
         work->question.subject.role = PK_ROLE_TOOL;
     work->question.audit = (layer & PK_LAYER_AUDIT) != 0;
     work->question.layer = index;
+    if ((work->question.grants = session->grants))
+        work->question.lift = (struct pk_lift){0};
     return session->layer_count;
 }
 

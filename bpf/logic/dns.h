@@ -22,7 +22,16 @@ struct pk_dns_layer {
     struct pk_verdict malformed;
 };
 
+/* The grants for the name in the reader. */
+struct pk_dns_granted {
+    __u64 session; /* as `grants` in struct pk_session */
+    __u64 host;    /* pk_host_key() of the last that was found, or 0 */
+    __u64 key;     /* working state */
+    struct pk_lift lift;
+};
+
 struct pk_dns {
+    struct pk_dns_granted granted;
     struct pk_dns_message message;
     struct pk_dns_score score;
     struct pk_dns_listing listing;
@@ -43,16 +52,20 @@ PK_INLINE void pk_dns_open(struct pk_dns *dns, pk_image zones, const __u64 *sear
     dns->score.now = now;
     for (int i = 0; i < PK_DNS_SEARCH_MAX; i++)
         dns->score.search.configured[i] = search && trusted ? search[i] : 0;
+    dns->granted.session = 0;
     dns->layer_count = 0;
     dns->enforcing = 0;
 }
 
 PK_INLINE bool pk_dns_stricter(struct pk_verdict *verdict, const struct pk_verdict *other)
 {
-    if (other->rank <= verdict->rank)
-        return false;
-    *verdict = *other;
-    return true;
+    __u8 locks = verdict->locks | other->locks;
+    bool stricter = other->rank > verdict->rank;
+
+    if (stricter)
+        *verdict = *other;
+    verdict->locks = locks;
+    return stricter;
 }
 
 /* As pk_decide_operation(), which nests more calls than a packet hook has frames left for. */
@@ -126,17 +139,69 @@ PK_INLINE __u32 pk_dns_lists(struct pk_dns *dns, pk_image image)
     return dns->listing.lists;
 }
 
+struct pk_dns_grant_loop {
+    struct pk_dns *dns;
+};
+
+PK_STEP pk_dns_grant_step(__u64 index, void *context)
+{
+    struct pk_dns *dns = ((struct pk_dns_grant_loop *)context)->dns;
+    struct pk_dns_granted *granted = &dns->granted;
+    __u32 label = dns->score.labels - 1 - index;
+
+    granted->key =
+        pk_dns_child_key(granted->key, pk_dns_label_hash(&dns->message.reader.name, label));
+    __u64 host = pk_host_key(granted->key, label != 0);
+
+    if (pk_lift_add(&granted->lift, granted->session, host))
+        granted->host = host;
+    return 0;
+}
+
+/* After pk_dns_strip(). A stranger's server reads all that it is asked, so no grant covers one. */
+PK_FUNCTION int pk_dns_find_grants(struct pk_dns *dns)
+{
+    struct pk_dns_grant_loop loop = {dns};
+
+    if (!dns)
+        return 0;
+    dns->granted.host = dns->granted.key = 0;
+    if (!dns->granted.session || !dns->score.trusted)
+        return 0;
+    dns->granted.lift = (struct pk_lift){0};
+    pk_loop(dns->score.labels, pk_dns_grant_step, &loop);
+    return 0;
+}
+
+/* Whether a grant for the name lifts this verdict of a layer's. If so, it notes the use. */
+PK_FUNCTION int pk_dns_lifts(struct pk_dns *dns, const struct pk_verdict *verdict)
+{
+    if (!dns || !verdict || !dns->granted.host || verdict->outcome < PK_WOULD_DENY ||
+        verdict->flags & PK_FLAG_BOUND)
+        return 0;
+    __u16 grant = pk_lift_covers(&dns->granted.lift, PK_ACCESS_PERFORM, verdict->locks);
+
+    if (grant && dns->verdict.rank < PK_RANK_GRANTED)
+        dns->verdict = (struct pk_verdict){.rule = verdict->rule,
+                                           .rank = PK_RANK_GRANTED,
+                                           .layer = verdict->layer,
+                                           .grant = grant};
+    return grant;
+}
+
 PK_FUNCTION int pk_dns_judge_lists(struct pk_dns *dns, __u32 index)
 {
     if (!dns)
         return 0;
     struct pk_dns_layer *layer = &dns->layers[pk_index(index, PK_LAYERS_MAX)];
     __u32 lists = pk_dns_lists(dns, layer->image);
+    bool refused = lists & PK_DNS_DENY || layer->refuses_server ||
+                   (layer->features & PK_FEATURE_DNS_DENY && !(lists & PK_DNS_ALLOW));
 
-    if (lists & PK_DNS_DENY || layer->refuses_server ||
-        (layer->features & PK_FEATURE_DNS_DENY && !(lists & PK_DNS_ALLOW)))
+    if (refused && !pk_dns_lifts(dns, &layer->name))
         pk_dns_stricter(&dns->verdict, &layer->name);
-    layer->exempts = lists & PK_DNS_ALLOW && dns->score.trusted;
+    layer->exempts =
+        (lists & PK_DNS_ALLOW && dns->score.trusted) || pk_dns_lifts(dns, &layer->tunnel);
     dns->scored |= layer->tunnel.rank && !layer->exempts;
     return 0;
 }
@@ -183,6 +248,7 @@ PK_FUNCTION int pk_dns_judge(struct pk_dns *dns, struct pk_dns_state *state, __u
     dns->is_tunnel = 0;
     dns->scored = 0;
     pk_dns_strip(dns);
+    pk_dns_find_grants(dns);
     for (__u32 i = 0; i < PK_LAYERS_MAX && i < dns->layer_count; i++)
         pk_dns_judge_lists(dns, i);
     /* What does not leave costs nothing, and audit mode keeps the same account. */

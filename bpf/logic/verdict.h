@@ -3,14 +3,18 @@
 
 #include "abi/record.h"
 #include "abi/session.h"
+#include "logic/grant.h"
 #include "logic/match.h"
 
 struct pk_question {
     struct pk_subject subject;
     __u8 access;
-    __u8 audit;      /* of the policy being asked */
-    __u8 layer;      /* likewise */
-    __u8 own_server; /* the socket is served from inside the session */
+    __u8 audit;          /* of the policy being asked */
+    __u8 layer;          /* likewise */
+    __u8 own_server;     /* the socket is served from inside the session */
+    __u8 lift_only;      /* a grant for the whole rule does not count */
+    __u64 grants;        /* as in struct pk_session */
+    struct pk_lift lift; /* read only with `grants` */
 };
 
 /* Zero before the first policy is asked; later ones can only make it stricter. */
@@ -22,6 +26,8 @@ struct pk_verdict {
     __u8 layer;
     __u8 rule_flags;
     __u8 exposes; /* some matching rule calls it a secret, and does not except this reader */
+    __u16 grant;  /* a grant that lifted some rule, or 0 */
+    __u8 locks;   /* PK_RULE_ROOT_GRANTS and PK_RULE_NO_GRANTS, of all the rules that deny */
 };
 
 PK_FUNCTION int pk_program_excepted(pk_image image, const struct pk_subject *subject, __u64 rule)
@@ -38,6 +44,21 @@ PK_INLINE __u8 pk_outcome_of(__u8 action, __u8 audit)
     if (action == PK_ACTION_DENY)
         return audit ? PK_WOULD_DENY : PK_DENIED;
     return action == PK_ACTION_ALERT ? PK_ALERTED : PK_RECORDED;
+}
+
+/* What a grant lets through is recorded, and outranks what is excepted. */
+#define PK_RANK_GRANTED ((PK_EXCEPTED + 1U) << 16 | 1U << 9)
+
+/* The grant that lifts a guard which would deny, or 0. */
+PK_INLINE int pk_guard_granted(const struct pk_guard *guard, const struct pk_question *question)
+{
+    if (!question->grants)
+        return 0;
+    int number = pk_lift_covers(&question->lift, guard->access & question->access, guard->flags);
+
+    return number || question->lift_only
+               ? number
+               : pk_rule_granted(question->grants, guard->rule, guard->flags);
 }
 
 PK_FUNCTION int pk_weigh(pk_image image, __u64 key, const struct pk_question *question,
@@ -59,7 +80,15 @@ PK_FUNCTION int pk_weigh(pk_image image, __u64 key, const struct pk_question *qu
     bool quiet = guard->flags & PK_RULE_QUIET;
     bool secret = guard->flags & PK_RULE_SECRET;
     __u32 rank = (outcome + 1U) << 16 | !quiet << 8 | guard->severity;
+    int grant = outcome >= PK_WOULD_DENY ? pk_guard_granted(guard, question) : 0;
 
+    if (grant) {
+        verdict->grant = grant;
+        outcome = PK_RECORDED;
+        rank = PK_RANK_GRANTED | secret << 8 | guard->severity;
+    } else if (outcome == PK_DENIED) {
+        verdict->locks |= guard->flags & (PK_RULE_ROOT_GRANTS | PK_RULE_NO_GRANTS);
+    }
     if (secret && !excepted && guard->access & question->access & PK_ACCESS_READ)
         verdict->exposes = 1;
     /* The rule's key settles a tie, so that the order of rules never shows. */
@@ -70,7 +99,7 @@ PK_FUNCTION int pk_weigh(pk_image image, __u64 key, const struct pk_question *qu
     verdict->outcome = outcome;
     verdict->layer = question->layer;
     verdict->rule_flags = guard->flags;
-    verdict->flags = (quiet ? PK_FLAG_QUIET : 0) | (secret ? PK_FLAG_SECRET : 0);
+    verdict->flags = (quiet && !grant ? PK_FLAG_QUIET : 0) | (secret ? PK_FLAG_SECRET : 0);
     return 0;
 }
 

@@ -115,6 +115,7 @@ suite_e2e() {
         tests/harness/prepare-kafka || return
     fi
     [[ $suite != sealed ]] || tests/harness/prepare-sigma || return
+    [[ $suite != sealed ]] || tests/harness/prepare-docker || return
     [[ $suite != agents* ]] || tests/harness/prepare-agents || return
     [[ $suite != 6.12 ]] || tests/harness/prepare-dns || return
     rm -rf "$out"

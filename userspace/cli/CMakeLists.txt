@@ -4,3 +4,4 @@ foreach(layer base policy event journal sensor session detect exporters forensic
   target_link_libraries(picket picket_${layer})
 endforeach()
 set_target_properties(picket PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_compile_options(picket PRIVATE -Wno-missing-field-initializers)

@@ -18,13 +18,16 @@ struct command {
     static const struct command *const identifier##_entry                                          \
         __attribute__((used, section("picket_commands"))) = &identifier##_command
 
-/* One of `value` and `flag` is set. A table ends with a null name. */
+struct strings;
+
+/* One of `value`, `flag` and `values` is set. A table ends with a null name. */
 struct cli_option {
     const char *name;
     const char *argument; /* for the help; "a|b|c" also limits the value to those words */
     const char *help;
     const char **value;
     bool *flag;
+    struct strings *values; /* gets a copy of each use, for strings_free() */
 };
 
 /*

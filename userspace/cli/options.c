@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/mem.h"
 #include "cli/command.h"
+#include "policy/policy.h"
 
 enum {
     FIRST_OPTION = 256,
@@ -56,7 +57,10 @@ static void store(const struct command *command, const struct cli_option *option
         exit(cli_misuse(command, "--%s needs a value", option->name));
     if (strchr(option->argument, '|') && !is_choice(option->argument, value))
         exit(cli_misuse(command, "--%s takes %s, not '%s'", option->name, option->argument, value));
-    *option->value = value;
+    if (option->values)
+        *ARRAY_PUSH(option->values->items, option->values->count) = xstrdup(value);
+    else
+        *option->value = value;
 }
 
 int cli_parse(const struct command *command, const struct cli_option *options, bool stop_at_operand,
@@ -68,7 +72,7 @@ int cli_parse(const struct command *command, const struct cli_option *options, b
 
     for (int i = 0; options[i].name; i++)
         *ARRAY_PUSH(table, count) =
-            (struct option){options[i].name, options[i].value != NULL, NULL, FIRST_OPTION + i};
+            (struct option){options[i].name, !options[i].flag, NULL, FIRST_OPTION + i};
     *ARRAY_PUSH(table, count) = (struct option){"help", no_argument, NULL, 'h'};
     *ARRAY_PUSH(table, count) = (struct option){0};
 

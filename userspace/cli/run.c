@@ -1,13 +1,16 @@
 #include <sys/stat.h>
 
 #include "base/mem.h"
+#include "cli/allow.h"
 #include "cli/client.h"
 #include "detect/detect.h"
+#include "policy/variables.h"
 #include "session/launch.h"
 #include "session/policy_message.h"
 
 struct run_options {
     const char *policy, *profile, *mode, *engine, *record, *log, *format, *state, *user;
+    const struct strings *allow;
     bool record_attempts;
 };
 
@@ -80,6 +83,8 @@ static int prepare(const struct run_options *options, const struct identity *ide
     message_put_string(start, TAG_RECORD, options->record);
     message_put_string(start, TAG_LOG_FORMAT, options->format);
     message_put_number(start, TAG_RECORD_ATTEMPTS, options->record_attempts);
+    for (size_t i = 0; i < options->allow->count; i++)
+        allow_put_word(start, options->allow->items[i]);
     put_command(start, argv);
     put_surroundings(start, &identity->user);
     return 0;
@@ -96,13 +101,16 @@ static bool is_same_file(int one, int other)
 
 static int run_main(const struct command *command, int argc, char **argv)
 {
-    struct run_options options = {.engine = "auto", .state = state_default()};
+    CLEANUP(strings_free) struct strings allow = {0};
+    struct run_options options = {.allow = &allow, .engine = "auto", .state = state_default()};
     const struct cli_option table[] = {
         {"policy", "FILE", "The policy to apply", &options.policy, NULL},
         {"profile", "NAME", "A shipped policy (default: by the command's name)", &options.profile,
          NULL},
         {"mode", "enforce|audit", "Deny, or only report (default: as the policy says)",
          &options.mode, NULL},
+        {"allow", "WHAT", "Lift a preset, rule, path or host for this run; may be repeated", NULL,
+         NULL, &allow},
         {"engine", "auto|lsm|compat", "auto prefers lsm, and says if it falls back",
          &options.engine, NULL},
         {"record", "violations|activity|everything", "What to record (default: activity)",

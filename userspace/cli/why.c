@@ -43,6 +43,7 @@ static int run_why(const struct command *command, int argc, char **argv)
         say("%s", error.message);
         return EXIT_PICKET_FAILED;
     }
+    why.state = place.state;
     if (json || strcmp(format, "json") == 0) {
         why_write_json(&out, &why);
         buf_putc(&out, '\n');

@@ -7,6 +7,7 @@
 #include "daemon/announce.h"
 #include "daemon/store.h"
 #include "journal/reader.h"
+#include "sensor/grants.h"
 #include "session/members.h"
 
 enum {
@@ -118,6 +119,10 @@ static struct session *adopt(struct collector *collector, uint64_t id, unsigned 
         session->pinned = message_number(&saved.file, TAG_PINNED, 0);
         if (saved.in_kernel)
             session->launcher_due = clock_ms() + LAUNCHER_GRACE_MS;
+        grants_load(&session->grants, &saved.file);
+        /* Grants that were lost with a file could not be listed or revoked, so they end. */
+        if (!session_outermost_of(session)->grants.count && saved.in_kernel)
+            sensor_session_use_grants(collector->sensor, saved.slot, 0);
         load_layers(collector, session, &saved);
         session_register(collector, session, true);
     }
@@ -337,5 +342,7 @@ void adopt_sessions(struct collector *collector)
     restrain_on_trouble(collector);
     collector->adopting = true;
     adopt_layers(collector, EAGER_MS);
+    for (size_t i = 0; i < collector->session_count; i++)
+        grants_expire(collector, collector->sessions[i]);
     collector->has_doomed = collector->session_count != 0;
 }

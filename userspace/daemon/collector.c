@@ -11,6 +11,7 @@
 #include "daemon/daemon.h"
 #include "daemon/lobby.h"
 #include "daemon/store.h"
+#include "event/lift.h"
 #include "session/link.h"
 
 enum {
@@ -79,9 +80,8 @@ static void describe_host(struct collector *collector)
         .machine_id = first_line(collector, "/etc/machine-id"),
         .hostname = text_of(config_own(&collector->config, xstrdup(names.nodename)))};
     collector->binary = realpath("/proc/self/exe", NULL);
-    collector->state_option = strcmp(collector->state.path, collector->flags->default_state) == 0
-                                  ? xstrdup("")
-                                  : xasprintf(" --state %s", collector->state.path);
+    collector->state_option =
+        state_option_for(collector->state.path, collector->flags->default_state);
 }
 
 static void prepare_process(void)
@@ -117,7 +117,8 @@ static void open_detect(struct collector *collector)
                                                          .event = take_event,
                                                          .event_alike = take_event_alike,
                                                          .notice = take_notice,
-                                                         .act = act_on_record});
+                                                         .act = act_on_record,
+                                                         .state_option = collector->state_option});
     collector->own = detect_session_open(
         collector->detect, &(struct detect_session_spec){.session = &collector->host});
 }

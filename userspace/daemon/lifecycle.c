@@ -134,6 +134,7 @@ static void remove_session(struct collector *collector, struct session *session)
     /* Its file goes last: a crash before that leaves a session that is known to have stopped. */
     if (in_kernel) {
         sensor_unbind(collector->sensor, session_anchor(session), session->id);
+        grants_end(collector, session);
         sensor_session_end(collector->sensor, slot);
     }
     store_forget_session(collector, session);

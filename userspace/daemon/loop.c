@@ -137,6 +137,7 @@ static void tick(struct collector *collector)
     for (size_t i = 0; i < collector->session_count; i++) {
         struct session *session = collector->sessions[i];
 
+        grants_expire(collector, session);
         if (session->unsaved)
             store_save_session(collector, session);
         if (session->launcher && session->finish && !client_is_behind(session->launcher))

@@ -1,6 +1,7 @@
 #include "daemon/request.h"
 
 #include "base/json.h"
+#include "daemon/allow.h"
 #include "daemon/lobby.h"
 
 enum {
@@ -173,6 +174,9 @@ static const struct handler {
     {MESSAGE_THAW, false, request_freeze_or_thaw},
     {MESSAGE_KILL, false, request_kill},
     {MESSAGE_APPLY, false, request_apply},
+    {MESSAGE_ALLOW, false, request_allow},
+    {MESSAGE_GRANTS, false, request_grants},
+    {MESSAGE_REVOKE, false, request_revoke},
     {MESSAGE_YIELD, false, request_yield},
 };
 

@@ -86,6 +86,7 @@ void session_free(struct collector *collector, struct session *session)
     close_fd(&session->root);
     if (!session->in_kernel)
         free(session->live);
+    grants_free(&session->grants);
     user_free(&session->user);
     buf_free(&session->saved);
     free(session);

@@ -1,6 +1,7 @@
 /* A session, as the collector keeps it. */
 #pragma once
 
+#include "daemon/grants.h"
 #include "daemon/layer.h"
 #include "event/names.h"
 
@@ -46,6 +47,7 @@ struct session {
     bool in_kernel; /* false if a reboot or an unload ended it: `live` is then a stand-in */
     struct detect_session *detect;
     struct run_log log;
+    struct grants grants; /* of an outermost session */
 
     enum phase phase;
     enum frozen frozen;

@@ -7,7 +7,9 @@
 
 #include "base/io.h"
 #include "daemon/admit.h"
+#include "daemon/allow.h"
 #include "daemon/facts.h"
+#include "daemon/grant_masks.h"
 #include "daemon/store.h"
 #include "policy/variables.h"
 
@@ -233,7 +235,7 @@ static void reply_started(struct request *request, struct session *session,
 }
 
 static int prepare(struct request *request, struct session *session, struct rulebook *own,
-                   struct guard_report *report)
+                   struct guard_report *report, struct drafts *grants)
 {
     struct collector *collector = request->collector;
     int *log = &request->client->passed;
@@ -243,7 +245,8 @@ static int prepare(struct request *request, struct session *session, struct rule
     if (message_number(&request->message, TAG_RECORD_ATTEMPTS, 0))
         entry.attempts = PK_ATTEMPTS_BY_OPTION;
     if (r < 0 || (*log >= 0 && (r = run_log_start(collector, session, log, request->error)) < 0) ||
-        (r = load_layers(collector, session, &entry, report, request->error)) < 0)
+        (r = load_layers(collector, session, &entry, report, request->error)) < 0 ||
+        (r = allow_draft_start(request, session, grants)) < 0)
         return r;
     return take_slot(collector, session,
                      sensor_session_start(collector->sensor, &entry, request->client->watch.fd,
@@ -254,6 +257,7 @@ int request_start(struct request *request)
 {
     struct collector *collector = request->collector;
     CLEANUP(guard_report_free) struct guard_report report = {0};
+    CLEANUP(drafts_free) struct drafts grants = {0};
     AUTO_RULEBOOK struct rulebook *own = NULL;
     struct session *session = NULL;
     int r;
@@ -263,7 +267,7 @@ int request_start(struct request *request)
         (r = rulebook_from_message(collector, &request->message, &own, request->error)) < 0 ||
         (r = make_session(request, own->policy, &session)) < 0)
         return r;
-    r = prepare(request, session, own, &report);
+    r = prepare(request, session, own, &report, &grants);
     if (r < 0) {
         start_abandon(collector, session);
         return r;
@@ -272,6 +276,9 @@ int request_start(struct request *request)
         strings_add(&report.gaps, "guarded sockets are not masked, since the launcher is not root");
     session_register(collector, session, false);
     announce_start(collector, session, &report, facts_secret_variables(&request->message));
+    allow_finish_start(request, session, &grants);
+    if (request->uid == 0)
+        grant_masks_start(collector, session, &report.masks);
     store_save_session(collector, session);
     collect(collector);
     reply_started(request, session, &report);

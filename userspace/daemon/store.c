@@ -55,6 +55,7 @@ void store_save_session(struct collector *collector, struct session *session)
     message_put_number(&file, TAG_PINNED, session->pinned);
     for (unsigned i = session->inherited; i < session->layer_count; i++)
         put_layer(&file, &session->layers[i]);
+    grants_save(&session->grants, &file);
     mkdirat(collector->state.fd, SESSIONS_FOLDER, 0700);
     failed = store_write(collector, path, &file, &error) < 0;
     if (failed && !session->unsaved)

@@ -43,6 +43,7 @@ struct detect_host {
      */
     void (*act)(void *context, void *owner, const struct pk_record *record);
 
+    const char *state_option;           /* for describe_lift(); may be null */
     const char *proc;                   /* null for /proc */
     uint64_t (*clock)(clockid_t clock); /* null for clock_ns() */
 };
@@ -105,6 +106,10 @@ void detect_session_flush(struct detect_session *session);
 /* Whether detect_poll() has handed on all that the last flush asked for. */
 bool detect_session_flushed(const struct detect_session *session);
 void detect_session_free(struct detect_session *session);
+
+/* The last denial, in it or below it, that the user was shown; or null. Valid until the next poll.
+ */
+const struct event *detect_last_denial(const struct detect_session *session);
 
 /* Counters ------------------------------------------------------------------------------------ */
 

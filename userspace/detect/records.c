@@ -1,8 +1,9 @@
 /* From a kernel record to an event. */
 #include "detect/state.h"
+#include "event/lift.h"
 
 #define DNS_LABEL_MAX 63
-#define FIELDS_MAX 4
+#define FIELDS_MAX 5
 
 static const enum event_type event_types[] = {
     [PK_EXEC] = EVENT_EXEC,       [PK_EXIT] = EVENT_EXIT,           [PK_FILE] = EVENT_FILE,
@@ -216,6 +217,7 @@ static void deliver_by_last_actor(struct detect_session *session, const struct p
     const struct last_actor *last = &detect->last;
     const struct program *program = last->program;
     struct event_field fields[FIELDS_MAX];
+    char grant[GRANT_ID_SIZE];
     struct event event = {
         .type = event_types[record->type],
         .session = &session->shared,
@@ -238,6 +240,10 @@ static void deliver_by_last_actor(struct detect_session *session, const struct p
         program->tool.id.size ? program->tool : tools_match_event(session, record, &event), fields);
     if (record->flags & PK_FLAG_CLAIMED)
         event.field_count += claims_describe(detect, record, &event, fields + event.field_count);
+    if (record->flags & PK_FLAG_GRANTED) {
+        grant_id_format(session_outermost(&session->shared), record->grant, grant);
+        fields[event.field_count++] = field_text("grant.id", text_of(grant));
+    }
     session_hand_on(session, &event);
 }
 

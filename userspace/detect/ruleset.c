@@ -159,7 +159,9 @@ void ruleset_apply(const struct detect_session *session, const struct pk_record 
         return;
     event->rule = facts->id;
     event->attacks = facts->attacks;
-    if (record->outcome != PK_EXCEPTED && !(record->flags & PK_FLAG_QUIET))
+    if (record->flags & PK_FLAG_GRANTED && record->outcome < PK_ALERTED)
+        event->severity = SEVERITY_LOW;
+    else if (record->outcome != PK_EXCEPTED && !(record->flags & PK_FLAG_QUIET))
         event->severity = MAX_OF(facts->severity, SEVERITY_INFORMATIONAL);
 }
 

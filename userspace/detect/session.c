@@ -92,6 +92,7 @@ void detect_session_free(struct detect_session *session)
     tools_free(session->tools);
     for (size_t i = 0; i < PK_LAYERS_MAX; i++)
         ruleset_free(session->layers[i]);
+    free(session->last_shown);
     buf_free(&session->opaque);
     free_shared(&session->shared);
     free(session);

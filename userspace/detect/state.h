@@ -11,6 +11,7 @@
 #include "detect/lookups.h"
 
 #define SEVERITY_INFORMATIONAL 1
+#define SEVERITY_LOW 2
 #define SEVERITY_MEDIUM 3
 #define ANCESTRY_MAX 8
 
@@ -126,7 +127,8 @@ struct detect_session {
     struct findings *findings;
     struct joins *joins;
     struct tools *tools;
-    struct buf opaque; /* a list of the runtimes that have been announced */
+    struct event *last_shown; /* of the denials here and below; or null */
+    struct buf opaque;        /* a list of the runtimes that have been announced */
 };
 
 /* detect.c */
@@ -196,6 +198,9 @@ int losses_note(struct detect_session *session, const struct event *event);
 /* counters.c */
 void counters_note(struct detect_session *session, const struct event *event);
 bool event_reads_secret(const struct event *event);
+
+/* notices.c: notes that the user is shown a denial, which a bare `picket allow` then lifts. */
+void notice_shown(struct detect_session *session, const struct event *event);
 
 /* opaque.c */
 void opaque_note(struct detect_session *session, const struct event *event);

@@ -42,7 +42,7 @@ static bool needs_quotes(struct text argument)
     return argument.size == 0;
 }
 
-static void put_argument(struct buf *out, struct text argument)
+void describe_argument(struct buf *out, struct text argument)
 {
     const char *quote;
 
@@ -71,7 +71,7 @@ void describe_command(struct buf *out, const struct event_process *process)
         put_text(out, "", process->path.size ? process->path : process->name);
     for (struct text argument; list_next(&rest, &argument); separator = " ") {
         buf_puts(out, separator);
-        put_argument(out, argument);
+        describe_argument(out, argument);
     }
     if (process->flags & PROCESS_ARGS_CUT)
         buf_puts(out, " ...");
@@ -199,6 +199,8 @@ static const char *verdict_of(const struct event *event)
         return "killed: ";
     if (event->flags & PK_FLAG_UNHELD)
         return "not held: ";
+    if (event->flags & PK_FLAG_GRANTED && event->outcome < PK_ALERTED)
+        return "granted: ";
     switch (event->outcome) {
     case PK_DENIED:
         return "denied: ";

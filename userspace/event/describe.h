@@ -11,3 +11,5 @@ void describe_event(struct buf *out, const struct event *event);
 void describe_line(struct buf *out, const struct event *event);
 /* The arguments, quoted as for a shell where they need it. */
 void describe_command(struct buf *out, const struct event_process *process);
+/* One word, quoted if a shell needs that. */
+void describe_argument(struct buf *out, struct text argument);

@@ -34,6 +34,15 @@ bool session_within(const struct event_session *session, uint64_t id)
     return session->id == id;
 }
 
+uint64_t session_outermost(const struct event_session *session)
+{
+    uint64_t id = session->id;
+
+    for (size_t i = 0; i < ARRAY_SIZE(session->ancestors) && session->ancestors[i]; i++)
+        id = session->ancestors[i];
+    return id;
+}
+
 bool session_equal(const struct event_session *a, const struct event_session *b)
 {
     return a->id == b->id && a->uid == b->uid && a->host == b->host &&

@@ -151,6 +151,8 @@ static inline bool event_lacks_address(const struct event *event)
 
 /* Whether `session` is `id` or lies below it. */
 bool session_within(const struct event_session *session, uint64_t id);
+/* Its own id, or that of the outermost session above it. */
+uint64_t session_outermost(const struct event_session *session);
 bool session_equal(const struct event_session *a, const struct event_session *b);
 bool process_equal(const struct event_process *a, const struct event_process *b);
 

@@ -26,6 +26,7 @@ struct why {
     const struct rule *rule; /* null if the event has none, or the policy lacks it */
     const char *setting;     /* the key that brought the rule into play, or null */
     struct place setting_place;
+    const char *state; /* the state folder, for the command that lifts a denial; or null */
     bool has_remedy;
     struct remedy remedy;
     struct strings cautions;

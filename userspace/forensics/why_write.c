@@ -2,7 +2,9 @@
 
 #include "base/json.h"
 #include "base/list.h"
+#include "base/paths.h"
 #include "event/describe.h"
+#include "event/lift.h"
 #include "event/names.h"
 #include "exporters/ocsf.h"
 #include "forensics/phrase.h"
@@ -19,6 +21,8 @@ static const char *meaning(const struct event *event)
         return "The call had succeeded when it was judged, so the process was killed.";
     if (event->flags & PK_FLAG_UNHELD)
         return "The rule denies this, but the engine could not stop it: it went through.";
+    if (event->flags & PK_FLAG_GRANTED)
+        return "It went through by a grant of 'picket allow'.";
     switch (event->outcome) {
     case PK_DENIED:
         return "It was denied.";
@@ -113,6 +117,24 @@ static void put_remedy(struct buf *out, const struct why *why)
              "\n" INDENT "--format policy prints only this, to save for 'picket run --policy'.\n");
 }
 
+static void put_lift_command(struct buf *out, const struct why *why)
+{
+    AUTO_FREE char *option = state_option_for(why->state, DEFAULT_STATE);
+
+    describe_lift_command(out, why->event, option);
+}
+
+static void put_lift(struct buf *out, const struct why *why)
+{
+    if (event_is_liftable(why->event)) {
+        buf_puts(out, "\nFor now   ");
+        put_lift_command(out, why);
+        buf_puts(out, "\n" INDENT "lifts it for 30 minutes, while the session runs.\n");
+    } else if (why->event->outcome == PK_DENIED) {
+        buf_puts(out, "\nFor now   No grant of 'picket allow' lifts it.\n");
+    }
+}
+
 void why_write_text(struct buf *out, const struct why *why)
 {
     const struct event *event = why->event;
@@ -130,6 +152,7 @@ void why_write_text(struct buf *out, const struct why *why)
     if (event->rule.size)
         put_rule(out, why);
     put_ancestry(out, why);
+    put_lift(out, why);
     if (why->has_remedy)
         put_remedy(out, why);
     buf_puts(out, why->cautions.count || why->coverage.faults.count ? "\n" : "");
@@ -181,6 +204,12 @@ void why_write_json(struct buf *out, const struct why *why)
     json_end_list(out);
     json_put_bool(out, "ancestry_partial", why->ancestry_partial);
     json_put_optional(out, "tool_call", text_of(why->tool));
+    if (event_is_liftable(why->event)) {
+        AUTO_BUF struct buf command = {0};
+
+        put_lift_command(&command, why);
+        json_put_string(out, "allow", buf_string(&command));
+    }
     if (why->has_remedy) {
         json_begin(out, "suggestion");
         json_put_text(out, "summary", (struct text){remedy->summary.data, remedy->summary.size});

@@ -343,6 +343,22 @@ static int parse_name(char *text, bool takes_port, struct host_name *out, struct
     return check_name(out->name, error);
 }
 
+int host_name_parse(const char *text, struct host_name *out, struct error *error)
+{
+    AUTO_FREE char *copy = xstrdup(text);
+    struct host_name name = {0};
+    struct port_span ports = {0};
+    int r = parse_name(copy, true, &name, &ports, error);
+
+    if (r < 0)
+        return r;
+    if (ports.first != ports.last)
+        return error_set(error, EINVAL, "give one port, or none for all");
+    *out = (struct host_name){
+        .name = xstrdup(name.name), .wildcard = name.wildcard, .port = (uint16_t)ports.first};
+    return 0;
+}
+
 int host_name_read(const struct doc_node *node, bool takes_port, struct host_names *out,
                    size_t *budget, struct error *error)
 {

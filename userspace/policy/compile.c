@@ -60,7 +60,9 @@ static bool is_worth_listing(const struct compiler *compiler)
 /* Keeps the guard that lets the fewest through. The key settles a tie, so order never shows. */
 static void offer_below(struct tree_node *node, uint64_t key, const struct pk_guard *guard)
 {
-    unsigned rank = !(guard->flags & PK_RULE_PROGRAMS) << 10 | !guard->except_roles << 9 |
+    unsigned rank = !(guard->flags & PK_RULE_PROGRAMS) << 12 | !guard->except_roles << 11 |
+                    !!(guard->flags & PK_RULE_NO_GRANTS) << 10 |
+                    !!(guard->flags & PK_RULE_ROOT_GRANTS) << 9 |
                     !(guard->flags & PK_RULE_QUIET) << 8 | guard->severity;
 
     for (size_t bit = 0; bit < ARRAY_SIZE(node->below); bit++) {
@@ -315,7 +317,7 @@ static struct pk_guard guard_of(const struct compiler *compiler, const struct ru
         .access = rule->access,
         .except_roles = excepted_roles(compiler, rule),
         .severity = (__u8)rule->severity,
-        .flags = (rule->quiet ? PK_RULE_QUIET : 0) |
+        .flags = rule_locks(rule) | (rule->quiet ? PK_RULE_QUIET : 0) |
                  (rule->except.own_servers ? PK_RULE_OWN_SERVERS : 0) |
                  (guards_a_secret(rule) ? PK_RULE_SECRET : 0) |
                  (rule->except.programs.count ? PK_RULE_PROGRAMS : 0),

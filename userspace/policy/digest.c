@@ -48,6 +48,8 @@ static void add_rule(struct strings *facts, const struct rule *rule)
     add_fact(facts, "%s rule %d %d %u %u %u %d %d %d %s", rule->id, rule->action, rule->severity,
              rule->access, rule->operations, rule->except.roles, rule->except.own_servers,
              rule->quiet, rule->best_effort, rule->title ? rule->title : "");
+    if (rule->root_grants)
+        add_fact(facts, "%s not grantable", rule->id);
     add_strings(facts, rule->id, "attack", &rule->attacks);
     add_patterns(facts, rule->id, "file", &rule->files);
     add_patterns(facts, rule->id, "socket", &rule->sockets);

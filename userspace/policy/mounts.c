@@ -68,8 +68,13 @@ static void add_line(struct mounts *mounts, char *line)
 
 void mounts_read(struct mounts *mounts)
 {
+    mounts_read_file(mounts, "/proc/thread-self/mountinfo");
+}
+
+void mounts_read_file(struct mounts *mounts, const char *path)
+{
     *mounts = (struct mounts){0};
-    if (read_file(AT_FDCWD, "/proc/thread-self/mountinfo", MOUNTINFO_BYTES_MAX, &mounts->text) < 0)
+    if (read_file(AT_FDCWD, path, MOUNTINFO_BYTES_MAX, &mounts->text) < 0)
         return;
     for (char *rest = buf_string(&mounts->text), *line; (line = strsep(&rest, "\n"));)
         add_line(mounts, line);

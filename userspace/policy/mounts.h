@@ -31,6 +31,8 @@ struct mounts {
 
 /* Leaves the list empty if /proc is not there. */
 void mounts_read(struct mounts *mounts);
+/* The same for another process's mountinfo. */
+void mounts_read_file(struct mounts *mounts, const char *path);
 void mounts_free(struct mounts *mounts);
 const struct mount *mounts_find(const struct mounts *mounts, uint64_t id);
 /* Of the mount that `fd` is on, which may be in another namespace. */

@@ -81,6 +81,7 @@ struct rule {
     bool shipped; /* what it denies comes from a shipped pack alone */
     bool best_effort;
     bool quiet;
+    bool root_grants; /* grantable: false */
 
     uint8_t access;      /* to `files` */
     uint32_t operations; /* 1 << enum pk_operation */
@@ -147,6 +148,9 @@ DEFINE_CLEANUP(struct policy *, policy_free)
 /* The shipped profile for a command, by its base name: "default" if no agent has that name. */
 const char *policy_profile_for(const char *command);
 const struct rule *policy_rule(const struct policy *policy, uint64_t key);
+
+/* PK_RULE_NO_GRANTS, PK_RULE_ROOT_GRANTS, or 0 for a rule that its session's user may lift. */
+uint8_t rule_locks(const struct rule *rule);
 
 /* Refuses, with its place, a user's rule that the compat engine cannot hold. */
 int policy_check_compat(const struct policy *policy, struct error *error);

@@ -214,6 +214,18 @@ static int read_subjects(const struct policy_reader *reader, const struct doc_no
     return 0;
 }
 
+static int read_grantable(const struct policy_reader *reader, const struct doc_node *node,
+                          struct rule *rule)
+{
+    bool grantable = !rule->root_grants;
+    int r = doc_bool(node, "grantable", &grantable, reader->error);
+
+    if (r == 0 && node && grantable && rule_locks(rule) == PK_RULE_NO_GRANTS)
+        return doc_error(reader->error, node, "no grant lifts a tamper rule");
+    rule->root_grants = !grantable;
+    return r;
+}
+
 static int read_outcome(const struct policy_reader *reader, const struct doc_node *map,
                         struct rule *rule)
 {
@@ -236,6 +248,7 @@ static int read_outcome(const struct policy_reader *reader, const struct doc_nod
         (r = doc_string(doc_get(map, "title"), "title", &title, error)) < 0 ||
         (r = doc_bool(doc_get(map, "quiet"), "quiet", &rule->quiet, error)) < 0 ||
         (r = doc_bool(doc_get(map, "best_effort"), "best_effort", &rule->best_effort, error)) < 0 ||
+        (r = read_grantable(reader, doc_get(map, "grantable"), rule)) < 0 ||
         (r = read_patterns(reader, quiet_for, PATTERN_PROGRAM, &rule->quiet_for)) < 0)
         return r;
     rule->action = (enum pk_action)action;

@@ -37,6 +37,13 @@ struct rule *find_rule(const struct policy *policy, const char *id)
     return rule && strcasecmp(rule->id, id) == 0 ? rule : NULL;
 }
 
+uint8_t rule_locks(const struct rule *rule)
+{
+    if (strncasecmp(rule->id, "tamper.", strlen("tamper.")) == 0)
+        return PK_RULE_NO_GRANTS;
+    return rule->root_grants ? PK_RULE_ROOT_GRANTS : 0;
+}
+
 void set_rule_place(struct rule *rule, struct place place)
 {
     rule->source = place.source;
@@ -94,9 +101,10 @@ static int add_rule(const struct policy_reader *reader, const struct doc_node *m
 static int read_rule(const struct policy_reader *reader, const struct doc_node *map,
                      struct table *seen)
 {
-    static const char *const keys[] = {
-        "id",     "file",     "access", "connect", "socket",    "operation",   "action", "except",
-        "attack", "severity", "title",  "quiet",   "quiet_for", "best_effort", NULL};
+    static const char *const keys[] = {"id",        "file",        "access",    "connect",
+                                       "socket",    "operation",   "action",    "except",
+                                       "attack",    "severity",    "title",     "quiet",
+                                       "quiet_for", "best_effort", "grantable", NULL};
     const struct doc_node *id_node = doc_get(map, "id"), *first;
     const char *id = NULL;
     struct rule *rule;

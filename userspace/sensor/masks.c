@@ -3,6 +3,8 @@
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/wait.h>
 
 #include "sensor/state.h"
 
@@ -25,4 +27,40 @@ int sensor_mask_sockets(const struct strings *masks, struct error *error)
             return error_errno(error, errno, "cannot hide the socket %s", masks->items[i]);
     }
     return 0;
+}
+
+enum {
+    MASK_SECONDS = 5,
+    MASK_CHANGED = 255, /* as an exit status; others are 0 or an errno */
+};
+
+/* In a child of the collector, which has threads: it may only make system calls. */
+static int change_mask(int namespace, const char *path, bool covered)
+{
+    struct stat facts;
+
+    alarm(MASK_SECONDS);
+    if (setns(namespace, CLONE_NEWNS) < 0)
+        return errno;
+    if (lstat(path, &facts) < 0)
+        return 0;
+    if (covered && S_ISSOCK(facts.st_mode))
+        return mount("/dev/null", path, NULL, MS_BIND, NULL) < 0 ? errno : MASK_CHANGED;
+    if (!covered && S_ISCHR(facts.st_mode) && facts.st_rdev == makedev(1, 3))
+        return umount2(path, MNT_DETACH | UMOUNT_NOFOLLOW) < 0 ? errno : MASK_CHANGED;
+    return 0;
+}
+
+int sensor_mask_set(int namespace, const char *path, bool covered)
+{
+    pid_t child = fork();
+    int status;
+
+    if (child == 0)
+        _exit(change_mask(namespace, path, covered));
+    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
+        return -errno;
+    if (!WIFEXITED(status))
+        return -ETIMEDOUT;
+    return WEXITSTATUS(status) == MASK_CHANGED ? 1 : -WEXITSTATUS(status);
 }

@@ -106,6 +106,8 @@ void guard_report_free(struct guard_report *report);
 int sensor_policy_guard_log(struct sensor *sensor, uint32_t slot, int fd, struct error *error);
 /* In the process that will run the command, while it is still root. */
 int sensor_mask_sockets(const struct strings *masks, struct error *error);
+/* Puts a mask back in that mount namespace, or takes it away. Gives 1 if that changed anything. */
+int sensor_mask_set(int namespace, const char *path, bool covered);
 
 /* Sessions ------------------------------------------------------------------------------------ */
 

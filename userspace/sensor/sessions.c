@@ -56,6 +56,7 @@ static void inherit_place(struct pk_session *session, const struct pk_session *p
     session->parent_slot = (uint16_t)parent_slot;
     session->attempts |= parent->attempts;
     session->root_slot = parent->root_slot;
+    session->grants = parent->grants;
     session->net_namespace = parent->net_namespace;
     session->resolver_count = parent->resolver_count;
     memcpy(session->resolvers, parent->resolvers, sizeof(session->resolvers));

@@ -28,6 +28,7 @@ enum map {
     MAP_LABELS,
     MAP_DNS_STATES,
     MAP_BINDINGS,
+    MAP_GRANTS,
     MAP_ALERTS,
     MAP_ACTIVITY,
     MAP_COUNT,

@@ -7,6 +7,7 @@
 #define PROTOCOL_VERSION 1
 #define MESSAGE_MAX (8U << 20)
 #define COMMAND_BYTES_MAX 8192 /* of a command line in a start request; the rest is cut */
+#define GRANT_DURATION_MAX (7 * 86400 * 1000000000ULL)
 
 enum message_type {
     /* Replies. */
@@ -37,11 +38,16 @@ enum message_type {
     MESSAGE_WATCHES,   /* JSON */
     MESSAGE_QUERY,     /* TEXT: see forensics/source.h */
 
+    MESSAGE_ALLOW = 96, /* ALLOW..., DURATION, TARGET, CWD, JSON */
+    MESSAGE_GRANTS,     /* TARGET, JSON */
+    MESSAGE_REVOKE,     /* TARGET: a grant's id; JSON */
+
     /* On disk. */
     MESSAGE_SAVED_SESSION = 128,
     MESSAGE_SAVED_LAYER,
     MESSAGE_SAVED_POLICY,
     MESSAGE_SAVED_RETENTION,
+    MESSAGE_SAVED_GRANT,
 };
 
 enum message_tag {
@@ -118,6 +124,15 @@ enum message_tag {
     TAG_IMAGE_HOME, /* by the passwd in that root */
 
     TAG_WORKLOAD = 128, /* as workload_pack() writes it */
+
+    TAG_ALLOW = 160, /* a word of `picket allow`; a path is absolute */
+    TAG_DURATION,    /* in nanoseconds */
+    TAG_GRANT,       /* a MESSAGE_SAVED_GRANT */
+    TAG_GRANT_NUMBER,
+    TAG_GRANT_KEYS,
+    TAG_UNTIL,
+    TAG_UNCOVERED,
+    TAG_MASK_NAMESPACE,
 };
 
 enum origin {

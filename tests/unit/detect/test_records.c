@@ -137,8 +137,11 @@ TEST(a_nested_session_names_the_layer_and_tells_both_launchers)
     assert_text(last(EVENT_FILE, NULL)->policy_name, "first");
     assert_text(last(EVENT_FILE, NULL)->parent->path, "/bin/sh");
     assert_text(last(EVENT_EXIT, NULL)->policy_name, "inner");
-    assert_string_equal(buf_string(&rig.notices), "inner: denied: tool[101] read /a (cred.aws)\n"
-                                                  "outer: denied: tool[101] read /a (cred.aws)\n");
+    assert_string_equal(
+        buf_string(&rig.notices),
+        "inner: denied: tool[101] read /a (cred.aws); to allow it: picket allow s-000000000052:1\n"
+        "outer: denied: tool[101] read /a (cred.aws); to allow it: picket allow "
+        "s-000000000052:1\n");
     assert_int_equal(detect_session_counters(rig.session)->denied, 1);
 }
 
