@@ -209,13 +209,19 @@ static void add_endpoint(struct report *report, enum section section, const stru
 static void add_command(struct report *report, const struct deed *deed)
 {
     const struct event_process *process = deed->event->process;
+    const struct tally *commands = &report->sections[SECTION_COMMANDS];
     struct buf *key = begin_key(report, process->path);
 
     list_add(key, process->build_id);
     keep(report, SECTION_PROGRAMS, deed->event);
     list_add(key, process->cwd);
     list_add(key, process->args);
-    keep(report, SECTION_COMMANDS, deed->event);
+    /* Each call has a shell with arguments of its own, which must leave room for the work. */
+    if (deed->actor->kind == ACTOR_WORK || commands->budget > budgets[SECTION_COMMANDS] / 2 ||
+        tally_find(commands, key_of(report)))
+        keep(report, SECTION_COMMANDS, deed->event);
+    else
+        report->only_counted++;
     report_note_command(report, deed);
 }
 

@@ -83,6 +83,7 @@ struct report {
     struct actors actors;
     struct steps steps;
     uint64_t folded[FOLDED_COUNT]; /* runs of commands, and paths */
+    uint64_t only_counted;         /* folded runs that the list of commands leaves out */
     uint64_t shell_helpers;        /* runs that are marked MARK_HELPER */
     char *moved_state;             /* the folder of the agent's login, or null */
     struct recent_file {

@@ -324,6 +324,8 @@ void report_write_json(struct buf *out, const struct report *report, const char 
     }
     put_task(out, report);
     json_begin(out, "unlisted");
+    if (report->only_counted)
+        json_put_number(out, "folded_commands", report->only_counted);
     if (steps_unlisted(&report->steps))
         json_put_number(out, "calls", steps_unlisted(&report->steps));
     for (size_t i = 0; i < SECTION_COUNT; i++) {

@@ -460,6 +460,7 @@ void report_write_text(struct buf *out, const struct report *report, bool all)
     put_hosts(&page);
     if (all) {
         put_rows(&page, SECTION_COMMANDS, "Every command", false, put_command);
+        put_more(&page, 0, report->only_counted);
         put_rows(&page, SECTION_PROGRAMS, "Their programs, by build id", false, put_program);
     } else {
         task_write_folded(out, report);

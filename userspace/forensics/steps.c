@@ -16,7 +16,7 @@ struct steps steps_new(void)
     return (struct steps){
         .index = {tally_new(16 * MIB), tally_new(8 * MIB), tally_new(MIB)},
         .budgets = {[STEP_RAN] = 12 * MIB,
-                    [STEP_CHANGED] = 16 * MIB,
+                    [STEP_CHANGED] = 32 * MIB,
                     [STEP_REACHED] = 4 * MIB,
                     [STEP_DENIED] = 4 * MIB,
                     [STEP_FLAGGED] = 4 * MIB},

@@ -329,6 +329,19 @@ TEST(a_long_session_is_bounded_and_keeps_the_call_that_was_denied)
     assert_has(rig.text.data, "read /late\n");
 }
 
+TEST(a_flood_of_wrappers_leaves_room_for_work)
+{
+    for (int i = 0; i < 5000; i++) {
+        AUTO_FREE char *command = xasprintf("bash|-c|%02000d", i);
+
+        run(101, AGENT, "/usr/bin/bash", command);
+    }
+    run(102, 101, "/usr/bin/make", "make");
+    assert_has(finish(), "RECORD: complete");
+    assert_has(rig.text.data, "  00:00:00  make\n");
+    assert_true(rig.report->only_counted > 0);
+}
+
 #define RIGGED(test) cmocka_unit_test_setup_teardown(test, start, stop)
 
 int main(void)
@@ -345,6 +358,7 @@ int main(void)
         RIGGED(without_hooks_the_agents_shells_show),
         RIGGED(a_repeated_id_is_another_call_and_conversations_are_named),
         RIGGED(a_long_session_is_bounded_and_keeps_the_call_that_was_denied),
+        RIGGED(a_flood_of_wrappers_leaves_room_for_work),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
