@@ -55,3 +55,14 @@ TEST(presets_name_shipped_rules_that_deny_and_can_be_lifted)
         }
     }
 }
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_grant_lifts_only_its_access_and_the_rules_that_its_maker_may_lift),
+        cmocka_unit_test(grantable_is_part_of_a_policys_meaning),
+        cmocka_unit_test(presets_name_shipped_rules_that_deny_and_can_be_lifted),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
