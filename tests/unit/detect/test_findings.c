@@ -24,7 +24,8 @@ TEST(a_retry_loop_is_one_finding_with_a_count)
     assert_int_equal(last(EVENT_FINDING, NULL)->related, 2);
     assert_text(last(EVENT_FINDING, NULL)->message, "AWS credentials");
     assert_int_equal(notice_count(), 5 + 3);
-    assert_non_null(strstr(buf_string(&rig.notices), "(cred.aws), 1000 times so far\n"));
+    assert_non_null(
+        strstr(buf_string(&rig.notices), "(cred.aws), 1000 times so far; to allow it: "));
     assert_numbered_in_order();
 }
 
