@@ -301,3 +301,16 @@ def test_an_empty_log_gets_no_report():
     ]:
         result = ROOT.run([PICKET, query, "--log", log])
         assert (result.status, result.stdout) == (125, "") and message in result.stderr
+
+
+@pytest.mark.sealed_only
+def test_a_secret_that_was_read_under_a_grant_is_to_be_rotated(run, user):
+    secret = user.write(".aws/credentials")
+    log = run(["sh", "-c", f"cat {secret}; true"], allow="aws", check=True).log
+    report = ask_json("report", "--log", log)
+    (exposed,), (granted,) = report["secrets"], report["granted"]
+    assert (exposed["target"], exposed["rotate"]) == (str(secret), True)
+    assert exposed["grant"] == granted["grant"] and report["completeness"]["complete"]
+    text = ask("report", "--log", log)
+    assert "ALLOWED BY A GRANT: 1" in text and "to rotate: 1" in text
+    assert f"under a grant: read {secret} (cred.aws)" in text
