@@ -195,7 +195,8 @@ function showSummary(view) {
       variables.length
         ? h("p", "", h("span", "dim", "In its environment: "), h("code", "warned", variables.join(", ")))
         : null,
-      part("Used by their own programs", report.secrets.filter((/** @type {Row} */ row) => !row.rotate), "verdict")),
+      part("Used by their own programs",
+        report.secrets.filter((/** @type {Row} */ row) => !row.rotate), "verdict")),
     ...(calls.length
       ? [section("Tool calls", calls.length,
         part("", calls, "step"), part("Outside any call", report.outside_calls, "step"))]
