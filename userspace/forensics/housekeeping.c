@@ -21,7 +21,9 @@ static const struct {
      {"~/.local/share/opencode", "~/.local/state/opencode", "~/.cache/opencode",
       "~/.config/opencode/.gitignore", "~/.config/opencode/node_modules",
       "~/.config/opencode/package*.json", "/tmp/opencode", "/tmp/.bun-*"}},
-    {"copilot", {"~/.copilot", "~/.cache/copilot", "~/.cache/Microsoft/DeveloperTools"}},
+    {"copilot",
+     {"~/.copilot", "~/.cache/copilot", "~/.cache/Microsoft/DeveloperTools",
+      "/tmp/node-compile-cache"}},
 };
 
 /* What a later conversation reads as instructions, or runs, is never mere state. */

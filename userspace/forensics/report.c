@@ -149,8 +149,7 @@ static bool exposes_a_secret(const struct event *event)
 
 bool report_is_exposure(const struct event *event)
 {
-    return event->outcome != PK_EXCEPTED ||
-           text_equal(event_field_text(event, "tool_call.attribution"), text_of("path-match"));
+    return event->outcome != PK_EXCEPTED || report_is_by_file_tool(event);
 }
 
 static bool is_own_login(const struct event *event)

@@ -118,6 +118,12 @@ static inline bool row_is_deleted(const struct row *row)
  */
 bool report_is_exposure(const struct event *event);
 
+/* Whether it is about the file that an open call names. */
+static inline bool report_is_by_file_tool(const struct event *event)
+{
+    return text_equal(event_field_text(event, "tool_call.attribution"), text_of("path-match"));
+}
+
 /* How many rows of a sorted tally are not folded. They come first. */
 static inline size_t rows_in_sight(const struct tally *tally)
 {

@@ -88,7 +88,7 @@ static bool was_asked_for(const struct deed *deed, const char *path)
 
     if (!step || step->kind != STEP_CALL)
         return false;
-    if (text_equal(event_field_text(deed->event, "tool_call.attribution"), text_of("path-match")))
+    if (report_is_by_file_tool(deed->event))
         return true;
     if (step->tool && strstr(step->tool, "patch"))
         return deed->event->rule.size;

@@ -125,6 +125,9 @@ void report_reveal(struct report *report, const struct deed *deed)
     if (actor->listed || !deed->event->process ||
         (actor->kind != ACTOR_HELPER && actor->kind != ACTOR_HOOK))
         return;
+    /* The hook tries the file that a call names, on the call's behalf. */
+    if (actor->kind == ACTOR_HOOK && report_is_by_file_tool(deed->event))
+        return;
     actor->listed = true;
     row = list_command(report, deed, MARK_WORK);
     /* This run was counted when it started. */

@@ -204,6 +204,14 @@ TEST(a_helper_shows_once_it_does_something_that_matters)
     assert_has(rig.text.data, "git clean\n            deleted  draft");
 }
 
+TEST(what_the_hook_refuses_is_the_calls_denial)
+{
+    run(101, AGENT, "/usr/bin/picket", "picket|hook");
+    call("a", "Read", "/key", "path-match");
+    read_secret(101, "/key", "cred.aws", PK_DENIED, 0);
+    assert_has(finish(), "#1 Read: /key\n            DENIED   read /key (cred.aws)\n");
+}
+
 TEST(a_name_does_not_make_work_housekeeping)
 {
     call("a", "Bash", "go", "argv-match");
@@ -350,6 +358,7 @@ int main(void)
         RIGGED(housekeeping_folds_into_counts_that_all_opens),
         RIGGED(a_write_and_rename_is_an_edit_even_through_a_descriptor),
         RIGGED(a_helper_shows_once_it_does_something_that_matters),
+        RIGGED(what_the_hook_refuses_is_the_calls_denial),
         RIGGED(a_name_does_not_make_work_housekeeping),
         RIGGED(a_file_tool_in_the_agents_folder_is_work),
         RIGGED(only_a_placeholder_that_its_maker_removes_untouched_folds),
