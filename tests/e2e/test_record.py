@@ -79,3 +79,19 @@ def test_logrotate_loses_and_splits_no_line(new_picket, user, tmp_path):
     logged = Events(event for part in parts for event in Events.read(part))
     assert logged.where(session=expected[0].session) == expected
     picket.cli("verify", "--checkpoint", log, check=True)
+
+
+@pytest.mark.sealed_only
+def test_a_real_log_verifies_only_when_whole(new_picket, user, tmp_path):
+    log = tmp_path / "events.jsonl"
+    picket = new_picket().start_daemon("--log", log)
+    result = picket.run("true", user=user, check=True)
+    picket.stop_daemon()
+    ROOT.run([PICKET, "verify", "--log", result.log], check=True)
+    verify = [PICKET, "verify", "--log", "-", "--key", picket.state / "journal/key.pub"]
+    lines = log.read_text().splitlines(keepends=True)
+    ROOT.run(verify, input="".join(lines), check=True)
+    ROOT.run([*verify, "--session", "last"], input="".join(lines), check=True)
+    first = next(at for at, line in enumerate(lines) if '"event_code":"start"' in line)
+    for cut in lines[first + 1 :], lines[:-1]:
+        assert ROOT.run(verify, input="".join(cut)).status == 1

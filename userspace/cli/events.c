@@ -23,7 +23,7 @@ static int print_events(struct source *source, struct match *match, const struct
 
 static int run_events(const struct command *command, int argc, char **argv)
 {
-    struct source_options place = {.once = true, .quiet = isatty(STDOUT_FILENO)};
+    struct source_options place = {.once = true, .any_order = true, .quiet = isatty(STDOUT_FILENO)};
     struct match_options filters = {0};
     const char *types = NULL, *format = NULL;
     bool json = false;

@@ -64,7 +64,7 @@ static int run_test(const struct command *command, int argc, char **argv)
         file = argv[operand++];
     if (operand < argc || (file && profile) || (!file && !profile && !queries))
         return cli_misuse(command, "give one policy");
-    if (queries && (json || source.session || source.log || source.bundle || source.kafka))
+    if (queries && (json || source.session || source.logs.count || source.bundle || source.kafka))
         return cli_misuse(command, "--dns reads no record, and prints no JSON");
     result = file ? policy_load_file(file, &policy, &error)
                   : policy_load_profile(profile ? profile : "default", &policy, &error);

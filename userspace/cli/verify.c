@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/mem.h"
 #include "cli/command.h"
+#include "cli/verify_copy.h"
 #include "event/names.h"
 #include "forensics/lines.h"
 #include "forensics/source.h"
@@ -38,8 +39,10 @@ static int read_key(const char *given, uint8_t *key, struct error *error)
 static int read_witnesses(const char *path, struct verification *result, struct checkpoint **list,
                           struct error *error)
 {
-    const struct source_options place = {
-        .log = path, .types = 1U << EVENT_CHECKPOINT, .once = true};
+    const struct source_options place = {.logs = {(char **)&path, 1},
+                                         .types = 1U << EVENT_CHECKPOINT,
+                                         .once = true,
+                                         .any_order = true};
     CLEANUP(source_close_p) struct source *source = NULL;
     const struct event *event;
     int r = source_open(&place, &source, error);
@@ -59,30 +62,6 @@ static int read_witnesses(const char *path, struct verification *result, struct 
     if (r == 0 && !*list)
         return error_set(error, EINVAL, "%s has no checkpoint%s", path,
                          result->key_given ? " signed with that key" : "");
-    return r;
-}
-
-static int verify_copy(struct source *source, struct verification *result, struct error *error)
-{
-    const struct source_notes *notes = source_notes(source);
-    const struct event *event;
-    int r;
-
-    while ((r = source_next(source, &event, error)) > 0) {
-        AUTO_BUF struct buf where = {0};
-        struct checkpoint checkpoint;
-
-        if (verify_event(result, event, &checkpoint, error) < 0) {
-            source_place(source, &where);
-            verification_fail(result, "%s: %s", buf_string(&where), error->message);
-        }
-    }
-    if (notes->damaged || notes->torn)
-        verification_fail(result, "%s", notes->first.message);
-    if (notes->duplicates)
-        verification_note(result, "%" PRIu64 " repeated events were dropped", notes->duplicates);
-    verification_note(result, "a log or topic has no hashes: only its numbering was checked, and "
-                              "an edited event would pass");
     return r;
 }
 
@@ -184,6 +163,9 @@ static int verify(const struct source_options *place, const char *key, const cha
                                : verify_copy(source, &result, error);
     if (r < 0)
         return r;
+    if (!result.events && (!result.problem_count || !source_journal(source)))
+        return error_set(error, ENODATA, "%s holds no event, so nothing could be checked",
+                         source_notes(source)->name);
     add_notes(&result);
     (json ? put_json : put_text)(&out, source_notes(source)->name, &result);
     fwrite(out.data, 1, out.size, stdout);
@@ -192,7 +174,7 @@ static int verify(const struct source_options *place, const char *key, const cha
 
 static int run_verify(const struct command *command, int argc, char **argv)
 {
-    struct source_options place = {.once = true, .direct = true};
+    struct source_options place = {.once = true, .direct = true, .any_order = true};
     const char *key = NULL, *witnesses = NULL, *format = "text";
     bool json = false;
     const struct cli_option options[] = {
@@ -211,6 +193,7 @@ static int run_verify(const struct command *command, int argc, char **argv)
         place.bundle = argv[r++];
     if (r < argc)
         return cli_misuse(command, "unexpected '%s'", argv[r]);
+    place.checkpoints = key;
     if ((r = verify(&place, key, witnesses, json || strcmp(format, "json") == 0, &error)) < 0)
         say("%s", error.message);
     return r < 0 ? EXIT_PICKET_FAILED : r;

@@ -16,7 +16,7 @@ struct lines {
     char *path;
     int fd;
     int spool; /* the copy of a pipe, or -1 */
-    bool regular, follow, at_end;
+    bool regular, standard, follow, at_end;
     off_t start;
     uint64_t done;
     struct unpack unpack;
@@ -60,11 +60,23 @@ int lines_open(const char *path, unsigned flags, struct lines **out, struct erro
         return error_errno(error, errno, "cannot read %s", lines->path);
     lines->regular = S_ISREG(status.st_mode);
     lines->start = lines->regular ? lseek(lines->fd, 0, SEEK_CUR) : 0;
-    lines->follow = flags & LINES_FOLLOW && lines->regular && !standard;
+    lines->standard = standard;
+    if (flags & LINES_FOLLOW)
+        lines_follow(lines);
     if (flags & LINES_REWIND && !lines->regular && (lines->spool = spool_open(error)) < 0)
         return lines->spool;
     *out = take_ptr(lines);
     return 0;
+}
+
+void lines_follow(struct lines *lines)
+{
+    lines->follow = lines->regular && !lines->standard;
+}
+
+const char *lines_name(const struct lines *lines)
+{
+    return lines->path;
 }
 
 void lines_close(struct lines *lines)

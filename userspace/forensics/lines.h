@@ -24,6 +24,10 @@ enum lines_flag {
 
 /* "-" is standard input. */
 int lines_open(const char *path, unsigned flags, struct lines **out, struct error *error);
+/* Turns LINES_FOLLOW on. */
+void lines_follow(struct lines *lines);
+/* Its path, or "standard input". */
+const char *lines_name(const struct lines *lines);
 void lines_close(struct lines *lines);
 DEFINE_CLEANUP(struct lines *, lines_close)
 

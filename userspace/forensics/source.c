@@ -8,7 +8,7 @@
 #include "base/mem.h"
 #include "event/names.h"
 #include "exporters/ocsf.h"
-#include "forensics/lines.h"
+#include "forensics/logs.h"
 #include "forensics/remote.h"
 #include "forensics/seen.h"
 #include "forensics/topic.h"
@@ -25,18 +25,19 @@ struct source {
     /* One of these four. */
     struct journal_reader *reader;
     struct remote *remote;
-    struct lines *lines;
+    struct logs *logs;
     struct topic *topic;
 
     char *name;
     struct journal_filter filter;
-    bool follow, quiet;
+    bool follow, quiet, any_order, checkpoints;
     struct line line;
     struct topic_message message;
     char needle[SESSION_ID_SIZE]; /* a line without it is not parsed */
     struct ocsf_decoder decoder;
     struct seen seen;
-    bool plausible; /* something in it has looked like an event */
+    struct table highest; /* the highest number of each session so far */
+    bool plausible;       /* something in it has looked like an event */
     bool session_found;
     struct source_notes notes;
     uint64_t faults_said;
@@ -45,8 +46,8 @@ struct source {
 
 void source_place(const struct source *source, struct buf *out)
 {
-    buf_puts(out, source->name);
-    if (source->lines)
+    buf_puts(out, source->logs ? logs_name(source->logs) : source->name);
+    if (source->logs)
         buf_printf(out, ", line %" PRIu64, source->line.number);
     if (source->topic)
         buf_printf(out, ", partition %" PRId32 ", offset %" PRId64, source->message.partition,
@@ -81,7 +82,7 @@ static int skip_text(struct source *source, struct error *error)
     AUTO_BUF struct buf place = {0};
 
     source_place(source, &place);
-    if (source->lines && !source->line.ended && source->line.text.data[0] == '{') {
+    if (source->logs && !source->line.ended && source->line.text.data[0] == '{') {
         source->notes.torn = true;
         error_format(error, 0, "%s is cut off; skipped", buf_string(&place));
     } else {
@@ -105,12 +106,14 @@ static void note_plausible(struct source *source)
 
 static int end_of_texts(struct source *source, struct error *error)
 {
+    uint64_t last_line = 0;
+    const char *torn = source->logs ? logs_torn(source->logs, &last_line) : NULL;
+
     if (!source->plausible && source->notes.damaged)
         return refuse_whole(source, error);
-    if (source->lines && lines_torn(source->lines) && !source->notes.torn) {
+    if (torn && !source->notes.torn) {
         source->notes.torn = true;
-        error_format(error, 0, "%s is cut off after line %" PRIu64, source->name,
-                     source->line.number);
+        error_format(error, 0, "%s is cut off after line %" PRIu64, torn, last_line);
         warn(source, error);
     }
     return 0;
@@ -119,13 +122,13 @@ static int end_of_texts(struct source *source, struct error *error)
 static int next_text(struct source *source, struct text *text, struct error *error)
 {
     uint64_t done, total;
-    int r = source->lines ? lines_next(source->lines, &source->line, error)
-                          : topic_next(source->topic, &source->message, error);
+    int r = source->logs ? logs_next(source->logs, &source->line, error)
+                         : topic_next(source->topic, &source->message, error);
 
-    *text = source->lines ? source->line.text : source->message.text;
+    *text = source->logs ? source->line.text : source->message.text;
     if (r > 0 && !source->quiet && progress_due(&source->progress)) {
-        if (source->lines)
-            lines_progress(source->lines, &done, &total);
+        if (source->logs)
+            logs_progress(source->logs, &done, &total);
         else
             topic_progress(source->topic, &done, &total);
         progress_show(&source->progress, "reading", done, total);
@@ -138,6 +141,28 @@ static bool is_of_no_interest(const struct source *source, struct text text)
     return source->plausible && source->needle[0] && text.data[0] == '{' &&
            text.data[text.size - 1] == '}' &&
            !memmem(text.data, text.size, source->needle, strlen(source->needle));
+}
+
+/* What a session did depends on what came before, so a shuffled copy would give wrong answers. */
+static int check_order(struct source *source, const struct event *event, struct error *error)
+{
+    uint64_t *highest = table_get(&source->highest, event->session->id);
+    AUTO_BUF struct buf place = {0};
+    char id[SESSION_ID_SIZE];
+
+    if (!highest)
+        table_put(&source->highest, event->session->id, highest = xcalloc(1, sizeof(*highest)));
+    if (event->sequence >= *highest) {
+        *highest = event->sequence;
+        return 1;
+    }
+    source_place(source, &place);
+    return error_set(error, EILSEQ,
+                     "%s: event %" PRIu64 " of %s comes after event %" PRIu64
+                     "; put the lines in the order in which they were written, with tac if the "
+                     "newest is first",
+                     buf_string(&place), event->sequence, session_id_format(event->session->id, id),
+                     *highest);
 }
 
 static int next_decoded(struct source *source, const struct event **event, struct error *error)
@@ -156,10 +181,13 @@ static int next_decoded(struct source *source, const struct event **event, struc
         note_plausible(source);
         *event = &source->decoder.event;
         source->session_found |= session_within((*event)->session, source->filter.session);
-        if (!journal_filter_takes(&source->filter, *event))
+        if (!journal_filter_takes(&source->filter, *event) &&
+            !(source->checkpoints && (*event)->type == EVENT_CHECKPOINT))
             continue;
         if (seen_add(&source->seen, (*event)->session->id, (*event)->sequence))
-            return 1;
+            return source->any_order || (*event)->session->host
+                       ? 1
+                       : check_order(source, *event, error);
         source->notes.duplicates++;
     }
     return r == 0 ? end_of_texts(source, error) : r;
@@ -226,9 +254,10 @@ int source_rewind(struct source *source, struct error *error)
     int r;
 
     seen_free(&source->seen);
+    table_free_values(&source->highest);
     source->notes = (struct source_notes){.name = source->name};
-    if (source->lines)
-        return lines_rewind(source->lines, error);
+    if (source->logs)
+        return logs_rewind(source->logs, error);
     if (source->topic)
         return topic_rewind(source->topic, error);
     if (source->remote)
@@ -277,7 +306,7 @@ static int find_last(struct source *source, uint64_t *last, struct error *error)
 {
     int r;
 
-    if (!source->lines && !source->topic)
+    if (!source->logs && !source->topic)
         r = journal_last_session(source->name, last, error);
     else if ((r = last_in_texts(source, "\"start\"", 1U << EVENT_START, last, error)) == 0 &&
              !*last)
@@ -335,13 +364,22 @@ static bool is_stored(const char *path)
            memcmp(magic, SEGMENT_MAGIC, sizeof(magic)) == 0;
 }
 
+static char *name_logs(const struct strings *logs)
+{
+    const char *first = strcmp(logs->items[0], "-") ? logs->items[0] : "standard input";
+
+    return logs->count > 1 ? xasprintf("%s (and %zu more)", first, logs->count - 1)
+                           : xstrdup(first);
+}
+
 static int open_place(struct source *source, const struct source_options *options,
                       struct error *error)
 {
+    const char *log = options->logs.count ? options->logs.items[0] : NULL;
     const char *stored = options->bundle ? options->bundle : options->state;
     bool twice = asks_for_last(options) || (!options->once && !options->follow);
 
-    if (!!options->state + !!options->bundle + !!options->log + !!options->kafka > 1)
+    if (!!options->state + !!options->bundle + !!log + !!options->kafka > 1)
         return error_set(error, EINVAL, "give one of --state, --bundle, --log and --kafka");
     if (!options->kafka != !options->topic || (options->kafka_config && !options->kafka))
         return error_set(error, EINVAL, "reading from Kafka needs both --kafka and --topic");
@@ -350,13 +388,13 @@ static int open_place(struct source *source, const struct source_options *option
         return topic_open(options->kafka, options->topic, options->kafka_config, options->follow,
                           &source->topic, error);
     }
-    if (options->log && !is_stored(options->log)) {
-        source->name = xstrdup(strcmp(options->log, "-") ? options->log : "standard input");
-        return lines_open(options->log,
-                          (options->follow ? LINES_FOLLOW : 0) | (twice ? LINES_REWIND : 0),
-                          &source->lines, error);
+    if (log && (options->logs.count > 1 || !is_stored(log))) {
+        source->name = name_logs(&options->logs);
+        return logs_open(options->logs.items, options->logs.count,
+                         (options->follow ? LINES_FOLLOW : 0) | (twice ? LINES_REWIND : 0),
+                         &source->logs, error);
     }
-    source->name = xstrdup(options->log ? options->log : stored ? stored : state_default());
+    source->name = xstrdup(log ? log : stored ? stored : state_default());
     return 0;
 }
 
@@ -364,7 +402,7 @@ static bool needs_daemon(const struct source *source, const struct source_option
 {
     CLEANUP(scanner_close) struct scanner scanner = SCANNER_INIT;
 
-    return !options->direct && !options->bundle && !options->log && !options->kafka &&
+    return !options->direct && !options->bundle && !options->logs.count && !options->kafka &&
            scanner_open(&scanner, source->name, NULL) == -EACCES;
 }
 
@@ -387,6 +425,7 @@ int source_open(const struct source_options *options, struct source **out, struc
 
     source->follow = options->follow;
     source->quiet = options->quiet;
+    source->any_order = options->any_order;
     if ((r = parse_filter(options, &filter, error)) < 0 ||
         (r = open_place(source, options, error)) < 0)
         return r;
@@ -399,9 +438,10 @@ int source_open(const struct source_options *options, struct source **out, struc
     source->filter = filter;
     source->notes.name = source->name;
     source->needle[0] = '\0';
-    if (filter.session)
+    source->checkpoints = options->checkpoints;
+    if (filter.session && !source->checkpoints)
         session_id_format(filter.session, source->needle);
-    if (!source->lines && !source->topic && !source->remote &&
+    if (!source->logs && !source->topic && !source->remote &&
         (r = source_rewind(source, error)) < 0)
         return r;
     *out = take_ptr(source);
@@ -415,10 +455,11 @@ void source_close(struct source *source)
     progress_clear(&source->progress);
     journal_reader_close(source->reader);
     remote_close(source->remote);
-    lines_close(source->lines);
+    logs_close(source->logs);
     topic_close(source->topic);
     ocsf_decoder_free(&source->decoder);
     seen_free(&source->seen);
+    table_free_values(&source->highest);
     free(source->name);
     free(source);
 }

@@ -1,29 +1,33 @@
 /*
  * Where a query gets its events: the state folder, a bundle, an OCSF log or a Kafka topic. It
  * streams, drops duplicates, shows progress on a terminal, and says on standard error what it had
- * to skip. Each session's events come in order. A user who may not read the state folder gets their
- * own sessions through its daemon.
+ * to skip. Each session's events come in order, or it fails. A user who may not read the state
+ * folder gets their own sessions through its daemon.
  */
 #pragma once
 
 #include "base/error.h"
 #include "base/paths.h"
 #include "event/event.h"
+#include "policy/policy.h"
 
 struct source;
 
 /* As they were typed. */
 struct source_options {
     const char *state; /* null is the default folder */
-    const char *bundle, *log;
+    const char *bundle;
+    struct strings logs;
     const char *kafka, *topic, *kafka_config;
     const char *session; /* an id or "last", with the sessions below it; null takes all */
     const char *from, *to;
-    uint32_t types; /* bits, by enum event_type; 0 takes all */
-    bool follow;    /* wait for more at the end */
-    bool once;      /* there will be no source_rewind(), so a pipe need not be copied */
-    bool direct;    /* the journal's own files are needed, so the daemon is not asked */
-    bool quiet;     /* no progress, as when the output goes to the terminal too */
+    uint32_t types;   /* bits, by enum event_type; 0 takes all */
+    bool follow;      /* wait for more at the end */
+    bool once;        /* there will be no source_rewind(), so a pipe need not be copied */
+    bool any_order;   /* take a log whose events are out of order */
+    bool checkpoints; /* of a log or topic: give these whatever the filter says */
+    bool direct;      /* the journal's own files are needed, so the daemon is not asked */
+    bool quiet;       /* no progress, as when the output goes to the terminal too */
 };
 
 #define SOURCE_STATE_HELP                                                                          \
@@ -34,7 +38,8 @@ struct source_options {
 #define SOURCE_PLACE_OPTIONS(o) \
     {"state", "DIR", SOURCE_STATE_HELP, &(o).state, NULL}, \
     {"bundle", "FILE", "read a bundle from 'picket export'", &(o).bundle, NULL}, \
-    {"log", "FILE", "read an OCSF log, also compressed; - is standard input", &(o).log, NULL}, \
+    {"log", "FILE", "read an OCSF log, also compressed; - is standard input; repeatable", \
+     NULL, NULL, &(o).logs}, \
     {"kafka", "BROKERS", "read from Kafka", &(o).kafka, NULL}, \
     {"topic", "NAME", "the Kafka topic", &(o).topic, NULL}, \
     {"kafka-config", "FILE", "librdkafka properties, NAME=VALUE a line", &(o).kafka_config, NULL}

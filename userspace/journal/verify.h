@@ -15,6 +15,8 @@ struct verification {
     const struct checkpoint *witnesses;
     size_t witness_count;
 
+    bool from_start; /* no retention explains a session whose first events are absent */
+
     bool key_known;
     uint8_t key[PUBLIC_KEY_SIZE];
     uint64_t session; /* of a bundle */
@@ -43,6 +45,9 @@ __attribute__((format(printf, 2, 3))) void verification_note(struct verification
  */
 int verify_event(struct verification *verification, const struct event *event,
                  struct checkpoint *checkpoint, struct error *error);
+/* The same for a checkpoint's signature alone. */
+int verify_signature(struct verification *verification, const struct event *event,
+                     struct checkpoint *checkpoint, struct error *error);
 
 /* For a journal or a bundle. An error means that it could not be checked; faults are counted. */
 int verify_journal(const char *path, struct verification *verification, struct error *error);

@@ -44,6 +44,24 @@ void verification_note(struct verification *verification, const char *format, ..
     va_end(arguments);
 }
 
+static int note_late_start(struct verification *verification, const struct event *event,
+                           uint64_t first, struct error *error)
+{
+    /* The journal numbers its own events, and a copy may begin at any of them. */
+    bool journals_own =
+        event->session->host && (event->type == EVENT_CHECKPOINT || event->type == EVENT_LOSS);
+    char id[SESSION_ID_SIZE];
+
+    session_id_format(event->session->id, id);
+    if (verification->from_start && !journals_own)
+        return error_set(error, EBADMSG, "the first %" PRIu64 " events of %s are missing",
+                         first - 1, id);
+    if (!event->session->host)
+        verification_note(verification, "the first %" PRIu64 " events of %s are not here",
+                          first - 1, id);
+    return 0;
+}
+
 static int check_number(struct verification *verification, const struct event *event,
                         struct error *error)
 {
@@ -56,10 +74,7 @@ static int check_number(struct verification *verification, const struct event *e
     if (!last) {
         table_put(&verification->numbers, event->session->id,
                   xmemdup(&event->sequence, sizeof(uint64_t)));
-        if (first > 1 && !event->session->host)
-            verification_note(verification, "the first %" PRIu64 " events of %s are not here",
-                              first - 1, session_id_format(event->session->id, id));
-        return 0;
+        return first > 1 ? note_late_start(verification, event, first, error) : 0;
     }
     before = *last;
     *last = MAX_OF(before, event->sequence);
@@ -73,8 +88,8 @@ static int check_number(struct verification *verification, const struct event *e
                      before + 1, first - 1, id);
 }
 
-static int check_signature(struct verification *verification, const struct event *event,
-                           struct checkpoint *checkpoint, struct error *error)
+int verify_signature(struct verification *verification, const struct event *event,
+                     struct checkpoint *checkpoint, struct error *error)
 {
     if (!checkpoint_from_event(event, checkpoint) || !checkpoint_is_signed(checkpoint))
         return error_set(error, EBADMSG, "a checkpoint's signature is wrong");
@@ -94,6 +109,6 @@ int verify_event(struct verification *verification, const struct event *event,
     if (event->type == EVENT_LOSS)
         verification->lost += event->count;
     if (event->type == EVENT_CHECKPOINT)
-        signature = check_signature(verification, event, checkpoint, error);
+        signature = verify_signature(verification, event, checkpoint, error);
     return r < 0 ? r : signature;
 }

@@ -7,6 +7,7 @@
 #include "forensics/source.h"
 
 #define PATH "/caf\xc3\xa9/\xf0\x9f\x94\x91"
+#define ONE(path) {(char *[]){(char *)(path)}, 1}
 
 static void add_line(struct buf *log, uint64_t id, uint64_t sequence, const char *ending)
 {
@@ -50,7 +51,7 @@ static struct reading read_with(struct source_options options)
         assert_int_equal(pass ? source_rewind(source, &out.error) : 0, 0);
         for (out.events = 0; (out.result = source_next(source, &event, &out.error)) > 0;
              out.events++)
-            assert_true(!options.log || text_equal(event->target, TEXT(PATH)));
+            assert_true(!options.logs.count || text_equal(event->target, TEXT(PATH)));
         assert_true(!pass || out.events == before);
         before = out.events;
         out.notes = *source_notes(source);
@@ -64,7 +65,7 @@ static struct reading read_log(struct scratch *s, const struct buf *log, const c
     const char *path = scratch_path(s, "log");
 
     spill(path, log->data, log->size);
-    return read_with((struct source_options){.log = path, .session = session});
+    return read_with((struct source_options){.logs = ONE(path), .session = session});
 }
 
 static void assert_clean(struct reading reading, uint64_t events)
@@ -173,7 +174,9 @@ TEST(duplicates_are_dropped_in_any_order)
 
     for (int i = 0; i < 600; i++)
         add_line(&log, 1 + draw(&seed, 2), 1 + draw(&seed, 25), "\n");
-    reading = read_log(&s, &log, NULL);
+    assert_has(read_log(&s, &log, NULL).error.message, "comes after event");
+    reading =
+        read_with((struct source_options){.logs = ONE(scratch_path(&s, "log")), .any_order = true});
     assert_clean(reading, 50);
     assert_int_equal(reading.notes.duplicates, 550);
 }
@@ -207,7 +210,7 @@ TEST(a_pipe_can_be_read_twice)
     assert_int_equal(write_all(ends[1], log.data, log.size), 0);
     close(ends[1]);
     path = xasprintf("/dev/fd/%d", ends[0]);
-    assert_clean(read_with((struct source_options){.log = path, .session = "last"}), 20);
+    assert_clean(read_with((struct source_options){.logs = ONE(path), .session = "last"}), 20);
     close(ends[0]);
 }
 
@@ -221,9 +224,9 @@ TEST(what_is_no_log_is_refused_with_the_cause)
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-        assert_has(read_with((struct source_options){.log = cases[i][0]}).error.message,
+        assert_has(read_with((struct source_options){.logs = ONE(cases[i][0])}).error.message,
                    cases[i][1]);
-    assert_clean(read_with((struct source_options){.log = "/dev/null"}), 0);
+    assert_clean(read_with((struct source_options){.logs = ONE("/dev/null")}), 0);
 }
 
 TEST(a_filter_that_hides_a_session_is_not_its_absence)

@@ -59,13 +59,11 @@ static void assert_answer(struct scratch *s, struct journal_query query, const c
 /* The last byte of a segment is in the payload of its last part. */
 static void damage_last_part(struct scratch *s)
 {
-    AUTO_CLOSE int fd = open(scratch_path(s, "journal/0000000000000000.pkj"), O_RDWR | O_CLOEXEC);
-    off_t last = lseek(fd, 0, SEEK_END) - 1;
-    char byte;
+    const char *path = scratch_path(s, "journal/0000000000000000.pkj");
+    AUTO_BUF struct buf bytes = slurp(path);
 
-    assert_int_equal(pread(fd, &byte, 1, last), 1);
-    byte ^= 1;
-    assert_int_equal(pwrite(fd, &byte, 1, last), 1);
+    bytes.data[bytes.size - 1] ^= 1;
+    spill(path, bytes.data, bytes.size);
 }
 
 TEST(nested_sessions_belong_to_the_user_above_but_not_the_reverse)
