@@ -92,7 +92,9 @@ def test_report_replay_and_why_read_a_topic_when_the_host_is_gone(
             [PICKET, query, "--kafka", broker.plain, "--topic", "forensics"], check=True
         )
         assert "cred.aws" in told.stdout
-        assert told.stdout == picket.cli(query, check=True).stdout
+        # A command that `why` suggests repeats the option.
+        stored = picket.cli(query, check=True).stdout.replace(f" --state {picket.state}", "")
+        assert told.stdout == stored
 
 
 def test_a_topic_in_ecs_has_the_same_keys_and_is_not_read_back(broker, new_picket, user):
