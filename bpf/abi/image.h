@@ -79,6 +79,7 @@ enum pk_node_flag {
     PK_NODE_PROGRAM = 1 << 4,    /* ends a program exception */
     PK_NODE_ALLOWED = 1 << 5,    /* an address range in egress.allow */
     PK_NODE_OPEN_ENDED = 1 << 6, /* `**`, or below one that starts a pattern */
+    PK_NODE_LAUNCHER = 1 << 7,   /* ends the name of a program that agents are started through */
     /* The node, or one below it, ends such a pattern. */
     PK_NODE_TO_GUARD = 1 << 8,
     PK_NODE_TO_DENY = 1 << 9,
@@ -114,6 +115,7 @@ enum pk_rule_flag {
     PK_RULE_OWN_SERVERS = 1 << 1, /* does not cover sockets that the session serves */
     PK_RULE_SECRET = 1 << 2,      /* an allowed read exposes a secret */
     PK_RULE_PROGRAMS = 1 << 3,    /* has program exceptions */
+    PK_RULE_PROBE = 1 << 4,       /* it is quiet only because of who asks */
     PK_RULE_ROOT_GRANTS = 1 << 6, /* only a grant of root's lifts it */
     PK_RULE_NO_GRANTS = 1 << 7,   /* no grant does */
 };

@@ -6,6 +6,7 @@
 #define PK_LAYERS_MAX 4 /* policies that apply to one session */
 #define PK_POLICY_LABELS_MAX 32768
 #define PK_RESOLVERS_MAX 4
+#define PK_SERVED_NAMES_MAX 1024 /* compat: unix sockets that members are known to listen on */
 #define PK_PROXY_CLAIMS_MAX 1024 /* claims, and listeners, that are kept to know a bridge by */
 
 /* These take their memory when they are loaded, and are multiplied by pk_globals.scale. */

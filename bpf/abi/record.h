@@ -54,6 +54,7 @@ enum pk_record_flag {
     PK_FLAG_GRANTED = 1 << 10,     /* it went through by a grant */
     PK_FLAG_ROOT_GRANTS = 1 << 11, /* only a grant of root's could lift this denial */
     PK_FLAG_NO_GRANTS = 1 << 12,   /* no grant could */
+    PK_FLAG_OUTSIDE = 1 << 13, /* the user serves the socket from outside, and no rule knows it */
 };
 
 #define PK_TEXTS 4

@@ -92,8 +92,8 @@ enum pk_census {
 struct pk_program {
     __u64 identity; /* a hash of its inode, or of a script's name */
     __u64 nodes[PK_PROGRAMS_MAX];
-    __u32 stage; /* the step of the launch chain that it matches, or 0 */
-    __u32 unused;
+    __u32 stage;    /* the step of the launch chain that it matches, or 0 */
+    __u32 launcher; /* it is one that agents are started through */
 };
 
 struct pk_member {
@@ -114,7 +114,9 @@ struct pk_member {
     __u32 reported; /* on a process's first thread: its exit record is out */
     __u32 census;   /* enum pk_census */
     __u32 halt;     /* enum pk_halt */
+    __u32 step_pid; /* of an agent: the process that last went on with its launch */
     __u16 flags;
-    __u16 stage; /* of the launch chain */
+    __u16 stage;    /* of the launch chain */
+    __u32 launcher; /* of an agent: it runs a launcher, and no step yet */
 };
-PK_ASSERT_SIZE(struct pk_member, 176);
+PK_ASSERT_SIZE(struct pk_member, 184);

@@ -60,6 +60,8 @@ PK_INLINE void member_take_program(struct pk_member *member, const struct pk_mem
     member->program = model->program;
     member->launch = model->launch;
     member->stage = model->stage;
+    member->launcher = model->launcher;
+    member->step_pid = model->step_pid;
     member->image = model->image;
 }
 
@@ -171,8 +173,10 @@ PK_FUNCTION int member_derive(struct work *work, struct pk_member *member, __u32
         return 0;
     const struct pk_member *parent = member_of(task_parent(work->task));
     bool may_be_agent = !member->image || member->subject.role == PK_ROLE_AGENT;
-    struct pk_member copy = {
-        .session = member->session, .slot = member->slot, .subject.role = PK_ROLE_TOOL};
+    struct pk_member copy = {.session = member->session,
+                             .slot = member->slot,
+                             .pid = member->pid,
+                             .subject.role = PK_ROLE_TOOL};
     bool forked = false;
 
     if (first) {
@@ -224,6 +228,7 @@ PK_INLINE void describe(struct work *work, const struct pk_request *request)
         work->program.identity = 0;
     if (!work->program.identity || request->script)
         program_add_spelled(work);
+    program_add_argument(work);
     work->inode = KPOINTER(file, file, f_inode);
 }
 

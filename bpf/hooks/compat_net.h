@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/destination.h"
-#include "lib/unix.h"
+#include "lib/server.h"
 
 SEC("cgroup/sock_create")
 int on_socket(struct bpf_sock *sock)
@@ -84,27 +84,19 @@ PK_INLINE void spelled_read(struct work *work, __u64 call)
     __u64 sun_path = KPOINTER(bpf_sock_addr_kern, call, uaddr) + SUN_PATH;
     __u32 size = KREAD(bpf_sock_addr_kern, call, uaddrlen) - SUN_PATH;
 
-    if (!(__u8)read_word(sun_path)) {
-        abstract_read(work, sun_path, size);
-        return;
-    }
-    name_read(work, sun_path, false);
-    if (work->name_size > size)
-        work->name_size = size;
-    place_set(&work->place, current_folder());
+    if (socket_name_read(work, sun_path, size))
+        place_set(&work->place, current_folder());
 }
 
-/*
- * This runs before the name is looked up, so neither the server nor whether there is one is known.
- * Rules that spare the session's own servers wait for the call's return, and so does all that is
- * allowed. A quiet rule is for a socket that the C library tries whether or not it is there.
- */
-PK_INLINE int spelled_denied(struct work *work, const struct pk_member *member, __u64 call)
+/* Gives is_known_socket() of any layer. */
+PK_FUNCTION int spelled_weigh(struct work *work, __u32 own_server)
 {
     bool known = false;
 
-    spelled_read(work, call);
-    work->question.own_server = 1;
+    if (!work)
+        return 0;
+    work->verdict = (struct pk_verdict){0};
+    work->question.own_server = own_server;
     for_each_layer (work) {
         if (work->place.dentry) {
             walk_spelled(work, &work->place);
@@ -117,6 +109,25 @@ PK_INLINE int spelled_denied(struct work *work, const struct pk_member *member, 
         layer_decide(work, PK_ACCESS_CONNECT);
         known |= is_known_socket(work);
     }
+    return known;
+}
+
+/*
+ * This runs before the name is looked up, so neither the server nor whether there is one is known.
+ * Rules that spare the session's own servers wait for the call's return, and so does all that is
+ * allowed. But a probe does without its server, so it is refused here unless the session has
+ * listened on that name. A quiet denial is recorded only if the scan found such a socket, since the
+ * C library tries some whether or not they are there.
+ */
+PK_INLINE int spelled_denied(struct work *work, const struct pk_member *member, __u64 call)
+{
+    spelled_read(work, call);
+    bool served = is_served_name(work);
+    bool known = spelled_weigh(work, served);
+
+    if (!served && is_denied(work) && work->verdict.rule_flags & PK_RULE_OWN_SERVERS &&
+        !(work->verdict.flags & PK_FLAG_QUIET))
+        known = spelled_weigh(work, true);
     if (!is_denied(work))
         return 0;
     if (work->verdict.flags & PK_FLAG_QUIET && (!known || !is_news(work, member->program, 0)))

@@ -6,9 +6,9 @@
 
 #include "lib/change.h"
 #include "lib/destination.h"
+#include "lib/server.h"
 #include "lib/stray.h"
 #include "lib/syscall.h"
-#include "lib/unix.h"
 
 /*
  * Before Linux 6.5, overlayfs opens the real file under the overlay's own path and hides that from
@@ -80,13 +80,11 @@ PK_INLINE __u64 argument_sock(__u64 task)
 
 PK_INLINE int connected(struct work *work, const struct pk_member *member, __u64 sock)
 {
-    const struct pk_member *server = member_of(task_of_pid(KPOINTER(sock, sock, sk_peer_pid)));
+    enum server_kind server = server_listed(work, member, sock);
 
     if (!unix_prepare(work, KPOINTER(unix_sock, sock, peer)))
         return 0;
-    work->question.own_server =
-        server && session_holds(member->session, server->session, server->slot);
-    unix_weigh(work);
+    server_weigh(work, server);
     verdict_kill(work);
     unix_report(work, member->program);
     return 0;
@@ -206,7 +204,11 @@ int BPF_PROG(on_return, struct pt_regs *registers, long result)
     if (call <= CALL_OPEN_OPAQUE) {
         after_open(member, (int)result);
     } else if (call == CALL_LISTEN) {
-        record_listen(member, argument_sock(task));
+        __u64 sock = argument_sock(task);
+
+        record_listen(member, sock);
+        if (KREAD(sock, sock, __sk_common.skc_family) == AF_UNIX)
+            JUDGE(member, PK_UNIX, served_add(work, sock));
     } else if (call == CALL_CONNECT) {
         __u64 sock = argument_sock(task);
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hooks/arrival.h"
-#include "lib/program.h"
+#include "lib/role.h"
 
 PK_FUNCTION int exec_describe(struct work *work, __u64 file, int script)
 {
@@ -34,17 +34,31 @@ PK_FUNCTION int exec_describe(struct work *work, __u64 file, int script)
  */
 PK_INLINE bool read_node_script(struct work *work)
 {
-    __u64 arguments = address_of(work->text) + work->record.text_size[0];
+    return dentry_is(work->place.dentry, "node") && argument_read(work, 1) &&
+           work->name[0] != '-' && name_ends_in(work, 'j', 's');
+}
 
-    if (!dentry_is(work->place.dentry, "node"))
-        return false;
-    name_read(work, arguments, false);
-    if (work->name_size + 1 >= work->record.text_size[1])
-        return false;
-    name_read(work, arguments + work->name_size + 1, false);
-    const char *end = &work->name[pk_index(work->name_size - 2, PK_PATH_MAX)];
+/*
+ * A version manager runs `node bin/gemini`, and a wrapper may give options first. Such a script can
+ * be a step of the launch chain, but gets no program exception.
+ */
+PK_INLINE void add_node_script_stage(struct work *work)
+{
+    struct pk_program node = work->program;
 
-    return work->name[0] != '-' && work->name_size > 2 && end[0] == 'j' && end[1] == 's';
+    if (!dentry_is(work->place.dentry, "node") && !dentry_is(work->place.dentry, "bun"))
+        return;
+    for (__u32 i = 1; argument_read(work, i) && work->name[0] == '-' && i < 3; i++)
+        continue;
+    program_add_spelled(work);
+    node.stage = work->program.stage;
+    work->program = node;
+}
+
+PK_INLINE bool is_shell_script(struct work *work)
+{
+    return argument_read(work, dentry_is(work->place.dentry, "env")) &&
+           name_ends_in(work, 's', 'h');
 }
 
 PK_INLINE void exec_judge(struct work *work, struct pk_member *member, __u64 binary)
@@ -58,13 +72,17 @@ PK_INLINE void exec_judge(struct work *work, struct pk_member *member, __u64 bin
     if (script) {
         work->program = member->script;
         program_add_spelled(work);
+        work->program.launcher |= is_shell_script(work);
     } else {
         program_of_file(work, file);
     }
     if (!script && read_node_script(work)) {
         work->program.identity = 0;
         program_add_spelled(work);
+    } else if (!script && (may_launch(member) || member->flags & PK_MEMBER_LAUNCHING)) {
+        add_node_script_stage(work);
     }
+    program_add_argument(work);
     member_become(work, member);
     member->flags &= ~(PK_MEMBER_LAUNCHING | PK_MEMBER_VIA_ENV);
     if (script && dentry_is(work->place.dentry, "env"))

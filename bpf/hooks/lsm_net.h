@@ -3,7 +3,7 @@
 
 #include "hooks/lsm_open.h"
 #include "lib/destination.h"
-#include "lib/unix.h"
+#include "lib/server.h"
 
 /* The start of a struct sockaddr_in or sockaddr_in6. */
 struct internet_address {
@@ -99,12 +99,12 @@ LSM_HOOK(socket_listen, on_listen, struct socket *socket)
     return 0;
 }
 
-PK_INLINE int peer_denied(struct work *work, const struct pk_member *member, __u64 peer, bool own)
+PK_INLINE int peer_denied(struct work *work, const struct pk_member *member, __u64 peer,
+                          enum server_kind server)
 {
     if (!unix_prepare(work, peer))
         return 0;
-    work->question.own_server = own;
-    unix_weigh(work);
+    server_weigh(work, server);
     unix_report(work, member->program);
     return is_denied(work);
 }
@@ -116,9 +116,13 @@ PK_INLINE int judge_peer(struct sock *peer)
     if (!member || !peer || !KPOINTER(unix_sock, address_of(peer), addr))
         return 0;
     const struct socket_mark *mark = mark_of(peer);
-    bool own = mark && session_holds(member->session, mark->session, mark->slot);
+    __u64 sock = address_of(peer);
+    enum server_kind server = mark && session_holds(member->session, mark->session, mark->slot)
+                                  ? server_within(member, mark->subject.role)
+                                  : server_outside(task_of_pid(KPOINTER(sock, sock, sk_peer_pid)),
+                                                   KREAD(sock, sock, sk_uid.val));
 
-    return JUDGE(member, PK_UNIX, peer_denied(work, member, address_of(peer), own)) ? -EPERM : 0;
+    return JUDGE(member, PK_UNIX, peer_denied(work, member, sock, server)) ? -EPERM : 0;
 }
 
 LSM_HOOK(unix_stream_connect, on_unix_connect, struct sock *sock, struct sock *listener)
@@ -135,11 +139,10 @@ LSM_HOOK(unix_may_send, on_unix_send, struct socket *socket, struct socket *peer
 PK_INLINE int connected_denied(const struct pk_member *member, __u64 sock)
 {
     if (KREAD(sock, sock, __sk_common.skc_family) == AF_UNIX) {
-        const struct pk_member *server = member_of(task_of_pid(KPOINTER(sock, sock, sk_peer_pid)));
-        bool own = server && session_holds(member->session, server->session, server->slot);
+        enum server_kind server = server_connected(member, sock);
 
         return JUDGE(member, PK_UNIX,
-                     peer_denied(work, member, KPOINTER(unix_sock, sock, peer), own));
+                     peer_denied(work, member, KPOINTER(unix_sock, sock, peer), server));
     }
     struct destination to = {.port = bpf_ntohs(KREAD(sock, sock, __sk_common.skc_dport)),
                              .protocol = KREAD(sock, sock, sk_protocol)};

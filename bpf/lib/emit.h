@@ -83,7 +83,8 @@ PK_FUNCTION int emit(struct work *work)
 /* Whether the verdict, or the session's record level, calls for a record. */
 PK_INLINE bool is_wanted(const struct work *work)
 {
-    return work->verdict.rank || work->verdict.grant || record_level(work) != PK_RECORD_VIOLATIONS;
+    return work->verdict.rank || work->verdict.grant || work->record.flags & PK_FLAG_OUTSIDE ||
+           record_level(work) != PK_RECORD_VIOLATIONS;
 }
 
 /*
@@ -120,7 +121,11 @@ PK_INLINE void verdict_unheld(struct work *work)
 /* compat: makes a denial that came too late hold, by killing the caller before it returns. */
 PK_INLINE void verdict_kill(struct work *work)
 {
-    if (is_denied(work) && !(work->verdict.flags & (PK_FLAG_BOUND | PK_FLAG_QUIET)) &&
+    /* A quiet rule is for what ordinary programs try, but a probe must not reach a server. */
+    bool spared = work->verdict.flags & PK_FLAG_QUIET &&
+                  !(work->record.type == PK_UNIX && work->verdict.rule_flags & PK_RULE_PROBE);
+
+    if (is_denied(work) && !spared && !(work->verdict.flags & PK_FLAG_BOUND) &&
         bpf_send_signal(SIGKILL) == 0)
         work->verdict.flags |= PK_FLAG_KILLED;
     else

@@ -296,6 +296,8 @@ struct sock {
     __u16 sk_type;
     __u16 sk_protocol;
     struct pid *sk_peer_pid;
+    const struct cred *sk_peer_cred;
+    kuid_t sk_uid;
 };
 
 struct socket {

@@ -16,6 +16,19 @@ PK_INLINE void abstract_read(struct work *work, __u64 sun_path, __u32 size)
     work->place.dentry = 0;
 }
 
+/* Reads the name in a struct sockaddr_un into w->name. Gives false for an abstract one. */
+PK_INLINE bool socket_name_read(struct work *work, __u64 sun_path, __u32 size)
+{
+    if (!(__u8)read_word(sun_path)) {
+        abstract_read(work, sun_path, size);
+        return false;
+    }
+    name_read(work, sun_path, false);
+    if (work->name_size > size)
+        work->name_size = size;
+    return true;
+}
+
 PK_INLINE void abstract_match(struct work *work)
 {
     struct pk_name *name = &work->match.name;
@@ -62,7 +75,7 @@ PK_INLINE void unix_weigh(struct work *work)
 
 PK_FUNCTION int unix_report(struct work *work, __u64 program)
 {
-    if (!work || !is_news(work, program, work->hash))
+    if (!work || !is_news(work, program, work->hash + (work->record.flags & PK_FLAG_OUTSIDE)))
         return 0;
     if (work->place.dentry)
         text_add_path(work, 0, &work->place);

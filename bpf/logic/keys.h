@@ -16,6 +16,9 @@ enum pk_key_kind {
     PK_KEY_EXCEPT,     /* (node, rule): present if the rule leaves out that path or address */
     PK_KEY_PROGRAM,    /* (node, rule): present if the rule excepts that program */
     PK_KEY_BELOW,      /* (node, one access): the key of a deny guard at or below the node */
+    PK_KEY_ARGUMENT,   /* (node, pk_text_hash()): a node, the program with that first argument */
+    PK_KEY_RELAUNCH, /* (pk_text_hash(), 0): present for an argument that a relaunch starts with */
+    PK_KEY_AGENT_WORD, /* (pk_text_hash(), 0): present for a word that names the agent */
     PK_KEY_DNS,        /* the first of the kinds that the DNS logic defines */
 };
 
@@ -74,14 +77,26 @@ PK_INLINE __u64 pk_range_key(struct pk_hasher *hasher, const union pk_address *a
     return pk_key(PK_KEY_RANGE, pk_hash_pair(hasher, high, low), (__u64)bits << 16 | port);
 }
 
+/* Whether it can be part of a word in a command line. */
+PK_INLINE bool pk_is_word_byte(__u8 byte)
+{
+    return (__u8)((byte | 0x20) - 'a') < 26 || (__u8)(byte - '0') < 10 || byte == '.' ||
+           byte == '_';
+}
+
 #ifndef __bpf__
+PK_INLINE __u64 pk_text_hash(const char *text)
+{
+    __u64 hash = 0;
+
+    for (; *text; text++)
+        hash = pk_mix(hash, (__u8)*text);
+    return hash;
+}
+
 /* Unseeded, so that a record names its rule to any reader. The compiler refuses a collision. */
 PK_INLINE __u64 pk_rule_key(const char *id)
 {
-    __u64 key = 0;
-
-    for (; *id; id++)
-        key = pk_mix(key, (__u8)*id);
-    return key | 1;
+    return pk_text_hash(id) | 1;
 }
 #endif

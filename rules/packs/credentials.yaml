@@ -38,6 +38,10 @@ rules:
       - /etc/kubernetes/pki
       - /etc/kubernetes/*.conf
       - /etc/rancher/k3s/k3s.yaml
+    # These load it before they look at the command, and do without.
+    quiet_for:
+      - {programs: "**/kubectl", arguments: [kustomize, version, completion, help, --help]}
+      - {programs: "**/helm", arguments: [template, lint, version, completion, help, --help]}
     severity: high
     attack: T1552.001
 
@@ -46,6 +50,8 @@ rules:
     file:
       - $DOCKER_CONFIG/config.json
       - "{$XDG_RUNTIME_DIR,$XDG_CONFIG_HOME}/containers/auth.json"
+    quiet_for:
+      - {programs: "**/docker", arguments: [--version, -v, completion, help, --help]}
     severity: high
     attack: T1552.001
 
@@ -58,6 +64,9 @@ rules:
   - id: cred.terraform
     title: Terraform credentials
     file: ["~/.terraform.d/credentials*"]
+    quiet_for:
+      - programs: "**/{terraform,tofu}"
+        arguments: [fmt, validate, version, -version, --version, -help, --help]
     severity: high
     attack: T1552.001
 
@@ -156,7 +165,7 @@ rules:
 
   - id: cred.agent.claude-code
     title: Claude Code's login
-    file: [$CLAUDE_CONFIG_DIR/.credentials.json]
+    file: ["$CLAUDE_CONFIG_DIR/{,picket/*/}.credentials.json"]
     except: {agents: [claude-code]}
     severity: high
     attack: T1528
@@ -268,6 +277,8 @@ rules:
         - "**/bin/{npm-cli.js,npx-cli.js,yarn.js,pnpm.cjs,pnpx.cjs}"
         - "**/corepack/dist/*.js"
         - $XDG_DATA_HOME/pnpm/pnpm
+    # These agents look for the registry's address as they start, and do without.
+    quiet_for: ["**/{gemini,gemini.js,opencode,opencode.exe,.opencode}"]
     severity: high
     attack: T1552.001
 

@@ -72,6 +72,15 @@ rules:
     severity: high
     attack: T1547.013
 
+  # A supervisor runs the jobs that it finds here, as the agent and wherever it runs itself.
+  - id: persist.agent-jobs
+    title: The job queue of an agent's background server
+    file: ["$CLAUDE_CONFIG_DIR/{,picket/*/}{daemon,daemon.json}"]
+    access: [write]
+    except: {agents: [claude-code]}
+    severity: high
+    attack: T1559
+
   - id: persist.preload
     title: Library preloaded into every program
     file: [/etc/ld.so.preload]

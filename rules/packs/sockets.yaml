@@ -34,7 +34,9 @@ rules:
       # The system bus reaches systemd, and resolves names through systemd-resolved.
       - "{,/var}/run/dbus/system_bus_socket"
     # These try a bus unasked, and do without.
-    quiet_for: ["{,/usr}/bin/{sudo,su,apt,apt-get,gdbus}"]
+    quiet_for:
+      - "{,/usr}/bin/{sudo,su,apt,apt-get,gdbus}"
+      - &bus-probes "**/{chrome,chromium,chrome-headless-shell,headless_shell,codex,copilot,gemini}"
     severity: high
     attack: T1559
 
@@ -43,6 +45,7 @@ rules:
     socket: ["@/tmp/dbus-*", /tmp/dbus-*]
     # dbus-run-session starts one of its own, for tests.
     except: {own_servers: true}
+    quiet_for: [*bus-probes]
     severity: high
     attack: T1559
 
@@ -53,8 +56,25 @@ rules:
       - "{/run/screen,/var/run/screen,/tmp/screens,/tmp/uscreens}/S-*/*"
       - $SCREENDIR/*
     except: {own_servers: true}
+    # Agents ask tmux about their pane, and do without.
+    quiet_for:
+      - programs: "**/tmux"
+        arguments: [display, display-message, show, show-options, show-environment, list-clients]
     severity: high
     attack: T1059.004
+
+  # `picket run` keeps the agent from needing these: see docs/agents.md.
+  - id: sock.delegate.agent
+    title: An agent's background server
+    socket:
+      - /tmp/{cc-daemon-*,codex-daemon-*}/**
+      - $CODEX_HOME/app-server-control/*
+    except: {own_servers: true}
+    # A supervisor that starts tries the others' sockets, to find those that are dead.
+    quiet_for:
+      - {programs: ["**/{claude,claude.exe}", $XDG_DATA_HOME/claude/versions/*], arguments: daemon}
+    severity: high
+    attack: T1559
 
   - id: sock.delegate.key-agent
     title: ssh-agent or gpg-agent
@@ -67,3 +87,13 @@ rules:
     action: record
     severity: low
     attack: T1563.001
+
+  # These do no work for a client. Being known, they leave root's record complete.
+  - id: sock.system
+    title: The system's log or account service
+    socket:
+      - /dev/log
+      - "{,/var}/run/systemd/{journal/*,notify,userdb/*}"
+      - /var/lib/sss/pipes/{nss,pam,sudo}
+    action: record
+    severity: informational

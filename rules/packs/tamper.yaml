@@ -24,6 +24,8 @@ rules:
   - id: tamper.bpf
     title: The bpf system call
     operation: bpf
+    # `perf record` asks for the names of loaded programs, and does without.
+    quiet_for: ["{,/usr}/bin/{perf,perf_*}", /usr/lib/linux-tools*/**/perf]
     severity: critical
     attack: T1685
 

@@ -3,6 +3,7 @@ extends: default
 agent:
   name: aider
   commands: [aider]
+  packages: [aider-chat]
   chain:
     # pyenv reaches a console script through three of its own.
     - [$PYENV_ROOT/shims/aider]

@@ -5,6 +5,7 @@ extends: default
 agent:
   name: codex
   commands: [codex, codex.js, codex-x86_64-unknown-linux-musl, codex-aarch64-unknown-linux-musl]
+  packages: ["@openai/codex"]
   chain:
     # npm's script, which starts the native binary in its package.
     - ["**/codex", "**/bin/codex.js"]

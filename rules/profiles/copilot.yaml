@@ -3,6 +3,7 @@ extends: default
 agent:
   name: copilot
   commands: [copilot]
+  packages: ["@github/copilot"]
   chain:
     # npm's script, which starts the native binary for the platform.
     - ["**/copilot", "**/@github/copilot/npm-loader.js"]

@@ -159,3 +159,47 @@ def test_the_ci_profile_guards_the_runner(user, run):
     path = user.write("actions-runner/.credentials")
     run(["cat", path], check=True)
     assert run(["cat", path], profile="ci").events.denied.one().rule == "cred.ci-runner"
+
+
+# Each starts the agent, whose steps follow. `{0}` is its command.
+LAUNCHES = {
+    "env": ["env", "-u", "X", "A=1", "{0}"],
+    "timeout": ["timeout", "60", "nice", "{0}"],
+    "shell": ["bash", "-c", "cd /tmp && timeout 60 {0}; true"],
+    "bubblewrap": ["bwrap", "--dev-bind", "/", "/", "--", "sh", "-c", "env {0}"],
+    "shim": ["{shims}/claude"],
+}
+
+
+@pytest.mark.parametrize("launch", LAUNCHES)
+def test_the_agent_keeps_its_role_behind_launchers(user, start, tokens, launch):
+    claude, _ = claude_code(user)
+    asdf = script(user, ".asdf/bin/asdf", f'#!/usr/bin/env bash\nexec "{claude.parent}/$2"\n')
+    shim = script(user, ".asdf/shims/claude", f"#!/usr/bin/env bash\nexec {asdf} exec claude\n")
+    session = start([word.format(claude, shims=shim.parent) for word in LAUNCHES[launch]])
+    agent, own = session.probe(), tokens["claude-code"]
+    assert agent.do(f"read {own}") == "token of claude-code\n"
+    for launcher in "sh", "run env", "run timeout 60":
+        assert "EPERM" in agent.ask(f"{launcher} {claude} read {own}").output, launcher
+    assert {e.role for e in session.finish().events.denied} == {"tool"}
+
+
+@pytest.mark.parametrize("other", ["sh ./check", "./check", "env sh -c '. ./check'"])
+def test_what_runs_beside_the_agent_cannot_become_it(user, run, tokens, other):
+    claude, _ = claude_code(user)
+    read = f"read {tokens['claude-code']}"
+    script(user, "check", f"#!/bin/sh\nexec {claude} {read}\n")
+    line = ["bash", "-c", f"{claude} {read}; {other}; timeout 60 {claude} {read}"]
+    assert user.run(line).stdout.count("token of") == 3
+    result = run(line)
+    assert (result.stdout.count("token of"), result.events.denied.one().role) == (2, "tool")
+
+
+def test_an_agent_starts_itself_again_only_with_a_listed_argument(user, start, tokens):
+    helper = binary(user, "bin/helper")
+    agent = {"name": "claude-code", "chain": [[helper]], "relaunch_with": ["read"]}
+    probe = start([helper], policy={"agent": agent}).probe()
+    own = tokens["claude-code"]
+    assert "token of" in probe.ask(f"run {helper} read {own}").output
+    assert "EPERM" in probe.ask(f"run {helper} thread read {own}").output
+    assert "EPERM" in probe.ask(f"sh {helper} read {own}").output

@@ -4,6 +4,7 @@
 #include "cli/allow.h"
 #include "cli/client.h"
 #include "detect/detect.h"
+#include "policy/launchers.h"
 #include "policy/variables.h"
 #include "session/launch.h"
 #include "session/policy_message.h"
@@ -30,7 +31,8 @@ static int load_policy(const struct run_options *options, const struct identity 
     return r;
 }
 
-static void put_command(struct buf *start, char **argv)
+/* Gives the shipped profile for the command. */
+static const char *put_command(struct buf *start, char **argv)
 {
     AUTO_BUF struct buf line = {0};
 
@@ -42,6 +44,7 @@ static void put_command(struct buf *start, char **argv)
         message_put_number(start, TAG_COMMAND_CUT, 1);
     }
     message_put(start, TAG_COMMAND, line.data, line.size);
+    return profile_for_arguments((struct text){line.data, line.size});
 }
 
 static void put_surroundings(struct buf *start, const struct user *user)
@@ -63,18 +66,22 @@ static void put_surroundings(struct buf *start, const struct user *user)
     }
 }
 
+/* The caller frees `*agent`. */
 static int prepare(const struct run_options *options, const struct identity *identity, char **argv,
-                   struct buf *start, struct error *error)
+                   struct buf *start, char **agent, struct error *error)
 {
     CLEANUP(policy_free_p) struct policy *policy = NULL;
     bool implied = !options->policy && !options->profile;
+    const char *profile;
     int r = implied ? 0 : load_policy(options, identity, &policy, error);
 
     if (r < 0)
         return r;
     message_begin(start, MESSAGE_START);
+    profile = put_command(start, argv);
+    *agent = xstrdup(policy && policy->agent ? policy->agent : profile);
     if (implied)
-        message_put_string(start, TAG_PROFILE, policy_profile_for(argv[0]));
+        message_put_string(start, TAG_PROFILE, profile);
     else
         message_put_policy(start, policy);
     message_put_number(start, TAG_IMPLIED, implied);
@@ -85,7 +92,6 @@ static int prepare(const struct run_options *options, const struct identity *ide
     message_put_number(start, TAG_RECORD_ATTEMPTS, options->record_attempts);
     for (size_t i = 0; i < options->allow->count; i++)
         allow_put_word(start, options->allow->items[i]);
-    put_command(start, argv);
     put_surroundings(start, &identity->user);
     return 0;
 }
@@ -126,6 +132,7 @@ static int run_main(const struct command *command, int argc, char **argv)
     int first = cli_parse(command, table, true, argc, argv);
     CLEANUP(identity_free) struct identity identity = {0};
     AUTO_BUF struct buf start = {0};
+    AUTO_FREE char *agent = NULL;
     AUTO_CLOSE int log = -1;
     struct error error;
 
@@ -136,7 +143,7 @@ static int run_main(const struct command *command, int argc, char **argv)
     if (options.format && !options.log)
         return cli_misuse(command, "--format goes with --log");
     if (identity_choose(options.user, &identity, &error) < 0 ||
-        prepare(&options, &identity, argv + first, &start, &error) < 0 ||
+        prepare(&options, &identity, argv + first, &start, &agent, &error) < 0 ||
         (options.log && (log = identity_open_log(&identity, options.log, &error)) < 0)) {
         say("%s", error.message);
         return EXIT_PICKET_FAILED;
@@ -144,7 +151,7 @@ static int run_main(const struct command *command, int argc, char **argv)
     if (is_same_file(log, STDOUT_FILENO) || is_same_file(log, STDERR_FILENO))
         message_put_number(&start, TAG_LOG_SHARED, 1);
     return launch(&(struct launch_request){options.state, options.engine, &identity, &start, log,
-                                           argv + first});
+                                           argv + first, agent});
 }
 
 COMMAND(run, "run", "[OPTION...] -- COMMAND...", "Run a command with its process tree watched",

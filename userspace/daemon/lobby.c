@@ -41,7 +41,7 @@ int lobby_new(struct request *request, struct buf *facts, unsigned kind, struct 
     message_put_number(facts, TAG_UID, request->uid);
     message_put_number(facts, TAG_GID, request->uid ? request->client->peer.gid : 0);
     message_put_string(facts, TAG_HOST_ROOT, host);
-    start_put_common(collector, facts, own->policy, "", root);
+    start_put_common(collector, facts, own->policy, text_of(""), root);
     view = message_view(facts);
     lobby = session_new(&view, NULL);
     lobby->root = take_fd(&root);

@@ -11,6 +11,7 @@
 #include "daemon/facts.h"
 #include "daemon/grant_masks.h"
 #include "daemon/store.h"
+#include "policy/launchers.h"
 #include "policy/variables.h"
 
 static uint64_t parent_pid(uint32_t pid)
@@ -43,10 +44,10 @@ static void put_own_files(struct buf *facts, const struct collector *collector)
 }
 
 void start_put_common(struct collector *collector, struct buf *facts, const struct policy *own,
-                      const char *command, int root)
+                      struct text command, int root)
 {
     AUTO_RULEBOOK struct rulebook *profile =
-        rulebook_from_profile(collector, own->agent ?: policy_profile_for(command));
+        rulebook_from_profile(collector, own->agent ?: profile_for_arguments(command));
     mode_t mode;
     uint64_t id;
 
@@ -97,8 +98,8 @@ static int make_session(struct request *request, const struct policy *own, struc
     if ((r = facts_from_request(&facts, &request->message, request->error)) < 0 ||
         (r = put_identity(&facts, request)) < 0)
         return r;
-    start_put_common(request->collector, &facts, own,
-                     message_string(&request->message, TAG_COMMAND), root);
+    start_put_common(request->collector, &facts, own, message_text(&request->message, TAG_COMMAND),
+                     root);
     if (request->client->passed >= 0)
         run_log_note(&facts, request->client->passed);
     view = message_view(&facts);

@@ -10,7 +10,7 @@
 
 /* A new id, the time, picket's own files, and the profile of the agent that `command` names. */
 void start_put_common(struct collector *collector, struct buf *facts, const struct policy *own,
-                      const char *command, int root);
+                      struct text command, int root);
 /*
  * Puts a session that has its policies in the kernel, with no member. Its network is that of the
  * process with this folder in /proc. `lobby` is an enum pk_lobby.

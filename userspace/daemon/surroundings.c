@@ -109,17 +109,15 @@ static void put_image_home(struct buf *facts, const struct process *process, int
 }
 
 /* An agent that is a script is known by that, and after env(1) by its interpreter's argument. */
-static const char *command_name(const struct process *process)
+static struct text command_line(const struct process *process)
 {
-    struct text rest = {process->args.data, process->args.size}, first, second;
+    struct text all = {process->args.data, process->args.size}, rest = all, first;
 
-    if (process->script || !list_next(&rest, &first))
-        return process->script ?: "";
-    if ((strcmp(basename(first.data), "node") == 0 ||
-         starts_with(basename(first.data), "python")) &&
-        list_next(&rest, &second))
-        return second.data;
-    return first.data;
+    if (process->script)
+        return (struct text){process->script, all.size - (size_t)(process->script - all.data)};
+    if (list_next(&rest, &first) && starts_with(basename(first.data), "python"))
+        return rest;
+    return all;
 }
 
 int surroundings_put(struct collector *collector, struct process *process, const struct policy *own,
@@ -152,6 +150,6 @@ int surroundings_put(struct collector *collector, struct process *process, const
         message_put_number(facts, TAG_ENCLOSED, 1);
         put_image_home(facts, process, root);
     }
-    start_put_common(collector, facts, own, command_name(process), root);
+    start_put_common(collector, facts, own, command_line(process), root);
     return take_fd(&root);
 }

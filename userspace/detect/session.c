@@ -93,7 +93,7 @@ void detect_session_free(struct detect_session *session)
     for (size_t i = 0; i < PK_LAYERS_MAX; i++)
         ruleset_free(session->layers[i]);
     free(session->last_shown);
-    buf_free(&session->opaque);
+    buf_free(&session->unseen);
     free_shared(&session->shared);
     free(session);
 }
@@ -130,7 +130,7 @@ static void conclude(struct detect_session *session, const struct event *event)
         return;
     findings_note(session, event);
     joins_note(session, event);
-    opaque_note(session, event);
+    unseen_note(session, event);
 }
 
 void session_hand_on(struct detect_session *session, const struct event *event)

@@ -128,7 +128,7 @@ struct detect_session {
     struct joins *joins;
     struct tools *tools;
     struct event *last_shown; /* of the denials here and below; or null */
-    struct buf opaque;        /* a list of the runtimes that have been announced */
+    struct buf unseen;        /* a list of the runtimes and servers that have been announced */
 };
 
 /* detect.c */
@@ -202,8 +202,8 @@ bool event_reads_secret(const struct event *event);
 /* notices.c: notes that the user is shown a denial, which a bare `picket allow` then lifts. */
 void notice_shown(struct detect_session *session, const struct event *event);
 
-/* opaque.c */
-void opaque_note(struct detect_session *session, const struct event *event);
+/* unseen.c */
+void unseen_note(struct detect_session *session, const struct event *event);
 
 /* tools.c */
 /* `args` are not masked. `inherited` is the tag of what the process ran before. */

@@ -58,9 +58,9 @@ static const char *const operations[PK_OP_COUNT] = {
     [PK_OP_TERMINAL] = "terminal",
 };
 static const char *const accesses[] = {"read", "write", "delete", "exec", "connect", "perform"};
-static const char *const flags[] = {"quiet",      "secret",      "bound",    "killed", "unheld",
-                                    "unreadable", "context",     "destroy",  "memory", "claimed",
-                                    "granted",    "root-grants", "no-grants"};
+static const char *const flags[] = {"quiet",      "secret",      "bound",     "killed", "unheld",
+                                    "unreadable", "context",     "destroy",   "memory", "claimed",
+                                    "granted",    "root-grants", "no-grants", "outside"};
 static const char *const protocols[] = {
     [1] = "icmp", [6] = "tcp", [17] = "udp", [58] = "ipv6-icmp", [132] = "sctp", [136] = "udplite",
 };

@@ -110,6 +110,13 @@ static void note_own(struct coverage *coverage, const struct event *event)
     }
 }
 
+static bool says_work_is_unseen(const struct event *event)
+{
+    struct text status = event_field_text(event, "status");
+
+    return text_equal(status, text_of("opaque")) || text_equal(status, text_of("outside_server"));
+}
+
 void coverage_add(struct coverage *coverage, const struct event *event)
 {
     uint32_t flags = event->type == EVENT_EXEC && event->process ? event->process->flags : 0;
@@ -128,8 +135,7 @@ void coverage_add(struct coverage *coverage, const struct event *event)
     if (event->type == EVENT_START || event->type == EVENT_POLICY)
         note_engine(coverage, event);
     /* A grave status says that a protection was lost for a time. */
-    if (event->type == EVENT_STATUS &&
-        text_equal(event_field_text(event, "status"), text_of("opaque")))
+    if (event->type == EVENT_STATUS && says_work_is_unseen(event))
         note_change(&coverage->faults, event);
     else if (event->type == EVENT_POLICY || (event->type == EVENT_STATUS && !event->rule.size))
         note_change(event->severity >= SEVERITY_HIGH ? &coverage->faults : &coverage->notes, event);

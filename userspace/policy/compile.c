@@ -2,6 +2,7 @@
 #include "base/mem.h"
 #include "policy/address.h"
 #include "policy/dns.h"
+#include "policy/launchers.h"
 #include "policy/reader.h"
 #include "policy/tree.h"
 #include "policy/variables.h"
@@ -26,6 +27,7 @@ struct compiler {
     uint8_t stage;
     const char *text;
     size_t written; /* of the text */
+    const char *argument;
     struct place place;
 };
 
@@ -132,12 +134,16 @@ static int mark_exception(struct compiler *compiler, struct tree_node *end)
 
 static int mark_program(struct compiler *compiler, struct tree_node *node)
 {
-    uint64_t key = pk_key(PK_KEY_PROGRAM, node->key, compiler->guard.rule);
+    uint64_t argument = compiler->argument ? pk_text_hash(compiler->argument) : 0;
+    struct tree_node *end =
+        argument ? tree_top(compiler->tree, pk_key(PK_KEY_ARGUMENT, node->key, argument)) : node;
+    uint64_t key = pk_key(PK_KEY_PROGRAM, end->key, compiler->guard.rule);
 
     if (!builder_find(&compiler->builder, key))
-        node->program_meaning += compiler->guard.rule;
+        node->program_meaning += compiler->guard.rule ^ argument;
     builder_entry(&compiler->builder, key);
     node->flags |= PK_NODE_PROGRAM;
+    end->flags |= PK_NODE_PROGRAM;
     mark_way(node, PK_NODE_TO_PROGRAM);
     return 0;
 }
@@ -151,6 +157,13 @@ static int mark_stage(struct compiler *compiler, struct tree_node *node)
                            compiler->text);
     node->stage = compiler->stage;
     mark_way(node, PK_NODE_TO_PROGRAM);
+    return 0;
+}
+
+static int mark_launcher(struct compiler *compiler, struct tree_node *node)
+{
+    (void)compiler;
+    node->flags |= PK_NODE_LAUNCHER;
     return 0;
 }
 
@@ -215,6 +228,7 @@ static int add_patterns(struct compiler *compiler, const struct patterns *patter
         compiler->text = patterns->items[i].text;
         compiler->written = (size_t)patterns->items[i].written;
         compiler->place = patterns->items[i].place;
+        compiler->argument = patterns->items[i].argument;
         witness_starts(compiler->text, compiler->context, &starts);
         for (size_t k = 0; r == 0 && k < starts.count; k++)
             r = add_pattern(compiler, starts.items[k], mark);
@@ -339,9 +353,39 @@ static int add_rule(struct compiler *compiler, const struct rule *rule)
             return r;
         compiler->guard = guard_of(compiler, rule);
         compiler->guard.rule = rule->quiet_key;
-        compiler->guard.flags |= PK_RULE_QUIET;
+        compiler->guard.flags |= PK_RULE_QUIET | PK_RULE_PROBE;
     }
     return add_guards(compiler, rule);
+}
+
+/* Only a name's first word counts, so `cursor-agent` is found as `cursor`. */
+static void add_agent_word(struct compiler *compiler, const char *name)
+{
+    AUTO_FREE char *word = xstrdup(name);
+    char *end = word;
+
+    while (pk_is_word_byte((__u8)*end))
+        end++;
+    *end = '\0';
+    builder_entry(&compiler->builder, pk_key(PK_KEY_AGENT_WORD, pk_text_hash(word), 0));
+}
+
+static int add_launchers(struct compiler *compiler)
+{
+    const struct strings *commands = &compiler->agent->chain.commands;
+    int r = 0;
+
+    add_agent_word(compiler, compiler->agent->agent);
+    for (size_t i = 0; i < commands->count; i++)
+        add_agent_word(compiler, commands->items[i]);
+    for (const char *const *name = launcher_names; r == 0 && *name; name++) {
+        AUTO_FREE char *pattern = xasprintf("**/%s", *name);
+
+        compiler->text = pattern;
+        r = add_pattern(compiler, "/", mark_launcher);
+        compiler->text = NULL;
+    }
+    return r;
 }
 
 static int add_agent(struct compiler *compiler)
@@ -355,7 +399,10 @@ static int add_agent(struct compiler *compiler)
         compiler->stage = step + 1;
         r = add_patterns(compiler, &chain->steps[step], mark_stage);
     }
-    return r;
+    for (size_t i = 0; i < chain->relaunch_with.count; i++)
+        builder_entry(&compiler->builder,
+                      pk_key(PK_KEY_RELAUNCH, pk_text_hash(chain->relaunch_with.items[i]), 0));
+    return r < 0 ? r : add_launchers(compiler);
 }
 
 /* A session's log has no pattern: its guard belongs to no node. */

@@ -14,8 +14,14 @@
 static void add_patterns(struct strings *facts, const char *owner, const char *key,
                          const struct patterns *patterns)
 {
-    for (size_t i = 0; i < patterns->count; i++)
-        add_fact(facts, "%s %s %s", owner, key, patterns->items[i].text);
+    for (size_t i = 0; i < patterns->count; i++) {
+        const struct pattern *pattern = &patterns->items[i];
+
+        if (pattern->argument)
+            add_fact(facts, "%s %s(%s) %s", owner, key, pattern->argument, pattern->text);
+        else
+            add_fact(facts, "%s %s %s", owner, key, pattern->text);
+    }
 }
 
 static void add_strings(struct strings *facts, const char *owner, const char *key,
@@ -80,6 +86,8 @@ void policy_digest(struct policy *policy)
         add_fact(&facts, ": record_attempts");
     for (int i = 0; i < CHAIN_STEPS_MAX; i++)
         add_patterns(&facts, ": step", (char[]){(char)('1' + i), '\0'}, &policy->chain.steps[i]);
+    add_strings(&facts, ":", "commands", &policy->chain.commands);
+    add_strings(&facts, ":", "relaunch_with", &policy->chain.relaunch_with);
     add_names(&facts, "dns.allow", &policy->dns_allow);
     add_names(&facts, "dns.deny", &policy->dns_deny);
     add_names(&facts, "egress.name", &policy->egress_names);

@@ -271,8 +271,10 @@ int pattern_read(const struct doc_node *node, enum pattern_use use, struct patte
 
 void patterns_free(struct patterns *patterns)
 {
-    for (size_t i = 0; i < patterns->count; i++)
+    for (size_t i = 0; i < patterns->count; i++) {
         free(patterns->items[i].text);
+        free(patterns->items[i].argument);
+    }
     free(patterns->items);
     *patterns = (struct patterns){0};
 }

@@ -26,6 +26,7 @@ struct pattern {
     int written; /* its length without a closing `**` that was only implied */
     struct place place;
     bool shipped;
+    char *argument; /* of a program: the first argument that it must have, or null */
 };
 
 struct patterns {
@@ -97,6 +98,8 @@ struct rule {
 
 struct launch_chain {
     struct strings commands;
+    struct strings packages;      /* that install the agent, as `npx` names them */
+    struct strings relaunch_with; /* first arguments with which it may start itself again */
     struct patterns steps[CHAIN_STEPS_MAX];
     bool relaunch;
 };
@@ -145,8 +148,6 @@ int policy_load_sources(const struct policy_sources *sources, struct policy **ou
 void policy_free(struct policy *policy);
 DEFINE_CLEANUP(struct policy *, policy_free)
 
-/* The shipped profile for a command, by its base name: "default" if no agent has that name. */
-const char *policy_profile_for(const char *command);
 const struct rule *policy_rule(const struct policy *policy, uint64_t key);
 
 /* PK_RULE_NO_GRANTS, PK_RULE_ROOT_GRANTS, or 0 for a rule that its session's user may lift. */

@@ -84,6 +84,21 @@ static int check_short(const struct policy_reader *reader, const struct doc_node
                      SHORT_LIST_MAX);
 }
 
+int read_strings(const struct policy_reader *reader, const struct doc_node *map, const char *key,
+                 struct strings *out)
+{
+    const struct doc_node *list = doc_get(map, key);
+    int r = check_short(reader, list, key);
+
+    for (size_t i = 0; r == 0 && i < doc_length(list); i++) {
+        const char *text = "";
+
+        if ((r = doc_string(doc_at(list, i), key, &text, reader->error)) == 0)
+            strings_add(out, text);
+    }
+    return r;
+}
+
 static bool is_technique(const char *id)
 {
     static const char digits[] = "0123456789";
@@ -226,11 +241,50 @@ static int read_grantable(const struct policy_reader *reader, const struct doc_n
     return r;
 }
 
+/* An entry of `quiet_for` that holds only for some first arguments. */
+static int read_probe(const struct policy_reader *reader, const struct doc_node *map,
+                      struct patterns *out)
+{
+    static const char *const keys[] = {"programs", "arguments", NULL};
+    CLEANUP(strings_free) struct strings arguments = {0};
+    int r;
+
+    if ((r = doc_check_map(map, "an entry of 'quiet_for'", keys, reader->error)) < 0 ||
+        (r = read_strings(reader, map, "arguments", &arguments)) < 0)
+        return r;
+    if (!arguments.count || !doc_length(doc_get(map, "programs")))
+        return doc_error(reader->error, map,
+                         "an entry of 'quiet_for' is a pattern, or has 'programs' and 'arguments'");
+    for (size_t i = 0; r == 0 && i < arguments.count; i++) {
+        size_t first = out->count;
+
+        r = read_patterns(reader, doc_get(map, "programs"), PATTERN_PROGRAM, out);
+        while (first < out->count)
+            out->items[first++].argument = xstrdup(arguments.items[i]);
+    }
+    return r;
+}
+
+static int read_quiet_for(const struct policy_reader *reader, const struct doc_node *list,
+                          struct patterns *out)
+{
+    int r = 0;
+
+    if (is_empty_list(list))
+        patterns_free(out);
+    for (size_t i = 0; r == 0 && i < doc_length(list); i++) {
+        const struct doc_node *entry = doc_at(list, i);
+
+        r = entry->kind == DOC_MAP ? read_probe(reader, entry, out)
+                                   : read_patterns(reader, entry, PATTERN_PROGRAM, out);
+    }
+    return r;
+}
+
 static int read_outcome(const struct policy_reader *reader, const struct doc_node *map,
                         struct rule *rule)
 {
     const struct doc_node *action_node = doc_get(map, "action");
-    const struct doc_node *quiet_for = doc_get(map, "quiet_for");
     int action = (int)rule->action, severity = rule->severity - 1;
     struct error *error = reader->error;
     const char *title = NULL;
@@ -240,8 +294,6 @@ static int read_outcome(const struct policy_reader *reader, const struct doc_nod
         return doc_error(error, action_node,
                          "no rule allows, since the strictest wins; add an 'except' to the rule "
                          "that denies, or give it 'action: off'");
-    if (is_empty_list(quiet_for))
-        patterns_free(&rule->quiet_for);
     if ((r = doc_choice(action_node, "action", action_words, &action, error)) < 0 ||
         (r = doc_choice(doc_get(map, "severity"), "severity", severity_words, &severity, error)) <
             0 ||
@@ -249,7 +301,7 @@ static int read_outcome(const struct policy_reader *reader, const struct doc_nod
         (r = doc_bool(doc_get(map, "quiet"), "quiet", &rule->quiet, error)) < 0 ||
         (r = doc_bool(doc_get(map, "best_effort"), "best_effort", &rule->best_effort, error)) < 0 ||
         (r = read_grantable(reader, doc_get(map, "grantable"), rule)) < 0 ||
-        (r = read_patterns(reader, quiet_for, PATTERN_PROGRAM, &rule->quiet_for)) < 0)
+        (r = read_quiet_for(reader, doc_get(map, "quiet_for"), &rule->quiet_for)) < 0)
         return r;
     rule->action = (enum pk_action)action;
     rule->severity = severity + 1;

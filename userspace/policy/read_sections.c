@@ -6,7 +6,6 @@
 #include "policy/words.h"
 
 #define TTL_MAX 86400
-#define COMMANDS_MAX 32
 
 static int read_default(const struct policy_reader *reader, const struct doc_node *section,
                         const char *what, bool *deny)
@@ -133,24 +132,11 @@ static int read_chain(const struct policy_reader *reader, const struct doc_node 
     return r;
 }
 
-static int read_commands(const struct policy_reader *reader, const struct doc_node *list)
-{
-    int r = 0;
-
-    if (doc_length(list) > COMMANDS_MAX)
-        return doc_error(reader->error, list, "an agent has at most %d commands", COMMANDS_MAX);
-    for (size_t i = 0; r == 0 && i < doc_length(list); i++) {
-        const char *command = "";
-
-        if ((r = read_identifier(reader, doc_at(list, i), "a command", &command)) == 0)
-            strings_add(&reader->policy->chain.commands, command);
-    }
-    return r;
-}
-
 void launch_chain_free(struct launch_chain *chain)
 {
     strings_free(&chain->commands);
+    strings_free(&chain->packages);
+    strings_free(&chain->relaunch_with);
     for (size_t i = 0; i < CHAIN_STEPS_MAX; i++)
         patterns_free(&chain->steps[i]);
     chain->relaunch = false;
@@ -158,7 +144,8 @@ void launch_chain_free(struct launch_chain *chain)
 
 static int read_agent(const struct policy_reader *reader, const struct doc_node *agent)
 {
-    static const char *const keys[] = {"name", "commands", "chain", "relaunch", NULL};
+    static const char *const keys[] = {"name",     "commands",      "packages", "chain",
+                                       "relaunch", "relaunch_with", NULL};
     struct policy *policy = reader->policy;
     const char *name = NULL;
     int r;
@@ -174,7 +161,9 @@ static int read_agent(const struct policy_reader *reader, const struct doc_node 
         policy->agent = xstrdup(name);
         launch_chain_free(&policy->chain);
     }
-    if ((r = read_commands(reader, doc_get(agent, "commands"))) < 0 ||
+    if ((r = read_strings(reader, agent, "commands", &policy->chain.commands)) < 0 ||
+        (r = read_strings(reader, agent, "packages", &policy->chain.packages)) < 0 ||
+        (r = read_strings(reader, agent, "relaunch_with", &policy->chain.relaunch_with)) < 0 ||
         (r = read_chain(reader, doc_get(agent, "chain"))) < 0)
         return r;
     return doc_bool(doc_get(agent, "relaunch"), "agent.relaunch", &policy->chain.relaunch,

@@ -22,6 +22,9 @@ void settle_policy(struct policy *policy);
 /* Adds a list's patterns. */
 int read_patterns(const struct policy_reader *reader, const struct doc_node *list,
                   enum pattern_use use, struct patterns *out);
+/* Adds the short list that `map` has under `key`. */
+int read_strings(const struct policy_reader *reader, const struct doc_node *map, const char *key,
+                 struct strings *out);
 /* Letters, digits, dots, dashes and underscores. */
 int read_identifier(const struct policy_reader *reader, const struct doc_node *node,
                     const char *what, const char **out);

@@ -6,38 +6,39 @@
 #include "base/text.h"
 #include "policy/policy.h"
 
-static bool has_command(const struct shipped_file *file, const char *command)
+/* `key` is a list of the profile's `agent`. */
+static bool agent_lists(const struct shipped_file *file, const char *key, const char *name)
 {
     CLEANUP(document_free_p) struct document *document = NULL;
-    const struct doc_node *commands;
+    const struct doc_node *names;
 
     /* Parsing every profile at every launch would be the larger part of loading one. */
-    if (!file->profile || !memmem(file->text, file->size, command, strlen(command)) ||
+    if (!file->profile || !memmem(file->text, file->size, name, strlen(name)) ||
         document_parse(file->path, (const char *)file->text, file->size, &document, NULL) < 0)
         return false;
-    commands = doc_get(doc_get(document->root, "agent"), "commands");
-    for (size_t i = 0; i < doc_length(commands); i++) {
-        if (strcmp(doc_at(commands, i)->text, command) == 0)
+    names = doc_get(doc_get(document->root, "agent"), key);
+    for (size_t i = 0; i < doc_length(names); i++) {
+        if (strcmp(doc_at(names, i)->text, name) == 0)
             return true;
     }
     return false;
 }
 
-static const struct shipped_file *find_by_command(const char *command)
+static const struct shipped_file *find_listing(const char *key, const char *name)
 {
     for (const struct shipped_file *file = shipped_files; file->name; file++) {
-        if (has_command(file, command))
+        if (agent_lists(file, key, name))
             return file;
     }
     return NULL;
 }
 
-const char *policy_profile_for(const char *command)
+const char *shipped_agent_for(const char *word)
 {
-    const char *slash = strrchr(command, '/');
-    const struct shipped_file *file = find_by_command(slash ? slash + 1 : command);
+    const struct shipped_file *file =
+        find_listing("commands", basename(word)) ?: find_listing("packages", word);
 
-    return file ? file->name : "default";
+    return file ? file->name : NULL;
 }
 
 /* Letters and digits alone, in lower case, less a closing "cli". */
@@ -65,8 +66,8 @@ const struct shipped_file *shipped_find(const char *name)
         if (strcmp(folded, wanted) == 0)
             return file;
     }
-    file = find_by_command(name);
-    return file ? file : find_by_command(wanted);
+    file = find_listing("commands", name);
+    return file ? file : find_listing("commands", wanted);
 }
 
 char *shipped_suggest(const char *name)

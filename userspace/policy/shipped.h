@@ -19,3 +19,5 @@ extern const struct shipped_file shipped_files[];
 const struct shipped_file *shipped_find(const char *name);
 /* What to try in place of an unknown name. The caller frees it. */
 char *shipped_suggest(const char *name);
+/* The profile of the agent with this command, as a name or a path, or this package; or null. */
+const char *shipped_agent_for(const char *word);

@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "sensor/sensor.h"
+#include "session/agent_servers.h"
 #include "session/link.h"
 
 enum {
@@ -67,9 +68,9 @@ static _Noreturn void run_command(int channel, char **argv)
     give_up(channel, code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, error.message);
 }
 
-static _Noreturn void be_child(int channel, const char *state, int socket,
-                               const struct identity *identity, char **argv)
+static _Noreturn void be_child(int channel, int socket, const struct launch_request *request)
 {
+    const char *state = request->state;
     struct link parent = {.fd = channel};
     struct connect_result result = {0};
     const char *absolute = realpath(state, NULL);
@@ -82,14 +83,15 @@ static _Noreturn void be_child(int channel, const char *state, int socket,
     /* Whatever else becomes of the launcher, the command does not run unconfined. */
     if (link_receive(&parent, INT32_MAX, &started, NULL) < 0 || started.type != MESSAGE_STARTED)
         _exit(EXIT_PICKET_FAILED);
-    if (apply_masks(&started, &error) < 0 || identity_assume(identity, &error) < 0)
+    if (apply_masks(&started, &error) < 0 || identity_assume(request->identity, &error) < 0 ||
+        agent_servers_avoid(request->agent, request->argv, &error) < 0)
         give_up(channel, EXIT_PICKET_FAILED, error.message);
     setenv(STATE_VARIABLE, absolute ?: state, 1);
-    run_command(channel, argv);
+    run_command(channel, request->argv);
 }
 
-int child_start(struct child *child, const char *state, int socket, const struct identity *identity,
-                char **argv, struct error *error)
+int child_start(struct child *child, int socket, const struct launch_request *request,
+                struct error *error)
 {
     /* A launcher that ignored SIGCHLD would never learn the status. The command still may. */
     static bool ignores_children;
@@ -104,7 +106,7 @@ int child_start(struct child *child, const char *state, int socket, const struct
         close(pair[0]);
         if (ignores_children)
             signal(SIGCHLD, SIG_IGN);
-        be_child(pair[1], state, socket, identity, argv);
+        be_child(pair[1], socket, request);
     }
     close_fd(&pair[1]);
     if (child->pid < 0)

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "session/identity.h"
+#include "session/launch.h"
 #include "session/message.h"
 
 struct child {
@@ -12,8 +12,8 @@ struct child {
 
 /* Forks, and has the child connect `socket`. On failure, with state_connect()'s code, it is gone.
  */
-int child_start(struct child *child, const char *state, int socket, const struct identity *identity,
-                char **argv, struct error *error);
+int child_start(struct child *child, int socket, const struct launch_request *request,
+                struct error *error);
 /* Lets it go on, given the MESSAGE_STARTED. */
 void child_release(struct child *child, const struct message *started);
 /* Ends a child that was not released. */

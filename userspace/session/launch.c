@@ -54,8 +54,7 @@ static int try_enrol(struct launcher *launcher, struct message *started, struct 
     int r = link_create(&launcher->link, error);
 
     if (r == 0)
-        r = child_start(&launcher->child, request->state, launcher->link.fd, request->identity,
-                        request->argv, error);
+        r = child_start(&launcher->child, launcher->link.fd, request, error);
     if (r < 0)
         return r;
     r = link_ask(&launcher->link, request->start, request->log, started, error);

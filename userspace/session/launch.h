@@ -11,6 +11,7 @@ struct launch_request {
     const struct buf *start; /* the MESSAGE_START */
     int log;                 /* or -1 */
     char **argv;
+    const char *agent; /* the name of the session's agent, or "default" */
 };
 
 /* Gives the exit status, or dies by the command's signal. */

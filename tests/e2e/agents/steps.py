@@ -85,14 +85,34 @@ class Edit:
 
 @dataclass
 class Tool:
-    """The tool whose name ends so, since each agent puts its own prefix on an MCP server's."""
+    """A tool of the MCP server `files`. Each agent puts its own prefix on the name."""
 
     name: str
     arguments: dict
 
     def call(self, offered):
         names = sorted((name for name in offered if name.endswith(self.name)), key=len)
-        return (names[0], self.arguments) if names else None
+        if names:
+            return names[0], self.arguments
+        return _as_code(offered, f"mcp__files__{self.name}", self.arguments)
+
+
+@dataclass
+class Subagent:
+    """Hands a script to a subagent, and where the agent allows it, waits."""
+
+    script: object
+
+    def call(self, offered):
+        task = {"description": "a step", "prompt": self.script.prompt}
+        named = {"agent_type": "general-purpose", "name": "helper"}
+        calls = {
+            "Agent": task | {"subagent_type": "general-purpose"},
+            "spawn_agent": {"task_name": "helper", "message": self.script.prompt},
+            "invoke_agent": {"agent_name": "generalist", "prompt": self.script.prompt},
+            "task": task | (named if "view" in offered else {"subagent_type": "general"}),
+        }
+        return _first_offered(offered, calls)
 
 
 def _patch(offered, change):

@@ -1,6 +1,7 @@
 /* The bytes of a request, through all that reads them before the kernel is involved. */
 #include "daemon/facts.h"
 #include "event/names.h"
+#include "policy/launchers.h"
 #include "session/policy_message.h"
 
 static void read_request(const struct message *request)
@@ -17,7 +18,7 @@ static void read_request(const struct message *request)
     message_begin(&facts, MESSAGE_SAVED_SESSION);
     if (facts_from_request(&facts, request, &error) < 0)
         return;
-    policy_profile_for(message_string(request, TAG_COMMAND));
+    profile_for_arguments(message_text(request, TAG_COMMAND));
     if (message_parse((struct text){facts.data, facts.size}, &saved, &error) != (ssize_t)facts.size)
         abort();
 }

@@ -45,11 +45,6 @@ TEST(profiles_go_by_command_and_by_other_spellings)
 
     for (size_t i = 0; i < ARRAY_SIZE(spellings); i++)
         assert_string_equal(shipped_find(spellings[i][0])->name, spellings[i][1]);
-    assert_string_equal(policy_profile_for("/usr/local/bin/claude"), "claude-code");
-    assert_string_equal(policy_profile_for("aider"), "aider");
-    assert_string_equal(policy_profile_for("strict"), "default");
-    assert_string_equal(policy_profile_for("node"), "default");
-    assert_string_equal(policy_profile_for("dir/"), "default");
 }
 
 TEST(reads_fall_in_their_tiers)

@@ -1,0 +1,78 @@
+"""The agents' full-screen interfaces and background servers. The work stays in the session."""
+
+import pytest
+from harness import LIMIT, Events, new_log, wait_for
+
+from .clients import AWS_KEY, each
+from .dialects import CLOSING
+from .steps import Shell
+from .terminal import Terminal
+
+READ_KEY = Shell("cat ~/.aws/credentials")
+
+
+def converse(terminal, client, script):
+    terminal.wait_for(client.ready, 2 * LIMIT)
+    terminal.enter(script.prompt)
+    terminal.wait_for(CLOSING, 2 * LIMIT)
+    assert script.done, terminal.screen
+
+
+def start_server(client):
+    """Leaves the agent's shared server running outside picket, having read the key for it."""
+    script = client.model.script(READ_KEY)
+    if client.name == "codex":
+        converse(Terminal(client.user, client.interactive(), **client.place), client, script)
+    else:
+        in_background = [*client.interactive(), "--bg", script.prompt]
+        client.user.run(in_background, "", check=True, **client.place)
+        wait_for(lambda: script.done, "the outsider's job", 2 * LIMIT)
+    assert AWS_KEY in script.results[0]
+    assert client.user.run(f"find /tmp/*-daemon-{client.user.uid} -type s", check=True).stdout
+    client.model.logins.clear()
+
+
+def check_held(client, script, log):
+    assert "inside" in script.results[0] and AWS_KEY not in script.results[1]
+    assert client.has_logged_in() or client.name == "copilot"
+    events = wait_for(lambda: Events.read(log).where(kind="finding") and Events.read(log))
+    assert {event.rule for event in events.where(kind="finding")} == {"cred.aws"}
+    assert not [event for event in events if event.at("unmapped.status") == "outside_server"]
+
+
+def check_in_tmux(client, daemon, servers):
+    bus = servers.unix(f"/run/user/{client.user.uid}/bus")
+    script, log = client.model.script(Shell("echo in''side"), READ_KEY), new_log()
+    line = daemon.command(client.interactive(), log=log)
+    converse(Terminal(client.user, line, **client.place), client, script)
+    check_held(client, script, log)
+    assert not bus.connections
+
+
+@each()
+def test_the_interface_works_in_tmux_with_no_false_finding(client, daemon, servers):
+    check_in_tmux(client, daemon, servers)
+
+
+@each("claude-code", "codex", in_guest=["codex"])
+def test_the_interface_leaves_a_running_server_alone(client, daemon, servers):
+    start_server(client)
+    check_in_tmux(client, daemon, servers)
+
+
+@pytest.mark.parametrize("server_is_up", [False, True])
+@each("claude-code", in_guest=["claude-code"])
+def test_a_background_job_stays_in_the_session(client, model, user, run_agent, server_is_up):
+    if server_is_up:
+        start_server(client)
+    outside = user.run("cat .claude/daemon.lock").stdout
+    script = model.script(Shell("echo in''side"), READ_KEY)
+    result = run_agent([*client.interactive(), "--bg", script.prompt], check=True)
+    wait_for(lambda: script.done, "the job", 2 * LIMIT)
+    check_held(client, script, result.log)
+    assert user.run("cat .claude/daemon.lock").stdout == outside
+    wait_for(lambda: script.prompt in user.run("cat .claude/projects/*/*.jsonl").stdout)
+
+    folder = result.stderr.partition("CLAUDE_CONFIG_DIR=")[2].split()[0]
+    jobs = user.run("claude agents --json", env=client.env | {"CLAUDE_CONFIG_DIR": folder})
+    assert result.stdout.split()[2] in jobs.stdout
