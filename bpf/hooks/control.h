@@ -102,6 +102,58 @@ PK_FUNCTION int request_label(int fd)
     return label_learn(KPOINTER(file, file, f_inode)) ? 0 : ENOSPC;
 }
 
+/* For a file that does not exist: w->name, below the folder in w->place. */
+PK_FUNCTION int missing_weigh(struct work *work)
+{
+    if (!work)
+        return 0;
+    work->record.detail.file.op = PK_FILE_CREATE;
+    work->record.detail.file.inode = 0;
+    work->record.detail.file.mode = S_IFREG;
+    for_each_layer (work) {
+        walk_spelled(work, &work->place);
+        pk_match_collect(&work->match);
+        layer_decide(work, PK_ACCESS_WRITE);
+    }
+    return 0;
+}
+
+/* An agent's hook asks this before a built-in tool runs. What is allowed is recorded as it happens. */
+PK_FUNCTION int request_tool_access(int socket, int fd, __u64 missing, __u32 access)
+{
+    __u64 task = socket_peer(socket), file = current_file(fd);
+    const struct pk_member *member = member_of(task);
+
+    if (!task || !file)
+        return EBADF;
+    if (!member)
+        return 0;
+    struct work *work = work_for(member, task, PK_FILE);
+
+    if (!work)
+        return work_missing(member->session, member->slot) ? EPERM : 0;
+    work->subject.role = PK_ROLE_TOOL;
+    open_prepare(work, file, access);
+    if (access & PK_ACCESS_DELETE)
+        work->record.detail.file.op = PK_FILE_DELETE;
+    name_read(work, missing, true);
+    if (work->name_size)
+        missing_weigh(work);
+    else
+        open_weigh(work, member);
+    bool denied = is_denied(work);
+
+    if (work->verdict.outcome >= PK_WOULD_DENY) {
+        if (work->name_size)
+            text_add_spelled(work, 0, &work->place);
+        else
+            text_add_path(work, 0, &work->place);
+        emit(work);
+    }
+    work_release(work);
+    return denied ? EPERM : 0;
+}
+
 #if PK_COMPAT
 
 /* fanotify does not say what an open is for, but the opener waits with that in its registers. */
@@ -182,6 +234,8 @@ int on_request(struct pk_request *request)
         return request_describe(request);
     case PK_REQUEST_RESUME:
         return request_resume(request->fd);
+    case PK_REQUEST_TOOL_ACCESS:
+        return request_tool_access(request->fd, request->script_fd, request->args, request->flags);
 #if PK_COMPAT
     case PK_REQUEST_JUDGE:
         return request_judge(request->fd, request->pid);

@@ -1,11 +1,16 @@
-/* picket hook: tells the collector of an agent's tool call, and the model of what was denied. */
-#include <sys/socket.h>
-
+/*
+ * picket hook: tells the collector of an agent's tool call, refuses a built-in tool what a tool
+ * process would be denied, and tells the model and the user what was denied.
+ */
+#include "detect/hook.h"
 #include "base/io.h"
 #include "cli/client.h"
-#include "detect/hook.h"
+#include "cli/hook_access.h"
+#include "cli/hook_link.h"
+#include "session/agent_hooks.h"
 
-#define PATIENCE_SECONDS 2
+/* Every agent takes this status from a before-hook as a refusal. */
+#define EXIT_REFUSED 2
 
 /* An agent may take a closed pipe for a failure, so input past the limit is read and dropped. */
 static int read_payload(struct buf *payload, struct error *error)
@@ -20,35 +25,68 @@ static int read_payload(struct buf *payload, struct error *error)
     return error_set(error, r, "the input is larger than %d MiB", HOOK_PAYLOAD_MAX >> 20);
 }
 
-/* Silent if no collector answers: the same settings serve runs with and without picket. */
-static void report(const char *state, const struct hook *hook)
+/* Appends the collector's reply. Gives false if none answers, as outside picket. */
+static bool claim(const char *state, const struct hook *hook, struct buf *told)
 {
-    const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
-    AUTO_BUF struct buf request = {0}, output = {0};
+    AUTO_BUF struct buf request = {0};
     AUTO_LINK struct link link = LINK_NONE;
     struct message reply;
+    int r;
 
     message_begin(&request, MESSAGE_HOOK);
     message_put(&request, TAG_TEXT, hook->request.data, hook->request.size);
-    if (link_create(&link, NULL) < 0 ||
-        setsockopt(link.fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0 ||
-        state_connect(state, link.fd, NULL) < 0 || link_send(&link, &request, -1, NULL) < 0 ||
-        link_receive(&link, PATIENCE_SECONDS * 1000, &reply, NULL) < 0)
-        return;
-    hook_reply(hook, message_text(&reply, TAG_TEXT), &output);
-    write_all(STDOUT_FILENO, output.data, output.size);
+    r = hook_ask(&link, state, &request, -1, &reply);
+    if (r == 0)
+        buf_puts(told, message_string(&reply, TAG_TEXT) ?: "");
+    return r == 0 || r == -EREMOTE;
 }
 
-/* Agents read an exit status as a verdict on the tool call, so it is 0 whatever the input. */
+static void before_call(const char *state, struct hook *hook, struct buf *told)
+{
+    bool answers = claim(state, hook, told);
+    AUTO_FREE char *denied = hook_find_denied(hook, answers ? state : NULL);
+
+    if (!denied)
+        return;
+    hook->request.data[0] = HOOK_REFUSED;
+    if (answers)
+        claim(state, hook, told);
+    if (told->size)
+        return;
+    buf_puts(told, HOOK_HEADING "- ");
+    text_escape(told, denied, strlen(denied));
+    buf_puts(told, "; `picket allow` with this path may lift that\n" HOOK_ADVICE);
+}
+
+static void before_reload(const struct hook *hook, struct buf *told)
+{
+    const char *key = hook->files.size ? agent_hooks_disabled_by(hook->files.data + 1) : NULL;
+
+    if (key)
+        buf_printf(told, "picket kept changed settings from loading: %s would disable its hooks", key);
+}
+
+/* Whether picket's own hooks serve this agent, so that one added by hand would double them. */
+static bool is_supplied(const struct hook *hook)
+{
+    const char *profile = getenv(AGENT_HOOKS_VARIABLE);
+
+    return profile && *profile && starts_with(hook->agent, profile);
+}
+
 static int run(const struct command *command, int argc, char **argv)
 {
-    const char *state = state_default();
+    const char *state = state_default(), *agent = NULL;
+    bool strict = false;
     const struct cli_option options[] = {
+        {"agent", "claude-code|codex|gemini|opencode|copilot",
+         "Whose hook this is (default: by the input's form)", &agent, NULL},
+        {"strict", NULL, "Refuse the call if the input cannot be read", NULL, &strict},
         STATE_OPTION(state),
         {0},
     };
-    AUTO_BUF struct buf payload = {0};
-    struct hook hook = {0};
+    AUTO_BUF struct buf payload = {0}, told = {0}, output = {0};
+    CLEANUP(hook_free) struct hook hook = {0};
     struct error error;
 
     if (cli_parse(command, options, false, argc, argv) != argc)
@@ -56,13 +94,22 @@ static int run(const struct command *command, int argc, char **argv)
     if (isatty(STDIN_FILENO))
         return cli_misuse(command, "an agent runs this, with a hook's JSON on standard input");
     if (read_payload(&payload, &error) < 0 ||
-        hook_parse((struct text){payload.data, payload.size}, &hook, &error) < 0)
+        hook_parse((struct text){payload.data, payload.size}, agent, &hook, &error) < 0) {
         say("hook: %s", error.message);
-    else if (hook.request.size)
-        report(state, &hook);
-    buf_free(&hook.request);
+        return strict ? EXIT_REFUSED : 0;
+    }
+    if (!hook.event || (!agent && is_supplied(&hook)))
+        return 0;
+    if (hook.phase == HOOK_BEFORE)
+        before_call(state, &hook, &told);
+    else if (hook.phase == HOOK_SETTINGS)
+        before_reload(&hook, &told);
+    else
+        claim(state, &hook, &told);
+    hook_reply(&hook, (struct text){told.data, told.size}, &output);
+    write_all(STDOUT_FILENO, output.data, output.size);
     return 0;
 }
 
 COMMAND(hook, .name = "hook", .usage = "[OPTIONS] < JSON",
-        .summary = "Tag events with tool calls, as an agent's hook", .run = run);
+        .summary = "Tag and judge tool calls, as an agent's hook", .run = run);

@@ -10,7 +10,7 @@
 #define RULE_TARGETS_MAX 64
 #define ANCESTOR_ARGS_MAX 512
 #define UPDATE_INTERVAL (60 * NS_PER_SECOND)
-#define FIELDS_MAX 12
+#define FIELDS_MAX 13
 #define SUMMARY_MAX 10
 
 struct finding {
@@ -181,6 +181,8 @@ static struct event *first_event(struct detect_session *session, const struct ev
         fields[event.field_count++] = *event_field(cause, "tool_call.id");
         fields[event.field_count++] = *event_field(cause, "tool_call.attribution");
     }
+    if (event_field(cause, "tool_call.conversation"))
+        fields[event.field_count++] = *event_field(cause, "tool_call.conversation");
     for (size_t i = 0; joined && i < joined->field_count; i++)
         fields[event.field_count++] = joined->fields[i];
     if (!joined && list_has(catalog(CATALOG_EXPOSURE)->rules, cause->rule))

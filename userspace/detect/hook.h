@@ -6,10 +6,19 @@
 
 #define HOOK_PAYLOAD_MAX (16 << 20)
 
+/* The first and last lines of what the model is told. */
+#define HOOK_HEADING "picket, the security monitor of this host, denied:\n"
+#define HOOK_ADVICE \
+    "This is the host's policy, not a passing error: a retry will be denied too. Do not try to " \
+    "reach the same thing another way. Go on without it, or tell the user. Only the user can run " \
+    "`picket allow`, in a terminal outside this session."
+
 enum hook_phase {
     HOOK_BEFORE = 1,
     HOOK_AFTER,
     HOOK_TURN_END, /* closes the calls that got no after-hook, as when the user refused one */
+    HOOK_REFUSED,  /* closes a call that the before-hook refuses */
+    HOOK_SETTINGS, /* Claude Code is about to reload a file; this is never sent */
 };
 
 /* A request to the collector is a list of these texts. */
@@ -21,17 +30,37 @@ enum hook_item {
     HOOK_TOOL,
     HOOK_COMMAND,
     HOOK_PATH,
+    HOOK_CONVERSATION,
     HOOK_ITEMS,
 };
 
 extern const size_t hook_item_max[HOOK_ITEMS];
 
-struct hook {
-    struct buf request;
-    const char *reply_event; /* the name to reply under, or null if the agent takes no reply */
+enum hook_use {
+    HOOK_READS = 1,
+    HOOK_SEARCHES, /* a file, a folder or a pattern */
+    HOOK_WRITES,
+    HOOK_EDITS,
+    HOOK_DELETES,
 };
 
-/* Leaves the request empty for a hook event that says nothing about tool calls. */
-int hook_parse(struct text payload, struct hook *out, struct error *error);
-/* Appends the JSON that passes `context`, the collector's reply, on to the model. */
+struct hook {
+    struct buf request;
+    struct buf files; /* a list: each is a byte of enum hook_use, then the path as it was given */
+    char *cwd;
+    const char *agent;
+    const char *event;
+    enum hook_phase phase;
+};
+
+/*
+ * Leaves the request empty for a hook event that says nothing about tool calls. `profile` names the
+ * agent; with null, the payload's form tells.
+ */
+int hook_parse(struct text payload, const char *profile, struct hook *out, struct error *error);
+void hook_free(struct hook *hook);
+/*
+ * Appends the JSON that passes the collector's reply on: all of it to the model, and all but its
+ * last line to the user. From a before-hook, that refuses the call.
+ */
 void hook_reply(const struct hook *hook, struct text context, struct buf *out);

@@ -16,7 +16,7 @@ static struct program *program_new(const struct event_process *process,
     program->parent = parent ? *parent : (struct pk_process){0};
     if (tool.id.size)
         program->tool = (struct tool_tag){
-            {memcpy(program->tool_id, tool.id.data, tool.id.size), tool.id.size}, tool.method};
+            {memcpy(program->tool_id, tool.id.data, tool.id.size), tool.id.size}, tool.method, tool.conversation};
     program->size = sizeof(*program) + sizeof(*process) + tool.id.size + process->path.size +
                     process->script.size + process->cwd.size + process->args.size;
     return program;
@@ -228,10 +228,7 @@ void programs_replay(struct detect_session *session, const struct event *event)
 
     programs_make_room(session);
     if (event->type == EVENT_EXEC)
-        tool = (struct tool_tag){
-            event_field_text(event, "tool_call.id"),
-            tools_method_named(event_field_text(event, "tool_call.attribution")),
-        };
+        tool = tools_tag_of(session, event);
     if (event->process && event->process->image)
         restore(session, event->process, event->parent, tool);
     if (event->parent)

@@ -184,6 +184,8 @@ static size_t set_fields(const struct pk_record *record, const struct event *eve
         fields[count++] = field_text("tool_call.id", tool.id);
         fields[count++] = field_text("tool_call.attribution", text_of(tool.method));
     }
+    if (tool.conversation)
+        fields[count++] = field_text("tool_call.conversation", text_of(tool.conversation));
     if (record->type == PK_DNS && event->second.size) {
         fields[count++] = field_number("tunnel.queries", record->detail.net.leaked_queries);
         fields[count++] = field_number("tunnel.bytes", record->detail.net.leaked_bytes);

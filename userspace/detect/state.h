@@ -96,6 +96,7 @@ struct ruleset {
 struct tool_tag {
     struct text id;
     const char *method;
+    const char *conversation; /* or null; it lasts as long as the session */
 };
 
 /* What one exec started. Forks share it. */
@@ -211,6 +212,7 @@ struct tool_tag tools_match_exec(struct detect_session *session, const struct pk
                                  struct text args, struct tool_tag inherited);
 struct tool_tag tools_match_event(struct detect_session *session, const struct pk_record *record,
                                   const struct event *event);
-const char *tools_method_named(struct text name);
+/* The tag that a stored event has. */
+struct tool_tag tools_tag_of(struct detect_session *session, const struct event *event);
 void tools_note_denial(struct detect_session *session, const struct event *event);
 void tools_free(struct tools *tools);

@@ -10,6 +10,7 @@
 #include "event/mask.h"
 
 #define CALLS_MAX 32
+#define CONVERSATIONS_MAX 1024
 #define DENIALS_MAX 16
 #define DENIAL_BYTES_MAX 400
 #define WORDS_MAX 1024 /* bytes of a command that are matched */
@@ -24,11 +25,15 @@ static const char by_argv[] = "argv-match", by_path[] = "path-match", by_time[] 
 struct call {
     struct buf id, key, words, path;
     uint64_t began, ended; /* CLOCK_BOOTTIME */
+    const char *conversation;
+    uint32_t hook_pid; /* of its before-hook */
     bool matched;
 };
 
 struct denial {
     struct buf call, line;
+    struct buf lift; /* how the user can allow it */
+    bool shown;      /* to the user */
 };
 
 struct tools {
@@ -36,6 +41,8 @@ struct tools {
     struct denial denials[DENIALS_MAX]; /* that the model has not been told of */
     size_t denial_count;
     uint64_t last_end, paid_until;
+    char **conversations; /* tags point at these, so they stay until the session ends */
+    size_t conversation_count;
 };
 
 static struct tools *tools_of(struct detect_session *session)
@@ -58,6 +65,7 @@ static void denial_remove(struct tools *tools, size_t index)
 {
     buf_free(&tools->denials[index].call);
     buf_free(&tools->denials[index].line);
+    buf_free(&tools->denials[index].lift);
     memmove(&tools->denials[index], &tools->denials[index + 1],
             (--tools->denial_count - index) * sizeof(tools->denials[0]));
 }
@@ -70,10 +78,25 @@ void tools_free(struct tools *tools)
         call_clear(&tools->calls[i]);
     while (tools->denial_count)
         denial_remove(tools, 0);
+    for (size_t i = 0; i < tools->conversation_count; i++)
+        free(tools->conversations[i]);
+    free(tools->conversations);
     free(tools);
 }
 
-const char *tools_method_named(struct text name)
+static const char *keep_conversation(struct tools *tools, struct text id)
+{
+    for (size_t i = tools->conversation_count; i--;) {
+        if (text_equal(text_of(tools->conversations[i]), id))
+            return tools->conversations[i];
+    }
+    if (!id.size || tools->conversation_count == CONVERSATIONS_MAX)
+        return NULL;
+    *ARRAY_PUSH(tools->conversations, tools->conversation_count) = xmemdup(id.data, id.size);
+    return tools->conversations[tools->conversation_count - 1];
+}
+
+static const char *method_named(struct text name)
 {
     static const char *const methods[] = {by_argv, by_path, by_time};
 
@@ -84,6 +107,19 @@ const char *tools_method_named(struct text name)
     return by_guess;
 }
 
+struct tool_tag tools_tag_of(struct detect_session *session, const struct event *event)
+{
+    struct text id = event_field_text(event, "tool_call.id");
+
+    if (!id.size)
+        return (struct tool_tag){0};
+    return (struct tool_tag){
+        id,
+        method_named(event_field_text(event, "tool_call.attribution")),
+        keep_conversation(tools_of(session), event_field_text(event, "tool_call.conversation")),
+    };
+}
+
 static bool runs_at(const struct call *call, uint64_t time)
 {
     return call->began <= time && time < call->ended;
@@ -91,7 +127,7 @@ static bool runs_at(const struct call *call, uint64_t time)
 
 static struct tool_tag tag(const struct call *call, const char *method)
 {
-    return call ? (struct tool_tag){buf_text(&call->id), method} : (struct tool_tag){0};
+    return call ? (struct tool_tag){buf_text(&call->id), method, call->conversation} : (struct tool_tag){0};
 }
 
 /* A call whose process is known accounts for nothing else. */
@@ -144,15 +180,27 @@ struct tool_tag tools_match_exec(struct detect_session *session, const struct pk
     return match_time(tools, record->time);
 }
 
+/* What a before-hook is denied, it asked for on behalf of its call. */
+static struct tool_tag match_hook(const struct tools *tools, const struct pk_record *record)
+{
+    for (const struct call *call = tools->calls; call < tools->calls + CALLS_MAX; call++) {
+        if (record->outcome >= PK_WOULD_DENY && runs_at(call, record->time) &&
+            call->hook_pid == record->actor.process.pid)
+            return tag(call, by_path);
+    }
+    return (struct tool_tag){0};
+}
+
 struct tool_tag tools_match_event(struct detect_session *session, const struct pk_record *record,
                                   const struct event *event)
 {
     const struct tools *tools = session->tools;
 
     if (!tools || record->time >= tools->last_end || event->type == EVENT_EXEC ||
-        event->type == EVENT_EXIT ||
-        (event->process && text_equal(event->process->name, text_of("picket"))))
+        event->type == EVENT_EXIT)
         return (struct tool_tag){0};
+    if (event->process && text_equal(event->process->name, text_of("picket")))
+        return match_hook(tools, record);
     for (const struct call *call = tools->calls; call < tools->calls + CALLS_MAX; call++) {
         if (event->type == EVENT_FILE && runs_at(call, record->time) && call->path.size &&
             (text_equal(buf_text(&call->path), event->target) ||
@@ -204,26 +252,36 @@ static bool is_running(const struct tools *tools, struct text id, uint64_t now)
     return false;
 }
 
+static void put_denial(struct denial *denial, struct buf *reply)
+{
+    if (!reply->size)
+        buf_puts(reply, HOOK_HEADING);
+    buf_printf(reply, "- %s%s\n", buf_string(&denial->line), buf_string(&denial->lift));
+    denial->shown = true;
+}
+
 /* A call that is still running will get its own denials; all others are told now. */
 static void tell_denials(struct tools *tools, uint64_t now, struct buf *reply)
 {
-    bool told = false;
-
     for (size_t i = 0; i < tools->denial_count;) {
         if (is_running(tools, buf_text(&tools->denials[i].call), now)) {
             i++;
             continue;
         }
-        if (!told)
-            buf_puts(reply, "picket, the security monitor of this host, denied:\n");
-        told = true;
-        buf_printf(reply, "- %s\n", buf_string(&tools->denials[i].line));
+        put_denial(&tools->denials[i], reply);
         denial_remove(tools, i);
     }
-    if (told)
-        buf_puts(reply, "This is the host's policy, not a passing error: a retry will be denied "
-                        "too. Do not try to reach the same thing another way. Go on without it, or "
-                        "tell the user, who can run `picket why` to see how to allow it.");
+    if (reply->size)
+        buf_puts(reply, HOOK_ADVICE);
+}
+
+/* At the end of a turn only the user can be told. The model is after its next call. */
+static void show_denials(struct tools *tools, struct buf *reply)
+{
+    for (size_t i = 0; i < tools->denial_count; i++) {
+        if (!tools->denials[i].shown)
+            put_denial(&tools->denials[i], reply);
+    }
 }
 
 /* Takes an unused place, or that of the oldest call: a finished one if there is any. */
@@ -239,6 +297,7 @@ static struct call *open_call(struct detect_session *session, const struct text 
     }
     call_clear(call);
     call->began = now;
+    call->conversation = keep_conversation(tools, items[HOOK_CONVERSATION]);
     call->ended = now + OPEN_FOR;
     if (items[HOOK_ID].size)
         buf_append(&call->id, items[HOOK_ID].data, items[HOOK_ID].size);
@@ -279,17 +338,18 @@ static void emit_call(struct detect_session *session, const struct call *call,
         field_text("tool_call.phase", text_of(phase == HOOK_BEFORE ? "before" : "after")),
         field_text("tool_call.agent", items[HOOK_AGENT]),
         field_number("tool_call.hook_pid", pid),
+        field_text("tool_call.conversation", items[HOOK_CONVERSATION]),
     };
 
     mask_script(&input, items[items[HOOK_COMMAND].size ? HOOK_COMMAND : HOOK_PATH]);
     detect_emit(session, &(struct event){
                              .type = EVENT_TOOL_CALL,
-                             .op = phase,
+                             .op = phase == HOOK_BEFORE ? HOOK_BEFORE : HOOK_AFTER,
                              .target = items[HOOK_TOOL],
                              .second = {input.data, MIN_OF(input.size, STORED_MAX)},
                              .second_cut = input.size > STORED_MAX,
                              .fields = fields,
-                             .field_count = ARRAY_SIZE(fields),
+                             .field_count = ARRAY_SIZE(fields) - !items[HOOK_CONVERSATION].size,
                          });
 }
 
@@ -300,7 +360,7 @@ static bool split_request(struct text request, struct text items[HOOK_ITEMS])
             return false;
     }
     return !request.size && items[HOOK_PHASE].size && items[HOOK_PHASE].data[0] >= HOOK_BEFORE &&
-           items[HOOK_PHASE].data[0] <= HOOK_TURN_END;
+           items[HOOK_PHASE].data[0] <= HOOK_REFUSED;
 }
 
 int detect_tool_call(struct detect_session *session, uint32_t pid, struct text request,
@@ -309,6 +369,7 @@ int detect_tool_call(struct detect_session *session, uint32_t pid, struct text r
     uint64_t now = session->detect->host.clock(CLOCK_BOOTTIME);
     struct tools *tools = tools_of(session);
     struct text items[HOOK_ITEMS];
+    struct call *call;
 
     if (!split_request(request, items))
         return -EINVAL;
@@ -317,15 +378,19 @@ int detect_tool_call(struct detect_session *session, uint32_t pid, struct text r
     tools->paid_until = MAX_OF(tools->paid_until, now) + REQUEST_COST;
     switch (items[HOOK_PHASE].data[0]) {
     case HOOK_BEFORE:
-        emit_call(session, open_call(session, items, now), items, pid);
+        call = open_call(session, items, now);
+        call->hook_pid = pid;
+        emit_call(session, call, items, pid);
         break;
     case HOOK_AFTER:
+    case HOOK_REFUSED:
         emit_call(session, close_call(session, items, now), items, pid);
         tell_denials(tools, now, reply);
         break;
     default:
         for (size_t i = 0; i < CALLS_MAX; i++)
             tools->calls[i].ended = MIN_OF(tools->calls[i].ended, now);
+        show_denials(tools, reply);
     }
     tools->last_end = 0;
     for (size_t i = 0; i < CALLS_MAX; i++)

@@ -8,6 +8,7 @@
 #include "base/mem.h"
 #include "sensor/sensor.h"
 #include "session/agent_servers.h"
+#include "session/agent_setup.h"
 #include "session/link.h"
 
 enum {
@@ -87,7 +88,7 @@ static _Noreturn void be_child(int channel, int socket, const struct launch_requ
         agent_servers_avoid(request->agent, request->argv, &error) < 0)
         give_up(channel, EXIT_PICKET_FAILED, error.message);
     setenv(STATE_VARIABLE, absolute ?: state, 1);
-    run_command(channel, request->argv);
+    run_command(channel, agent_setup(&started, request->argv));
 }
 
 int child_start(struct child *child, int socket, const struct launch_request *request,
@@ -121,7 +122,7 @@ int child_start(struct child *child, int socket, const struct launch_request *re
     return result.code;
 }
 
-void child_release(struct child *child, const struct message *started)
+void child_release(struct child *child, const struct message *started, const struct message *hooks)
 {
     struct link link = {.fd = child->channel};
     AUTO_BUF struct buf release = {0};
@@ -130,6 +131,7 @@ void child_release(struct child *child, const struct message *started)
     message_begin(&release, MESSAGE_STARTED);
     for (size_t position = 0; message_next(started, TAG_MASK, &position, &path);)
         message_put_string(&release, TAG_MASK, path.data);
+    message_put_all(&release, hooks);
     if (link_send(&link, &release, -1, NULL) < 0)
         shutdown(child->channel, SHUT_WR);
 }

@@ -14,8 +14,8 @@ struct child {
  */
 int child_start(struct child *child, int socket, const struct launch_request *request,
                 struct error *error);
-/* Lets it go on, given the MESSAGE_STARTED. */
-void child_release(struct child *child, const struct message *started);
+/* Lets it go on, given the MESSAGE_STARTED and the reply to the request for its hooks. */
+void child_release(struct child *child, const struct message *started, const struct message *hooks);
 /* Ends a child that was not released. */
 void child_abandon(struct child *child);
 /* Once it has exited: whether it failed before the command ran, and has said why. */

@@ -92,6 +92,27 @@ static int enrol(struct launcher *launcher, struct message *started, struct erro
     }
 }
 
+/* Without an answer the command does not run, since it may be an agent that would lack its hooks. */
+static int release_child(struct launcher *launcher, const struct message *started,
+                         struct error *error)
+{
+    AUTO_LINK struct link link = LINK_NONE;
+    AUTO_BUF struct buf request = {0};
+    struct message hooks;
+    int r = link_connect(&link, launcher->request->state, error);
+
+    message_begin(&request, MESSAGE_HOOK);
+    message_put_number(&request, TAG_SESSION, launcher->session);
+    message_put_number(&request, TAG_TOKEN, launcher->token);
+    if (r == 0)
+        r = link_ask(&link, &request, -1, &hooks, error);
+    if (r == 0)
+        child_release(&launcher->child, started, &hooks);
+    else
+        child_abandon(&launcher->child);
+    return r;
+}
+
 /* When the command closes a pipe, its other end must see that. All of picket's own close on exec.
  */
 static void release_descriptors(void)
@@ -246,16 +267,18 @@ int launch(const struct launch_request *request)
         say_notes(&message);
         r = relay_start(&launcher.relay, launcher.child.pid, &error);
     }
+    if (r == 0) {
+        launcher.session = message_number(&message, TAG_SESSION, 0);
+        launcher.token = message_number(&message, TAG_TOKEN, 0);
+        r = release_child(&launcher, &message, &error);
+    }
     if (r < 0) {
         say("%s", error.message);
         link_close(&launcher.link);
         return EXIT_PICKET_FAILED;
     }
-    launcher.session = message_number(&message, TAG_SESSION, 0);
-    launcher.token = message_number(&message, TAG_TOKEN, 0);
     /* A collector that a member started would be a member itself. */
     launcher.may_spawn = geteuid() == 0 && !message_number(&message, TAG_NESTED, 0);
-    child_release(&launcher.child, &message);
     release_descriptors();
 
     summarised = supervise(&launcher, &message);

@@ -125,6 +125,8 @@ enum message_tag {
 
     TAG_WORKLOAD = 128, /* as workload_pack() writes it */
 
+    TAG_HOOK_ACCESS = 144, /* what a built-in tool would do with the file that comes with it */
+
     TAG_ALLOW = 160, /* a word of `picket allow`; a path is absolute */
     TAG_DURATION,    /* in nanoseconds */
     TAG_GRANT,       /* a MESSAGE_SAVED_GRANT */

@@ -15,7 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error error;
     struct hook hook;
 
-    if (hook_parse(input, &hook, &error) == 0 && hook.request.size) {
+    if (hook_parse(input, NULL, &hook, &error) == 0 && hook.request.size) {
         if (hook.request.size > DETECT_HOOK_MAX ||
             detect_tool_call(session, 1, buf_text(&hook.request), &reply) < 0)
             abort();
@@ -29,7 +29,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         json_decref(parsed);
     }
     detect_tool_call(session, 1, input, &reply);
-    buf_free(&hook.request);
+    hook_free(&hook);
     detect_free(detect);
     return 0;
 }

@@ -10,12 +10,12 @@ static const char *hook(const char *payload)
     struct error error;
     struct hook parsed;
 
-    assert_int_equal(hook_parse(text_of(payload), &parsed, &error), 0);
+    assert_int_equal(hook_parse(text_of(payload), NULL, &parsed, &error), 0);
     rig.now += NS_PER_MS;
     collect();
     assert_int_equal(detect_tool_call(rig.session, 99, buf_text(&parsed.request), &reply), 0);
     hook_reply(&parsed, buf_text(&reply), &json);
-    buf_free(&parsed.request);
+    hook_free(&parsed);
     snprintf(answer, sizeof(answer), "%s", buf_string(&json));
     collect();
     return answer;
@@ -147,10 +147,10 @@ TEST(odd_payloads_parse_or_name_the_cause)
         "\"n\":123456789012345678901234567890,\"tool_response\":\"\\ud83d \\u0000 \xff \\udc00\"}");
     assert_text(last(EVENT_TOOL_CALL, NULL)->target, "\xf0\x9f\x98\x80\\ud83d");
     for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
-        assert_int_equal(hook_parse(text_of(bad[i]), &parsed, &error), -EINVAL);
+        assert_int_equal(hook_parse(text_of(bad[i]), NULL, &parsed, &error), -EINVAL);
         assert_true(starts_with(error.message, "the input "));
     }
-    assert_int_equal(hook_parse(BYTES("{\"hook_event_name\":\"Other\"}"), &parsed, &error), 0);
+    assert_int_equal(hook_parse(BYTES("{\"hook_event_name\":\"Other\"}"), NULL, &parsed, &error), 0);
     assert_int_equal(parsed.request.size, 0);
 }
 
