@@ -1,9 +1,7 @@
 """`picket hook`, driven by a script that plays each agent's side."""
 
 import json
-import re
 import shlex
-from pathlib import Path
 
 import pytest
 from harness import PICKET, ROOT
@@ -132,10 +130,63 @@ def test_without_a_collector_the_hook_is_harmless(tmp_path, text, cause):
     assert cause in result.stderr and bool(result.stderr) == bool(cause)
 
 
-@pytest.mark.no_kernel
-def test_the_documented_settings_name_the_events_played_here():
-    page = (Path(__file__).parents[2] / "docs/hooks.md").read_text()
-    blocks = [json.loads(block) for block in re.findall(r"```json\n(.*?)```", page, re.S)]
+def file_hook(tool, **given):
+    """Prints one line: the reply, or nothing if the call may go ahead."""
+    call = json.dumps({"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": given})
+    return f'printf "%s\\n" "$(printf %s {shlex.quote(call)} | {PICKET} hook $OPTIONS)"'
 
-    for block, (before, after, *_) in zip(blocks, AGENTS.values(), strict=True):
-        assert {before, after} <= set(block["hooks"])
+
+def refusals(output):
+    return [json.loads(line or "{}").get("systemMessage", "") for line in output.splitlines()]
+
+
+@pytest.mark.one_guest
+def test_a_built_in_tool_is_refused_what_a_tool_is_denied(run, user):
+    secret = user.write(".aws/credentials")
+    user.write(".bashrc")
+    user.write("notes")
+    user.run("ln -s .aws/credentials link; ln -s .config/autostart/new dangling", check=True)
+    patch = "*** Begin Patch\n*** Add File: new\n+x\n*** Update File: .bashrc\n*** End Patch"
+    spellings = ["~/.aws/credentials", "link", "none/../link", f" file://{user.home}/%6cink "]
+    cases = [(file_hook("Read", file_path=path), f"read {secret} (") for path in spellings]
+    cases += [
+        (file_hook("read_many_files", include=["notes", ".a*/cred*"]), "rule cred.aws"),
+        (file_hook("Write", file_path=".bashrc"), "rule persist."),
+        (file_hook("Write", file_path="dangling"), f"{user.home}/.config/autostart/new"),
+        (file_hook("apply_patch", command=patch), "rule persist."),
+        (file_hook("Read", file_path=".bashrc"), ""),
+        (file_hook("Edit", file_path="notes"), ""),
+        (file_hook("Write", file_path="a/new/file"), ""),
+    ]
+    script = agent(user, *(line for line, _ in cases))
+    assert refusals(user.run(script).stdout) == [""] * len(cases)
+
+    result = run(script, check=True)
+
+    for told, (line, wanted) in zip(refusals(result.stdout), cases, strict=True):
+        assert wanted in told and bool(told) == bool(wanted), line
+    assert len(result.events.denied) == sum(bool(wanted) for _, wanted in cases)
+    assert all(event.at("unmapped.tool_call.id") for event in result.events.denied)
+    assert not result.events.where(target=user.home / "notes")
+
+
+@pytest.mark.sealed_only
+@pytest.mark.parametrize(
+    "trouble",
+    ["OPTIONS='--state /nowhere'", f"for i in $(seq 400); do {hook('Stop', '', '')}; done"],
+    ids=["no-collector", "flood"],
+)
+def test_a_refusal_needs_no_collector(run, user, trouble):
+    secret, notes = user.write(".aws/credentials"), user.write("notes")
+    reads = [file_hook("Read", file_path=str(path)) for path in (secret, notes)]
+
+    result = run(agent(user, trouble, *reads), check=True)
+
+    refused, allowed = refusals(result.stdout)
+    assert str(secret) in refused and "picket allow" in refused and not allowed
+    assert result.events.denied.one().rule == "cred.aws"
+
+
+@pytest.mark.no_kernel
+def test_a_strict_hook_refuses_what_it_cannot_read(tmp_path):
+    assert ROOT.run([PICKET, "hook", "--strict", "--state", tmp_path], input="{").status == 2

@@ -12,7 +12,7 @@ DEFINE_CLEANUP(json_t *, json_decref)
 
 const size_t hook_item_max[HOOK_ITEMS] = {
     [HOOK_PHASE] = 1,  [HOOK_AGENT] = 32,     [HOOK_ID] = 128,    [HOOK_KEY] = 128,
-    [HOOK_TOOL] = 128, [HOOK_COMMAND] = 8192, [HOOK_PATH] = 4096, [HOOK_CONVERSATION] = 128,
+    [HOOK_TOOL] = 128, [HOOK_COMMAND] = 8192, [HOOK_PATH] = 4096, [HOOK_CONVERSATION] = 128, [HOOK_SUBAGENT] = 128,
 };
 
 static const struct hook_event {
@@ -93,6 +93,7 @@ static void build_request(const json_t *root, struct hook *hook)
         [HOOK_ID] = string_at(root, "tool_use_id"),
         [HOOK_TOOL] = string_at(root, "tool_name"),
         [HOOK_CONVERSATION] = string_at(root, "session_id"),
+        [HOOK_SUBAGENT] = string_at(root, "agent_type"),
     };
 
     read_command(input, items[HOOK_TOOL], &command);

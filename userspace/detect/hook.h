@@ -31,6 +31,7 @@ enum hook_item {
     HOOK_COMMAND,
     HOOK_PATH,
     HOOK_CONVERSATION,
+    HOOK_SUBAGENT,
     HOOK_ITEMS,
 };
 

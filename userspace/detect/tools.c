@@ -333,14 +333,18 @@ static void emit_call(struct detect_session *session, const struct call *call,
 {
     enum hook_phase phase = (enum hook_phase)items[HOOK_PHASE].data[0];
     AUTO_BUF struct buf input = {0};
-    const struct event_field fields[] = {
+    struct event_field fields[6] = {
         field_text("tool_call.id", buf_text(&call->id)),
         field_text("tool_call.phase", text_of(phase == HOOK_BEFORE ? "before" : "after")),
         field_text("tool_call.agent", items[HOOK_AGENT]),
         field_number("tool_call.hook_pid", pid),
-        field_text("tool_call.conversation", items[HOOK_CONVERSATION]),
     };
+    size_t count = 4;
 
+    if (items[HOOK_CONVERSATION].size)
+        fields[count++] = field_text("tool_call.conversation", items[HOOK_CONVERSATION]);
+    if (items[HOOK_SUBAGENT].size)
+        fields[count++] = field_text("tool_call.subagent", items[HOOK_SUBAGENT]);
     mask_script(&input, items[items[HOOK_COMMAND].size ? HOOK_COMMAND : HOOK_PATH]);
     detect_emit(session, &(struct event){
                              .type = EVENT_TOOL_CALL,
@@ -349,7 +353,7 @@ static void emit_call(struct detect_session *session, const struct call *call,
                              .second = {input.data, MIN_OF(input.size, STORED_MAX)},
                              .second_cut = input.size > STORED_MAX,
                              .fields = fields,
-                             .field_count = ARRAY_SIZE(fields) - !items[HOOK_CONVERSATION].size,
+                             .field_count = count,
                          });
 }
 

@@ -156,18 +156,58 @@ TEST(odd_payloads_parse_or_name_the_cause)
 
 TEST(requests_are_checked_and_rate_limited)
 {
-    const struct text request = BYTES("\1\0a\0\0k\0Bash\0ls\0\0");
+    const struct text request = BYTES("\1\0a\0\0k\0Bash\0ls\0\0\0\0");
     AUTO_BUF struct buf reply = {0};
     int taken = 0;
 
     assert_int_equal(detect_tool_call(rig.session, 1, BYTES("\1\0a\0"), &reply), -EINVAL);
-    assert_int_equal(detect_tool_call(rig.session, 1, BYTES("\7\0a\0\0k\0B\0l\0\0"), &reply),
+    assert_int_equal(detect_tool_call(rig.session, 1, BYTES("\7\0a\0\0k\0B\0l\0\0\0\0"), &reply),
                      -EINVAL);
     while (detect_tool_call(rig.session, 1, request, &reply) == 0)
         assert_in_range(++taken, 1, 200);
     assert_int_equal(detect_tool_call(rig.session, 1, request, &reply), -EAGAIN);
     wait_seconds(1);
     assert_int_equal(detect_tool_call(rig.session, 1, request, &reply), 0);
+}
+
+TEST(a_call_names_its_conversation_and_subagent)
+{
+    hook("{\"hook_event_name\":\"PreToolUse\",\"tool_name\":\"Read\",\"session_id\":\"talk\","
+         "\"agent_type\":\"Explore\"}");
+    assert_text(event_field_text(last(EVENT_TOOL_CALL, NULL), "tool_call.conversation"), "talk");
+    assert_text(event_field_text(last(EVENT_TOOL_CALL, NULL), "tool_call.subagent"), "Explore");
+}
+
+TEST(each_built_in_tool_gives_its_files)
+{
+    /* A letter for each enum hook_use, then the path. */
+    static const char *const cases[][3] = {
+        {"Read", "{\"file_path\":\"/a\\u0000b\"}", "r/ab "},
+        {"write", "{\"filePath\":\"a\"}", "wa "},
+        {"Grep", "{\"pattern\":\"x\"}", "s. "},
+        {"Grep", "{\"paths\":[\"a\",\"b\"]}", "sa sb "},
+        {"read_many_files", "{\"include\":[\"**/a\"]}", "s**/a "},
+        {"Edit", "\"*** Update File: a\\n*** Move to: b\\n+*** Add File: no\"", "ea wb "},
+        {"apply_patch", "{\"patchText\":\"*** Delete File: a\\r\\n\"}", "da "},
+        {"Bash", "{\"command\":\"cd 'x' && apply_patch <<E\\n*** Add File: a\\nE\"}", "wx/a "},
+        {"Bash", "{\"command\":\"cat <<E\\n*** Add File: a\\nE\"}", ""},
+        {"mcp__files__read", "{\"path\":\"a\"}", ""},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO_FREE char *payload =
+            xasprintf("{\"hook_event_name\":\"PreToolUse\",\"tool_name\":\"%s\",\"tool_input\":%s}",
+                      cases[i][0], cases[i][1]);
+        CLEANUP(hook_free) struct hook parsed = {0};
+        struct error error;
+
+        assert_int_equal(hook_parse(text_of(payload), NULL, &parsed, &error), 0);
+        for (size_t at = 0; at < parsed.files.size; at++) {
+            if (parsed.files.data[at] <= HOOK_DELETES)
+                parsed.files.data[at] = " rswed"[(size_t)parsed.files.data[at]];
+        }
+        assert_string_equal(buf_string(&parsed.files), cases[i][2]);
+    }
 }
 
 int main(void)
@@ -182,6 +222,8 @@ int main(void)
         RIG_TEST(file_contents_are_not_passed_on),
         RIG_TEST(odd_payloads_parse_or_name_the_cause),
         RIG_TEST(requests_are_checked_and_rate_limited),
+        RIG_TEST(a_call_names_its_conversation_and_subagent),
+        RIG_TEST(each_built_in_tool_gives_its_files),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
