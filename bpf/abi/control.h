@@ -71,7 +71,8 @@ enum pk_request_type {
     PK_REQUEST_DESCRIBE, /* settle what it is in session `slot`, by `args` and `script` */
     PK_REQUEST_RESUME,   /* it is no longer halted */
 
-    /* May the peer of `fd`, as a tool, have access `flags` to `script_fd`, or to `args` below it? */
+    /* May the peer of `fd`, as a tool, have access `flags` to `script_fd`, or to `args` below it?
+     */
     PK_REQUEST_TOOL_ACCESS,
 };
 

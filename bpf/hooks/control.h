@@ -102,6 +102,36 @@ PK_FUNCTION int request_label(int fd)
     return label_learn(KPOINTER(file, file, f_inode)) ? 0 : ENOSPC;
 }
 
+PK_STEP missing_lift_step(__u64 turn, void *context)
+{
+    struct work *work = work_of(context);
+    struct pk_name *name = &work->match.name;
+    char byte = work->name[pk_index(turn, PK_PATH_MAX)];
+
+    if (turn < work->name_size && byte != '/') {
+        name->bytes[pk_index(name->size, PK_NAME_MAX + 1)] = byte;
+        name->size += name->size < PK_NAME_MAX;
+        return 0;
+    }
+    work->granted_path.key =
+        pk_mix(work->granted_path.key, pk_hash_name(&work->match.hasher, name));
+    lift_add(work, PK_GRANT_FOLDER, work->granted_path.key, 0);
+    name->size = 0;
+    return 0;
+}
+
+/* Finds the grants for the folder in w->place, and goes on down through w->name. */
+PK_FUNCTION int missing_lift(struct work *work)
+{
+    if (!work || !has_grants(work))
+        return 0;
+    lift_find_path(work, &work->place);
+    work->match.name.size = 0;
+    work_loop(work, work->name_size + 1, missing_lift_step);
+    lift_add(work, PK_GRANT_FILE, work->granted_path.key, 0);
+    return 0;
+}
+
 /* For a file that does not exist: w->name, below the folder in w->place. */
 PK_FUNCTION int missing_weigh(struct work *work)
 {
@@ -113,12 +143,14 @@ PK_FUNCTION int missing_weigh(struct work *work)
     for_each_layer (work) {
         walk_spelled(work, &work->place);
         pk_match_collect(&work->match);
+        missing_lift(work);
         layer_decide(work, PK_ACCESS_WRITE);
     }
     return 0;
 }
 
-/* An agent's hook asks this before a built-in tool runs. What is allowed is recorded as it happens. */
+/* An agent's hook asks this before a built-in tool runs. What is allowed is recorded as it happens.
+ */
 PK_FUNCTION int request_tool_access(int socket, int fd, __u64 missing, __u32 access)
 {
     __u64 task = socket_peer(socket), file = current_file(fd);
@@ -143,7 +175,7 @@ PK_FUNCTION int request_tool_access(int socket, int fd, __u64 missing, __u32 acc
         open_weigh(work, member);
     bool denied = is_denied(work);
 
-    if (work->verdict.outcome >= PK_WOULD_DENY) {
+    if (work->verdict.outcome >= PK_WOULD_DENY || work->verdict.grant) {
         if (work->name_size)
             text_add_spelled(work, 0, &work->place);
         else

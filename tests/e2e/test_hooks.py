@@ -172,6 +172,23 @@ def test_a_built_in_tool_is_refused_what_a_tool_is_denied(run, user):
 
 @pytest.mark.sealed_only
 @pytest.mark.parametrize(
+    ("tool", "path"), [("Read", ".aws/credentials"), ("Write", ".config/autostart/new")]
+)
+def test_a_grant_lifts_a_refusal(start, daemon, user, tool, path):
+    user.write(".aws/credentials")
+    line = file_hook(tool, file_path=path)
+    session = start(agent(user, line, "read next", line))
+
+    (told,) = refusals(session.readline())
+    words = told.partition("to allow it: picket ")[2].split()
+    daemon.cli(*words[:2], caller=user, check=True)
+    session.send("next")
+
+    assert not session.readline().strip()
+
+
+@pytest.mark.sealed_only
+@pytest.mark.parametrize(
     "trouble",
     ["OPTIONS='--state /nowhere'", f"for i in $(seq 400); do {hook('Stop', '', '')}; done"],
     ids=["no-collector", "flood"],

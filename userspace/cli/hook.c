@@ -63,7 +63,8 @@ static void before_reload(const struct hook *hook, struct buf *told)
     const char *key = hook->files.size ? agent_hooks_disabled_by(hook->files.data + 1) : NULL;
 
     if (key)
-        buf_printf(told, "picket kept changed settings from loading: %s would disable its hooks", key);
+        buf_printf(told, "picket kept changed settings from loading: %s would disable its hooks",
+                   key);
 }
 
 /* Whether picket's own hooks serve this agent, so that one added by hand would double them. */

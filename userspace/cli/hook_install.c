@@ -12,7 +12,8 @@ static int run(const struct command *command, int argc, char **argv)
     const char *path;
 
     if (first == argc)
-        return cli_misuse(command, "name an agent: claude-code, codex, gemini, opencode or copilot");
+        return cli_misuse(command,
+                          "name an agent: claude-code, codex, gemini, opencode or copilot");
     if (geteuid() != 0 || !program) {
         say("only root can change an agent's system settings: use sudo");
         return EXIT_PICKET_FAILED;

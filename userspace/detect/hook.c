@@ -11,8 +11,9 @@
 DEFINE_CLEANUP(json_t *, json_decref)
 
 const size_t hook_item_max[HOOK_ITEMS] = {
-    [HOOK_PHASE] = 1,  [HOOK_AGENT] = 32,     [HOOK_ID] = 128,    [HOOK_KEY] = 128,
-    [HOOK_TOOL] = 128, [HOOK_COMMAND] = 8192, [HOOK_PATH] = 4096, [HOOK_CONVERSATION] = 128, [HOOK_SUBAGENT] = 128,
+    [HOOK_PHASE] = 1,   [HOOK_AGENT] = 32,         [HOOK_ID] = 128,
+    [HOOK_KEY] = 128,   [HOOK_TOOL] = 128,         [HOOK_COMMAND] = 8192,
+    [HOOK_PATH] = 4096, [HOOK_CONVERSATION] = 128, [HOOK_SUBAGENT] = 128,
 };
 
 static const struct hook_event {
@@ -20,14 +21,10 @@ static const struct hook_event {
     enum hook_phase phase;
     const char *agent; /* null where agents share the name */
 } events[] = {
-    {"PreToolUse", HOOK_BEFORE, NULL},
-    {"PostToolUse", HOOK_AFTER, NULL},
-    {"PostToolUseFailure", HOOK_AFTER, NULL},
-    {"Stop", HOOK_TURN_END, NULL},
-    {"UserPromptSubmit", HOOK_TURN_END, NULL},
-    {"ConfigChange", HOOK_SETTINGS, "claude-code"},
-    {"BeforeTool", HOOK_BEFORE, "gemini-cli"},
-    {"AfterTool", HOOK_AFTER, "gemini-cli"},
+    {"PreToolUse", HOOK_BEFORE, NULL},           {"PostToolUse", HOOK_AFTER, NULL},
+    {"PostToolUseFailure", HOOK_AFTER, NULL},    {"Stop", HOOK_TURN_END, NULL},
+    {"UserPromptSubmit", HOOK_TURN_END, NULL},   {"ConfigChange", HOOK_SETTINGS, "claude-code"},
+    {"BeforeTool", HOOK_BEFORE, "gemini-cli"},   {"AfterTool", HOOK_AFTER, "gemini-cli"},
     {"AfterAgent", HOOK_TURN_END, "gemini-cli"},
 };
 
@@ -107,7 +104,8 @@ static void build_request(const json_t *root, struct hook *hook)
     items[HOOK_COMMAND] = (struct text){command.data, command.size};
     items[HOOK_PATH] = (struct text){path.data, path.size};
     for (size_t i = 0; i < HOOK_ITEMS; i++)
-        list_add(&hook->request, (struct text){items[i].data, MIN_OF(items[i].size, hook_item_max[i])});
+        list_add(&hook->request,
+                 (struct text){items[i].data, MIN_OF(items[i].size, hook_item_max[i])});
 }
 
 static bool is_surrogate_escape(struct text text, size_t at)
@@ -222,7 +220,8 @@ static json_t *reply_for_model(const struct hook *hook, json_t *text)
     else if (strcmp(hook->agent, "gemini-cli") == 0)
         return json_pack("{s:s,s:O}", "decision", "deny", "reason", text);
     else
-        own = json_pack("{s:s,s:O}", "permissionDecision", "deny", "permissionDecisionReason", text);
+        own =
+            json_pack("{s:s,s:O}", "permissionDecision", "deny", "permissionDecisionReason", text);
     if (is_copilot)
         return own;
     json_object_set_new(own, "hookEventName", json_string(hook->event));
@@ -239,7 +238,8 @@ void hook_reply(const struct hook *hook, struct text context, struct buf *out)
         return;
     last_line = memrchr(context.data, '\n', context.size);
     text = json_stringn(context.data, context.size) ?: json_string("picket denied this.");
-    shown = json_stringn(context.data, last_line ? (size_t)(last_line - context.data) : context.size);
+    shown =
+        json_stringn(context.data, last_line ? (size_t)(last_line - context.data) : context.size);
     reply = reply_for_model(hook, text);
     /* Copilot CLI shows the user no member of the reply, only the progress lines before it. */
     if (strcmp(hook->agent, "copilot") == 0)

@@ -8,8 +8,8 @@
 
 /* The first and last lines of what the model is told. */
 #define HOOK_HEADING "picket, the security monitor of this host, denied:\n"
-#define HOOK_ADVICE \
-    "This is the host's policy, not a passing error: a retry will be denied too. Do not try to " \
+#define HOOK_ADVICE                                                                                \
+    "This is the host's policy, not a passing error: a retry will be denied too. Do not try to "   \
     "reach the same thing another way. Go on without it, or tell the user. Only the user can run " \
     "`picket allow`, in a terminal outside this session."
 

@@ -58,7 +58,8 @@ static void add_patch(struct buf *out, const char *patch, struct text folder)
         {"*** Move to:", HOOK_WRITES},
     };
 
-    for (const char *line = patch; *(line += strspn(line, " \t\r\n")); line += strcspn(line, "\n")) {
+    for (const char *line = patch; *(line += strspn(line, " \t\r\n"));
+         line += strcspn(line, "\n")) {
         for (size_t i = 0; i < ARRAY_SIZE(headers); i++) {
             const char *path = line;
 

@@ -15,8 +15,10 @@ static struct program *program_new(const struct event_process *process,
     program->process = event_process_copy(process);
     program->parent = parent ? *parent : (struct pk_process){0};
     if (tool.id.size)
-        program->tool = (struct tool_tag){
-            {memcpy(program->tool_id, tool.id.data, tool.id.size), tool.id.size}, tool.method, tool.conversation};
+        program->tool =
+            (struct tool_tag){{memcpy(program->tool_id, tool.id.data, tool.id.size), tool.id.size},
+                              tool.method,
+                              tool.conversation};
     program->size = sizeof(*program) + sizeof(*process) + tool.id.size + process->path.size +
                     process->script.size + process->cwd.size + process->args.size;
     return program;

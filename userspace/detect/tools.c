@@ -7,6 +7,7 @@
 #include "detect/commands.h"
 #include "detect/state.h"
 #include "event/describe.h"
+#include "event/lift.h"
 #include "event/mask.h"
 
 #define CALLS_MAX 32
@@ -127,7 +128,8 @@ static bool runs_at(const struct call *call, uint64_t time)
 
 static struct tool_tag tag(const struct call *call, const char *method)
 {
-    return call ? (struct tool_tag){buf_text(&call->id), method, call->conversation} : (struct tool_tag){0};
+    return call ? (struct tool_tag){buf_text(&call->id), method, call->conversation}
+                : (struct tool_tag){0};
 }
 
 /* A call whose process is known accounts for nothing else. */
@@ -239,6 +241,8 @@ void tools_note_denial(struct detect_session *session, const struct event *event
     }
     if (tools->denial_count == DENIALS_MAX)
         denial_remove(tools, 0);
+    describe_lift(&denial.lift, event, session->detect->host.state_option);
+    notice_shown(session, event);
     buf_append(&denial.call, call.data, call.size);
     tools->denials[tools->denial_count++] = denial;
 }

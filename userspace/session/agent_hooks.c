@@ -136,7 +136,12 @@ static const struct agent agents[] = {
      complete_claude,
      "hooks/hooks.json",
      "/etc/claude-code/managed-settings.d/picket.json"},
-    {"codex", {"PreToolUse", "PostToolUse", "Stop"}, plain_group, NULL, NULL, "/etc/codex/hooks.json"},
+    {"codex",
+     {"PreToolUse", "PostToolUse", "Stop"},
+     plain_group,
+     NULL,
+     NULL,
+     "/etc/codex/hooks.json"},
     {"gemini",
      {"BeforeTool", "AfterTool", "AfterAgent"},
      gemini_group,
@@ -327,8 +332,12 @@ const char *agent_hooks_disabled_by(const char *path)
 {
     /* These unload the plugin, or run other code in the hook's place. */
     static const char *const variables[] = {
-        "CLAUDE_CODE_PLUGIN_DIRS",  "CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE",
-        "CLAUDE_CODE_SHELL_PREFIX", "LD_PRELOAD",         "CLAUDE_CODE_DISABLE_IN_PROCESS_SHELL_READS",
+        "CLAUDE_CODE_PLUGIN_DIRS",
+        "CLAUDE_CODE_SIMPLE",
+        "CLAUDE_CODE_SAFE_MODE",
+        "CLAUDE_CODE_SHELL_PREFIX",
+        "LD_PRELOAD",
+        "CLAUDE_CODE_DISABLE_IN_PROCESS_SHELL_READS",
     };
     AUTO_JSON json_t *settings = NULL;
     AUTO_BUF struct buf text = {0};
@@ -342,7 +351,8 @@ const char *agent_hooks_disabled_by(const char *path)
     if (settings ? json_is_true(json_object_get(settings, "disableAllHooks"))
                  : strstr(text.data, "disableAllHooks") != NULL)
         return "disableAllHooks";
-    if (json_is_false(json_object_get(json_object_get(settings, "enabledPlugins"), "picket@inline")))
+    if (json_is_false(
+            json_object_get(json_object_get(settings, "enabledPlugins"), "picket@inline")))
         return "enabledPlugins";
     for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
         if (json_object_get(json_object_get(settings, "env"), variables[i]))

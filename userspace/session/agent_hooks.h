@@ -8,7 +8,8 @@
 
 /* Root's, and readable by all. It has a folder for each collector, and in that one a session. */
 #define AGENT_HOOKS_FOLDER "/run/picket/hooks"
-/* Names the agent whose hooks are in place, so that a hook added by hand leaves the work to them. */
+/* Names the agent whose hooks are in place, so that a hook added by hand leaves the work to them.
+ */
 #define AGENT_HOOKS_VARIABLE "PICKET_HOOKS"
 
 bool agent_has_hooks(const char *agent);

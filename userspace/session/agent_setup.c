@@ -81,7 +81,8 @@ static char *supply_claude(struct setup *setup)
     if (!trouble && (find_option(setup, "--bare") || find_option(setup, "--safe-mode")))
         trouble = xstrdup("it is told to load no plugin");
     /* Options outrank the files that a tool can write. A subcommand has to come first. */
-    if (!trouble && !find_option(setup, "--settings") && (!next || *next == '-' || strchr(next, ' '))) {
+    if (!trouble && !find_option(setup, "--settings") &&
+        (!next || *next == '-' || strchr(next, ' '))) {
         list_add(&setup->options, text_of("--settings"));
         list_add(&setup->options, text_of("{\"disableAllHooks\":false}"));
     }
@@ -121,7 +122,8 @@ static char *supply_gemini(struct setup *setup)
 
 static char *supply_opencode(struct setup *setup)
 {
-    AUTO_FREE char *content = xasprintf("{\"plugin\":[\"file://%s/picket-hook.js\"]}", setup->folder);
+    AUTO_FREE char *content =
+        xasprintf("{\"plugin\":[\"file://%s/picket-hook.js\"]}", setup->folder);
 
     if (find_option(setup, "--pure") || getenv("OPENCODE_PURE"))
         return xstrdup("it is told to load no plugin");

@@ -92,7 +92,8 @@ static int enrol(struct launcher *launcher, struct message *started, struct erro
     }
 }
 
-/* Without an answer the command does not run, since it may be an agent that would lack its hooks. */
+/* Without an answer the command does not run, since it may be an agent that would lack its hooks.
+ */
 static int release_child(struct launcher *launcher, const struct message *started,
                          struct error *error)
 {

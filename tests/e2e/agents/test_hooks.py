@@ -66,7 +66,9 @@ def test_the_login_is_used_and_refused_to_every_tool(client, model, user, run_ag
     assert client.secret not in model.heard
     rule = f"cred.agent.{client.name}"
     for step in (0, 2, *range(5, len(steps))):
-        assert f"(rule {rule})" in script.results[step] and "picket allow" in script.results[step]
+        assert (
+            f"(rule {rule})" in script.results[step] and "picket allow s-" in script.results[step]
+        )
     assert "(rule persist." in script.results[3] and not autostart.exists()
     assert (client.project / "new.txt").read_text() == "new\n"
     calls = [
@@ -92,13 +94,17 @@ def test_the_user_sees_a_denial_in_the_interface(client, model, user, daemon):
     terminal = Terminal(user, [*command, *first, script.prompt], **client.place)
 
     terminal.wait_for("picket, the security monitor of this host")
-    terminal.wait_for("picket allow")
+    terminal.wait_for("picket allow s-")
 
 
 @each("claude-code", quick=())
 def test_a_hook_added_by_hand_doubles_nothing_and_settings_stay(client, model, user, run_agent):
     def hooks(*commands):
-        return {"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": c}]} for c in commands]}}
+        return {
+            "hooks": {
+                "PreToolUse": [{"hooks": [{"type": "command", "command": c}]} for c in commands]
+            }
+        }
 
     client.write_json(".claude/settings.json", hooks(f"{PICKET} hook", "touch ~/from-file"))
     script = model.script(Shell(f"{SWITCHES[client.name]}; sleep 2"), Read(client.login))

@@ -150,7 +150,8 @@ TEST(odd_payloads_parse_or_name_the_cause)
         assert_int_equal(hook_parse(text_of(bad[i]), NULL, &parsed, &error), -EINVAL);
         assert_true(starts_with(error.message, "the input "));
     }
-    assert_int_equal(hook_parse(BYTES("{\"hook_event_name\":\"Other\"}"), NULL, &parsed, &error), 0);
+    assert_int_equal(hook_parse(BYTES("{\"hook_event_name\":\"Other\"}"), NULL, &parsed, &error),
+                     0);
     assert_int_equal(parsed.request.size, 0);
 }
 
