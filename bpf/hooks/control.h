@@ -133,10 +133,8 @@ PK_FUNCTION int missing_lift(struct work *work)
 }
 
 /* For a file that does not exist: w->name, below the folder in w->place. */
-PK_FUNCTION int missing_weigh(struct work *work)
+PK_INLINE void missing_weigh(struct work *work)
 {
-    if (!work)
-        return 0;
     work->record.detail.file.op = PK_FILE_CREATE;
     work->record.detail.file.inode = 0;
     work->record.detail.file.mode = S_IFREG;
@@ -146,12 +144,13 @@ PK_FUNCTION int missing_weigh(struct work *work)
         missing_lift(work);
         layer_decide(work, PK_ACCESS_WRITE);
     }
-    return 0;
 }
 
-/* An agent's hook asks this before a built-in tool runs. What is allowed is recorded as it happens.
+/*
+ * An agent's hook asks this before a built-in tool runs. What is allowed is recorded as it happens.
+ * It is inlined, since a walk needs nearly all of the eight frames that the verifier allows.
  */
-PK_FUNCTION int request_tool_access(int socket, int fd, __u64 missing, __u32 access)
+PK_INLINE int request_tool_access(int socket, int fd, __u64 missing, __u32 access)
 {
     __u64 task = socket_peer(socket), file = current_file(fd);
     const struct pk_member *member = member_of(task);
