@@ -129,6 +129,14 @@ static char *supply_opencode(struct setup *setup)
         return xstrdup("it is told to load no plugin");
     if (setup->inherited)
         return NULL;
+    /*
+     * Before it loads any plugin it waits for an npm install, which offline retries for over a
+     * minute. The plugin takes this setting away again.
+     */
+    if (!getenv("npm_config_fetch_retries")) {
+        setenv("npm_config_fetch_retries", "0", 1);
+        setenv("PICKET_NPM_RETRIES", "1", 1);
+    }
     if (!getenv("OPENCODE_CONFIG_CONTENT"))
         setenv("OPENCODE_CONFIG_CONTENT", content, 1);
     else if (!getenv("OPENCODE_CONFIG"))

@@ -2,6 +2,12 @@
 // Code's format. picket puts the definition of `command` above this text.
 import { execFile } from "node:child_process";
 
+// picket run set these for opencode's own start, and tools must not inherit them.
+if (process.env.PICKET_NPM_RETRIES) {
+  delete process.env.PICKET_NPM_RETRIES;
+  delete process.env.npm_config_fetch_retries;
+}
+
 function ask(payload, options = "") {
   return new Promise((resolve, reject) => {
     const hook = execFile("/bin/sh", ["-c", command + options], (error, output) =>

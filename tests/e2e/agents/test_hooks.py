@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from harness import PICKET, ROOT
+from harness import LIMIT, PICKET, ROOT
 
 from .clients import each
 from .steps import Read, Shell, Tool, Write
@@ -93,7 +93,7 @@ def test_the_user_sees_a_denial_in_the_interface(client, model, user, daemon):
 
     terminal = Terminal(user, [*command, *first, script.prompt], **client.place)
 
-    terminal.wait_for("picket, the security monitor of this host")
+    terminal.wait_for("picket, the security monitor of this host", 2 * LIMIT)
     terminal.wait_for("picket allow s-")
 
 
