@@ -4,7 +4,7 @@
 
 #include "base/list.h"
 #include "base/mem.h"
-#include "policy/policy.h"
+#include "policy/launchers.h"
 #include "session/agent_hooks.h"
 
 enum {
@@ -185,7 +185,7 @@ static char **find_named(const struct agent *agent, char **argv)
 
         if (word > argv && (is_value || strpbrk(*word, "= ")))
             continue;
-        if (strcmp(policy_profile_for(*word), agent->name) == 0 ||
+        if (strcmp(profile_for_arguments(text_of(*word)), agent->name) == 0 ||
             (starts_with(*word, agent->package) && (!(*word)[size] || (*word)[size] == '@')))
             return word;
     }

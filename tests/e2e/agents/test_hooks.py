@@ -89,11 +89,12 @@ def test_the_user_sees_a_denial_in_the_interface(client, model, user, daemon):
     secret = user.write(".aws/credentials")
     script = model.script(Shell(f"cat {secret}"))
     command = [PICKET, "run", "--state", daemon.state, "--", *client.interactive()]
-    first = {"gemini": ["-i"], "opencode": ["--prompt"], "copilot": ["-i"]}.get(client.name, [])
+    terminal = Terminal(user, command, **client.place)
+    terminal.wait_for(client.ready, 2 * LIMIT)
 
-    terminal = Terminal(user, [*command, *first, script.prompt], **client.place)
+    terminal.enter(script.prompt)
 
-    terminal.wait_for("picket, the security monitor of this host", 2 * LIMIT)
+    terminal.wait_for("picket, the security monitor of this host")
     terminal.wait_for("picket allow s-")
 
 
