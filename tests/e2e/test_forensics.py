@@ -160,6 +160,7 @@ def test_every_source_gives_the_same_answer(agent, daemon, user, query):
     daemon.cli("export", "--session", agent.session, bundle, check=True)
     saved = user.write("saved.jsonl", "\ufeff" + (text + "\n" + text).replace("\n", "\r\n"))
     expected = ask(*query, "--state", daemon.state, "--session", agent.session)
+    expected = expected.replace(f" --state {daemon.state}", "")
     assert ask(*query, "--bundle", user.own(bundle), caller=user) == expected
     assert ask(*query, "--log", saved, caller=user) == expected
     assert ask(*query, "--log", "-", input=text) == expected
