@@ -172,8 +172,9 @@ static char *normalise(const char *path)
     for (size_t size; *path; path += size + (path[size] == '/')) {
         size = strcspn(path, "/");
         if (size == 2 && starts_with(path, "..")) {
-            while (out.size && out.data[--out.size] != '/')
-                ;
+            const char *slash = strrchr(buf_string(&out), '/');
+
+            out.size = slash ? (size_t)(slash - out.data) : 0;
         } else if (size > 1 || (size == 1 && *path != '.')) {
             buf_printf(&out, "/%.*s", (int)size, path);
         }

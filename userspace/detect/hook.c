@@ -152,7 +152,7 @@ static char *folder_of(const json_t *root)
     struct text given = string_at(root, "cwd");
 
     return given.size && given.data[0] == '/' ? xstrdup(given.data)
-                                              : getcwd(NULL, 0) ?: xstrdup("/");
+                                              : realpath(".", NULL) ?: xstrdup("/");
 }
 
 int hook_parse(struct text payload, const char *profile, struct hook *out, struct error *error)

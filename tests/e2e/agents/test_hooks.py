@@ -1,6 +1,7 @@
 """The hooks that `picket run` supplies, under the real agents."""
 
 import json
+import shlex
 import shutil
 
 import pytest
@@ -118,6 +119,32 @@ def test_a_hook_added_by_hand_doubles_nothing_and_settings_stay(client, model, u
     assert script.done and client.secret not in model.heard
     again = run_agent(["claude", "mcp", "list"], check=True)
     assert "settings.json sets disableAllHooks" in again.stderr
+
+
+@each("claude-code", quick=())
+def test_a_subagent_is_refused_the_login_behind_a_shell(client, model, run_agent):
+    inner = model.script(Read(client.login))
+    task = {"description": "a step", "prompt": inner.prompt, "subagent_type": "general-purpose"}
+    script = model.script(Tool("Agent", task | {"run_in_background": False}))
+
+    result = run_agent(["bash", "-c", shlex.join(client.headless(script.prompt))], check=True)
+
+    assert "picket allow s-" in inner.results[0] and client.secret not in model.heard
+    calls = result.events.where(kind="tool_call")
+    assert "general-purpose" in {call.at("unmapped.tool_call.subagent") for call in calls}
+
+
+@each("codex", quick=())
+def test_options_pass_wrappers_and_leave_the_users_own(client, model, run_agent):
+    script = model.script(Shell("echo $OWN"))
+    own = ["-c", 'shell_environment_policy.set={OWN="kept"}']
+
+    result = run_agent(["env", "timeout", "99", *client.headless(script.prompt), *own], check=True)
+
+    assert "kept" in script.results[0] and len(result.events.where(kind="tool_call")) == 2
+    run_agent(["codex", "login", "status"], check=True)
+    in_script = run_agent(["bash", "-c", "codex --version"], check=True)
+    assert "sudo picket hook install codex" in in_script.stderr
 
 
 @pytest.fixture

@@ -105,9 +105,8 @@ TEST(the_model_hears_of_its_own_calls_denials_once)
     judge(queue_file(101, PK_FILE_OPEN, "/audited"), "cred.ssh", PK_WOULD_DENY);
     assert_string_equal(bash("PostToolUse", "two", "true"), "");
     bash("PostToolUseFailure", "one", "cat key");
-    assert_true(starts_with(answer,
-                            "{\"hookSpecificOutput\":{\"hookEventName\":\"PostToolUseFailure\","
-                            "\"additionalContext\":\"picket"));
+    assert_true(starts_with(answer, "{\"hookSpecificOutput\":{\"additionalContext\":\"picket"));
+    assert_non_null(strstr(answer, "\"PostToolUseFailure\"},\"systemMessage\":\"picket"));
     assert_non_null(strstr(answer, "read /k\\\\xff\\\"ey (rule cred.aws)"));
     assert_null(strstr(answer, "audited"));
     assert_string_equal(bash("PostToolUse", "three", "true"), "");
