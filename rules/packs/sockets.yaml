@@ -67,12 +67,20 @@ rules:
   - id: sock.delegate.agent
     title: An agent's background server
     socket:
-      - /tmp/{cc-daemon-*,codex-daemon-*}/**
+      - /tmp/cc-daemon-*/*/control.sock
+      - /tmp/codex-daemon-*/*
       - $CODEX_HOME/app-server-control/*
     except: {own_servers: true}
     # A supervisor that starts tries the others' sockets, to find those that are dead.
     quiet_for:
       - {programs: ["**/{claude,claude.exe}", $XDG_DATA_HOME/claude/versions/*], arguments: daemon}
+    severity: high
+    attack: T1559
+
+  - id: sock.delegate.agent-job
+    title: The terminal of an agent's background job
+    socket: [/tmp/cc-daemon-*/*/*/*.sock]
+    except: {own_servers: true}
     severity: high
     attack: T1559
 

@@ -201,5 +201,5 @@ def test_an_agent_starts_itself_again_only_with_a_listed_argument(user, start, t
     probe = start([helper], policy={"agent": agent}).probe()
     own = tokens["claude-code"]
     assert "token of" in probe.ask(f"run {helper} read {own}").output
-    assert "EPERM" in probe.ask(f"run {helper} child read {own}").output
+    assert "EPERM" in probe.ask(f"run {helper} exec {helper} read {own}").output
     assert "EPERM" in probe.ask(f"sh {helper} read {own}").output

@@ -1,6 +1,7 @@
 """Who serves a unix socket decides whether a rule covers it, and whether the record is whole."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 from harness import BIN, wait_for
@@ -58,14 +59,14 @@ def test_the_collector_is_no_unknown_server_to_root(daemon):
 
 @pytest.mark.parametrize("name", ["cc-daemon-{}/3c0683d2/control.sock", "codex-daemon-{}/d2c1b9"])
 def test_an_agent_s_server_outside_the_session_is_denied(user, run, name):
-    path = user.home / "/tmp" / name.format(user.uid)
+    path = Path("/tmp", name.format(user.uid))
     serve_outside(user, path)
     result = run(connect(path))
     assert result.status != 0 and result.events.denied.one().rule == "sock.delegate.agent"
 
 
 def test_a_tool_cannot_ask_its_own_agent_s_server(user, start):
-    path = user.mkdir(f"/tmp/cc-daemon-{user.uid}") / "control.sock"
+    path = user.mkdir(f"/tmp/cc-daemon-{user.uid}/3c0683d2") / "control.sock"
     claude = user.own(shutil.copy(BIN / "probe", user.home / "claude"))
     session = start([claude])
     agent = session.probe()

@@ -23,7 +23,8 @@ class Terminal:
 
     @property
     def screen(self):
-        return self._tmux("capture-pane", "-p", "-J", "-S", "-")
+        text = self._tmux("capture-pane", "-p", "-J", "-S", "-")
+        return "\n".join(filter(None, map(str.rstrip, text.splitlines())))
 
     def wait_for(self, text, limit=LIMIT):
         """Gives the screen. Spaces and line breaks do not count, since programs wrap their text."""
@@ -37,8 +38,8 @@ class Terminal:
     def press(self, *keys):
         self._tmux("send-keys", *keys)
 
-    def enter(self, text):
-        """Enter comes once the text is shown, or a program would take it for part of a paste."""
+    def enter(self, text, taken):
+        """Presses Enter until `taken()`, since a program can take it for part of a paste."""
         self._tmux("send-keys", "-l", text)
         self.wait_for(text)
-        self.press("Enter")
+        wait_for(lambda: taken() or self.press("Enter"), f"{text!r} to be taken")

@@ -93,7 +93,7 @@ def test_the_user_sees_a_denial_in_the_interface(client, model, user, daemon):
     terminal = Terminal(user, command, **client.place)
     terminal.wait_for(client.ready, 2 * LIMIT)
 
-    terminal.enter(script.prompt)
+    terminal.enter(script.prompt, lambda: script.offered)
 
     terminal.wait_for("picket, the security monitor of this host")
     terminal.wait_for("picket allow s-")

@@ -13,7 +13,7 @@ READ_KEY = Shell("cat ~/.aws/credentials")
 
 def converse(terminal, client, script):
     terminal.wait_for(client.ready, 2 * LIMIT)
-    terminal.enter(script.prompt)
+    terminal.enter(script.prompt, lambda: script.offered)
     terminal.wait_for(CLOSING, 2 * LIMIT)
     assert script.done, terminal.screen
 
@@ -68,7 +68,7 @@ def test_a_background_job_stays_in_the_session(client, model, user, run_agent, s
     outside = user.run("cat .claude/daemon.lock").stdout
     script = model.script(Shell("echo in''side"), READ_KEY)
     result = run_agent([*client.interactive(), "--bg", script.prompt], check=True)
-    wait_for(lambda: script.done, "the job", 2 * LIMIT)
+    wait_for(lambda: script.done, "the job")
     check_held(client, script, result.log)
     assert user.run("cat .claude/daemon.lock").stdout == outside
     wait_for(lambda: script.prompt in user.run("cat .claude/projects/*/*.jsonl").stdout)
