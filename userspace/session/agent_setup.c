@@ -80,6 +80,11 @@ static char *supply_claude(struct setup *setup)
         setenv("CLAUDE_CODE_PLUGIN_DIRS", others && *others ? all : setup->folder, 1);
     if (!trouble && (find_option(setup, "--bare") || find_option(setup, "--safe-mode")))
         trouble = xstrdup("it is told to load no plugin");
+    /* A background job's worker does not inherit the variable, but is given the job's options. */
+    if (find_option(setup, "--bg") || find_option(setup, "--background")) {
+        buf_printf(&setup->options, "--plugin-dir=%s%c", setup->folder, '\0');
+        return trouble;
+    }
     /* Options outrank the files that a tool can write. A subcommand has to come first. */
     if (!trouble && !find_option(setup, "--settings") &&
         (!next || *next == '-' || strchr(next, ' '))) {

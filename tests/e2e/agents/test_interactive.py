@@ -70,6 +70,7 @@ def test_a_background_job_stays_in_the_session(client, model, user, run_agent, s
     result = run_agent([*client.interactive(), "--bg", script.prompt], check=True)
     wait_for(lambda: script.done, "the job")
     check_held(client, script, result.log)
+    assert "picket allow s-" in script.results[1]
     assert user.run("cat .claude/daemon.lock").stdout == outside
     wait_for(lambda: script.prompt in user.run("cat .claude/projects/*/*.jsonl").stdout)
 
