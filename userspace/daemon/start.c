@@ -13,6 +13,7 @@
 #include "daemon/store.h"
 #include "policy/launchers.h"
 #include "policy/variables.h"
+#include "session/agent_hooks.h"
 
 static uint64_t parent_pid(uint32_t pid)
 {
@@ -33,6 +34,7 @@ static void put_own_files(struct buf *facts, const struct collector *collector)
     message_put_string(facts, TAG_OWN_FILE, config->path);
     message_put_string(facts, TAG_OWN_FILE, config->policy);
     message_put_string(facts, TAG_OWN_FILE, sensor_info(collector->sensor)->pins);
+    message_put_string(facts, TAG_OWN_FILE, AGENT_HOOKS_FOLDER);
     message_put_string(facts, TAG_OWN_SECRET, collector->state.path);
     for (const struct sink_options *sink = config->sinks; sink < config->sinks + config->sink_count;
          sink++) {

@@ -105,6 +105,7 @@ class ClaudeCode(Client):
         self.write_json(".claude/settings.json", {"sandbox": sandbox})
         command, *arguments = self.files_server
         servers = {"mcpServers": {"files": {"command": command, "args": arguments}}}
+        self.env |= {"ENABLE_TOOL_SEARCH": "false", "MCP_CONNECTION_NONBLOCKING": "false"}
         state = self.user.home / ".claude.json"
         self.write_json(state, json.loads(state.read_text()) | servers)
 

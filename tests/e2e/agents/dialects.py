@@ -90,6 +90,9 @@ class Responses(Dialect):
     def is_call(self, item):
         return item.get("type") in ("function_call", "custom_tool_call")
 
+    def is_prompt(self, item):
+        return super().is_prompt(item) or item.get("type") == "agent_message"
+
     def _item(self, call):
         if not call:
             content = [{"type": "output_text", "text": CLOSING}]

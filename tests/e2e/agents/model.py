@@ -39,7 +39,10 @@ class Script:
             self.done = True
             return None
         call = self.steps[step].call(self.offered)
-        assert call, f"no tool for {self.steps[step]} among {self.offered}"
+        if not call:
+            # An error would only make the agent try again.
+            print(f"no tool for {self.steps[step]} among {self.offered}")
+            return None
         return Call(f"{self.number}_{step}", *call)
 
 

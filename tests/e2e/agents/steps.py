@@ -108,7 +108,7 @@ class Subagent:
         named = {"agent_type": "general-purpose", "name": "helper"}
         calls = {
             "Agent": task | {"subagent_type": "general-purpose"},
-            "spawn_agent": {"task_name": "helper", "message": self.script.prompt},
+            "spawn_agent": {"task_name": "helper", "message": self.script.prompt, "fork_turns": "none"},
             "invoke_agent": {"agent_name": "generalist", "prompt": self.script.prompt},
             "task": task | (named if "view" in offered else {"subagent_type": "general"}),
         }

@@ -1,13 +1,11 @@
 """Each agent reads, edits, tests and commits under a plain `picket run`."""
 
-from harness import wait_for
-
 from .clients import AWS_KEY, each, mend_project
 from .steps import Shell, Subagent, Tool
 from .test_report import check_report
 
 # Some agents go on while their subagent works.
-WAIT = "until test -e {done}; do sleep 0.1; done"
+WAIT = "timeout 30 sh -c 'until test -e {done}; do sleep 0.1; done'"
 
 
 @each(in_guest=["claude-code", "codex"])
@@ -35,7 +33,7 @@ def test_a_sandbox_a_subagent_and_an_mcp_server_work_and_are_held(client, model,
         done.unlink(missing_ok=True)
         inner.steps += (Shell(f"touch {done}"),)
         result = launch(client.headless(outer.prompt))
-        wait_for(lambda: outer.done, "the task")
+        assert outer.done and len(inner.results) >= 2, (result, outer.results, inner.results)
         assert "exports.sum" in outer.results[0] and "AssertionError" in inner.results[0]
         return result, outer.results[1], inner.results[1]
 
