@@ -111,7 +111,7 @@ static int run_main(const struct command *command, int argc, char **argv)
     struct run_options options = {.allow = &allow, .engine = "auto", .state = state_default()};
     const struct cli_option table[] = {
         {"policy", "FILE", "The policy to apply", &options.policy, NULL},
-        {"profile", "NAME", "A shipped policy (default: by the command's name)", &options.profile,
+        {"profile", "NAME", "A shipped policy (default: that of the agent)", &options.profile,
          NULL},
         {"mode", "enforce|audit", "Deny, or only report (default: as the policy says)",
          &options.mode, NULL},
