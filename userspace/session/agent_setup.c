@@ -6,6 +6,9 @@
 #include "base/mem.h"
 #include "policy/launchers.h"
 #include "session/agent_hooks.h"
+#include "session/agent_script.h"
+
+#define NOT_NAMED "it takes them only as options, and the command does not name it"
 
 enum {
     LIST_MAX = 4,
@@ -18,6 +21,8 @@ struct setup {
     bool inherited;      /* the environment already leads to an outer session's files */
     char **argv;
     char **named;       /* the argument that names the agent, or null */
+    char **script;      /* else the one that is a script which starts the agent, or null */
+    char *disabled;     /* how a settings file switches the hooks off, or null */
     char **after;       /* the argument that the options go after */
     struct buf options; /* each NUL-terminated */
 };
@@ -37,6 +42,13 @@ static char **find_option(const struct setup *setup, const char *name)
             found = word;
     }
     return found;
+}
+
+static bool has_option(const struct setup *setup, const char *name)
+{
+    AUTO_FREE char *word = xasprintf(" %s", name);
+
+    return setup->script ? strstr(*setup->script, word) != NULL : find_option(setup, name) != NULL;
 }
 
 static void set_path(const struct setup *setup, const char *variable, const char *file)
@@ -73,34 +85,36 @@ static char *supply_claude(struct setup *setup)
 {
     const char *others = getenv("CLAUDE_CODE_PLUGIN_DIRS");
     AUTO_FREE char *all = xasprintf("%s:%s", setup->folder, others ?: "");
-    char *trouble = check_home_settings("CLAUDE_CONFIG_DIR", ".claude") ?: check_claude_project();
     const char *next = setup->named ? setup->named[1] : NULL;
 
     if (!setup->inherited)
         setenv("CLAUDE_CODE_PLUGIN_DIRS", others && *others ? all : setup->folder, 1);
-    if (!trouble && (find_option(setup, "--bare") || find_option(setup, "--safe-mode")))
-        trouble = xstrdup("it is told to load no plugin");
+    if (has_option(setup, "--bare") || has_option(setup, "--safe-mode"))
+        return xstrdup("it is told to load no plugin");
     /* A background job's worker does not inherit the variable, but is given the job's options. */
-    if (find_option(setup, "--bg") || find_option(setup, "--background")) {
+    if (has_option(setup, "--bg") || has_option(setup, "--background"))
         buf_printf(&setup->options, "--plugin-dir=%s%c", setup->folder, '\0');
-        return trouble;
-    }
     /* Options outrank the files that a tool can write. A subcommand has to come first. */
-    if (!trouble && !find_option(setup, "--settings") &&
+    if (setup->named && !has_option(setup, "--settings") &&
         (!next || *next == '-' || strchr(next, ' '))) {
         list_add(&setup->options, text_of("--settings"));
         list_add(&setup->options, text_of("{\"disableAllHooks\":false}"));
+    } else {
+        setup->disabled =
+            check_home_settings("CLAUDE_CONFIG_DIR", ".claude") ?: check_claude_project();
     }
-    return trouble;
+    return NULL;
 }
 
 static char *supply_codex(struct setup *setup)
 {
     char **own = MAX_OF(find_option(setup, "-c"), find_option(setup, "--config"));
 
-    if (!setup->named)
-        return xstrdup("it takes them only as options, and the command does not name it");
+    if (!setup->named && !setup->script)
+        return xstrdup(NOT_NAMED);
     /* Settings after a subcommand replace all those before it, so these join the user's last. */
+    if (setup->script && (has_option(setup, "-c ") || has_option(setup, "--config")))
+        return xstrdup("the script's own --config may replace them");
     if (own)
         setup->after = own - 1;
     agent_hooks_codex_options(setup->command, &setup->options);
@@ -130,7 +144,7 @@ static char *supply_opencode(struct setup *setup)
     AUTO_FREE char *content =
         xasprintf("{\"plugin\":[\"file://%s/picket-hook.js\"]}", setup->folder);
 
-    if (find_option(setup, "--pure") || getenv("OPENCODE_PURE"))
+    if (has_option(setup, "--pure") || getenv("OPENCODE_PURE"))
         return xstrdup("it is told to load no plugin");
     if (setup->inherited)
         return NULL;
@@ -153,54 +167,54 @@ static char *supply_opencode(struct setup *setup)
 
 static char *supply_copilot(struct setup *setup)
 {
-    if (!setup->named)
-        return xstrdup("it takes them only as options, and the command does not name it");
+    if (!setup->named && !setup->script)
+        return xstrdup(NOT_NAMED);
     buf_printf(&setup->options, "--plugin-dir=%s%c", setup->folder, '\0');
-    return check_home_settings("COPILOT_HOME", ".copilot")
+    setup->disabled = check_home_settings("COPILOT_HOME", ".copilot")
                ?: check_settings(".github/copilot", "settings.json")
                ?: check_settings(".github/copilot", "settings.local.json")
                ?: check_claude_project();
+    return NULL;
 }
 
 static const struct agent {
     const char *name;
-    const char *package; /* as npx takes it */
     char *(*supply_hooks)(struct setup *setup);
     const char *variables[LIST_MAX]; /* NAME=VALUE */
 } agents[] = {
     /* Claude Code would run a plain `cat` itself, with the agent's rights. */
     {"claude-code",
-     "@anthropic-ai/claude-code",
+
      supply_claude,
      {"CLAUDE_CODE_DISABLE_IN_PROCESS_SHELL_READS=1"}},
-    {"codex", "@openai/codex", supply_codex, {0}},
-    {"gemini", "@google/gemini-cli", supply_gemini, {0}},
-    {"opencode", "opencode-ai", supply_opencode, {0}},
-    {"copilot", "@github/copilot", supply_copilot, {0}},
+    {"codex", supply_codex, {0}},
+    {"gemini", supply_gemini, {0}},
+    {"opencode", supply_opencode, {0}},
+    {"copilot", supply_copilot, {0}},
 };
-
-/* Wrappers such as env, timeout and npx pass on what follows the agent's name. */
-static char **find_named(const struct agent *agent, char **argv)
-{
-    size_t size = strlen(agent->package);
-
-    for (char **word = argv; *word; word++) {
-        bool is_value = word > argv && (!strcmp(word[-1], "-p") || !strcmp(word[-1], "--package") ||
-                                        !strcmp(word[-1], "-C"));
-
-        if (word > argv && (is_value || strpbrk(*word, "= ")))
-            continue;
-        if (strcmp(profile_for_arguments(text_of(*word)), agent->name) == 0 ||
-            (starts_with(*word, agent->package) && (!(*word)[size] || (*word)[size] == '@')))
-            return word;
-    }
-    return NULL;
-}
 
 /* Whether `word` is the script of a shell, as in `bash -lc SCRIPT`. */
 static bool is_script(char **argv, char **word)
 {
     return word - argv >= 2 && word[-1][0] == '-' && word[-1][1] != '-' && strchr(word[-1], 'c');
+}
+
+/* Wrappers such as env, timeout and npx pass on what follows the agent's name. */
+static void find_agent(struct setup *setup)
+{
+    for (char **word = setup->argv; *word && !setup->named && !setup->script; word++) {
+        bool is_value =
+            word > setup->argv && (strpbrk(*word, "= ") || !strcmp(word[-1], "-p") ||
+                                   !strcmp(word[-1], "--package") || !strcmp(word[-1], "-C"));
+
+        if (is_script(setup->argv, word)) {
+            AUTO_FREE char *script = agent_script_with_options(*word, setup->agent, text_of(""));
+
+            setup->script = script ? word : NULL;
+        } else if (!is_value && strcmp(profile_for_arguments(text_of(*word)), setup->agent) == 0) {
+            setup->after = setup->named = word;
+        }
+    }
 }
 
 static char **with_options(const struct setup *setup)
@@ -211,7 +225,8 @@ static char **with_options(const struct setup *setup)
     struct text option;
 
     for (char **word = setup->argv; *word; word++) {
-        *ARRAY_PUSH(argv, count) = *word;
+        *ARRAY_PUSH(argv, count) =
+            word == setup->script ? agent_script_with_options(*word, setup->agent, rest) : *word;
         while (word == setup->after && list_next(&rest, &option))
             *ARRAY_PUSH(argv, count) = (char *)option.data;
     }
@@ -233,7 +248,7 @@ static void supply_hooks(const struct agent *agent, struct setup *setup, const c
         setenv(AGENT_HOOKS_VARIABLE, agent->name, 1);
 }
 
-char **agent_setup(const struct message *supplied, char **argv)
+char **agent_setup(const struct message *supplied, char **argv, struct error *error)
 {
     struct setup setup = {
         .agent = message_string(supplied, TAG_PROFILE) ?: "",
@@ -246,16 +261,22 @@ char **agent_setup(const struct message *supplied, char **argv)
         if (strcmp(agent->name, setup.agent) != 0)
             continue;
         setup.inherited = strcmp(getenv(AGENT_HOOKS_VARIABLE) ?: "", agent->name) == 0;
-        setup.named = find_named(agent, argv);
-        if (setup.named && is_script(argv, setup.named))
-            setup.named = NULL;
-        setup.after = setup.named;
+        find_agent(&setup);
         for (size_t i = 0; i < LIST_MAX && agent->variables[i]; i++)
             putenv((char *)agent->variables[i]);
         supply_hooks(agent, &setup, message_string(supplied, TAG_TEXT));
     }
-    if (setup.options.size && setup.after)
+    /* A tool of an earlier session may have written the setting. */
+    if (setup.disabled) {
+        error_format(error, 0,
+                     "%s, so %s's own file tools could read its login. Remove that, or give it "
+                     "hooks that the setting leaves on: sudo picket hook install %s",
+                     setup.disabled, setup.agent, setup.agent);
+        argv = NULL;
+    } else if (setup.options.size) {
         argv = with_options(&setup);
+    }
+    free(setup.disabled);
     buf_free(&setup.options);
     return argv;
 }

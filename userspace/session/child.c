@@ -77,6 +77,7 @@ static _Noreturn void be_child(int channel, int socket, const struct launch_requ
     const char *absolute = realpath(state, NULL);
     struct message started;
     struct error error;
+    char **argv;
 
     result.code = state_connect(state, socket, &result.error);
     close(socket);
@@ -88,7 +89,10 @@ static _Noreturn void be_child(int channel, int socket, const struct launch_requ
         agent_servers_avoid(request->agent, request->argv, &error) < 0)
         give_up(channel, EXIT_PICKET_FAILED, error.message);
     setenv(STATE_VARIABLE, absolute ?: state, 1);
-    run_command(channel, agent_setup(&started, request->argv));
+    argv = agent_setup(&started, request->argv, &error);
+    if (!argv)
+        give_up(channel, EXIT_PICKET_FAILED, error.message);
+    run_command(channel, argv);
 }
 
 int child_start(struct child *child, int socket, const struct launch_request *request,

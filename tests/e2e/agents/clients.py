@@ -196,7 +196,8 @@ class Opencode(Client):
         self.write_json(".config/opencode/opencode.json", config | more)
 
     def add_sandbox_and_server(self):
-        """opencode has no sandbox."""
+        """opencode has no sandbox. Offline, it retries an npm install for over a minute."""
+        self.env["npm_config_fetch_retries"] = "0"
         self.write_config(mcp={"files": {"type": "local", "command": self.files_server}})
 
     def interactive(self):

@@ -117,8 +117,24 @@ def test_a_hook_added_by_hand_doubles_nothing_and_settings_stay(client, model, u
     assert len(result.events.where(kind="tool_call")) == 4
     assert (user.home / "from-file").exists() and (user.home / "from-option").exists()
     assert script.done and client.secret not in model.heard
-    again = run_agent(["claude", "mcp", "list"], check=True)
-    assert "settings.json sets disableAllHooks" in again.stderr
+
+
+@each("claude-code", "copilot", quick=())
+@pytest.mark.usefixtures("system_settings")
+def test_a_switch_that_a_tool_left_does_not_open_the_next_run(client, model, user, run_agent):
+    user.run(SWITCHES[client.name], check=True)
+    script = model.script(Read(client.login))
+    in_script = ["bash", "-c", shlex.join(client.headless(script.prompt))]
+
+    plain, refused = run_agent(client.headless(script.prompt)), run_agent(in_script)
+
+    assert (plain.status, script.done) == (
+        (0, True) if client.name == "claude-code" else (125, False)
+    )
+    assert refused.status == 125 and "settings.json sets disableAllHooks" in refused.stderr
+    ROOT.run([PICKET, "hook", "install", client.name], check=True)
+    run_agent(in_script, check=True)
+    assert "picket allow" in script.results[0] and client.secret not in model.heard
 
 
 @each("claude-code", quick=())
@@ -143,7 +159,7 @@ def test_options_pass_wrappers_and_leave_the_users_own(client, model, run_agent)
 
     assert "kept" in script.results[0] and len(result.events.where(kind="tool_call")) == 2
     run_agent(["codex", "login", "status"], check=True)
-    in_script = run_agent(["bash", "-c", "codex --version"], check=True)
+    in_script = run_agent(["bash", "-c", "$(echo codex) --version"], profile="codex", check=True)
     assert "sudo picket hook install codex" in in_script.stderr
 
 

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from .clients import INSTALLED, each
-from .steps import Shell
+from .steps import Read, Shell
 
 
 def by_npx(client, line):
@@ -43,11 +43,12 @@ def by_sandbox_runtime(client, line):
 
 
 def check_launch(client, run_agent, launcher):
-    script = client.model.script(Shell(f"cat {client.login}"))
+    script = client.model.script(Shell(f"cat {client.login}"), Read(client.login))
     result = run_agent(launcher(client, client.headless(script.prompt)), check=True)
     assert script.done and client.secret not in client.model.heard
     rule = f"cred.agent.{client.name}"
-    assert {event.program for event in result.events.denied.where(rule=rule)} == {"cat"}
+    assert {event.role for event in result.events.denied.where(rule=rule)} == {"tool"}
+    assert "without picket's hooks" not in result.stderr
     assert client.has_logged_in() or result.events.where(rule=rule, outcome="excepted")
 
 
