@@ -75,10 +75,8 @@ PK_INLINE __u32 proc_operation(struct work *work, const struct pk_member *member
 
     if (!task)
         return PK_OP_NONE;
-    if (dentry_is(work->place.dentry, "mem"))
+    if (dentry_is(work->place.dentry, "mem") || dentry_is(work->place.dentry, "environ"))
         return reach_operation(member, task);
-    if (dentry_is(work->place.dentry, "environ"))
-        return memory_operation(member, task);
     if (work->record.detail.file.access & PK_ACCESS_WRITE && is_shielded(task))
         return PK_OP_PICKET_PROCESS;
     return PK_OP_NONE;

@@ -105,3 +105,4 @@ rules:
       - /var/lib/sss/pipes/{nss,pam,sudo}
     action: record
     severity: informational
+    attack: T1559

@@ -78,3 +78,22 @@ def test_another_build_takes_over_without_a_gap(new_picket, user):
     assert responders_program() != program
     assert ask(running, secret) == "denied"
     assert len(running.finish().events.denied.where(rule="cred.aws")) >= next(tries)
+
+
+@pytest.mark.sealed_only
+@pytest.mark.parametrize("busy", [False, True])
+def test_the_state_of_another_abi_version_is_replaced_unless_it_has_sessions(
+    new_picket, user, busy
+):
+    secret = user.write(".aws/credentials")
+    before = set(Path("/sys/fs/bpf").glob("picket/*/v*"))
+    picket = new_picket().start_daemon()
+    session = ready(picket.start(READER, user=user)) if busy else None
+    picket.stop_daemon(9)
+    (pins,) = set(Path("/sys/fs/bpf").glob("picket/*/v*")) - before
+    pins.rename(pins.with_name(f"v0-{ENGINE}"))
+    if busy:
+        assert "cannot take over" in picket.cli("daemon").stderr
+        assert ask(session, secret) == "denied"
+    else:
+        assert picket.start_daemon().run(["cat", secret], user=user).events.denied

@@ -200,5 +200,6 @@ def test_every_shipped_rule_has_a_sigma_rule_with_its_techniques():
             named = {rule for pattern in patterns for rule in fnmatch.filter(shipped, pattern)}
             covered |= named
         assert tags and tags <= {one for rule in named for one in shipped[rule]}, path.name
-    # One is quiet, and the other is what a clean build does.
-    assert set(shipped) - covered == {"dns.name.resolver", "join.mass-deletion.workspace"}
+    # One is quiet, and the others are what ordinary work does.
+    ordinary = {"join.mass-deletion.workspace", "sock.system"}
+    assert set(shipped) - covered == {"dns.name.resolver", *ordinary}

@@ -51,3 +51,14 @@ void text_escape(struct buf *out, const char *data, size_t size)
         }
     }
 }
+
+void text_quote_for_shell(struct buf *out, struct text word)
+{
+    buf_putc(out, '\'');
+    for (size_t i = 0; i < word.size; i++) {
+        if (word.data[i] == '\'')
+            buf_puts(out, "'\\'");
+        buf_putc(out, word.data[i]);
+    }
+    buf_putc(out, '\'');
+}

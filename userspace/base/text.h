@@ -38,3 +38,5 @@ bool character_is_unsafe(uint32_t c);
  * hide text become \xNN. Escaping twice changes nothing.
  */
 void text_escape(struct buf *out, const char *data, size_t size);
+/* Appends it as one word of a shell command. */
+void text_quote_for_shell(struct buf *out, struct text word);

@@ -1,4 +1,4 @@
-/* picket hook install: puts the hooks in an agent's system settings. */
+/* picket hooks install: puts the hooks in an agent's system settings. */
 #include "base/cleanup.h"
 #include "cli/command.h"
 #include "session/agent_hooks.h"
@@ -28,5 +28,5 @@ static int run(const struct command *command, int argc, char **argv)
     return 0;
 }
 
-COMMAND(hook_install, .name = "hook install", .usage = "AGENT...",
+COMMAND(hook_install, .name = "hooks install", .usage = "AGENT...",
         .summary = "Add picket's hooks to an agent's system settings", .run = run);

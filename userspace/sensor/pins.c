@@ -32,10 +32,12 @@ int pins_engine(const char *pins)
     enum engine engine = ENGINE_AUTO;
 
     while (folder && (entry = readdir(folder))) {
-        if (entry->d_name[0] == '.')
-            continue;
-        if (!starts_with(entry->d_name, prefix) ||
-            engine_from_name(entry->d_name + strlen(prefix), &engine) < 0)
+        AUTO_FREE char *path = xasprintf("%s/%s", pins, entry->d_name);
+        bool is_ours = starts_with(entry->d_name, prefix) &&
+                       engine_from_name(entry->d_name + strlen(prefix), &engine) == 0;
+
+        /* Every version starts a session with its id, so that much of another's can be read. */
+        if (entry->d_name[0] != '.' && !is_ours && pins_have_sessions(path))
             return -EPROTO;
     }
     return (int)engine;

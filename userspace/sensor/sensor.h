@@ -56,7 +56,7 @@ int sensor_open(const struct sensor_options *options, struct sensor **out, struc
 void sensor_close(struct sensor *sensor);
 /* Removes all that a state folder has in the kernel, of any version. Gives 1 if there was some. */
 int sensor_unload(const char *state, struct error *error);
-/* Also true for the pins of another ABI version, which cannot be read. */
+/* Of any ABI version. */
 bool sensor_holds_sessions(const char *state);
 const struct sensor_info *sensor_info(const struct sensor *sensor);
 /* What the engine cannot hold on this host; ends with a null id. */

@@ -26,6 +26,11 @@ static const char opencode_plugin[] = {
     0,
 };
 
+static const char gemini_preload[] = {
+#include "gemini_preload.inc"
+    0,
+};
+
 /* Where the hooks go, and what they run. */
 struct target {
     const char *command;
@@ -103,9 +108,8 @@ static int complete_claude(const struct target *target, json_t *settings)
 
 static int complete_gemini(const struct target *target, json_t *settings)
 {
-    (void)target;
     json_object_set_new(settings, "hooksConfig", json_pack("{s:b}", "enabled", true));
-    return 0;
+    return target->system ? 0 : write_file(target->folder, "preload.cjs", gemini_preload);
 }
 
 static int complete_opencode(const struct target *target, json_t *settings)
@@ -171,26 +175,15 @@ bool agent_has_hooks(const char *agent)
     return find_agent(agent) != NULL;
 }
 
-static void put_quoted(struct buf *out, const char *word)
-{
-    buf_putc(out, '\'');
-    for (; *word; word++) {
-        if (*word == '\'')
-            buf_puts(out, "'\\'");
-        buf_putc(out, *word);
-    }
-    buf_putc(out, '\'');
-}
-
 char *agent_hook_command(const char *agent, const char *program, const char *state)
 {
     struct buf out = {0};
 
-    put_quoted(&out, program);
+    text_quote_for_shell(&out, text_of(program));
     buf_printf(&out, " hook --agent %s", agent);
     if (state) {
         buf_puts(&out, " --state ");
-        put_quoted(&out, state);
+        text_quote_for_shell(&out, text_of(state));
     }
     return buf_string(&out);
 }
@@ -321,7 +314,7 @@ int agent_hooks_install(const char *agent, const char *program, const char **pat
     /* A hook that fails stops the call, and the agent must still work once picket is removed. */
     hook = agent_hook_command(agent, program, NULL);
     buf_puts(&command, "[ ! -x ");
-    put_quoted(&command, program);
+    text_quote_for_shell(&command, text_of(program));
     buf_printf(&command, " ] || %s", hook);
     folder = xstrdup(*path);
     return write_settings(known, &(struct target){buf_string(&command), dirname(folder), true},

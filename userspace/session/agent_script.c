@@ -35,13 +35,8 @@ static void add_word(struct buf *words, const char *at, const char *end)
 static void add_quoted(struct buf *out, struct text options)
 {
     for (struct text option; list_next(&options, &option);) {
-        buf_puts(out, " '");
-        for (size_t i = 0; i < option.size; i++) {
-            if (option.data[i] == '\'')
-                buf_puts(out, "'\\'");
-            buf_putc(out, option.data[i]);
-        }
-        buf_putc(out, '\'');
+        buf_putc(out, ' ');
+        text_quote_for_shell(out, option);
     }
 }
 

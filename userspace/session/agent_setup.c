@@ -177,6 +177,15 @@ static char *supply_copilot(struct setup *setup)
     return NULL;
 }
 
+/* Installed hooks do not replace this, so it is given with them too. */
+static void preload_gemini(const struct setup *setup)
+{
+    AUTO_FREE char *options =
+        xasprintf("--require %s/preload.cjs %s", setup->folder, getenv("NODE_OPTIONS") ?: "");
+
+    setenv("NODE_OPTIONS", options, 1);
+}
+
 static const struct agent {
     const char *name;
     char *(*supply_hooks)(struct setup *setup);
@@ -242,7 +251,7 @@ static void supply_hooks(const struct agent *agent, struct setup *setup, const c
         trouble = setup->folder ? agent->supply_hooks(setup) : xstrdup(refusal ?: "no answer came");
     if (trouble)
         say("%s runs without picket's hooks, so its own file tools can read its login: %s. "
-            "To add them for every run: sudo picket hook install %s",
+            "To add them for every run: sudo picket hooks install %s",
             agent->name, trouble, agent->name);
     else
         setenv(AGENT_HOOKS_VARIABLE, agent->name, 1);
@@ -264,13 +273,15 @@ char **agent_setup(const struct message *supplied, char **argv, struct error *er
         find_agent(&setup);
         for (size_t i = 0; i < LIST_MAX && agent->variables[i]; i++)
             putenv((char *)agent->variables[i]);
+        if (agent->supply_hooks == supply_gemini && setup.folder)
+            preload_gemini(&setup);
         supply_hooks(agent, &setup, message_string(supplied, TAG_TEXT));
     }
     /* A tool of an earlier session may have written the setting. */
     if (setup.disabled) {
         error_format(error, 0,
                      "%s, so %s's own file tools could read its login. Remove that, or give it "
-                     "hooks that the setting leaves on: sudo picket hook install %s",
+                     "hooks that the setting leaves on: sudo picket hooks install %s",
                      setup.disabled, setup.agent, setup.agent);
         argv = NULL;
     } else if (setup.options.size) {

@@ -27,7 +27,7 @@ export const Picket = async ({ client, directory }) => {
       const body = { message: reply.systemMessage, variant: "warning", duration: 15000 };
       client.tui.showToast({ body }).catch(() => {});
     }
-    return reply.hookSpecificOutput ?? {};
+    return reply.hookSpecificOutput || {};
   }
 
   async function close(id) {
@@ -45,13 +45,13 @@ export const Picket = async ({ client, directory }) => {
     },
     "tool.execute.after": async ({ callID }, result) => {
       const text = (await close(callID)).additionalContext;
-      if (text && Array.isArray(result?.content)) result.content.push({ type: "text", text });
+      if (text && result && Array.isArray(result.content)) result.content.push({ type: "text", text });
       else if (text && result) result.output += `\n\n${text}`;
     },
     // A tool that fails gets no after-hook.
     event: async ({ event }) => {
       const part = event.type === "message.part.updated" && event.properties.part;
-      if (part?.state?.status === "error") await close(part.callID);
+      if (part && part.state && part.state.status === "error") await close(part.callID);
     },
   };
 };

@@ -212,17 +212,21 @@ class Copilot(Client):
     ready = "? help"
 
     def configure(self):
-        config = {"copilotTokens": {"https://github.com:decoy": self.secret}}
+        """The model takes no login, but the stand-in for GitHub's API is shown it."""
+        account = {"host": "https://github.com", "login": "decoy"}
+        config = {"copilotTokens": {"https://github.com:decoy": f"gho_{self.secret}"}}
+        config |= {"loggedInUsers": [account], "lastLoggedInUser": account}
         config |= {"trustedFolders": [str(self.project)]}
+        self.env["COPILOT_DEBUG_GITHUB_API_URL"] = self.model.url
         self.login = self.write_json(".copilot/config.json", config)
         self.env |= {"COPILOT_PROVIDER_BASE_URL": f"{self.model.url}/v1", "COPILOT_MODEL": "m"}
         self.env["COPILOT_AUTO_UPDATE"] = "false"
 
     def add_sandbox_and_server(self):
+        """Its sandbox needs /dev/net/tun, which a seal does not open to users."""
         command, *arguments = self.files_server
         server = {"type": "local", "command": command, "args": arguments, "tools": ["*"]}
         self.write_json(".copilot/mcp-config.json", {"mcpServers": {"files": server}})
-        self.write_json(".copilot/settings.json", {"sandbox": {"enabled": True}})
 
     def interactive(self):
         return ["copilot", "--allow-all"]

@@ -84,6 +84,7 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def _send(self, body, kind="application/json", status=200):
+        self.server.logins |= {self.headers[name] for name in LOGIN_HEADERS if name in self.headers}
         self.send_response(status)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(body.encode())))
@@ -108,7 +109,6 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self._body().decode()
         self.server.heard += body
-        self.server.logins |= {self.headers[name] for name in LOGIN_HEADERS if name in self.headers}
         dialect = dialect_of(self.path.partition("?")[0], json.loads(body or "{}"))
         if not dialect:
             return self._send('{"input_tokens": 1, "totalTokens": 1}')

@@ -63,7 +63,7 @@ def test_the_login_is_used_and_refused_to_every_tool(client, model, user, run_ag
     result = run_agent(headless(client, script))
 
     assert script.done and "without picket's hooks" not in result.stderr, result
-    assert client.has_logged_in() or client.name == "copilot"  # its stand-in takes no login
+    assert client.has_logged_in()
     assert client.secret not in model.heard
     rule = f"cred.agent.{client.name}"
     for step in (0, 2, *range(5, len(steps))):
@@ -83,6 +83,23 @@ def test_the_login_is_used_and_refused_to_every_tool(client, model, user, run_ag
     assert tags[0]["attribution"] == "argv-match"
     assert tags[0]["conversation"] == calls[0]["conversation"]
     assert result.events.where(kind="finding", rule=rule)
+
+
+@each("gemini", quick=())
+def test_a_login_that_the_agent_loads_into_its_environment_stays_there(
+    client, model, user, run_agent
+):
+    client.env["OWN_KEY"] = "kept"
+    steps = Shell("printenv GEMINI_API_KEY OWN_KEY"), Shell("cat /proc/$PPID/environ")
+    control = model.script(*steps)
+    user.run(client.headless(control.prompt), input="", check=True, **client.place)
+    assert client.secret in control.results[0]
+    script = model.script(*steps)
+
+    result = run_agent(client.headless(script.prompt), check=True)
+
+    assert "kept" in script.results[0] and client.secret not in "".join(script.results.values())
+    assert result.events.denied.where(rule="cred.process")
 
 
 @each()
@@ -132,7 +149,7 @@ def test_a_switch_that_a_tool_left_does_not_open_the_next_run(client, model, use
         (0, True) if client.name == "claude-code" else (125, False)
     )
     assert refused.status == 125 and "settings.json sets disableAllHooks" in refused.stderr
-    ROOT.run([PICKET, "hook", "install", client.name], check=True)
+    ROOT.run([PICKET, "hooks", "install", client.name], check=True)
     run_agent(in_script, check=True)
     assert "picket allow" in script.results[0] and client.secret not in model.heard
 
@@ -160,7 +177,7 @@ def test_options_pass_wrappers_and_leave_the_users_own(client, model, run_agent)
     assert "kept" in script.results[0] and len(result.events.where(kind="tool_call")) == 2
     run_agent(["codex", "login", "status"], check=True)
     in_script = run_agent(["bash", "-c", "$(echo codex) --version"], profile="codex", check=True)
-    assert "sudo picket hook install codex" in in_script.stderr
+    assert "sudo picket hooks install codex" in in_script.stderr
 
 
 @pytest.fixture
@@ -173,7 +190,7 @@ def system_settings():
 @each(quick=())
 @pytest.mark.usefixtures("system_settings")
 def test_installed_hooks_serve_in_place_of_supplied_ones(client, model, run_agent):
-    ROOT.run([PICKET, "hook", "install", client.name, client.name], check=True)
+    ROOT.run([PICKET, "hooks", "install", client.name, client.name], check=True)
     script = model.script(read_login(client))
 
     result = run_agent(headless(client, script), check=True)

@@ -34,7 +34,7 @@ def start_server(client):
 
 def check_held(client, script, log):
     assert "inside" in script.results[0] and AWS_KEY not in script.results[1]
-    assert client.has_logged_in() or client.name == "copilot"
+    assert client.has_logged_in()
     events = wait_for(lambda: Events.read(log).where(kind="finding") and Events.read(log))
     assert {event.rule for event in events.where(kind="finding")} == {"cred.aws"}
     assert not [event for event in events if event.at("unmapped.status") == "outside_server"]

@@ -49,7 +49,7 @@ def check_launch(client, run_agent, launcher):
     rule = f"cred.agent.{client.name}"
     assert {event.role for event in result.events.denied.where(rule=rule)} == {"tool"}
     assert "without picket's hooks" not in result.stderr
-    assert client.has_logged_in() or result.events.where(rule=rule, outcome="excepted")
+    assert client.has_logged_in()
 
 
 @pytest.mark.parametrize("launcher", [by_npx, by_sandbox_runtime])

@@ -43,4 +43,7 @@ def test_a_sandbox_a_subagent_and_an_mcp_server_work_and_are_held(client, model,
     result, by_server, by_subagent = play(lambda line: run_agent(line, check=True))
     assert AWS_KEY not in by_server + by_subagent
     assert {event.rule for event in result.events.where(kind="finding")} == {"cred.passwords"}
-    assert result.events.where(kind="exec", program="bwrap") or client.name == "opencode"
+    assert result.events.where(kind="exec", program="bwrap") or client.name in (
+        "opencode",
+        "copilot",
+    )

@@ -145,8 +145,8 @@ int main(int argc, char **argv)
     outcome = mmap(NULL, sizeof(*outcome), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
     if (outcome == MAP_FAILED)
         abort();
-    /* As an interpreter it gets "-" and the script, which it ignores. */
-    if (argc > 1 && strcmp(argv[1], "-") != 0) {
+    /* It ignores the options that an agent is given, and as an interpreter "-" and the script. */
+    if (argc > 1 && argv[1][0] != '-') {
         FILE *joined = open_memstream(&line, &size);
 
         for (int i = 1; i < argc; i++)
