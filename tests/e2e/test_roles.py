@@ -100,7 +100,9 @@ def test_only_the_agent_reads_its_token(user, start, tokens, name):
     for other in tokens.keys() - {name}:
         assert agent.ask(f"read {tokens[other]}").result == "EPERM", other
 
-    events = session.finish().events
+    result = session.finish()
+    assert "a secret" not in result.stderr and "of secrets" not in result.stderr
+    events = result.events
     reads = events.where(kind="file", rule=f"cred.agent.{name}")
     assert {(e.role, e.outcome) for e in reads} == {("agent", "excepted"), ("tool", "denied")}
     assert {e.rule for e in events.denied} == {f"cred.agent.{agent}" for agent in tokens}

@@ -25,7 +25,7 @@ static void count(struct detect_counters *counters, const struct event *event, i
     counters->dns_queries += event->type == EVENT_DNS && happened;
     counters->files_changed += event->type == EVENT_FILE && happened &&
                                (event->op != PK_FILE_OPEN || (event->access & PK_ACCESS_WRITE));
-    counters->secrets_read += event_reads_secret(event);
+    counters->secrets_read += event_reads_secret(event) && !event_is_own_login(event);
     counters->findings += event->type == EVENT_FINDING && !event->update;
     counters->tool_calls += event->type == EVENT_TOOL_CALL && event->op == HOOK_BEFORE;
     if (loss >= 0)

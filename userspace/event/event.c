@@ -1,5 +1,6 @@
 #include "event/event.h"
 
+#include "abi/image.h"
 #include "base/mem.h"
 
 const struct event_field *event_field(const struct event *event, const char *name)
@@ -23,6 +24,15 @@ uint64_t event_field_number(const struct event *event, const char *name)
     const struct event_field *field = event_field(event, name);
 
     return field ? field->number : 0;
+}
+
+bool event_is_own_login(const struct event *event)
+{
+    static const char family[] = "cred.agent.";
+
+    return event->outcome == PK_EXCEPTED && event->role == PK_ROLE_AGENT &&
+           event->rule.size >= sizeof(family) &&
+           memcmp(event->rule.data, family, sizeof(family) - 1) == 0;
 }
 
 bool session_within(const struct event_session *session, uint64_t id)

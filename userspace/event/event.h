@@ -149,6 +149,9 @@ static inline bool event_lacks_address(const struct event *event)
            !event->address.halves[1];
 }
 
+/* Whether it is the agent's use of its own login, which exposes nothing. */
+bool event_is_own_login(const struct event *event);
+
 /* Whether `session` is `id` or lies below it. */
 bool session_within(const struct event_session *session, uint64_t id);
 /* Its own id, or that of the outermost session above it. */

@@ -154,9 +154,7 @@ bool report_is_exposure(const struct event *event)
 
 static bool is_own_login(const struct event *event)
 {
-    return !report_is_exposure(event) && event->role == PK_ROLE_AGENT &&
-           event->rule.size > strlen("cred.agent.") &&
-           memcmp(event->rule.data, "cred.agent.", strlen("cred.agent.")) == 0;
+    return !report_is_exposure(event) && event_is_own_login(event);
 }
 
 /* A variable such as CODEX_HOME moves the agent's state, and the login shows where to. */
