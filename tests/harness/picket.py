@@ -110,7 +110,9 @@ class Picket:
 
         def ready():
             assert self.daemon.poll() is None, self.daemon_output.read_text()
-            return (self.state / "control.sock").exists() and self.cli("status").status == 0
+            if not (self.state / "control.sock").exists():
+                return False
+            return json.loads(self.cli("status", "--json").stdout)["enforcing"]
 
         wait_for(ready, "the daemon")
         return self

@@ -8,12 +8,14 @@ static int apply_main(const struct command *command, int argc, char **argv)
     const char *file = NULL;
     const char *profile = NULL;
     const char *mode = NULL;
+    bool revert = false;
     const struct cli_option options[] = {
         {"policy", "FILE", "The policy, if it is not given as the operand", &file, NULL},
         {"profile", "NAME", "A shipped policy, in place of a file", &profile, NULL},
         {"session", "ID", "Replace this session's own policy, not the administrator's", &session,
          NULL},
         {"mode", "enforce|audit", "With --session: change its mode too", &mode, NULL},
+        {"revert", NULL, "Go back to the policy of the daemon's configuration", NULL, &revert},
         STATE_OPTION(state),
         {0},
     };
@@ -22,10 +24,16 @@ static int apply_main(const struct command *command, int argc, char **argv)
     AUTO_BUF struct buf request = {0};
     struct error error;
 
-    if (argc - first + !!file + !!profile != 1)
-        return cli_misuse(command, "give one policy file, or --profile");
+    if (argc - first + !!file + !!profile + revert != 1)
+        return cli_misuse(command, "give one policy file, or --profile, or --revert");
+    if (revert && session)
+        return cli_misuse(command, "--revert is for the administrator's policy, not a session's");
     if (mode && !session)
         return cli_misuse(command, "--mode needs --session; the administrator's is in the file");
+    if (revert) {
+        message_begin(&request, MESSAGE_REVERT);
+        return client_ask(state, &request);
+    }
     if ((profile ? policy_load_profile(profile, &policy, &error)
                  : policy_load_file(file ?: argv[first], &policy, &error)) < 0) {
         say("%s", error.message);

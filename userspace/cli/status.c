@@ -25,10 +25,12 @@ static int status_main(const struct command *command, int argc, char **argv)
     json_begin(&out, NULL);
     json_put_bool(&out, "running", false);
     json_put_bool(&out, "enforcing", false);
+    json_put_bool(&out, "healthy", false);
     json_put_string(&out, "reason", error.message);
     json_end(&out);
     puts(buf_string(&out));
     return 1;
 }
 
-COMMAND(status, "status", "[OPTION...]", "Say whether a daemon is up and enforcing", status_main);
+COMMAND(status, "status", "[OPTION...]", "Say whether a daemon is up, enforcing and recording",
+        status_main);

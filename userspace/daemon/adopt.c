@@ -116,6 +116,7 @@ static struct session *adopt(struct collector *collector, uint64_t id, unsigned 
                                         : xcalloc(1, sizeof(*session->live));
         session->live->id = id;
         session->frozen = message_number(&saved.file, TAG_FROZEN, FROZEN_NOT);
+        session->frozen_by_fault = message_number(&saved.file, TAG_FROZEN_BY_FAULT, 0);
         session->pinned = message_number(&saved.file, TAG_PINNED, 0);
         if (saved.in_kernel)
             session->launcher_due = clock_ms() + LAUNCHER_GRACE_MS;
@@ -262,12 +263,14 @@ static void resume_layers(struct collector *collector, struct session *session)
 
     session->unscanned = false;
     for (unsigned i = session->inherited; i < session->layer_count; i++) {
-        if ((session_tasks(session) || session->children || session->live->lobby) &&
-            resume_layer(collector, session, i, &error) < 0)
-            announce_status(collector, session, SEVERITY_HIGH, "policy_stale",
-                            "a policy stays in force as the kernel has it, and files that appear "
-                            "are no longer labelled for it: %s",
-                            error.message);
+        if (!(session_tasks(session) || session->children || session->live->lobby) ||
+            resume_layer(collector, session, i, &error) >= 0)
+            continue;
+        session->stale_layers |= 1U << i;
+        announce_status(collector, session, SEVERITY_HIGH, "policy_stale",
+                        "a policy stays in force as the kernel has it, and files that appear "
+                        "are no longer labelled for it: %s",
+                        error.message);
     }
 }
 

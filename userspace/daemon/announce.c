@@ -1,5 +1,7 @@
 #include "daemon/announce.h"
 
+#include "daemon/health.h"
+
 void fields_free(struct fields *fields)
 {
     for (size_t i = 0; i < fields->owned.count; i++)
@@ -126,36 +128,50 @@ void announce_status(struct collector *collector, struct session *session, enum 
     va_end(arguments);
     fields_add_string(&fields, "status", status);
     announce(collector, session, EVENT_STATUS, severity, &fields, buf_string(&message));
-    if (session) {
+    if (session && session->frozen) {
+        session_interrupt(collector, session, message.data);
+    } else if (session) {
         /* A flood of denials must not hide this. */
         session->notice_clock = 0;
         session_notice(collector, session, message.data);
     } else {
         say("%s", message.data);
+        if (severity >= SEVERITY_MEDIUM)
+            health_note_incident(collector, status, message.data);
     }
+}
+
+static void list_problem(const char *id, bool present, void *list)
+{
+    if (present)
+        buf_append(list, id, strlen(id) + 1);
 }
 
 void announce_heartbeat(struct collector *collector)
 {
     AUTO_FIELDS struct fields fields = {0};
-    struct journal_stats journal;
+    AUTO_HEALTH struct health health = health_assess(collector, NULL);
+    AUTO_BUF struct buf problems = {0};
+    AUTO_FREE char *message =
+        xasprintf("picket is running%s%s", health.problem_count ? ", but " : "",
+                  health.problem_count ? health.problems[0].text : "");
 
-    journal_stats(collector->journal, &journal);
+    health_each_id(&health, list_problem, &problems);
+    fields_add_bool(&fields, "healthy", !health.problem_count);
+    fields_add_list(&fields, "problems", (struct text){problems.data, problems.size});
+    fields_add_bool(&fields, "applied", health.applied);
     fields_add_string(&fields, "engine", engine_name(sensor_info(collector->sensor)->engine));
     fields_add_bool(&fields, "guarding", !collector->unguarded);
     fields_add_number(&fields, "interval", collector->config.heartbeat_seconds);
     fields_add_number(&fields, "uptime", (clock_ms() - collector->started_at) / 1000);
     fields_add_number(&fields, "sessions", sessions_shown(collector));
     fields_add_counters(&fields, detect_counters(collector->detect));
-    fields_add_number(&fields, "counters.lost.journal", journal.lost);
     for (size_t i = 0; i < collector->config.sink_count; i++) {
         AUTO_FREE char *backlog = xasprintf("sinks.%s.backlog", collector->config.sinks[i].name);
         AUTO_FREE char *lost = xasprintf("sinks.%s.lost", collector->config.sinks[i].name);
-        struct sink_status status;
 
-        sink_status(collector->sinks[i], &status);
-        fields_add_number(&fields, backlog, status.backlog);
-        fields_add_number(&fields, lost, status.lost);
+        fields_add_number(&fields, backlog, health.sinks[i].backlog);
+        fields_add_number(&fields, lost, health.sinks[i].lost);
     }
-    announce(collector, NULL, EVENT_HEARTBEAT, SEVERITY_INFO, &fields, "picket is running");
+    announce(collector, NULL, EVENT_HEARTBEAT, SEVERITY_INFO, &fields, message);
 }

@@ -82,6 +82,7 @@ static void commit(struct collector *collector, struct changes *changes, const c
 
         change->layer = owner->layers[change->index];
         owner->layers[change->index] = incoming;
+        owner->stale_layers &= ~(1U << change->index);
         /* Saved first, so that the next collector finishes what a crash cuts short. */
         store_save_session(collector, owner);
         for (size_t i = 0; i < collector->session_count; i++) {
@@ -203,7 +204,10 @@ void daemon_reload(struct collector *collector)
         return;
     }
     announce_status(
-        collector, NULL, SEVERITY_INFO, "reloaded", "the configuration was reloaded%s",
+        collector, NULL, SEVERITY_INFO, "reloaded", "the configuration was reloaded%s%s",
+        collector->governing == collector->configured
+            ? ""
+            : ", but the applied policy stays in force until 'picket policy apply --revert'",
         config->fixed_settings == fresh.fixed_settings
             ? ""
             : "; its changes to state, engine, ring_size, table_scale, metrics, journal, sinks or "
@@ -271,6 +275,30 @@ static int apply_to_one(struct request *request, struct rulebook *book, const ch
     commit(collector, &changes, cause);
     message_printf(&request->reply, TAG_TEXT, "%s now has the policy %.12s (%s)\n", session->name,
                    book->policy->hash, layer_mode_name(session_policy(session)));
+    return 0;
+}
+
+int request_revert(struct request *request)
+{
+    struct collector *collector = request->collector;
+    CLEANUP(changes_free) struct changes changes = {0};
+    int r;
+
+    if (!collector->is_daemon || request->uid != 0)
+        return error_set(request->error, EPERM,
+                         "only root can go back to the configured policy, and only on a daemon");
+    if ((r = prepare_governed(collector, collector->configured, &changes, request->error)) < 0)
+        return r;
+    if ((unlinkat(collector->state.fd, APPLIED_FILE, 0) < 0 && errno != ENOENT) ||
+        fsync(collector->state.fd) < 0)
+        return error_errno(request->error, errno, "cannot remove %s/" APPLIED_FILE,
+                           collector->state.path);
+    govern(collector, collector->configured, &changes, "as root went back to the configured one");
+    message_printf(&request->reply, TAG_TEXT,
+                   "the administrator's policy is the configured %.12s; running sessions changed: "
+                   "%zu\n",
+                   collector->configured->policy->hash, changes.count);
+    collect(collector);
     return 0;
 }
 

@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "daemon/announce.h"
 #include "daemon/daemon.h"
+#include "daemon/health.h"
 #include "daemon/lobby.h"
 #include "daemon/store.h"
 #include "event/lift.h"
@@ -97,6 +98,15 @@ static void prepare_process(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
+static void count_unstored(void *context, uint64_t id, uint64_t count)
+{
+    struct collector *collector = context;
+    const struct session *session = session_find(collector, id);
+
+    if (collector->detect)
+        detect_count_unstored(collector->detect, session ? session->detect : NULL, count);
+}
+
 static int open_journal(struct collector *collector, struct error *error)
 {
     struct journal_options options;
@@ -106,6 +116,8 @@ static int open_journal(struct collector *collector, struct error *error)
     /* By the working folder, so that renaming a folder above it cannot redirect root's writes. */
     options.state = ".";
     options.host = &collector->host;
+    options.lost = count_unstored;
+    options.context = collector;
     return journal_open(&options, &collector->journal, error);
 }
 
@@ -231,6 +243,7 @@ static void stop(struct collector *collector)
     state_close(&collector->state);
     close_fd(&collector->lock);
     clients_free(collector);
+    health_forget_incidents(collector);
     config_free(&collector->config);
 }
 

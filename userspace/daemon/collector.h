@@ -37,6 +37,13 @@ struct complaint {
     uint64_t due, quiet_ms;
 };
 
+/* The latest announcement of one grave status. */
+struct incident {
+    const char *status;
+    char *message;
+    uint64_t time; /* by the wall clock */
+};
+
 struct collector {
     bool is_daemon;
     const struct daemon_flags *flags;
@@ -82,6 +89,8 @@ struct collector {
     bool unguarded; /* compat: there is no responder */
     uint64_t refused;
     struct complaint complaints[COMPLAINT_KINDS];
+    struct incident *incidents;
+    size_t incident_count;
     const char *stopping; /* why, once it is */
 };
 

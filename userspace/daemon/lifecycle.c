@@ -3,6 +3,7 @@
 
 #include "daemon/announce.h"
 #include "daemon/client.h"
+#include "daemon/health.h"
 #include "daemon/lobby.h"
 #include "daemon/store.h"
 #include "sensor/arrivals.h"
@@ -63,9 +64,9 @@ static void announce_stop(struct collector *collector, struct session *session)
 static void put_caveats(struct buf *out, const struct collector *collector,
                         const struct session *session)
 {
-    struct journal_stats journal;
+    AUTO_HEALTH struct health health = health_assess(collector, NULL);
+    const char *journal = health_problem(&health, PROBLEM_JOURNAL);
 
-    journal_stats(collector->journal, &journal);
     if (session->notices_dropped)
         message_printf(out, TAG_NOTE, "%llu more denials or alerts were recorded, and not shown",
                        (unsigned long long)session->notices_dropped);
@@ -78,9 +79,8 @@ static void put_caveats(struct buf *out, const struct collector *collector,
         message_printf(out, TAG_NOTE,
                        "the log is incomplete: %s; 'picket events --session %s%s' has every event",
                        session->log.trouble, session->name, collector->state_option);
-    if (journal.failure)
-        message_printf(out, TAG_NOTE, "events are being lost: the journal in %s cannot grow: %s",
-                       collector->state.path, strerror(-journal.failure));
+    if (journal)
+        message_put_string(out, TAG_NOTE, journal);
 }
 
 static void send_summary(struct collector *collector, struct session *session)

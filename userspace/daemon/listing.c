@@ -2,6 +2,7 @@
 #include "daemon/listing.h"
 
 #include "base/json.h"
+#include "daemon/health.h"
 #include "daemon/request.h"
 #include "event/describe.h"
 
@@ -10,22 +11,14 @@ static const char *const sink_states[] = {[SINK_CAUGHT_UP] = "caught_up",
                                           [SINK_FAILING] = "failing",
                                           [SINK_FAILED] = "failed"};
 
-static uint64_t total_lost(const struct detect_counters *counters)
-{
-    uint64_t lost = 0;
-
-    for (unsigned cause = 0; cause < DETECT_LOSS_COUNT; cause++)
-        lost += counters->lost[cause];
-    return lost;
-}
-
-static void json_put_counters(struct buf *out, const struct detect_counters *counters)
+static void json_put_counters(struct buf *out, const struct detect_counters *counters,
+                              uint64_t lost)
 {
     json_put_number(out, "events", counters->events);
     json_put_number(out, "denied", counters->denied);
     json_put_number(out, "would_deny", counters->would_deny);
     json_put_number(out, "findings", counters->findings);
-    json_put_number(out, "lost", total_lost(counters));
+    json_put_number(out, "lost", lost);
 }
 
 static void json_put_policy(struct buf *out, const struct policy *policy, const char *mode)
@@ -45,17 +38,6 @@ __attribute__((format(printf, 2, 3))) static void put_line(struct buf *out, cons
     va_end(arguments);
     text_escape(out, line.data, line.size);
     buf_putc(out, '\n');
-}
-
-/* Null if it is. */
-static const char *why_not_enforcing(const struct collector *collector)
-{
-    if (!collector->is_daemon)
-        return "there is no daemon, only the collector of a 'picket run'";
-    if (collector->unguarded)
-        return "the responder has died, so files are not guarded";
-    return collector->governing->policy->audit ? "the administrator's policy is in audit mode"
-                                               : NULL;
 }
 
 /* Totals would tell of other users' sessions. */
@@ -78,22 +60,38 @@ static size_t visible_sessions(const struct request *request)
     return count;
 }
 
-static void totals_as_json(struct buf *out, const struct collector *collector)
+static void incidents_as_json(struct buf *out, const struct collector *collector)
 {
-    struct journal_stats journal;
+    char time[TIME_TEXT_SIZE];
 
-    journal_stats(collector->journal, &journal);
-    json_put_counters(out, detect_counters(collector->detect));
+    json_begin_list(out, "incidents");
+    for (size_t i = 0; i < collector->incident_count; i++) {
+        json_begin(out, NULL);
+        json_put_string(out, "status", collector->incidents[i].status);
+        json_put_string(out, "time", time_format(collector->incidents[i].time, time));
+        json_put_string(out, "message", collector->incidents[i].message);
+        json_end(out);
+    }
+    json_end_list(out);
+}
+
+static void totals_as_json(struct buf *out, const struct collector *collector,
+                           const struct health *health)
+{
+    const struct detect_counters *counters = detect_counters(collector->detect);
+    const struct journal_stats journal = health->journal;
+
+    json_put_counters(out, counters, health->lost);
+    incidents_as_json(out, collector);
     json_begin(out, "journal");
     json_put_number(out, "bytes", journal.bytes);
-    json_put_number(out, "lost", journal.lost);
+    json_put_number(out, "lost", counters->lost[DETECT_LOSS_JOURNAL]);
     json_put_string(out, "error", journal.failure ? strerror(-journal.failure) : NULL);
     json_end(out);
     json_begin_list(out, "sinks");
     for (size_t i = 0; i < collector->config.sink_count; i++) {
-        struct sink_status status;
+        const struct sink_status status = health->sinks[i];
 
-        sink_status(collector->sinks[i], &status);
         json_begin(out, NULL);
         json_put_string(out, "name", collector->config.sinks[i].name);
         json_put_string(out, "state", sink_states[status.state]);
@@ -107,7 +105,20 @@ static void totals_as_json(struct buf *out, const struct collector *collector)
     json_end_list(out);
 }
 
-static void status_as_json(struct buf *out, const struct request *request)
+static void problems_as_json(struct buf *out, const struct health *health)
+{
+    json_begin_list(out, "problems");
+    for (size_t i = 0; i < health->problem_count; i++) {
+        json_begin(out, NULL);
+        json_put_string(out, "id", health->problems[i].id);
+        json_put_string(out, "message", health->problems[i].text);
+        json_end(out);
+    }
+    json_end_list(out);
+}
+
+static void status_as_json(struct buf *out, const struct request *request,
+                           const struct health *health)
 {
     const struct collector *collector = request->collector;
     const struct rulebook *governing = collector->governing;
@@ -115,8 +126,12 @@ static void status_as_json(struct buf *out, const struct request *request)
     json_begin(out, NULL);
     json_put_bool(out, "running", true);
     json_put_bool(out, "daemon", collector->is_daemon);
-    json_put_bool(out, "enforcing", !why_not_enforcing(collector));
-    json_put_string(out, "reason", why_not_enforcing(collector));
+    json_put_bool(out, "enforcing", !health->not_enforcing);
+    /* A member is not shown every problem. */
+    if (!request->within)
+        json_put_bool(out, "healthy", !health->problem_count);
+    json_put_string(out, "reason", health->problem_count ? health->problems[0].text : NULL);
+    problems_as_json(out, health);
     json_put_number(out, "pid", (uint64_t)getpid());
     json_put_string(out, "version", PICKET_VERSION);
     json_put_number(out, "uptime", (clock_ms() - collector->started_at) / 1000);
@@ -127,64 +142,86 @@ static void status_as_json(struct buf *out, const struct request *request)
     json_end_list(out);
     if (governing) {
         json_put_policy(out, governing->policy, governing->policy->audit ? "audit" : "enforce");
-        json_put_bool(out, "applied", governing != collector->configured);
+        json_put_bool(out, "applied", health->applied);
+        json_put_string(out, "configured_policy_hash", collector->configured->policy->hash);
     }
     json_put_number(out, "sessions", visible_sessions(request));
     if (sees_totals(request))
-        totals_as_json(out, collector);
+        totals_as_json(out, collector, health);
     json_end(out);
     buf_putc(out, '\n');
 }
 
-static void totals_as_text(struct buf *out, const struct collector *collector)
+static void totals_as_text(struct buf *out, const struct collector *collector,
+                           const struct health *health)
 {
     const struct detect_counters *counters = detect_counters(collector->detect);
-    struct journal_stats journal;
+    const struct journal_stats journal = health->journal;
+    char time[TIME_TEXT_SIZE];
 
-    journal_stats(collector->journal, &journal);
     put_line(out, "events:    %" PRIu64 " (%" PRIu64 " denied, %" PRIu64 " lost)", counters->events,
-             counters->denied, total_lost(counters) + journal.lost);
+             counters->denied, health->lost);
     put_line(out, "journal:   %" PRIu64 " KiB%s%s", journal.bytes >> 10,
              journal.failure ? ", failing: " : "",
              journal.failure ? strerror(-journal.failure) : "");
     for (size_t i = 0; i < collector->config.sink_count; i++) {
-        struct sink_status status;
+        const struct sink_status status = health->sinks[i];
 
-        sink_status(collector->sinks[i], &status);
-        put_line(out, "sink:      %s %s, %" PRIu64 " delivered, %" PRIu64 " waiting%s%s",
+        put_line(out,
+                 "sink:      %s %s, %" PRIu64 " delivered, %" PRIu64 " waiting, %" PRIu64
+                 " lost%s%s",
                  collector->config.sinks[i].name, sink_states[status.state], status.delivered,
-                 status.backlog, status.state >= SINK_FAILING ? ": " : "",
+                 status.backlog, status.lost, status.state >= SINK_FAILING ? ": " : "",
                  status.state >= SINK_FAILING ? status.error.message : "");
     }
+    for (size_t i = 0; i < collector->incident_count; i++)
+        put_line(out, "earlier:   %.19sZ %s", time_format(collector->incidents[i].time, time),
+                 collector->incidents[i].message);
 }
 
-static void status_as_text(struct buf *out, const struct request *request)
+static void status_as_text(struct buf *out, const struct request *request,
+                           const struct health *health)
 {
     const struct collector *collector = request->collector;
     const struct sensor_info *info = sensor_info(collector->sensor);
     const struct rulebook *governing = collector->governing;
 
-    put_line(out, "status:    %s", why_not_enforcing(collector) ?: "enforcing");
+    put_line(out, "status:    %s",
+             health->not_enforcing
+                 ?: health->problem_count ? "degraded"
+                                          : "enforcing");
+    for (size_t i = 0; i < health->problem_count; i++) {
+        if (health->problems[i].text != health->not_enforcing)
+            put_line(out, "problem:   %s", health->problems[i].text);
+    }
     put_line(out, "collector: process %d, version " PICKET_VERSION ", up %" PRIu64 " s", getpid(),
              (clock_ms() - collector->started_at) / 1000);
     put_line(out, "engine:    %s%s", engine_name(info->engine),
              sensor_gaps(collector->sensor)->id ? " ('picket doctor' lists its gaps)" : "");
     if (governing)
         put_line(out, "policy:    %s (%.12s, %s)", governing->policy->name, governing->policy->hash,
-                 governing == collector->configured ? "configured" : "applied");
+                 health->applied ? "applied" : "configured");
+    if (health->applied)
+        put_line(out,
+                 "           in place of the configured %s (%.12s); "
+                 "'picket policy apply --revert%s' goes back to that",
+                 collector->configured->policy->name, collector->configured->policy->hash,
+                 collector->state_option);
     put_line(out, "sessions:  %zu", visible_sessions(request));
     if (sees_totals(request))
-        totals_as_text(out, collector);
+        totals_as_text(out, collector, health);
 }
 
 int request_status(struct request *request)
 {
+    AUTO_HEALTH struct health health = {0};
     AUTO_BUF struct buf out = {0};
 
     collect(request->collector);
-    (request->client->json ? status_as_json : status_as_text)(&out, request);
+    health = health_assess(request->collector, request);
+    (request->client->json ? status_as_json : status_as_text)(&out, request, &health);
     message_put(&request->reply, TAG_TEXT, out.data, out.size);
-    message_put_number(&request->reply, TAG_STATUS, why_not_enforcing(request->collector) != NULL);
+    message_put_number(&request->reply, TAG_STATUS, health.problem_count != 0);
     return 0;
 }
 
@@ -209,6 +246,7 @@ static bool put_command(struct buf *out, const struct session *session, size_t m
 static void session_as_json(struct buf *out, const struct session *session)
 {
     AUTO_BUF struct buf command = {0};
+    const struct detect_counters *counters = detect_session_counters(session->detect);
     bool cut = put_command(&command, session, LISTED_COMMAND_BYTES);
     struct workload workload = session_workload(session);
     char time[TIME_TEXT_SIZE];
@@ -231,7 +269,7 @@ static void session_as_json(struct buf *out, const struct session *session)
     workload_put_json(out, &workload);
     json_end(out);
     json_put_policy(out, session_policy(session)->book->policy, session_mode_name(session));
-    json_put_counters(out, detect_session_counters(session->detect));
+    json_put_counters(out, counters, detect_lost(counters));
     json_put_texts(out, "command", (struct text){command.data, command.size});
     json_put_bool(out, "command_cut", cut);
     json_end(out);

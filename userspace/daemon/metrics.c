@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "daemon/client.h"
+#include "daemon/health.h"
 #include "daemon/session.h"
 
 enum {
@@ -45,7 +46,13 @@ static void put_verdicts(const struct detect_verdicts *verdicts, void *out)
     }
 }
 
-static void put_sinks(struct buf *out, const struct collector *collector)
+static void put_problem(const char *id, bool present, void *out)
+{
+    buf_printf(out, "picket_problem{id=\"%s\"} %d\n", id, present);
+}
+
+static void put_sinks(struct buf *out, const struct collector *collector,
+                      const struct health *health)
 {
     static const char *const kinds[][3] = {
         {"sink_delivered_total", "counter", "Events that the sink has delivered."},
@@ -58,9 +65,8 @@ static void put_sinks(struct buf *out, const struct collector *collector)
     for (size_t kind = 0; kind < ARRAY_SIZE(kinds); kind++) {
         describe(out, kinds[kind][0], kinds[kind][1], kinds[kind][2]);
         for (size_t i = 0; i < collector->config.sink_count; i++) {
-            struct sink_status status;
+            const struct sink_status status = health->sinks[i];
 
-            sink_status(collector->sinks[i], &status);
             buf_printf(out, "picket_%s{sink=\"%s\"} %" PRIu64 "\n", kinds[kind][0],
                        collector->config.sinks[i].name,
                        (uint64_t[]){status.delivered, status.lost, status.backlog,
@@ -73,32 +79,35 @@ static void put_sinks(struct buf *out, const struct collector *collector)
 static void put_metrics(struct buf *out, const struct collector *collector)
 {
     const struct detect_counters *counters = detect_counters(collector->detect);
-    struct journal_stats journal;
+    AUTO_HEALTH struct health health = health_assess(collector, NULL);
     uint64_t frozen = 0;
 
-    journal_stats(collector->journal, &journal);
     for (size_t i = 0; i < collector->session_count; i++)
         frozen += collector->sessions[i]->frozen != FROZEN_NOT;
     describe(out, "info", "gauge", "The version and the engine.");
     buf_printf(out, "picket_info{version=\"" PICKET_VERSION "\",engine=\"%s\"} 1\n",
                engine_name(sensor_info(collector->sensor)->engine));
-    put_single(out, "enforcing", "gauge", "1 when 'picket status' succeeds.",
-               !collector->unguarded && !collector->governing->policy->audit);
+    put_single(out, "healthy", "gauge", "1 when 'picket status' succeeds.", !health.problem_count);
+    describe(out, "problem", "gauge", "1 for each reason why it does not.");
+    health_each_id(&health, put_problem, out);
+    put_single(out, "enforcing", "gauge", "1 while guarding, and not in audit mode.",
+               !health.not_enforcing);
+    put_single(out, "policy_applied", "gauge",
+               "1 while an applied policy displaces the configured one.", health.applied);
     put_single(out, "sessions", "gauge", "Sessions.", sessions_shown(collector));
     put_single(out, "sessions_frozen", "gauge", "Frozen sessions.", frozen);
     put_single(out, "events_total", "counter", "Events.", counters->events);
     put_single(out, "findings_total", "counter", "Findings.", counters->findings);
     put_single(out, "requests_refused_total", "counter", "Refused connections and requests.",
                collector->refused);
-    put_single(out, "journal_bytes", "gauge", "Size of the journal.", journal.bytes);
+    put_single(out, "journal_bytes", "gauge", "Size of the journal.", health.journal.bytes);
     describe(out, "verdicts_total", "counter", "Verdicts, by rule and outcome.");
     detect_verdicts(collector->detect, put_verdicts, out);
     describe(out, "lost_total", "counter", "Events lost before they were stored, by cause.");
     for (unsigned cause = 0; cause < DETECT_LOSS_COUNT; cause++)
         buf_printf(out, "picket_lost_total{cause=\"%s\"} %" PRIu64 "\n", detect_loss_name(cause),
                    counters->lost[cause]);
-    buf_printf(out, "picket_lost_total{cause=\"journal\"} %" PRIu64 "\n", journal.lost);
-    put_sinks(out, collector);
+    put_sinks(out, collector, &health);
 }
 
 static size_t serve(struct collector *collector, struct client *client, struct text input)

@@ -138,6 +138,11 @@ static int request_attach(struct request *request)
         run_log_start(collector, session, &client->passed, request->error);
     message_put_string(&request->reply, TAG_TEXT, "a new collector has taken the session over");
     client_send(collector, client, &request->reply);
+    if (session->frozen) {
+        AUTO_FREE char *sentence = session_frozen_sentence(collector, session);
+
+        session_interrupt(collector, session, sentence);
+    }
     return REQUEST_KEPT;
 }
 
@@ -174,6 +179,7 @@ static const struct handler {
     {MESSAGE_THAW, false, request_freeze_or_thaw},
     {MESSAGE_KILL, false, request_kill},
     {MESSAGE_APPLY, false, request_apply},
+    {MESSAGE_REVERT, false, request_revert},
     {MESSAGE_ALLOW, false, request_allow},
     {MESSAGE_GRANTS, false, request_grants},
     {MESSAGE_REVOKE, false, request_revoke},

@@ -43,6 +43,7 @@ int request_sessions(struct request *request);
 
 /* apply.c */
 int request_apply(struct request *request);
+int request_revert(struct request *request);
 /* Loads the configured policy, and settles whether it or an applied one governs. */
 int governing_load(struct collector *collector, const struct config *config, struct error *error);
 /* Reads the configuration again. An error leaves everything as it was, and is announced. */

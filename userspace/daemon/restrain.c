@@ -33,6 +33,7 @@ static int freeze(struct collector *collector, const struct session *ancestor, e
         struct session *session = entry->value;
 
         session->frozen = MAX_OF(session->frozen, level);
+        session->frozen_by_fault |= !ancestor;
         store_save_session(collector, session);
         if (r < 0)
             announce_status(collector, session, SEVERITY_HIGH, "partly_frozen",
@@ -79,6 +80,7 @@ int session_thaw(struct collector *collector, struct session *session, uid_t by,
         if (!thawed->frozen)
             continue;
         thawed->frozen = FROZEN_NOT;
+        thawed->frozen_by_fault = false;
         store_save_session(collector, thawed);
         announce_status(collector, thawed, SEVERITY_LOW, "thawed",
                         "session %s was thawed by uid %u", thawed->name, by);

@@ -217,6 +217,30 @@ void session_notice(struct collector *collector, struct session *session, const 
     client_send(collector, session->launcher, &notice);
 }
 
+void session_interrupt(struct collector *collector, struct session *session, const char *line)
+{
+    AUTO_BUF struct buf notice = {0};
+
+    if (!session->launcher)
+        return;
+    message_begin(&notice, MESSAGE_NOTICE);
+    message_put_string(&notice, TAG_TEXT, line);
+    message_put_number(&notice, TAG_FORCE, 1);
+    client_send(collector, session->launcher, &notice);
+}
+
+char *session_frozen_sentence(const struct collector *collector, const struct session *session)
+{
+    const struct session *outermost = session;
+
+    while (outermost->parent && outermost->parent->frozen)
+        outermost = outermost->parent;
+    return xasprintf("session %s is frozen%s; '%spicket thaw %s%s' lets it go on", session->name,
+                     session->frozen_by_fault ? " because picket's responder died" : "",
+                     outermost->frozen == FROZEN_BY_ROOT ? "sudo " : "", outermost->name,
+                     collector->state_option);
+}
+
 uint64_t file_identity(int fd, mode_t *mode)
 {
     struct statx info;

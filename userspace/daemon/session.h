@@ -51,7 +51,9 @@ struct session {
 
     enum phase phase;
     enum frozen frozen;
-    bool pinned; /* root applied its policy, so its user may not replace that */
+    bool frozen_by_fault; /* nobody asked for that: the responder died */
+    uint8_t stale_layers; /* bits: the policies that could not be scanned again at adoption */
+    bool pinned;          /* root applied its policy, so its user may not replace that */
     bool killed;
     bool is_watching; /* a lobby that takes newcomers, and so does not end when it is empty */
     bool unsaved;
@@ -99,6 +101,10 @@ uint64_t session_tasks(const struct session *session);
 bool session_is_under(const struct session *session, const struct session *ancestor);
 /* Sends a line to its launcher, if it has one and is within its rate. */
 void session_notice(struct collector *collector, struct session *session, const char *line);
+/* The same at any rate, and even over a full-screen program: for when that cannot go on. */
+void session_interrupt(struct collector *collector, struct session *session, const char *line);
+/* Says that it is frozen, and which command thaws it. For free(). */
+char *session_frozen_sentence(const struct collector *collector, const struct session *session);
 /* A number for the device and inode, or 0. It never waits for a filesystem. */
 uint64_t file_identity(int fd, mode_t *mode);
 

@@ -52,6 +52,7 @@ void store_save_session(struct collector *collector, struct session *session)
     message_begin(&file, MESSAGE_SAVED_SESSION);
     message_put(&file, TAG_FACTS, session->saved.data, session->saved.size);
     message_put_number(&file, TAG_FROZEN, session->frozen);
+    message_put_number(&file, TAG_FROZEN_BY_FAULT, session->frozen_by_fault);
     message_put_number(&file, TAG_PINNED, session->pinned);
     for (unsigned i = session->inherited; i < session->layer_count; i++)
         put_layer(&file, &session->layers[i]);

@@ -4,6 +4,7 @@
 
 #include "detect/findings.h"
 #include "detect/state.h"
+#include "event/lapse.h"
 #include "event/names.h"
 
 #define RULES_MAX 4096
@@ -28,6 +29,7 @@ static void count(struct detect_counters *counters, const struct event *event, i
     counters->secrets_read += event_reads_secret(event) && !event_is_own_login(event);
     counters->findings += event->type == EVENT_FINDING && !event->update;
     counters->tool_calls += event->type == EVENT_TOOL_CALL && event->op == HOOK_BEFORE;
+    counters->lapses += event_is_lapse(event);
     if (loss >= 0)
         counters->lost[loss] += event->count;
     if (event_is_violation(event)) {
@@ -68,6 +70,24 @@ void counters_note(struct detect_session *session, const struct event *event)
         count_verdict(session->detect, event->rule, event->outcome);
 }
 
+void detect_count_unstored(struct detect *detect, struct detect_session *session, uint64_t count)
+{
+    detect->counters.lost[DETECT_LOSS_JOURNAL] += count;
+    for (; session; session = session->parent) {
+        session->counters.lost[DETECT_LOSS_JOURNAL] += count;
+        session->unstored += count;
+    }
+}
+
+uint64_t detect_lost(const struct detect_counters *counters)
+{
+    uint64_t lost = 0;
+
+    for (size_t cause = 0; cause < DETECT_LOSS_COUNT; cause++)
+        lost += counters->lost[cause];
+    return lost;
+}
+
 const struct detect_counters *detect_session_counters(const struct detect_session *session)
 {
     return &session->counters;
@@ -97,11 +117,11 @@ void detect_session_summary(const struct detect_session *session, struct buf *ou
 {
     const struct detect_counters *counters = &session->counters;
     char id[SESSION_ID_SIZE];
-    uint64_t lost = 0;
 
-    for (size_t cause = 0; cause < DETECT_LOSS_COUNT; cause++)
-        lost += counters->lost[cause];
     findings_summary(session, out);
+    if (counters->lapses)
+        buf_puts(out, "the record is incomplete: some work was unseen or unguarded; "
+                      "'picket report' says when and why\n");
     buf_printf(out, "session %s: %" PRIu64 " denied", session_id_format(session->shared.id, id),
                counters->denied);
     put_count(out, counters->would_deny, "would be denied", "would be denied");
@@ -111,6 +131,7 @@ void detect_session_summary(const struct detect_session *session, struct buf *ou
     put_count(out, counters->files_changed, "file change", "file changes");
     put_count(out, counters->connects, "connection", "connections");
     put_count(out, counters->dns_queries, "DNS query", "DNS queries");
-    put_count(out, counters->events, "event recorded", "events recorded");
-    buf_printf(out, ", %" PRIu64 " lost\n", lost);
+    put_count(out, counters->events - MIN_OF(session->unstored, counters->events), "event recorded",
+              "events recorded");
+    buf_printf(out, ", %" PRIu64 " lost\n", detect_lost(counters));
 }

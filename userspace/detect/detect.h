@@ -113,9 +113,10 @@ const struct event *detect_last_denial(const struct detect_session *session);
 
 /* Counters ------------------------------------------------------------------------------------ */
 
-/* The causes in enum pk_loss, and then: numbered, and gone with a collector or malformed. */
-#define DETECT_LOSS_COLLECTOR PK_LOSS_COUNT
-#define DETECT_LOSS_COUNT (PK_LOSS_COUNT + 1)
+/* The causes beyond those in enum pk_loss. */
+#define DETECT_LOSS_COLLECTOR PK_LOSS_COUNT     /* numbered, and gone with it or malformed */
+#define DETECT_LOSS_JOURNAL (PK_LOSS_COUNT + 1) /* handed on, and not stored */
+#define DETECT_LOSS_COUNT (PK_LOSS_COUNT + 2)
 
 const char *detect_loss_name(unsigned cause);
 
@@ -123,8 +124,14 @@ struct detect_counters {
     uint64_t events, commands, files_changed, connects, dns_queries, tool_calls;
     uint64_t denied, would_deny, alerted; /* without those of quiet rules */
     uint64_t secrets_read, findings;
+    uint64_t lapses; /* see event_is_lapse() */
     uint64_t lost[DETECT_LOSS_COUNT];
 };
+
+/* For all causes. */
+uint64_t detect_lost(const struct detect_counters *counters);
+/* Counts events that the journal could not store. `session` may be null. A callback may call it. */
+void detect_count_unstored(struct detect *detect, struct detect_session *session, uint64_t count);
 
 /* Of a session and those below it. */
 const struct detect_counters *detect_session_counters(const struct detect_session *session);

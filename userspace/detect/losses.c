@@ -12,6 +12,7 @@ static const struct {
     [PK_LOSS_ACTIVITY_RING] = {"ring_full", "the ring for activity was full"},
     [PK_LOSS_SCRATCH] = {"no_scratch", "the kernel had no memory in which to judge a call"},
     [DETECT_LOSS_COLLECTOR] = {"collector", "a collector stopped, or a record was unreadable"},
+    [DETECT_LOSS_JOURNAL] = {"journal", "the journal could not be written"},
 };
 
 const char *detect_loss_name(unsigned cause)
@@ -81,6 +82,9 @@ int losses_note(struct detect_session *session, const struct event *event)
     struct text reason = event_field_text(event, "gap.reason");
     uint64_t total = event_field_number(event, "gap.total");
 
+    /* The journal announces these itself, so only a replay shows them here. */
+    if (event_field(event, "gap.first"))
+        return DETECT_LOSS_JOURNAL;
     for (int cause = 0; cause < DETECT_LOSS_COUNT; cause++) {
         if (!text_equal(reason, text_of(causes[cause].name)))
             continue;

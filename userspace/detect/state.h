@@ -124,6 +124,7 @@ struct detect_session {
     size_t program_bytes;
     uint64_t losses_made[PK_LOSS_COUNT], losses_handed[PK_LOSS_COUNT];
     uint64_t unreadable; /* records lost here, and not yet announced */
+    uint64_t unstored;   /* of `counters.events` */
     struct detect_counters counters;
     struct findings *findings;
     struct joins *joins;

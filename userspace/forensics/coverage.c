@@ -3,6 +3,7 @@
 #include "base/list.h"
 #include "base/mem.h"
 #include "event/describe.h"
+#include "event/lapse.h"
 #include "event/names.h"
 #include "forensics/phrase.h"
 #include "policy/variables.h"
@@ -11,7 +12,6 @@ enum {
     SESSIONS_MAX = 65536,
     SENTENCES_MAX = 32,
     SENTENCE_BYTES_MAX = 600,
-    SEVERITY_HIGH = 4,
 };
 
 /* One session's numbers rise by one, so counting finds what is absent, in any order. */
@@ -110,13 +110,6 @@ static void note_own(struct coverage *coverage, const struct event *event)
     }
 }
 
-static bool says_work_is_unseen(const struct event *event)
-{
-    struct text status = event_field_text(event, "status");
-
-    return text_equal(status, text_of("opaque")) || text_equal(status, text_of("outside_server"));
-}
-
 void coverage_add(struct coverage *coverage, const struct event *event)
 {
     uint32_t flags = event->type == EVENT_EXEC && event->process ? event->process->flags : 0;
@@ -134,11 +127,10 @@ void coverage_add(struct coverage *coverage, const struct event *event)
 
     if (event->type == EVENT_START || event->type == EVENT_POLICY)
         note_engine(coverage, event);
-    /* A grave status says that a protection was lost for a time. */
-    if (event->type == EVENT_STATUS && says_work_is_unseen(event))
+    if (event_is_lapse(event))
         note_change(&coverage->faults, event);
     else if (event->type == EVENT_POLICY || (event->type == EVENT_STATUS && !event->rule.size))
-        note_change(event->severity >= SEVERITY_HIGH ? &coverage->faults : &coverage->notes, event);
+        note_change(&coverage->notes, event);
     if (event->type == EVENT_LOSS) {
         coverage->lost += event->count;
         add_text(&coverage->loss_reasons, event_field_text(event, "gap.reason"));

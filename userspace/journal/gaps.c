@@ -94,7 +94,7 @@ static void save(const struct gaps *gaps)
         write_all(gaps->fd, records.data, records.size);
 }
 
-uint64_t gaps_count(struct gaps *gaps, const struct block_builder *block, int cause)
+void gaps_count(struct gaps *gaps, const struct block_builder *block, int cause)
 {
     for (size_t i = 0; i < block->part_count; i++) {
         const struct part_builder *part = block->parts[i];
@@ -117,7 +117,6 @@ uint64_t gaps_count(struct gaps *gaps, const struct block_builder *block, int ca
         gap->record.last = part->entry.last;
     }
     save(gaps);
-    return block->events;
 }
 
 /* It takes the number of the last event that it stands for, which nothing else will carry. */

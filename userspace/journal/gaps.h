@@ -14,8 +14,8 @@ struct gaps {
 
 void gaps_open(struct gaps *gaps, struct store *store, const struct event_session *host);
 void gaps_close(struct gaps *gaps);
-/* Counts the events of a block that failed with `cause`, and gives their number. */
-uint64_t gaps_count(struct gaps *gaps, const struct block_builder *block, int cause);
+/* Counts the events of a block that failed with `cause`. */
+void gaps_count(struct gaps *gaps, const struct block_builder *block, int cause);
 /* Adds loss events to an empty block, as many as fit. */
 void gaps_announce(const struct gaps *gaps, struct block_builder *block);
 /* That block has been written. */

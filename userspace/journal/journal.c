@@ -24,7 +24,8 @@ struct journal {
     uint64_t signed_blocks; /* with the last checkpoint's own */
     uint64_t checkpoint_every, checkpoint_due;
     bool session_ended;
-    uint64_t lost;
+    void (*lost)(void *context, uint64_t session, uint64_t count);
+    void *context;
     int failure;
     struct journal_watch **watches;
     size_t watch_count;
@@ -69,6 +70,16 @@ static int write_gaps(struct journal *journal)
     return r;
 }
 
+static void lose_open_block(struct journal *journal, int cause)
+{
+    const struct block_builder *block = &journal->open;
+
+    gaps_count(&journal->gaps, block, cause);
+    for (size_t i = 0; journal->lost && i < block->part_count; i++)
+        journal->lost(journal->context, block->parts[i]->entry.session,
+                      block->parts[i]->entry.count);
+}
+
 /* A session's loss must stand before its later events, so they fail with it. */
 static int write_open_block(struct journal *journal)
 {
@@ -77,7 +88,7 @@ static int write_open_block(struct journal *journal)
     if (!journal->open.events)
         return r;
     if (r < 0 || (r = write_block(journal, &journal->open)) < 0)
-        journal->lost += gaps_count(&journal->gaps, &journal->open, r);
+        lose_open_block(journal, r);
     block_builder_clear(&journal->open);
     return r;
 }
@@ -289,6 +300,8 @@ int journal_open(const struct journal_options *options, struct journal **out, st
     journal->store.folder = journal->store.fd = journal->gaps.fd = -1;
     journal->key_fd = journal->head_fd = -1;
     journal->state = xstrdup(options->state);
+    journal->lost = options->lost;
+    journal->context = options->context;
     journal->host = event_session_copy(&(struct event_session){
         .id = session_id_random(),
         .uid = geteuid(),
@@ -328,7 +341,6 @@ void journal_stats(const struct journal *journal, struct journal_stats *out)
         .blocks = journal->store.end.block,
         .events = journal->store.end.events,
         .bytes = store_bytes(&journal->store),
-        .lost = journal->lost,
         .torn_bytes = journal->store.torn_bytes,
         .failure = journal->failure,
     };

@@ -21,12 +21,14 @@ struct journal_options {
     uint64_t max_age_seconds;         /* 30 days */
     uint64_t segment_bytes;           /* an eighth of max_bytes, and at most 16 MiB */
     uint64_t checkpoint_seconds;      /* 60 */
+    /* Is told of events that could not be written; or null. */
+    void (*lost)(void *context, uint64_t session, uint64_t count);
+    void *context;
 };
 
 struct journal_stats {
     uint64_t blocks, events; /* ever written */
     uint64_t bytes;          /* on disk now */
-    uint64_t lost;           /* events that could not be written since journal_open() */
     uint64_t torn_bytes;     /* cut off at journal_open() */
     int failure;             /* the negative errno of the last write, or 0 */
 };

@@ -164,7 +164,9 @@ static void take_reply(struct launcher *launcher, const struct message *message)
 {
     const char *text = message_string(message, TAG_TEXT);
 
-    if (text)
+    if (text && message_number(message, TAG_FORCE, 0))
+        notices_interrupt(&launcher->notices, text);
+    else if (text)
         notices_add(&launcher->notices, text);
     if (message->type != MESSAGE_DONE)
         return;

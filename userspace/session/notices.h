@@ -14,5 +14,7 @@ struct notices {
 
 /* Shows the line, or holds it if that would draw over a full-screen program or block. */
 void notices_add(struct notices *notices, const char *line);
+/* Shows the line over a full-screen program too, since that is frozen and draws no more. */
+void notices_interrupt(struct notices *notices, const char *line);
 /* Shows what is held. */
 void notices_flush(struct notices *notices);

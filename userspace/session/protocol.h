@@ -14,7 +14,7 @@ enum message_type {
     MESSAGE_ERROR = 1, /* TEXT */
     MESSAGE_DONE,      /* TEXT for standard output, NOTE..., STATUS */
     MESSAGE_STARTED,   /* SESSION, TOKEN, NESTED, MASK..., NOTE... */
-    MESSAGE_NOTICE,    /* TEXT */
+    MESSAGE_NOTICE,    /* TEXT, FORCE: the command is frozen, so show it now */
     MESSAGE_SUMMARY,   /* NOTE..., CLOSING */
 
     /* A launcher's requests. The first two may carry the log's descriptor. */
@@ -37,6 +37,7 @@ enum message_type {
     MESSAGE_UNWATCH,   /* TARGET: an id or a path */
     MESSAGE_WATCHES,   /* JSON */
     MESSAGE_QUERY,     /* TEXT: see forensics/source.h */
+    MESSAGE_REVERT,    /* to the configured policy */
 
     MESSAGE_ALLOW = 96, /* ALLOW..., DURATION, TARGET, CWD, JSON */
     MESSAGE_GRANTS,     /* TARGET, JSON */
@@ -104,6 +105,7 @@ enum message_tag {
     TAG_GROUP,
     TAG_MAX_BYTES,
     TAG_MAX_AGE,
+    TAG_FROZEN_BY_FAULT,
 
     TAG_ORIGIN = 96, /* enum origin */
     TAG_CGROUP,

@@ -1,0 +1,112 @@
+"""`status`, the metrics, the heartbeat, the summary and the report tell of one state."""
+
+import os
+import pty
+import select
+import signal
+import tty
+import urllib.request
+
+import pytest
+from harness import Events, new_log, policy_file, wait_for
+from sessions import (
+    READER,
+    ask,
+    coded,
+    config_file,
+    own_processes,
+    ready,
+    session_of,
+    status,
+)
+
+pytestmark = pytest.mark.sealed_only
+
+
+class Observed:
+    """A daemon with a log, quick heartbeats and metrics."""
+
+    def __init__(self, picket, **settings):
+        self.picket, self.log = picket, new_log()
+        settings = {"metrics": 9478, "heartbeat": "1s"} | settings
+        self.arguments = ["--config", config_file(**settings), "--log", self.log]
+        picket.start_daemon(*self.arguments)
+
+    def metrics(self):
+        text = urllib.request.urlopen("http://127.0.0.1:9478/metrics").read().decode()
+        return dict(line.rsplit(" ", 1) for line in text.splitlines() if line[0] != "#")
+
+    def next_heartbeat(self):
+        def beats():
+            return coded(Events.read(self.log), "heartbeat")
+
+        seen = len(beats())
+        return wait_for(lambda: beats()[seen:], "a heartbeat")[-1]
+
+    def assert_problems(self, *ids):
+        assert self.picket.cli("status").status == bool(ids)
+        assert [problem["id"] for problem in status(self.picket)["problems"]] == list(ids)
+        metrics = self.metrics()
+        assert metrics["picket_healthy"] == ("0" if ids else "1")
+        assert all(metrics[f'picket_problem{{id="{id}"}}'] == "1" for id in ids)
+        wait_for(lambda: (self.next_heartbeat().at("unmapped.problems") or []) == list(ids))
+
+
+def test_an_applied_policy_is_shown_and_one_command_reverts_it(new_picket, user):
+    picket = new_picket()
+    observed = Observed(picket)
+    secret = user.write(".aws/credentials")
+    running = ready(picket.start(READER, caller=user))
+    weak = policy_file({"rules": [{"id": "cred.aws", "action": "off"}]})
+    picket.cli("policy", "apply", weak, check=True)
+    picket.daemon.send_signal(signal.SIGHUP)
+    wait_for(lambda: "reloaded" in picket.daemon_output.read_text())
+    assert ask(running, secret) == "read"
+    assert "applied policy stays" in picket.daemon_output.read_text()
+    assert "policy apply --revert" in picket.cli("status").stdout
+    assert observed.next_heartbeat().at("unmapped.applied") is True
+    assert observed.metrics()["picket_policy_applied"] == "1"
+
+    assert picket.cli("policy", "apply", "--revert", caller=user).status == 1
+    picket.cli("policy", "apply", "--revert", check=True)
+    assert ask(running, secret) == "denied"
+    picket.stop_daemon()
+    picket.start_daemon(*observed.arguments)
+    assert not status(picket)["applied"] and ask(running, secret) == "denied"
+
+
+def test_a_freeze_that_nobody_asked_for_is_told_even_on_a_full_screen(new_picket, user):
+    picket = new_picket()
+    observed = Observed(picket)
+    screen, terminal = pty.openpty()
+    tty.setraw(terminal)
+    running = ready(picket.start(READER, caller=user, popen={"stderr": terminal}))
+    session = session_of(running)
+    picket.stop_daemon(signal.SIGKILL)
+    for pid in own_processes("__responder"):
+        os.kill(pid, signal.SIGKILL)
+    picket.start_daemon(*observed.arguments)
+
+    thaw = f"picket thaw {session} --state {picket.state}"
+    observed.assert_problems("session_frozen")
+    shown = picket.cli("status", caller=user)
+    assert shown.status == 1 and thaw in shown.stdout
+    assert select.select([screen], [], [], 30)[0]
+    wait_for(lambda: thaw in os.read(screen, 4096).decode(), "the notice")
+
+    picket.cli("thaw", session, caller=user, check=True)
+    observed.assert_problems()
+    running.finish()
+    assert "the record is incomplete" in os.read(screen, 65536).decode()
+    assert "RECORD: complete" not in picket.cli("report").stdout
+    os.close(screen)
+    os.close(terminal)
+
+
+def test_a_failing_sink_fails_status_except_for_a_member(new_picket, user):
+    picket = new_picket()
+    observed = Observed(picket, sinks=[{"name": "soc", "file": "/dev/full"}])
+    wait_for(lambda: status(picket)["sinks"][0]["state"] == "failing")
+    observed.assert_problems("sink_failing")
+    inside = picket.run(["picket", "status", "--json", "--state", picket.state], caller=user)
+    assert inside.status == 0 and "sink" not in inside.stdout and "healthy" not in inside.stdout

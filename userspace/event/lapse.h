@@ -1,0 +1,7 @@
+/* What keeps a session's summary and its report from calling the record complete. */
+#pragma once
+
+#include "event/event.h"
+
+/* Whether the event says that some of the session's work was unseen or unguarded for a time. */
+bool event_is_lapse(const struct event *event);
