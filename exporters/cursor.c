@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/mem.h"
+#include "base/same_file.h"
 
 struct stored_cursor {
     uint8_t journal[JOURNAL_ID_SIZE];
@@ -58,6 +59,22 @@ int cursor_open(struct cursor *cursor, const struct journal_view *view, const ch
     cursor->position = memcmp(&stored, &expected, sizeof(stored)) == 0
                            ? stored.position
                            : (struct journal_position){0};
+    return 0;
+}
+
+/* The collector works in the state folder. */
+int cursor_restore(const struct cursor *cursor, const char *name, struct error *error)
+{
+    const struct stored_cursor start = stored_form(cursor->journal, &(struct journal_position){0});
+    AUTO_FREE char *path = xasprintf("cursors/%s", name);
+    AUTO_CLOSE int fd = -1;
+
+    if (leads_to_file(AT_FDCWD, path, cursor->fd))
+        return 0;
+    if ((mkdir("cursors", 0700) < 0 && errno != EEXIST) ||
+        (fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)) < 0 ||
+        write(fd, &start, sizeof(start)) < 0 || dup3(fd, cursor->fd, O_CLOEXEC) < 0)
+        return error_errno(error, errno, "cannot write %s", path);
     return 0;
 }
 

@@ -13,6 +13,11 @@ struct cursor {
 /* A new cursor stands at the journal's end; one that is damaged or of another journal, at 0. */
 int cursor_open(struct cursor *cursor, const struct journal_view *view, const char *name,
                 struct error *error);
+/*
+ * Makes its file again if that is gone, at the journal's start until the next save. Unlike the
+ * rest, it is for the writer's thread.
+ */
+int cursor_restore(const struct cursor *cursor, const char *name, struct error *error);
 /* In place, which needs no free room. */
 int cursor_save(struct cursor *cursor, const struct journal_position *position);
 /*

@@ -176,6 +176,11 @@ void sink_reopen(struct sink *sink)
     pthread_cond_broadcast(&sink->changed);
 }
 
+int sink_restore_cursor(struct sink *sink, const char *name, struct error *error)
+{
+    return cursor_restore(&sink->cursor, name, error);
+}
+
 static void ask_to_stop(struct sink *sink, unsigned wait_ms)
 {
     HOLD(&sink->lock);

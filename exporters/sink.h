@@ -80,6 +80,8 @@ int sink_start(struct journal *journal, const struct sink_options *options, stru
 void sink_status(struct sink *sink, struct sink_status *out);
 /* A file sink opens its path again, as after logrotate. Others ignore it. */
 void sink_reopen(struct sink *sink);
+/* Makes cursors/NAME again, in the working folder, if it is gone. */
+int sink_restore_cursor(struct sink *sink, const char *name, struct error *error);
 /*
  * Gives the sink up to `wait_ms` to catch up, and frees it. With 0 it does not block: a thread that
  * is stuck in a write is left to end by itself.

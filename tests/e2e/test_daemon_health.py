@@ -3,6 +3,7 @@
 import os
 import pty
 import select
+import shutil
 import signal
 import tty
 import urllib.request
@@ -14,10 +15,13 @@ from sessions import (
     ask,
     coded,
     config_file,
+    guarding,
+    listed,
     own_processes,
     ready,
     session_of,
     status,
+    statuses,
 )
 
 pytestmark = pytest.mark.sealed_only
@@ -110,3 +114,44 @@ def test_a_failing_sink_fails_status_except_for_a_member(new_picket, user):
     observed.assert_problems("sink_failing")
     inside = picket.run(["picket", "status", "--json", "--state", picket.state], caller=user)
     assert inside.status == 0 and "sink" not in inside.stdout and "healthy" not in inside.stdout
+
+
+@pytest.mark.parametrize("part", [".", "journal"])
+def test_a_removed_state_folder_is_made_again_and_announced(new_picket, user, part):
+    picket = new_picket()
+    observed = Observed(picket, heartbeat="60s")
+    secret, applied = user.write(".aws/credentials"), user.write("applied")
+    picket.cli("policy", "apply", policy_file(guarding(applied)), check=True)
+    running = ready(picket.start(READER, caller=user))
+    session_of(running)
+    key = (picket.state / "journal.key").read_bytes()
+    picket.daemon.send_signal(signal.SIGSTOP)
+    shutil.rmtree(picket.state / part)
+    picket.daemon.send_signal(signal.SIGCONT)
+
+    wait_for(lambda: "journal_removed" in statuses(Events.read(observed.log)), "the announcement")
+    assert (picket.state / "journal.key").read_bytes() == key
+    assert status(picket)["healthy"] and status(picket)["lost"]
+    assert picket.run(["cat", secret], caller=user).events.denied
+    assert picket.events("--session", "last").denied and picket.cli("verify").status == 1
+
+    picket.stop_daemon(signal.SIGKILL)
+    picket.start_daemon(*observed.arguments)
+    assert [entry["state"] for entry in listed(picket, user)] == ["running"]
+    assert status(picket)["applied"] and ask(running, applied) == "denied"
+    assert running.finish().status == 0
+
+
+def test_the_key_never_changes_in_silence(new_picket):
+    picket = new_picket().start_daemon()
+    key = picket.state / "journal.key"
+    before = key.read_bytes()
+    key.write_bytes(b"")
+    wait_for(lambda: "key_restored" in statuses(picket.events()), "the key to be put back")
+    assert key.read_bytes() == before
+
+    picket.stop_daemon()
+    key.write_bytes(b"")
+    picket.start_daemon()
+    wait_for(lambda: "key_replaced" in statuses(picket.events()), "the announcement")
+    assert "empty or missing" in picket.cli("status").stdout

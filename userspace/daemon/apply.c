@@ -218,8 +218,6 @@ static int apply_to_all(struct request *request, struct rulebook *book, const ch
 {
     struct collector *collector = request->collector;
     CLEANUP(changes_free) struct changes changes = {0};
-    struct message sources = message_view(&book->sources);
-    AUTO_BUF struct buf saved = {0};
     size_t others = 0;
     int r;
 
@@ -227,11 +225,8 @@ static int apply_to_all(struct request *request, struct rulebook *book, const ch
         return error_set(request->error, EPERM,
                          "only root can replace the administrator's policy, and only on a daemon; "
                          "--session ID replaces a session's own");
-    message_begin(&saved, MESSAGE_SAVED_POLICY);
-    message_put_string(&saved, TAG_HASH, collector->configured->policy->hash);
-    message_put_all(&saved, &sources);
     if ((r = prepare_governed(collector, book, &changes, request->error)) < 0 ||
-        (r = store_write(collector, APPLIED_FILE, &saved, request->error)) < 0)
+        (r = store_save_applied(collector, book, request->error)) < 0)
         return r;
     govern(collector, book, &changes, cause);
     for (size_t i = 0; i < collector->session_count; i++)

@@ -210,7 +210,7 @@ static bool kernel_has_sessions(struct collector *collector)
 
 static void close_sensor(struct collector *collector)
 {
-    bool needed = kernel_has_sessions(collector);
+    bool needed = collector->displaced || kernel_has_sessions(collector);
     struct error error;
 
     sensor_close(collector->sensor);
@@ -220,7 +220,7 @@ static void close_sensor(struct collector *collector)
 
 static void stop(struct collector *collector)
 {
-    if (collector->listener.fd >= 0)
+    if (collector->listener.fd >= 0 && !collector->displaced)
         unlinkat(collector->state.fd, CONTROL_SOCKET, 0);
     close_fd(&collector->listener.fd);
     close_fd(&collector->metrics.fd);
@@ -300,7 +300,7 @@ int daemon_main(const struct daemon_flags *flags)
     systemd_notify("STOPPING=1");
     say("stopping (%s); %zu sessions stay confined", collector->stopping, collector->session_count);
     stop(collector);
-    return 0;
+    return collector->displaced ? EXIT_PICKET_FAILED : 0;
 }
 
 int collector_main(const struct daemon_flags *flags)

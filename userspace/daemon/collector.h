@@ -63,6 +63,8 @@ struct collector {
     struct sink *sinks[SINKS_MAX];
     bool sink_failing[SINKS_MAX];
     bool journal_failing;
+    bool state_broken; /* the folder lacks something that could not be made again */
+    bool displaced;    /* another collector has the folder, and with it the kernel's state */
 
     struct rulebook *rulebooks;
     struct compiled *images;
@@ -108,6 +110,8 @@ int watch_add(struct collector *collector, struct watch *watch);
 void watch_change(struct collector *collector, struct watch *watch, uint32_t events);
 int loop_open(struct collector *collector, struct error *error);
 int loop_listen(struct collector *collector, struct error *error);
+/* Makes the control socket, in place of any earlier one. */
+int loop_open_socket(struct collector *collector, struct error *error);
 void loop_run(struct collector *collector);
 /* For long jobs: keeps the rings and the watchdog served. No session ends in it. */
 void breathe(struct collector *collector);

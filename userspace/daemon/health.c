@@ -7,6 +7,7 @@ enum kind {
     UNGUARDED,
     AUDIT_MODE,
     JOURNAL_FAILING,
+    STATE_BROKEN,
     SESSION_FROZEN,
     POLICY_STALE,
     SINK_DOWN,
@@ -17,7 +18,7 @@ static const char *const ids[KIND_COUNT] = {
     [NO_DAEMON] = "no_daemon",           [UNGUARDED] = "unguarded",
     [AUDIT_MODE] = "audit_mode",         [JOURNAL_FAILING] = PROBLEM_JOURNAL,
     [SESSION_FROZEN] = "session_frozen", [POLICY_STALE] = "policy_stale",
-    [SINK_DOWN] = "sink_failing",
+    [STATE_BROKEN] = "state_broken",     [SINK_DOWN] = "sink_failing",
 };
 
 /* Takes `text` over, and gives it. */
@@ -81,6 +82,9 @@ struct health health_assess(const struct collector *collector, const struct requ
         add(&health, JOURNAL_FAILING,
             xasprintf("events are being lost: the journal in %s cannot grow: %s",
                       collector->state.path, strerror(-health.journal.failure)));
+    if (collector->state_broken)
+        add(&health, STATE_BROKEN,
+            xasprintf("the state folder %s cannot be made whole again", collector->state.path));
     for (size_t i = 0; i < collector->session_count; i++) {
         const struct session *session = collector->sessions[i];
 

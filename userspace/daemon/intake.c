@@ -3,7 +3,6 @@
  * read soon, while /proc still knows its processes, but shares a block with what follows it, since
  * each block is compressed alone. Until that block is written, its records stay in the ring.
  */
-#include "base/error.h"
 #include "daemon/collector.h"
 
 enum {
@@ -17,26 +16,13 @@ enum {
     BLOCK_CREDIT_MS = 5 * BLOCK_COST_MS,
 };
 
-static void store_block(struct collector *collector)
-{
-    struct error error;
-    bool failing = journal_commit(collector->journal, &error) < 0;
-
-    /* The journal announces the gap itself, once it has room. */
-    if (failing && !collector->journal_failing)
-        say("events are being lost: %s", error.message);
-    else if (!failing && collector->journal_failing)
-        say("the journal can be written again");
-    collector->journal_failing = failing;
-}
-
 static void store(struct collector *collector, struct detect_batch batch)
 {
     bool any = batch.events || collector->gathered;
     uint64_t now;
 
     if (any)
-        store_block(collector);
+        journal_commit(collector->journal, NULL);
     detect_stored(collector->detect);
     if (batch.commit)
         sensor_commit(collector->sensor);

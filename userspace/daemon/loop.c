@@ -4,6 +4,7 @@
 #include <sys/signalfd.h>
 
 #include "daemon/announce.h"
+#include "daemon/repair.h"
 #include "daemon/request.h"
 #include "daemon/store.h"
 
@@ -107,17 +108,26 @@ int loop_open(struct collector *collector, struct error *error)
     return 0;
 }
 
+int loop_open_socket(struct collector *collector, struct error *error)
+{
+    int r = state_listen(&collector->state, error);
+
+    if (r < 0)
+        return r;
+    if (collector->listener.fd >= 0)
+        epoll_ctl(collector->epoll, EPOLL_CTL_DEL, collector->listener.fd, NULL);
+    close_fd(&collector->listener.fd);
+    collector->listener = (struct watch){r, EPOLLIN, on_listener};
+    r = watch_add(collector, &collector->listener);
+    return r < 0 ? error_errno(error, r, "cannot set up the event loop") : 0;
+}
+
 int loop_listen(struct collector *collector, struct error *error)
 {
     collector->upkeep = (struct watch){sensor_fd(collector->sensor), EPOLLIN, on_upkeep};
-    collector->listener =
-        (struct watch){state_listen(&collector->state, error), EPOLLIN, on_listener};
-    if (collector->listener.fd < 0)
-        return collector->listener.fd;
-    if (intake_listen(collector) < 0 || watch_add(collector, &collector->upkeep) < 0 ||
-        watch_add(collector, &collector->listener) < 0)
+    if (intake_listen(collector) < 0 || watch_add(collector, &collector->upkeep) < 0)
         return error_errno(error, errno, "cannot set up the event loop");
-    return 0;
+    return loop_open_socket(collector, error);
 }
 
 static void tick(struct collector *collector)
@@ -128,7 +138,7 @@ static void tick(struct collector *collector)
     collector->tick_at = now + TICK_MS;
     systemd_notify("WATCHDOG=1");
     restrain_on_trouble(collector);
-    journal_tick(collector->journal);
+    repair_state(collector);
     sinks_check(collector);
     layers_sweep(collector);
     watch_change(collector, &collector->listener, EPOLLIN);

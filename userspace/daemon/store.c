@@ -29,6 +29,18 @@ int store_write(const struct collector *collector, const char *path, const struc
     return r < 0 ? error_errno(error, r, "cannot write %s/%s", collector->state.path, path) : 0;
 }
 
+int store_save_applied(const struct collector *collector, const struct rulebook *book,
+                       struct error *error)
+{
+    struct message sources = message_view(&book->sources);
+    AUTO_BUF struct buf saved = {0};
+
+    message_begin(&saved, MESSAGE_SAVED_POLICY);
+    message_put_string(&saved, TAG_HASH, collector->configured->policy->hash);
+    message_put_all(&saved, &sources);
+    return store_write(collector, APPLIED_FILE, &saved, error);
+}
+
 static void put_layer(struct buf *out, const struct layer *layer)
 {
     struct message sources = message_view(&layer->book->sources);

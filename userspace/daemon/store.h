@@ -13,6 +13,10 @@ int store_read(const struct collector *collector, const char *path, enum message
 int store_write(const struct collector *collector, const char *path, const struct buf *message,
                 struct error *error);
 
+/* Saves the policy that stands in for the configured one. */
+int store_save_applied(const struct collector *collector, const struct rulebook *book,
+                       struct error *error);
+
 /* A failure is announced, and `unsaved` has the next tick try again. */
 void store_save_session(struct collector *collector, struct session *session);
 void store_forget_session(const struct collector *collector, const struct session *session);

@@ -108,20 +108,31 @@ static void append_memory(struct buf *out, BIO *memory)
     buf_append(out, data, size > 0 ? (size_t)size : 0);
 }
 
-static int make_key(int fd, EVP_PKEY **out, struct error *error)
+int signing_key_save(int fd, EVP_PKEY *key)
 {
-    CLEANUP(EVP_PKEY_free_p) EVP_PKEY *key = EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
     CLEANUP(BIO_free_p) BIO *memory = BIO_new(BIO_s_mem());
     AUTO_BUF struct buf pem = {0};
     int r;
 
-    if (!key || !memory || !PEM_write_bio_PrivateKey(memory, key, NULL, NULL, 0, NULL, NULL))
-        return error_set(error, EKEYREJECTED, "libcrypto cannot make an Ed25519 key");
+    if (!memory || !PEM_write_bio_PrivateKey(memory, key, NULL, NULL, 0, NULL, NULL))
+        return -ENOMEM;
     append_memory(&pem, memory);
-    if ((r = write_all(fd, pem.data, pem.size)) < 0 || (r = fdatasync(fd) < 0 ? -errno : 0) < 0) {
+    if (lseek(fd, 0, SEEK_SET) < 0)
+        return -errno;
+    if ((r = write_all(fd, pem.data, pem.size)) < 0 || (r = fdatasync(fd) < 0 ? -errno : 0) < 0)
         (void)!ftruncate(fd, 0);
+    return r;
+}
+
+static int make_key(int fd, EVP_PKEY **out, struct error *error)
+{
+    CLEANUP(EVP_PKEY_free_p) EVP_PKEY *key = EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
+    int r;
+
+    if (!key)
+        return error_set(error, EKEYREJECTED, "libcrypto cannot make an Ed25519 key");
+    if ((r = signing_key_save(fd, key)) < 0)
         return error_errno(error, r, "cannot write it");
-    }
     *out = take_ptr(key);
     return 0;
 }

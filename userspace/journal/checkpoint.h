@@ -40,6 +40,8 @@ struct evp_pkey_st;
 
 /* Reads the private key from `fd`, or makes one and writes it there if the file is empty. */
 int signing_key_load(int fd, struct evp_pkey_st **out, struct error *error);
+/* Writes it to an empty file, and waits for the disk. */
+int signing_key_save(int fd, struct evp_pkey_st *key);
 void signing_key_free(struct evp_pkey_st *key);
 /* Appends the public key as PEM. */
 void signing_key_publish(struct evp_pkey_st *key, struct buf *out);

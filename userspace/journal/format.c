@@ -62,6 +62,14 @@ struct segment_header segment_header_at(const uint8_t journal[JOURNAL_ID_SIZE],
     return header;
 }
 
+struct journal_position segment_start(const struct segment_header *header)
+{
+    struct journal_position start = {.block = header->block, .events = header->events};
+
+    memcpy(start.previous, header->previous, HASH_SIZE);
+    return start;
+}
+
 char *segment_name(uint64_t block, char out[SEGMENT_NAME_SIZE])
 {
     snprintf(out, SEGMENT_NAME_SIZE, "%016" PRIu64 ".pkj", block);

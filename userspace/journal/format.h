@@ -89,6 +89,9 @@ struct segment_header segment_header_at(const uint8_t journal[JOURNAL_ID_SIZE],
                                         const struct journal_position *position, uint64_t session,
                                         uint64_t end_block);
 
+/* The place in the chain at which the segment begins. */
+struct journal_position segment_start(const struct segment_header *header);
+
 /* A segment is named by the number of its first block. Gives `out`. */
 char *segment_name(uint64_t block, char out[SEGMENT_NAME_SIZE]);
 /* Those numbers, in rising order, in an array for free(). */

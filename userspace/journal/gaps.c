@@ -94,6 +94,14 @@ static void save(const struct gaps *gaps)
         write_all(gaps->fd, records.data, records.size);
 }
 
+void gaps_restore(struct gaps *gaps, const struct store *store)
+{
+    close_fd(&gaps->fd);
+    if ((gaps->fd = store_open_file(store, "gaps", O_CREAT)) >= 0)
+        posix_fallocate(gaps->fd, 0, RESERVED_BYTES);
+    save(gaps);
+}
+
 void gaps_count(struct gaps *gaps, const struct block_builder *block, int cause)
 {
     for (size_t i = 0; i < block->part_count; i++) {

@@ -13,6 +13,8 @@ struct gaps {
 };
 
 void gaps_open(struct gaps *gaps, struct store *store, const struct event_session *host);
+/* Keeps the counts in a new file, after the old one was removed. */
+void gaps_restore(struct gaps *gaps, const struct store *store);
 void gaps_close(struct gaps *gaps);
 /* Counts the events of a block that failed with `cause`. */
 void gaps_count(struct gaps *gaps, const struct block_builder *block, int cause);

@@ -1,35 +1,8 @@
 #include "journal/journal.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-#include <sys/file.h>
-
 #include "base/clock.h"
-#include "base/io.h"
 #include "event/names.h"
-#include "journal/gaps.h"
-#include "journal/watch.h"
-
-struct journal {
-    char *state;
-    struct store store;
-    struct gaps gaps;
-    struct block_builder open, own; /* the callers' events; losses and checkpoints */
-    struct buf block;
-    int key_fd, head_fd;
-    struct evp_pkey_st *key;
-    struct event_session *host;
-    uint64_t sequence;
-    uint64_t first;         /* the oldest block that retention has left */
-    uint64_t signed_blocks; /* with the last checkpoint's own */
-    uint64_t checkpoint_every, checkpoint_due;
-    bool session_ended;
-    void (*lost)(void *context, uint64_t session, uint64_t count);
-    void *context;
-    int failure;
-    struct journal_watch **watches;
-    size_t watch_count;
-};
+#include "journal/files.h"
 
 static bool concerns(const struct block_builder *block, const struct journal_watch *watch)
 {
@@ -145,8 +118,11 @@ static int explain(const struct journal *journal, int r, struct error *error)
 int journal_commit(struct journal *journal, struct error *error)
 {
     size_t segments = journal->store.segment_count;
-    int r = write_open_block(journal);
+    int r;
 
+    if (journal->open.events && store_lost_segment(&journal->store))
+        files_restore(journal);
+    r = write_open_block(journal);
     if (r == 0 && journal->session_ended)
         write_checkpoint(journal);
     if (journal->store.segment_count != segments)
@@ -179,99 +155,13 @@ int journal_checkpoint(struct journal *journal, struct error *error)
 
 void journal_tick(struct journal *journal)
 {
+    files_restore(journal);
     if (clock_ns(CLOCK_BOOTTIME) >= journal->checkpoint_due)
         journal_checkpoint(journal, NULL);
     else
         journal_commit(journal, NULL);
     retain(journal);
     store_flush(&journal->store);
-}
-
-/* It waits in the open block, so that the sinks which start next send it. */
-static void report(struct journal *journal, const char *reason, uint64_t count, char *message)
-{
-    const struct event_field fields[] = {
-        field_text("gap.reason", text_of(reason)),
-        field_number("gap.bytes", journal->store.torn_bytes),
-    };
-
-    journal_add(journal, &(struct event){
-                             .type = EVENT_LOSS,
-                             .session = journal->host,
-                             .sequence = ++journal->sequence,
-                             .time = clock_ns(CLOCK_REALTIME),
-                             .severity = count ? 4 : 3,
-                             .count = count,
-                             .message = text_of(message),
-                             .fields = fields,
-                             .field_count = ARRAY_SIZE(fields),
-                         });
-    free(message);
-}
-
-static void compare_with_head(struct journal *journal)
-{
-    const struct store *store = &journal->store;
-    struct checkpoint head;
-    bool known = checkpoint_read_head(store->folder, &head);
-    bool same = known && memcmp(head.journal, store->id, JOURNAL_ID_SIZE) == 0;
-
-    journal->first = same ? head.first : 0;
-    journal->signed_blocks = same ? head.blocks + 1 : 0;
-    if (store->torn_bytes)
-        report(journal, "torn_tail", 0,
-               xasprintf("%" PRIu64 " bytes of an unfinished block were cut off the journal",
-                         store->torn_bytes));
-    if (known && head.events > (same ? store->end.events : 0)) {
-        uint64_t count = head.events - (same ? store->end.events : 0);
-
-        journal->signed_blocks = 0;
-        report(journal, "journal_cut", count,
-               xasprintf("%" PRIu64 " events that were signed are gone from the journal", count));
-    }
-}
-
-/* The lock is on the key, which unlike the folder no reader can open. */
-static int lock_key(struct journal *journal, struct error *error)
-{
-    AUTO_FREE char *path = NULL;
-    char *whole;
-    int r;
-
-    if ((r = make_folders(journal->state, 0755)) < 0)
-        return error_errno(error, r, "cannot make %s", journal->state);
-    if ((whole = realpath(journal->state, NULL))) {
-        free(journal->state);
-        journal->state = whole;
-    }
-    path = xasprintf("%s/journal.key", journal->state);
-    if ((journal->key_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)) < 0)
-        return error_errno(error, errno, "cannot open %s", path);
-    if (flock(journal->key_fd, LOCK_EX | LOCK_NB) < 0)
-        return error_set(error, EBUSY, "another process writes the journal in %s", journal->state);
-    if ((r = signing_key_load(journal->key_fd, &journal->key, error)) < 0)
-        error_prefix(error, "%s", path);
-    return r;
-}
-
-static int open_files(struct journal *journal, struct error *error)
-{
-    const struct store *store = &journal->store;
-    AUTO_CLOSE int fd = store_open_file(store, JOURNAL_PUBLIC_KEY, O_CREAT);
-    AUTO_BUF struct buf pem = {0};
-    int r;
-
-    signing_key_publish(journal->key, &pem);
-    if (fd < 0)
-        return explain(journal, fd, error);
-    /* A full copy-on-write filesystem refuses even to write the same key again. */
-    if ((r = write_all(fd, pem.data, pem.size)) < 0 && lseek(fd, 0, SEEK_END) <= 0)
-        return explain(journal, r, error);
-    if ((journal->head_fd = store_open_file(store, JOURNAL_HEAD, O_CREAT)) < 0)
-        return explain(journal, journal->head_fd, error);
-    posix_fallocate(journal->head_fd, 0, sizeof(struct checkpoint));
-    gaps_open(&journal->gaps, &journal->store, journal->host);
-    return 0;
 }
 
 static void journal_free(struct journal *journal)
@@ -286,6 +176,10 @@ static void journal_free(struct journal *journal)
     close_fd(&journal->key_fd);
     free(journal->watches);
     free(journal->host);
+    while (journal->incident_count)
+        free(journal->incidents[--journal->incident_count].message);
+    free(journal->incidents);
+    free(journal->given);
     free(journal->state);
     free(journal);
 }
@@ -299,7 +193,7 @@ int journal_open(const struct journal_options *options, struct journal **out, st
 
     journal->store.folder = journal->store.fd = journal->gaps.fd = -1;
     journal->key_fd = journal->head_fd = -1;
-    journal->state = xstrdup(options->state);
+    journal->given = xstrdup(options->state);
     journal->lost = options->lost;
     journal->context = options->context;
     journal->host = event_session_copy(&(struct event_session){
@@ -312,11 +206,8 @@ int journal_open(const struct journal_options *options, struct journal **out, st
     });
     journal->checkpoint_every = MIN_OF(every, UINT32_MAX) * NS_PER_SECOND;
     journal->checkpoint_due = clock_ns(CLOCK_BOOTTIME) + journal->checkpoint_every;
-    if ((r = lock_key(journal, error)) < 0 ||
-        (r = store_open(&journal->store, journal->state, options, error)) < 0 ||
-        (r = open_files(journal, error)) < 0)
+    if ((r = files_open(journal, options, error)) < 0)
         return r;
-    compare_with_head(journal);
     *out = take_ptr(journal);
     return 0;
 }

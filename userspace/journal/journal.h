@@ -33,6 +33,12 @@ struct journal_stats {
     int failure;             /* the negative errno of the last write, or 0 */
 };
 
+/* Something that was done to the journal's files, for the collector to announce. */
+struct journal_incident {
+    const char *status; /* a literal */
+    char *message;      /* for free() */
+};
+
 int journal_open(const struct journal_options *options, struct journal **out, struct error *error);
 /* Commits, signs a last checkpoint and flushes to disk. Stop the sinks first. */
 void journal_close(struct journal *journal);
@@ -46,8 +52,10 @@ void journal_add_alike(struct journal *journal, const struct event *event);
  * announced by an EVENT_LOSS once there is room: the caller goes on, and advances the ring.
  */
 int journal_commit(struct journal *journal, struct error *error);
-/* Call about once a second: checkpoints, retention, and losses that wait for room. */
+/* Call about once a second: checkpoints, retention, removed files, losses that wait for room. */
 void journal_tick(struct journal *journal);
+/* Takes the oldest that has not been taken, or gives false. */
+bool journal_next_incident(struct journal *journal, struct journal_incident *out);
 /* Commits and signs now, if anything is unsigned. */
 int journal_checkpoint(struct journal *journal, struct error *error);
 

@@ -119,7 +119,7 @@ static uint64_t resynchronise(struct scanner *scanner)
 }
 
 /* The first segment from `least` on. Gives 1, or 0 if there is none. */
-static int find_segment(const struct scanner *scanner, uint64_t least, uint64_t *found,
+static int find_segment(struct scanner *scanner, uint64_t least, uint64_t *found,
                         struct error *error)
 {
     AUTO_FREE uint64_t *segments = NULL;
@@ -129,6 +129,7 @@ static int find_segment(const struct scanner *scanner, uint64_t least, uint64_t 
     *found = 0;
     if (scanner->folder < 0)
         return least == 0;
+    scanner_follow_folder(scanner);
     if ((r = segments_list(scanner->folder, &segments, &count)) < 0)
         return scanner_refuse(-r, scanner->path, error);
     for (size_t i = 0; i < count; i++) {

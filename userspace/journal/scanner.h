@@ -50,6 +50,8 @@ int scanner_decode(struct scanner *scanner, uint32_t part, struct decoded *out,
 /* A bundle lacks the payloads of other sessions. */
 bool scanner_holds(const struct scanner *scanner, uint32_t part);
 
+/* Opens the folder again if the writer has had to make a new one. */
+void scanner_follow_folder(struct scanner *scanner);
 /* Of the present segment, for free(). */
 char *scanner_file_name(const struct scanner *scanner);
 /* Says why `path` cannot be read, and what to do about it. */

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/mem.h"
+#include "base/same_file.h"
 #include "journal/scanner.h"
 
 char *scanner_file_name(const struct scanner *scanner)
@@ -77,6 +78,17 @@ int scanner_open(struct scanner *scanner, const char *path, struct error *error)
     if (!S_ISREG(status.st_mode))
         return error_set(error, EINVAL, "%s is neither a folder nor a regular file", path);
     return 0;
+}
+
+void scanner_follow_folder(struct scanner *scanner)
+{
+    int fd;
+
+    if (leads_to_file(AT_FDCWD, scanner->path, scanner->folder) ||
+        (fd = open(scanner->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return;
+    close(scanner->folder);
+    scanner->folder = fd;
 }
 
 void scanner_close(struct scanner *scanner)

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/same_file.h"
 #include "base/thread.h"
 #include "journal/scanner.h"
 
@@ -45,8 +46,9 @@ static int open_folder(struct store *store, const struct journal_options *option
     store->group = status.st_gid;
     if (options->group && (r = find_group(options->group, &store->group, error)) < 0)
         return r;
+    store->mode = options->group ? 0750 : status.st_mode & 0750;
     if ((store->group != status.st_gid && fchown(store->folder, (uid_t)-1, store->group) < 0) ||
-        fchmod(store->folder, options->group ? 0750 : status.st_mode & 0750) < 0)
+        fchmod(store->folder, store->mode) < 0)
         return error_errno(error, errno, "cannot set the rights of %s", store->path);
     return 0;
 }
@@ -58,6 +60,24 @@ int store_open_file(const struct store *store, const char *name, int flags)
     if (fd < 0 || fchown(fd, (uid_t)-1, store->group) < 0 || fchmod(fd, 0640) < 0)
         return -errno;
     return take_fd(&fd);
+}
+
+/* If its header cannot be read, it counts as beginning with the one before it. */
+static void read_start(const struct store *store, struct stored_segment *segment)
+{
+    char name[SEGMENT_NAME_SIZE];
+    AUTO_CLOSE int fd = openat(store->folder, segment_name(segment->block, name),
+                               O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct segment_header header = {0};
+    uint8_t hash[HASH_SIZE];
+
+    segment->from.block = segment->block;
+    segment->from.events = segment > store->segments ? segment[-1].from.events : 0;
+    if (read(fd, &header, sizeof(header)) != sizeof(header))
+        return;
+    segment_header_hash(&header, hash);
+    if (memcmp(hash, header.hash, HASH_SIZE) == 0)
+        segment->from = segment_start(&header);
 }
 
 static int list_segments(struct store *store, struct error *error)
@@ -75,8 +95,11 @@ static int list_segments(struct store *store, struct error *error)
             (status.st_gid != store->group &&
              fchownat(store->folder, name, (uid_t)-1, store->group, AT_SYMLINK_NOFOLLOW) < 0))
             return error_errno(error, errno, "cannot use %s/%s", store->path, name);
-        *ARRAY_PUSH(store->segments, store->segment_count) = (struct stored_segment){
-            blocks[i], (uint64_t)status.st_size, (uint64_t)status.st_mtime * NS_PER_SECOND};
+        *ARRAY_PUSH(store->segments, store->segment_count) =
+            (struct stored_segment){.block = blocks[i],
+                                    .size = (uint64_t)status.st_size,
+                                    .changed = (uint64_t)status.st_mtime * NS_PER_SECOND};
+        read_start(store, &store->segments[store->segment_count - 1]);
     }
     return 0;
 }
@@ -196,6 +219,65 @@ int store_open(struct store *store, const char *state, const struct journal_opti
     return store->segment_count ? recover(store, error) : 0;
 }
 
+static uint64_t events_in(const struct store *store, size_t index)
+{
+    const struct stored_segment *segment = &store->segments[index];
+    uint64_t end = index + 1 < store->segment_count ? segment[1].from.events : store->end.events;
+
+    return end - MIN_OF(segment->from.events, end);
+}
+
+static void forget_missing(struct store *store, uint64_t *gone)
+{
+    char name[SEGMENT_NAME_SIZE];
+    struct stat status;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < store->segment_count; i++) {
+        segment_name(store->segments[i].block, name);
+        if (i + 1 == store->segment_count && !leads_to_file(store->folder, name, store->fd))
+            close_fd(&store->fd);
+        if (fstatat(store->folder, name, &status, 0) == 0 &&
+            (uint64_t)status.st_size == store->segments[i].size)
+            store->segments[kept++] = store->segments[i];
+        else
+            *gone += events_in(store, i);
+    }
+    store->segment_count = kept;
+}
+
+static int set_strangers_aside(const struct store *store)
+{
+    AUTO_FREE uint64_t *blocks = NULL;
+    size_t count, known = 0;
+    int r = segments_list(store->folder, &blocks, &count);
+
+    for (size_t i = 0; r == 0 && i < count; i++) {
+        char name[SEGMENT_NAME_SIZE];
+        AUTO_FREE char *aside = xasprintf("%s.foreign", segment_name(blocks[i], name));
+
+        if (known < store->segment_count && store->segments[known].block == blocks[i])
+            known++;
+        else if (renameat(store->folder, name, store->folder, aside) < 0)
+            r = -errno;
+    }
+    return r;
+}
+
+int store_restore(struct store *store, int state, uint64_t *gone)
+{
+    AUTO_CLOSE int folder = -1;
+
+    if ((mkdirat(state, JOURNAL_FOLDER, 0700) < 0 && errno != EEXIST) ||
+        (folder = openat(state, JOURNAL_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+        fchown(folder, geteuid(), store->group) < 0 || fchmod(folder, store->mode) < 0)
+        return -errno;
+    close(store->folder);
+    store->folder = take_fd(&folder);
+    forget_missing(store, gone);
+    return set_strangers_aside(store);
+}
+
 void store_close(struct store *store)
 {
     if (store->fd >= 0 && store->dirty)
@@ -260,21 +342,26 @@ static int start_segment(struct store *store, struct text block)
     store->created = header.created;
     store->end.segment = header.block;
     store->end.offset = sizeof(header);
-    ARRAY_PUSH(store->segments, store->segment_count)->block = header.block;
+    *ARRAY_PUSH(store->segments, store->segment_count) =
+        (struct stored_segment){.block = header.block, .from = store->end};
     return 0;
+}
+
+bool store_lost_segment(const struct store *store)
+{
+    struct stat status;
+
+    return store->fd >= 0 && fstat(store->fd, &status) == 0 &&
+           (status.st_nlink == 0 || (uint64_t)status.st_size != store->end.offset);
 }
 
 static bool needs_segment(const struct store *store, uint64_t now)
 {
-    struct stat status;
-
     if (store->fd < 0)
         return true;
     if (store->end.block == store->end.segment)
         return false;
-    /* Blocks for a segment that was removed or cut behind our back would be lost in silence. */
-    if (fstat(store->fd, &status) == 0 &&
-        (status.st_nlink == 0 || (uint64_t)status.st_size != store->end.offset))
+    if (store_lost_segment(store))
         return true;
     return store->end.offset >= store->segment_bytes ||
            now > store->created + MIN_OF(store->max_age / 8, NS_PER_DAY);

@@ -10,6 +10,7 @@
 struct stored_segment {
     uint64_t block, size;
     uint64_t changed;
+    struct journal_position from; /* where it begins in the chain */
 };
 
 struct store {
@@ -17,6 +18,7 @@ struct store {
     int folder;
     int fd; /* the last segment, or -1 if the next block starts a new one */
     gid_t group;
+    mode_t mode; /* of the folder */
     uint8_t id[JOURNAL_ID_SIZE];
     struct journal_position end;
     uint64_t created; /* of the last segment */
@@ -32,9 +34,16 @@ struct store {
 int store_open(struct store *store, const char *state, const struct journal_options *options,
                struct error *error);
 void store_close(struct store *store);
+/*
+ * Opens or makes the folder again, in the folder `state`. It forgets the segments that are gone,
+ * adds their events to `gone`, and sets aside those that it did not write.
+ */
+int store_restore(struct store *store, int state, uint64_t *gone);
 /* Opens a file of the folder for writing, with the rights that readers need. */
 int store_open_file(const struct store *store, const char *name, int flags);
 
+/* Whether the segment that is being written was removed or cut behind the writer's back. */
+bool store_lost_segment(const struct store *store);
 /* Writes a whole block and moves `end` past its `events`, or leaves nothing of it. */
 int store_append(struct store *store, struct text block, uint64_t events,
                  struct journal_position *at);

@@ -65,7 +65,7 @@ static void check_events(struct walk *walk)
             check_checkpoint(walk, &checkpoint);
         if (event->type == EVENT_LOSS &&
             text_equal(event_field_text(event, "gap.reason"), text_of("journal_cut")))
-            fail_at(walk, "when the collector started, signed events were gone from the journal");
+            fail_at(walk, "the collector found that events were gone from the journal");
     }
 }
 

@@ -76,18 +76,35 @@ __attribute__((noreturn)) static void become_responder(int listener, int program
     _exit(EXIT_FAILURE);
 }
 
+static int open_listener(int state)
+{
+    struct sockaddr_un address = socket_address(state);
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+
+    if (fd < 0 || fchmod(fd, 0600) < 0 ||
+        bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, 4) < 0)
+        return -errno;
+    return take_fd(&fd);
+}
+
+int marks_listen_again(struct sensor *sensor)
+{
+    AUTO_CLOSE int listener = open_listener(sensor->state);
+
+    return listener < 0 ? listener : command(sensor->responder, ORDER_LISTEN, listener);
+}
+
 int marks_start(struct sensor *sensor, struct error *error)
 {
-    struct sockaddr_un address = socket_address(sensor->state);
-    AUTO_CLOSE int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    pid_t child;
+    AUTO_CLOSE int listener = -1;
+    pid_t child = -1;
     int r;
 
     marks_stop(sensor->state);
-    if (listener < 0 || fchmod(listener, 0600) < 0 ||
-        bind(listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-        listen(listener, 4) < 0 || (child = fork()) < 0)
-        return error_errno(error, errno, "cannot start the compat responder");
+    listener = open_listener(sensor->state);
+    if (listener < 0 || (child = fork()) < 0)
+        return error_errno(error, listener < 0 ? listener : errno,
+                           "cannot start the compat responder");
     if (child == 0)
         become_responder(listener, sensor->request, sensor->options.transient);
     close_fd(&listener);

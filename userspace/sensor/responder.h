@@ -17,4 +17,5 @@ enum responder_order {
     ORDER_QUIT,
     ORDER_UNMARK, /* with a descriptor */
     ORDER_LIST,   /* the answer has a descriptor, from which to read the marks */
+    ORDER_LISTEN, /* with the socket on which to await the next collector */
 };

@@ -216,6 +216,8 @@ void watches_read(struct sensor *sensor);
 /* marks.c: the collector's side of the responder. */
 int marks_connect(struct sensor *sensor);
 int marks_start(struct sensor *sensor, struct error *error);
+/* Gives the running responder a new socket in the state folder. */
+int marks_listen_again(struct sensor *sensor);
 int marks_add(struct sensor *sensor, int fd, bool children);
 void marks_remove(struct sensor *sensor, int fd);
 /* Appends the kernel's description of the marks, a line each. */

@@ -93,7 +93,8 @@ void state_close(struct state *state)
 
 int state_lock(const struct state *state, struct error *error)
 {
-    AUTO_CLOSE int fd = openat(state->fd, "lock", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    AUTO_CLOSE int fd =
+        openat(state->fd, STATE_LOCK, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 
     if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
         return take_fd(&fd);

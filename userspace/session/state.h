@@ -5,6 +5,7 @@
 #include "base/paths.h"
 
 #define CONTROL_SOCKET "control.sock"
+#define STATE_LOCK "lock"
 
 struct state {
     char *path; /* absolute, with no links */

@@ -21,6 +21,12 @@ detection:
       - reload_failed
       - partly_frozen
       - session_unknown
+      - journal_failing
+      - journal_removed
+      - state_restored
+      - state_broken
+      - key_restored
+      - key_replaced
   condition: selection
 falsepositives:
   - A mistake in an edited policy or configuration
