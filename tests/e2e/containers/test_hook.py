@@ -2,9 +2,10 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
-from harness import PICKET, REPO, ROOT
+from harness import PICKET, REPO, ROOT, wait_for
 
 from .bundles import WITH_SOCKET, Bundle, bind, config, hook
 from .scene import (
@@ -103,11 +104,16 @@ def test_paths_are_the_containers_and_a_host_secret_stays_guarded(daemon):
     shutil.rmtree(host_secret.parent)
 
 
-def podman_with(state):
-    """With the shipped hook, pointed at this build and that state folder."""
+def shipped_hook(state):
+    """It is pointed at this build and that state folder."""
     shipped = json.loads((REPO / "deploy/oci/picket.json").read_text())
     shipped["hook"] |= {"path": PICKET, "args": [*shipped["hook"]["args"], "--state", state]}
-    folder = put(FOLDER / "hooks" / str(state).replace("/", "-") / "picket.json", shipped).parent
+    return shipped
+
+
+def podman_with(state):
+    folder = FOLDER / "hooks" / str(state).replace("/", "-")
+    put(folder / "picket.json", shipped_hook(state))
     return ["podman", "--events-backend", "none", "--hooks-dir", folder]
 
 
@@ -134,3 +140,26 @@ def test_podman_enrols_the_containers_that_ask(daemon, scene):
 
     alone = ROOT.run([*podman_with(NO_DAEMON), *run, *chosen, "decoy:1", "cat", SECRET])
     assert alone.status and not alone.stdout and "hook" in alone.stderr
+
+
+@pytest.fixture
+def installed_hook(daemon):
+    yield put(Path("/usr/share/containers/oci/hooks.d/picket.json"), shipped_hook(daemon.state))
+    for folder in ("/usr/share/containers", "/etc/containers"):
+        for path in Path(folder).rglob("picket.*"):
+            path.unlink()
+
+
+@pytest.mark.thorough("containers")
+def test_the_manuals_recipe_enrols_every_podman_container(daemon, installed_hook, tmp_path):
+    section = (REPO / "docs/integrations.md").read_text().split("### Every Podman container")[1]
+    recipe = section.split("```")[1].removeprefix("sh\n")
+    put(tmp_path / "root/.aws/credentials", "decoy")
+    shutil.copy("/bin/busybox", tmp_path)
+    read = ["podman", "--events-backend=none", "run", "--rm", "--network=host", "--env=HOME=/root"]
+    read += ["--rootfs", tmp_path, "/busybox", "cat", "/root/.aws/credentials"]
+    assert ROOT.run(read, check=True).stdout == "decoy"
+    ROOT.run(["sh", "-ec", f'sudo() {{ "$@"; }}\n{recipe}'], check=True)
+    watched = ROOT.run(read)
+    assert (watched.status, watched.stdout) == (1, "") and "can't open" in watched.stderr, watched
+    wait_for(lambda: daemon.events().denied.where(target="/root/.aws/credentials"), "the denial")
