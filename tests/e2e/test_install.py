@@ -150,3 +150,20 @@ def test_every_profile_is_completed(shell):
 )
 def test_a_tab_completes(shell, typed, word):
     assert shell.type(f"picket {typed}\t")[-1].rstrip("/") == word
+
+
+def test_a_purge_keeps_the_record_and_says_where(tmp_path):
+    state, logs = tmp_path / "var/lib/picket", tmp_path / "var/log/picket"
+    record = [state / "journal/head", state / "journal.key", state / "cursors/kafka"]
+    record.append(logs / "events.jsonl")
+    settings = [state / "applied-policy", state / "retention"]
+    for path in (*record, *settings):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("decoy")
+    # The unit is not this test's matter, so a stand-in looks after it.
+    (tmp_path / "deb-systemd-helper").symlink_to("/bin/true")
+    variables = {"DPKG_ROOT": tmp_path, "PATH": f"{tmp_path}:/usr/bin:/bin"}
+    purge = ["sh", REPO / "deploy/debian/postrm", "purge"]
+    said = ROOT.run(purge, env=variables, check=True).stderr
+    assert [path for path in (*record, *settings) if path.exists()] == record
+    assert "/var/lib/picket" in said and "/var/log/picket" in said

@@ -203,7 +203,8 @@ def test_the_package_from_installation_to_purge(machine, user, tmp_path):
         assert coded(events.where(session=session), "stop")[0].at("unmapped.reason") == "exited"
 
     output(*dpkg("--purge", "picket"))
-    assert not on_disk() - disk
+    output(BUILD / "picket", "verify")
+    assert on_disk() - disk == {str(STATE), str(LOGS)}
     assert not [path for path in files if "picket" in path and os.path.lexists(path)]
     assert unit("LoadState") == "not-found"
 
