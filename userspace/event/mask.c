@@ -81,6 +81,13 @@ static const char *skip_blanks(const struct scan *scan, const char *at)
     return at;
 }
 
+static const char *skip_lines(const struct scan *scan, const char *at)
+{
+    for (size_t i = 0; i < LOOK_AHEAD && is_one_of(peek(scan, at, 0), " \t\r\n"); i++)
+        at++;
+    return at;
+}
+
 static void hide(struct scan *scan, const char *from, const char *to)
 {
     if (from >= to)
@@ -113,18 +120,52 @@ static const char *quote_before(const struct scan *scan, const char *at)
     return NULL;
 }
 
+static const char *skip_quote(const struct scan *scan, const char *at)
+{
+    return at + strlen(quote_at(scan, at) ?: "");
+}
+
+static bool is_quoted(const struct scan *scan, struct text word)
+{
+    return quote_before(scan, word.data) && quote_at(scan, word.data + word.size);
+}
+
+/* Whether `word`, with or without a quote before it, starts an item of a list in brackets. */
+static bool starts_item(const struct scan *scan, struct text word)
+{
+    const char *at = word.data - strlen(quote_before(scan, word.data) ?: "");
+
+    for (size_t i = 0; i < LOOK_AHEAD && is_one_of(byte_before(scan, at), " \t\r\n"); i++)
+        at--;
+    return is_one_of(byte_before(scan, at), "[,");
+}
+
+/* Where the next item starts if `word` is one of a list, as in JSON, Python or YAML; or null. */
+static const char *next_item(const struct scan *scan, struct text word)
+{
+    const char *end = word.data + word.size;
+    const char *at = skip_lines(scan, skip_quote(scan, end));
+
+    if (peek(scan, at, 0) == ',' && (is_quoted(scan, word) || starts_item(scan, word)))
+        return skip_lines(scan, at + 1);
+    if (has_prefix(scan, at, "- ") && memchr(end, '\n', (size_t)(at - end)))
+        return skip_blanks(scan, at + 1);
+    return NULL;
+}
+
 /* A value, and what ends it: its quote, the end of the argument, or else that of a shell word. */
 struct value {
     const char *start;
     const char *quote;
     bool whole;
+    bool listed; /* without a quote, a comma or a bracket ends it too */
 };
 
 static struct value value_at(const struct scan *scan, const char *at, bool whole)
 {
     const char *quote = whole ? NULL : quote_at(scan, at);
 
-    return (struct value){at + (quote ? strlen(quote) : 0), quote, whole};
+    return (struct value){at + (quote ? strlen(quote) : 0), quote, whole, false};
 }
 
 /* Whether a shell would expand nothing in it. */
@@ -149,6 +190,8 @@ static size_t step_at(const struct scan *scan, const struct value *value, const 
     if (value->quote)
         return !has_prefix(scan, at, value->quote);
     if (quote || is_one_of(byte, " \t\r\n;&|<>()") || has_prefix(scan, at, "\\\n"))
+        return 0;
+    if (value->listed && is_one_of(byte, ",]"))
         return 0;
     return byte == '\\' && peek(scan, at, 1) ? 2 : 1;
 }
@@ -192,16 +235,39 @@ static void hide_after(struct scan *scan, struct value value, char separator)
     }
 }
 
-/* The argument or shell word after the present word, unless it is an option. */
-static bool next_value(const struct scan *scan, struct value *value)
+/* The argument, shell word or list item after the present `word`, unless it is an option. */
+static bool next_value(const struct scan *scan, struct text word, struct value *value)
 {
-    const char *at = skip_blanks(scan, scan->at);
+    const char *item = next_item(scan, word);
+    const char *end = is_quoted(scan, word) ? skip_quote(scan, scan->at) : scan->at;
+    const char *at = skip_blanks(scan, end);
     bool whole = scan->at < scan->end && !*scan->at;
 
-    if (!whole && at == scan->at)
+    if (item) {
+        *value = value_at(scan, item, false);
+        value->listed = item[-1] != ' ' || item[-2] != '-';
+        return peek(scan, value->start, 0) != '-';
+    }
+    if (!whole && at == end)
         return false;
     *value = value_at(scan, whole ? at + 1 : at, whole);
     return value->quote || peek(scan, value->start, 0) != '-';
+}
+
+/* The value that stands apart from the present word, as in {"name": "TOKEN", "value": "..."}. */
+static bool paired_value(const struct scan *scan, struct value *value)
+{
+    const char *at = skip_lines(scan, skip_quote(scan, scan->at));
+    struct text key;
+
+    if (peek(scan, at, 0) == ',')
+        at = skip_lines(scan, at + 1);
+    key = word_at(scan, skip_quote(scan, at), LOOK_AHEAD);
+    at = skip_blanks(scan, skip_quote(scan, key.data + key.size));
+    if (!word_among(key, " value parametervalue ") || !is_one_of(peek(scan, at, 0), ":="))
+        return false;
+    *value = value_at(scan, skip_blanks(scan, at + 1), false);
+    return true;
 }
 
 /* Whether `word` starts an argument that no shell will split. */
@@ -229,7 +295,8 @@ static struct value value_of(const struct scan *scan, struct text word, const ch
     const char *around = quote_before(scan, word.data);
 
     if (!value.quote && around && !quote_at(scan, scan->at) &&
-        follows_option(scan, word.data - strlen(around)))
+        (follows_option(scan, word.data - strlen(around)) ||
+         (word.data[0] == '-' && starts_item(scan, word))))
         value.quote = around;
     return value;
 }
@@ -268,7 +335,9 @@ static void mask_named(struct scan *scan, struct text name, enum secrecy secrecy
         value = sign == scan->at ? value_of(scan, name, sign + 1)
                                  : value_at(scan, skip_blanks(scan, sign + 1), false);
         hide_if(scan, sign == scan->at || value.quote ? secrecy : SECRET_MAYBE, value);
-    } else if (next_value(scan, &value)) {
+    } else if (paired_value(scan, &value)) {
+        hide_if(scan, secrecy, value);
+    } else if (next_value(scan, name, &value)) {
         if (name.data[0] == '-' || (scan->setting && !word_among(name, " secret token ")))
             hide_if(scan, secrecy, value);
         else if (word_among(name, " bearer "))
@@ -282,12 +351,14 @@ static void mask_option(struct scan *scan, struct text word, const struct secret
     const char *after = word.data + match->size;
     struct value value;
 
-    if (!next_value(scan, &value) || after < scan->at) {
+    if (!next_value(scan, word, &value) || after < scan->at) {
         if (option->option[1] == '-' && peek(scan, after, 0) == '=')
             after++;
-        else if (!option->attached)
+        else if (!option->attached || (after == scan->at && is_quoted(scan, word)))
             return;
         value = value_at(scan, after, starts_argument(scan, word));
+        if (!value.quote && starts_item(scan, word))
+            value.quote = quote_before(scan, word.data);
     } else if (!option->separate) {
         return;
     }
@@ -362,7 +433,9 @@ static void note_context(struct scan *scan, struct text word)
     if (word.data[0] == '-') {
         if (word.data == scan->argument)
             scan->script_next = scan->script || (word.size <= 4 && word.data[word.size - 1] == 'c');
-    } else if (!peek(scan, scan->at, 0) || *scan->at == ' ') {
+    } else if (!peek(scan, scan->at, 0) || *scan->at == ' ' ||
+               (quote_at(scan, scan->at) && peek(scan, skip_quote(scan, scan->at), 0) == ',') ||
+               next_item(scan, word)) {
         scan->options |= secret_options_of(word);
         scan->setting |= word_among(word, " set config setenv ");
         scan->remote |= word_among(word, " ssh watch ");
@@ -409,7 +482,7 @@ static void mask(struct buf *out, struct text text, bool script)
             scan.script = scan.script_next || scan.remote;
             scan.script_next = false;
         } else if (scan.script && is_one_of(*scan.at, ";|&\n") &&
-                   byte_before(&scan, scan.at) != '\\') {
+                   !is_one_of(byte_before(&scan, scan.at), *scan.at == '\n' ? "\\,[" : "\\")) {
             scan.options = 0;
             scan.setting = false;
         }

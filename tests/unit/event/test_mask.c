@@ -184,6 +184,45 @@ TEST(repetition_takes_linear_time)
     }
 }
 
+TEST(a_command_written_as_a_list_loses_its_secrets)
+{
+    static const char *const cases[][2] = {
+        {"{\"args\":[\"--api-key\",\"X\"]}", "{\"args\":[\"--api-key\",\"***\"]}"},
+        {"[\n  \"--token\",\n  \"a b\",\n  \"-v\"\n]",
+         "[\n  \"--token\",\n  \"***\",\n  \"-v\"\n]"},
+        {"\"[\\\"--token\\\", \\\"a\\\"]\"", "\"[\\\"--token\\\", \\\"***\\\"]\""},
+        {"run(['app', '--password', 'a b', 'x'])", "run(['app', '--password', '***', 'x'])"},
+        {"app '--password' 'a b' x", "app '--password' '***' x"},
+        {"args: [--api-key, abc, -v]", "args: [--api-key, ***, -v]"},
+        {"args:\n  - --api-key\n  - abc\n  - x", "args:\n  - --api-key\n  - ***\n  - x"},
+        {"[\"--password=a b\",\"x\"]", "[\"--password=***\",\"x\"]"},
+        {"[\"mysql\",\"-pa b\",\"db\"]", "[\"mysql\",\"-p***\",\"db\"]"},
+        {"[\"curl\",\n\"-u\",\n\"me:a\"]", "[\"curl\",\n\"-u\",\n\"me:***\"]"},
+        {"[\"npm\",\"set\",\"_authToken\",\"a\"]", "[\"npm\",\"set\",\"_authToken\",\"***\"]"},
+        {"{\"name\":\"API_KEY\",\"value\":\"a\"}", "{\"name\":\"API_KEY\",\"value\":\"***\"}"},
+        {"- name: DB_PASSWORD\n  value: a\n", "- name: DB_PASSWORD\n  value: ***\n"},
+        {"Key=DbPassword,ParameterValue=a x", "Key=DbPassword,ParameterValue=*** x"},
+        {"[\"sh\",\"-c\",\"TOKEN=a curl h\"]", "[\"sh\",\"-c\",\"TOKEN=*** curl h\"]"},
+        {"[\"--token\",\"--verbose\"]"},
+        {"[\"mysql\",\"-p\"], [\"mysql\",\"-p\",\"shop\"]"},
+        {"[\"password\",\"user\"]"},
+        {"echo 'Add --token, and tests'"},
+        {"echo \"see --token\" file"},
+        {"{\"name\":\"TOKEN\",\"valueFrom\":\"vault\"}"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        const char *masked = cases[i][1] ?: cases[i][0];
+        AUTO_FREE char *command = xasprintf("app\t%s", cases[i][0]);
+        AUTO_FREE char *expected = xasprintf("app\t%s", masked);
+        AUTO_BUF struct buf out = {0};
+
+        check(command, expected);
+        mask_script(&out, text_of(cases[i][0]));
+        assert_string_equal(buf_string(&out), masked);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -193,6 +232,7 @@ int main(void)
         cmocka_unit_test(a_cut_argument_gets_its_terminator),
         cmocka_unit_test(names_of_secret_variables),
         cmocka_unit_test(repetition_takes_linear_time),
+        cmocka_unit_test(a_command_written_as_a_list_loses_its_secrets),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
