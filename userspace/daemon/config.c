@@ -41,6 +41,11 @@ static const struct measure periods = {
         {"", 1}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}, {0}},
     "a time such as 30s, 5m, 12h or 90d", "seconds", 36500 * 86400ULL};
 
+/* A wrong guess at the unit would delete the history, and "6m" is as likely to mean months. */
+static const struct measure ages = {
+    (const struct unit[]){{"s", 1}, {"min", 60}, {"h", 3600}, {"d", 86400}, {0}},
+    "a time with its unit (s, min, h or d), such as 90d", "seconds", 36500 * 86400ULL};
+
 static int read_measure(const struct doc_node *map, const char *key, const struct measure *measure,
                         uint64_t least, uint64_t *out, struct error *error)
 {
@@ -146,7 +151,7 @@ static int read_journal(const struct doc_node *map, struct journal_options *out,
     return doc_check_map(map, "journal", keys, error)
                ?: config_size(map, "max_size", 65536, &out->max_bytes, error)
                ?: config_size(map, "segment_size", 4096, &out->segment_bytes, error)
-               ?: read_measure(map, "max_age", &periods, 1, &out->max_age_seconds, error)
+               ?: read_measure(map, "max_age", &ages, 1, &out->max_age_seconds, error)
                ?: read_measure(map, "checkpoint", &periods, 1, &out->checkpoint_seconds, error)
                ?: doc_string(doc_get(map, "group"), "group", &out->group, error);
 }

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "event/names.h"
+#include "journal/age.h"
 #include "journal/files.h"
 
 static bool concerns(const struct block_builder *block, const struct journal_watch *watch)
@@ -100,7 +101,7 @@ static int write_checkpoint(struct journal *journal)
 /* The checkpoint comes first, so that what retention removes is never taken for tampering. */
 static void retain(struct journal *journal)
 {
-    size_t count = store_expired(&journal->store, clock_ns(CLOCK_REALTIME));
+    size_t count = store_expired(&journal->store, age_now(&journal->store));
 
     if (!count)
         return;

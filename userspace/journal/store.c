@@ -10,6 +10,7 @@
 #include "base/mem.h"
 #include "base/same_file.h"
 #include "base/thread.h"
+#include "journal/age.h"
 #include "journal/scanner.h"
 
 #define DRAFT "segment.new"
@@ -216,7 +217,10 @@ int store_open(struct store *store, const char *state, const struct journal_opti
     arc4random_buf(store->id, sizeof(store->id));
     if ((r = open_folder(store, options, error)) < 0 || (r = list_segments(store, error)) < 0)
         return r;
-    return store->segment_count ? recover(store, error) : 0;
+    if (store->segment_count && (r = recover(store, error)) < 0)
+        return r;
+    age_open(store, options->host->boot_id);
+    return 0;
 }
 
 static uint64_t events_in(const struct store *store, size_t index)
@@ -370,7 +374,7 @@ static bool needs_segment(const struct store *store, uint64_t now)
 int store_append(struct store *store, struct text block, uint64_t events,
                  struct journal_position *at)
 {
-    uint64_t now = clock_ns(CLOCK_REALTIME);
+    uint64_t now = age_now(store);
     int r;
 
     if (needs_segment(store, now)) {

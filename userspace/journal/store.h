@@ -13,6 +13,12 @@ struct stored_segment {
     struct journal_position from; /* where it begins in the chain */
 };
 
+/* The file `clock`. Within one boot, only a step of the wall clock changes `boot_time`. */
+struct stored_clock {
+    uint64_t boot; /* a hash of its id */
+    int64_t boot_time;
+};
+
 struct store {
     char *path;
     int folder;
@@ -25,6 +31,7 @@ struct store {
     uint64_t max_bytes, max_age, segment_bytes;
     struct stored_segment *segments;
     size_t segment_count;
+    struct stored_clock clock;
     uint64_t torn_bytes;
     bool dirty;
     struct table last_sequences; /* by session */

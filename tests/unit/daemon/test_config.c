@@ -130,6 +130,8 @@ TEST(mistakes_are_named_with_their_place)
         {"heartbeat: 0", "from 1 to"},
         {"heartbeat: -5", "a time such as"},
         {"heartbeat: 99999999999999999999999d", "from 1 to"},
+        {"journal: {max_age: 30}", "with its unit"},
+        {"journal: {max_age: 6M}", "with its unit"},
         {"ring_size: 1.5MiB", "a size such as"},
         {"ring_size: 100KiB", "power of two"},
         {"metrics: 0.0.0.0:9477", "loopback only"},
