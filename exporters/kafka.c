@@ -25,20 +25,55 @@ struct kafka {
     char complaint[512];
 };
 
-static const char *const defaults[] = {
-    // clang-format off
+// clang-format off
+#define COMMON_DEFAULTS \
+    "acks", "all", \
+    "message.timeout.ms", "0", \
+    "compression.type", "zstd", \
+    "partitioner", "murmur2_random", \
+    "linger.ms", "5", \
+    "reconnect.backoff.max.ms", "2000", \
+    "socket.keepalive.enable", "true"
+
+static const char *const idempotent[] = {
     "enable.idempotence", "true",
     "enable.gapless.guarantee", "true", /* or later messages would pass a failed one */
-    "acks", "all",
-    "message.timeout.ms", "0",
-    "compression.type", "zstd",
-    "partitioner", "murmur2_random",
-    "linger.ms", "5",
-    "reconnect.backoff.max.ms", "2000",
-    "socket.keepalive.enable", "true",
-    NULL,
-    // clang-format on
+    "max.in.flight", "5",               /* the most that idempotence allows */
+    COMMON_DEFAULTS, NULL,
 };
+
+/* Without idempotence, a retry keeps its place only if no other request is in flight. */
+static const char *const one_at_a_time[] = {"max.in.flight", "1", COMMON_DEFAULTS, NULL};
+// clang-format on
+
+static const char *setting(const rd_kafka_conf_t *conf, const char *name, char out[static 32])
+{
+    size_t size = 32;
+
+    return rd_kafka_conf_get(conf, name, out, &size) == RD_KAFKA_CONF_OK ? out : "";
+}
+
+static bool suits_idempotence(const rd_kafka_conf_t *conf)
+{
+    char value[32];
+
+    return strcmp(setting(conf, "enable.idempotence", value), "true") == 0 &&
+           strcmp(setting(conf, "request.required.acks", value), "-1") == 0 &&
+           strcmp(setting(conf, "message.send.max.retries", value), "0") != 0 &&
+           strtol(setting(conf, "max.in.flight.requests.per.connection", value), NULL, 10) <= 5;
+}
+
+/* The defaults give way to properties that librdkafka would refuse beside them. */
+static int configure(const struct kafka_options *options, rd_kafka_conf_t **out,
+                     struct error *error)
+{
+    int r = kafka_configure(options, idempotent, out, error);
+
+    if (r < 0 || suits_idempotence(*out))
+        return r;
+    rd_kafka_conf_destroy(take_ptr(*out));
+    return kafka_configure(options, one_at_a_time, out, error);
+}
 
 static void on_delivery(rd_kafka_t *producer, const rd_kafka_message_t *message, void *opaque)
 {
@@ -185,7 +220,7 @@ int kafka_transport_open(const struct kafka_options *options, struct transport *
                          struct error *error)
 {
     struct kafka *kafka = xcalloc(1, sizeof(*kafka));
-    int r = kafka_configure(options, defaults, &kafka->conf, error);
+    int r = configure(options, &kafka->conf, error);
 
     kafka->transport = (struct transport){
         .batch_bytes = 4 << 20, .deliver = kafka_deliver, .idle = kafka_idle, .close = kafka_close};

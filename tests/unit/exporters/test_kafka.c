@@ -188,6 +188,30 @@ TEST(bad_settings_are_named_at_once_and_secrets_are_not)
     }
 }
 
+TEST(properties_that_rule_idempotence_out_still_deliver)
+{
+    static const struct kafka_property properties[] = {
+        {.name = "enable.idempotence", .value = "false"},
+        {.name = "acks", .value = "1"},
+        {.name = "retries", .value = "0"},
+        {.name = "max.in.flight.requests.per.connection", .value = "10"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(properties); i++) {
+        CLEANUP(cluster_free) struct cluster c = cluster_new();
+        SCRATCH s = scratch_new();
+        struct sink *sink;
+
+        c.sink.kafka.properties = &properties[i];
+        c.sink.kafka.property_count = 1;
+        sink = start(&s, c.sink);
+        write_sessions(&s);
+        finish(sink);
+        c.sink.kafka.property_count = 0;
+        assert_int_equal(consume(&c, 0).events, 600);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -196,6 +220,7 @@ int main(void)
         cmocka_unit_test(an_event_too_large_for_the_topic_is_announced_and_blocks_nothing),
         cmocka_unit_test(a_batch_that_the_broker_finds_too_large_goes_one_by_one),
         cmocka_unit_test(bad_settings_are_named_at_once_and_secrets_are_not),
+        cmocka_unit_test(properties_that_rule_idempotence_out_still_deliver),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
