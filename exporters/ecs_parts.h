@@ -4,6 +4,7 @@
 #include "event/fields.h"
 #include "event/names.h"
 #include "exporters/fragments.h"
+#include "exporters/members.h"
 
 /* Opens an object that end_optional() takes back if it stays empty. */
 static inline size_t begin_optional(struct buf *out, const char *key)
@@ -20,23 +21,6 @@ static inline void end_optional(struct buf *out, size_t before)
         out->size = before;
     else
         json_end(out);
-}
-
-/* Ids are keywords in ECS, even where they are numbers. */
-static inline void put_digits_as_text(struct buf *out, const char *key, uint64_t number)
-{
-    json_put_raw(out, key, "\"");
-    json_digits(out, number);
-    buf_putc(out, '"');
-}
-
-static inline void put_keyword(struct buf *out, const char *key, enum vocabulary vocabulary,
-                               uint32_t number)
-{
-    if (word_for(vocabulary, number))
-        json_put_string(out, key, word_for(vocabulary, number));
-    else
-        put_digits_as_text(out, key, number);
 }
 
 /* Writes "BOOT:SESSION:NUMBER", and leaves the string open. */

@@ -70,7 +70,7 @@ void ecs_put_process(struct buf *out, struct fragments *known, const struct even
 
 static void put_extras(struct buf *out, const struct event_process *process)
 {
-    json_put_number(out, "login_uid", process->login_uid);
+    put_login_uid(out, "login_uid", process);
     json_put_optional(out, "script", process->script);
     json_put_optional(out, "build_id", process->build_id);
     if (process->flags & PROCESS_ARGS_CUT)
@@ -88,9 +88,10 @@ void ecs_put_process_extras(struct buf *out, const struct event *event)
     if (event->process)
         put_extras(out, event->process);
     if (event->parent) {
-        json_begin(out, "parent");
+        size_t before_parent = begin_optional(out, "parent");
+
         put_extras(out, event->parent);
-        json_end(out);
+        end_optional(out, before_parent);
     }
     end_optional(out, before);
     if (!event->ancestry_count)

@@ -4,6 +4,33 @@
 #include "base/json.h"
 #include "base/list.h"
 #include "event/event.h"
+#include "event/names.h"
+
+/* For ids and keywords, which are strings even where they are numbers. */
+static inline void put_digits_as_text(struct buf *out, const char *key, uint64_t number)
+{
+    json_put_raw(out, key, "\"");
+    json_digits(out, number);
+    buf_putc(out, '"');
+}
+
+/* It is a string even for a number that has no word, since an index gives a member one type. */
+static inline void put_keyword(struct buf *out, const char *key, enum vocabulary vocabulary,
+                               uint32_t number)
+{
+    if (word_for(vocabulary, number))
+        json_put_string(out, key, word_for(vocabulary, number));
+    else
+        put_digits_as_text(out, key, number);
+}
+
+/* Left out for a process with no login. */
+static inline void put_login_uid(struct buf *out, const char *key,
+                                 const struct event_process *process)
+{
+    if (process->login_uid != UINT32_MAX)
+        json_put_number(out, key, process->login_uid);
+}
 
 /* "BOOT:PID:START" */
 static inline void put_process_uid(struct buf *out, const char *key,

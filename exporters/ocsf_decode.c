@@ -59,7 +59,11 @@ static uint32_t word_value(const json_t *value, enum vocabulary vocabulary)
 {
     int number = word_number(vocabulary, parsed(value));
 
-    return number >= 0 ? (uint32_t)number : (uint32_t)json_integer_value(value);
+    if (number >= 0)
+        return (uint32_t)number;
+    /* A number with no word is a string of digits, or in older logs an integer. */
+    return json_is_string(value) ? (uint32_t)strtoul(json_string_value(value), NULL, 10)
+                                 : (uint32_t)json_integer_value(value);
 }
 
 static struct text read_args(struct ocsf_decoder *decoder, const json_t *line, const json_t *sizes)

@@ -38,7 +38,7 @@ struct leftover {
         LEFT_NUMBER,
         LEFT_BOOL,
         LEFT_TEXT,
-        LEFT_WORD,  /* or the number, if it has no word */
+        LEFT_WORD,  /* or its digits as a string, if it has no word */
         LEFT_WORDS, /* a list, one for each bit */
     } kind;
     enum vocabulary vocabulary;
@@ -67,6 +67,8 @@ static const struct leftover ocsf_leftovers[] = {
 
 static inline enum vocabulary op_vocabulary(const struct event *event)
 {
+    if (event->type == EVENT_TOOL_CALL)
+        return WORDS_CALL_PHASE;
     return event_subject(event) == EVENT_FILE ? WORDS_FILE_OP : WORDS_OPERATION;
 }
 

@@ -86,7 +86,7 @@ static void put_members(struct buf *out, const struct event_session *session,
     json_put_optional(out, "name", process->user);
     json_end(out);
     json_put_number(out, "euid", process->euid);
-    json_put_number(out, "auid", process->login_uid);
+    put_login_uid(out, "auid", process);
     json_put_optional(out, "working_directory", process->cwd);
     put_attributes(out, process);
 }

@@ -1,13 +1,6 @@
 #include "base/mem.h"
+#include "exporters/members.h"
 #include "exporters/ocsf_parts.h"
-
-static void put_word(struct buf *out, const char *key, enum vocabulary vocabulary, uint32_t number)
-{
-    if (word_for(vocabulary, number))
-        json_put_string(out, key, word_for(vocabulary, number));
-    else
-        json_put_number(out, key, number);
-}
 
 static inline void put_leftover(struct buf *out, const struct event *rest,
                                 const struct leftover *left)
@@ -27,11 +20,11 @@ static inline void put_leftover(struct buf *out, const struct event *rest,
     } else if (left->kind == LEFT_NUMBER) {
         put_integer(out, left->name, number);
     } else if (left->kind == LEFT_WORD) {
-        put_word(out, left->name, left->vocabulary, (uint32_t)number);
+        put_keyword(out, left->name, left->vocabulary, (uint32_t)number);
     } else {
         json_begin_list(out, left->name);
         for (; number; number &= number - 1)
-            put_word(out, NULL, left->vocabulary, (uint32_t)__builtin_ctzll(number));
+            put_keyword(out, NULL, left->vocabulary, (uint32_t)__builtin_ctzll(number));
         json_end_list(out);
     }
 }
@@ -58,10 +51,8 @@ static void put_own(struct buf *out, const struct event *rest)
 
     json_begin(out, "picket");
     put_session(out, rest->session);
-    if (event_subject(rest) == EVENT_FILE || (rest->op && rest->type != EVENT_TOOL_CALL))
-        put_word(out, "op", op_vocabulary(rest), rest->op);
-    else if (rest->op)
-        json_put_number(out, "op", rest->op);
+    if (event_subject(rest) == EVENT_FILE || rest->op)
+        put_keyword(out, "op", op_vocabulary(rest), rest->op);
 #pragma GCC unroll 32
     for (size_t i = 0; i < ARRAY_SIZE(ocsf_leftovers); i++)
         put_leftover(out, rest, &ocsf_leftovers[i]);
@@ -92,7 +83,7 @@ void ocsf_put_unmapped(struct buf *out, const struct event *rest)
     json_begin(out, "agent");
     json_put_optional(out, "name", rest->session->agent);
     if (rest->role)
-        put_word(out, "role", WORDS_ROLE, rest->role);
+        put_keyword(out, "role", WORDS_ROLE, rest->role);
     fields_put_nested(out, rest, "agent.");
     if (out->data[out->size - 1] == '{')
         out->size = before;

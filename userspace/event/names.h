@@ -42,6 +42,7 @@ enum vocabulary {
     WORDS_FLAG,       /* by the number of a bit of enum pk_record_flag */
     WORDS_PROTOCOL,   /* IPPROTO_TCP and the like */
     WORDS_QUERY_TYPE, /* of a DNS question */
+    WORDS_CALL_PHASE, /* of a tool call: enum hook_phase */
 };
 
 /* Null for a number that has no word. */

@@ -70,6 +70,7 @@ static const char *const query_types[] = {
     [43] = "DS",    [44] = "SSHFP", [46] = "RRSIG", [48] = "DNSKEY", [52] = "TLSA", [64] = "SVCB",
     [65] = "HTTPS", [252] = "AXFR", [255] = "ANY",  [257] = "CAA",
 };
+static const char *const call_phases[] = {NULL, "before", "after"};
 
 static const struct {
     const char *const *words;
@@ -85,6 +86,7 @@ static const struct {
     [WORDS_FLAG] = {flags, ARRAY_SIZE(flags)},
     [WORDS_PROTOCOL] = {protocols, ARRAY_SIZE(protocols)},
     [WORDS_QUERY_TYPE] = {query_types, ARRAY_SIZE(query_types)},
+    [WORDS_CALL_PHASE] = {call_phases, ARRAY_SIZE(call_phases)},
 };
 
 const char *word_for(enum vocabulary vocabulary, uint32_t number)

@@ -1,4 +1,7 @@
+#include <jansson.h>
+
 #include "../samples.h"
+#include "exporters/ecs.h"
 #include "exporters/ocsf.h"
 #include "journal/members.h"
 
@@ -129,6 +132,65 @@ TEST(kept_fragments_change_no_byte)
         free(events[i]);
 }
 
+/* An index gives a member the type of its first value, and a list that of its items. */
+static void note_types(json_t *types, const char *path, json_t *value)
+{
+    json_int_t type = json_is_boolean(value) ? JSON_TRUE : json_typeof(value);
+    const json_t *known = json_object_get(types, path);
+    const char *key;
+    json_t *member;
+
+    for (size_t i = 0; i < json_array_size(value); i++)
+        note_types(types, path, json_array_get(value, i));
+    if (json_is_array(value))
+        return;
+    if (known && json_integer_value(known) != type)
+        fail_msg("%s has two types", path);
+    json_object_set_new(types, path, json_integer(type));
+    json_object_foreach(value, key, member)
+    {
+        AUTO_FREE char *below = xasprintf("%s.%s", path, key);
+
+        note_types(types, below, member);
+    }
+}
+
+TEST(each_member_has_one_type)
+{
+    json_t *types = json_object();
+
+    for (uint64_t seed = 1, i = 0; i < 2000; i++) {
+        const struct event_session session = sample_session(1, 0);
+        AUTO_FREE struct event *event = draw_event(&seed, &session, i);
+        AUTO_BUF struct buf line = {0};
+        json_t *root;
+
+        /* The names of these are drawn at random too. */
+        event->field_count = 0;
+        ocsf_encode(&line, event);
+        assert_non_null(root = json_loadb(line.data, line.size, JSON_ALLOW_NUL, NULL));
+        note_types(types, "", root);
+        json_decref(root);
+    }
+    assert_non_null(json_object_get(types, ".unmapped.picket.op"));
+    json_decref(types);
+    assert_has(encoded((struct event){.type = EVENT_TOOL_CALL, .op = 1}), "\"op\":\"before\"");
+}
+
+TEST(a_process_with_no_login_has_no_login_uid)
+{
+    const struct event_session session = sample_session(1, 0);
+    const struct event_process process = {.pid = 1, .login_uid = UINT32_MAX};
+    const struct event event = {
+        .type = EVENT_EXEC, .session = &session, .process = &process, .parent = &process};
+    AUTO_BUF struct buf ecs = {0};
+
+    assert_null(strstr(encoded(event), "auid"));
+    ecs_encode(&ecs, &event);
+    assert_null(strstr(buf_string(&ecs), "login_uid"));
+    assert_null(strstr(buf_string(&ecs), "{}"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -138,6 +200,8 @@ int main(void)
         cmocka_unit_test(fields_nest_and_never_repeat_a_key),
         cmocka_unit_test(a_name_is_measured_in_its_bytes_and_not_in_their_escapes),
         cmocka_unit_test(kept_fragments_change_no_byte),
+        cmocka_unit_test(each_member_has_one_type),
+        cmocka_unit_test(a_process_with_no_login_has_no_login_uid),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
