@@ -89,13 +89,21 @@ def test_an_address_or_socket_is_opened_to_one_program(run, user, servers, kind)
 
 
 @pytest.mark.sealed_only
-def test_a_file_known_by_another_name_gets_an_unchecked_change_that_works(run, user):
+def test_a_file_known_by_another_name_gets_a_change_that_works_even_unchecked(run, user):
     user.write("dotfiles/aws/credentials")
     user.run("ln -s dotfiles/aws .aws", check=True)
     denied = run("head .aws/credentials")
+    assert ask_json("why", "--log", denied.log)["suggestion"]["checked"]
+    user.write("dotfiles/aws/other")
+    both = "head .aws/credentials; head .aws/other"
+    assert run(both, policy=suggestion_for(denied, user)).stdout == "decoy\n"
+
+    user.run("mv .aws away", check=True)
     why = ask_json("why", "--log", denied.log)
     assert not why["suggestion"]["checked"] and "not checked" in why["notes"][0]
-    assert run("head .aws/credentials", policy=suggestion_for(denied, user)).stdout == "decoy\n"
+    policy = suggestion_for(denied, user)
+    user.run("mv away .aws", check=True)
+    assert run("head .aws/credentials", policy=policy).stdout == "decoy\n"
 
 
 @pytest.mark.sealed_only
@@ -139,3 +147,49 @@ def test_the_last_denial_is_found_behind_later_sessions_and_any_event_by_its_id(
         )
     refused = ROOT.run([PICKET, "why", "--session", "last", *state])
     assert refused.status == 125 and "no denial in session" in refused.stderr
+
+
+@pytest.mark.one_guest
+@pytest.mark.parametrize("name", ["/var/run/docker.sock", "/run/docker.sock"])
+def test_a_socket_with_two_names_is_opened(run, user, servers, name):
+    servers.unix("/run/docker.sock")
+    servers.unix("/run/podman/podman.sock")
+    fetch = f"curl -sS --unix-socket {name} http://x/"
+    both = f"{fetch}; curl -sS --unix-socket /run/podman/podman.sock http://x/"
+    assert user.run(both).stdout == "stand-in\n" * 2
+    denied = run(fetch)
+    assert denied.stdout == ""
+    assert run(both, policy=suggestion_for(denied, user)).stdout == "stand-in\n"
+
+
+@pytest.mark.one_guest
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "echo decoy >.aws/real && ln -s real .aws/credentials",
+        "echo decoy >.aws/real && ln .aws/real .aws/credentials",
+        "echo decoy >.kube/config && ln -s ../.kube/config .aws/credentials",
+        "mkdir .aws/work && echo decoy >.aws/work/credentials && ln -s work .aws/now"
+        " && ln -s now/credentials .aws/credentials",
+    ],
+    ids=["symbolic-link", "hard-link", "two-rules", "linked-folder"],
+)
+def test_a_file_with_two_guarded_names_is_opened(run, user, layout):
+    user.run(f"mkdir .aws .kube && {layout} && head .aws/credentials", check=True)
+    user.write(".aws/other")
+    denied = run("head .aws/credentials")
+    assert denied.stdout == ""
+    script = "head .aws/credentials; head .aws/other; tail .aws/credentials"
+    assert run(script, policy=suggestion_for(denied, user)).stdout == "decoy\n"
+
+
+@pytest.mark.sealed_only
+def test_a_name_server_of_the_programs_own_choice_is_opened(run, user, servers):
+    server = servers.tcp("192.0.2.31", 53)
+    connect = f"bash -c 'exec 3<>/dev/tcp/{server.host}/53'"
+    user.run(connect, check=True)
+    denied = run(connect, policy={"egress": {"default": "deny"}})
+    assert denied.status == 1
+    policy = suggestion_for(denied, user)
+    assert "192.0.2.31:53" in policy.read_text()
+    run(connect, policy=policy, check=True)

@@ -9,10 +9,12 @@
 
 #include "base/mem.h"
 #include "event/names.h"
+#include "forensics/aliases.h"
 #include "forensics/retest_judge.h"
 #include "forensics/yaml_quote.h"
 #include "policy/address.h"
 #include "policy/compat.h"
+#include "policy/variables.h"
 #include "policy/words.h"
 
 #define DRAFT_NAME "/picket-why/suggestion.yaml"
@@ -30,12 +32,15 @@ enum reach {
 struct draft {
     const struct circumstances *given;
     char *program; /* null if an exception cannot name it */
+    struct strings aliases;
+    bool has_new_alias;
     struct buf rules, lists, summary;
 };
 
 static void draft_free(struct draft *draft)
 {
     free(draft->program);
+    strings_free(&draft->aliases);
     buf_free(&draft->rules);
     buf_free(&draft->lists);
     buf_free(&draft->summary);
@@ -70,6 +75,41 @@ static bool denies(const struct circumstances *given, const struct policy *polic
     if (result.denied)
         *rule = result.rule;
     return result.denied;
+}
+
+static struct event under_name(const struct event *event, const char *name)
+{
+    struct event renamed = *event;
+
+    renamed.target = text_of(name);
+    renamed.second = text_of(NULL);
+    return renamed;
+}
+
+static void find_aliases(struct draft *draft, const struct policy *policy)
+{
+    const struct circumstances *given = draft->given;
+    CLEANUP(rejudge_free) struct rejudge rejudge = {.policy = policy};
+    CLEANUP(rejudge_close_session) struct rejudge_session session = {0};
+    uint32_t uid = given->event->session->uid;
+    struct error error;
+
+    if (rejudge_open_session(&rejudge, uid, given->home, &session, &error) == 0 &&
+        aliases_add(session.image, given->event, given->home, &draft->aliases))
+        draft->has_new_alias = true;
+}
+
+static bool denies_any_name(const struct draft *draft, const struct policy *policy,
+                            const struct rule **rule)
+{
+    bool denied = denies(draft->given, policy, draft->given->event, rule);
+
+    for (size_t i = 0; !denied && i < draft->aliases.count; i++) {
+        struct event renamed = under_name(draft->given->event, draft->aliases.items[i]);
+
+        denied = denies(draft->given, policy, &renamed, rule);
+    }
+    return denied;
 }
 
 const struct rule *remedy_denying_rule(const struct circumstances *given)
@@ -134,15 +174,13 @@ static void write_draft(const struct draft *draft, struct buf *out)
     buf_append(out, draft->lists.data, draft->lists.size);
 }
 
-/* Gives 0 if the draft allows the event, 1 and the rule in the way, or -1 if it is no good. */
-static int try_draft(const struct draft *draft, const struct rule **blocker)
+/* Null if it is no valid policy. */
+static struct policy *load_draft(const struct draft *draft)
 {
-    const struct circumstances *given = draft->given;
-    const struct policy_sources *base = &given->policy->sources;
+    const struct policy_sources *base = &draft->given->policy->sources;
     AUTO_FREE struct policy_source *sources = xcalloc(base->count + 1, sizeof(*sources));
-    CLEANUP(policy_free_p) struct policy *policy = NULL;
+    struct policy *policy = NULL;
     AUTO_BUF struct buf text = {0};
-    const struct rule *rule;
     struct error error;
 
     write_draft(draft, &text);
@@ -151,9 +189,23 @@ static int try_draft(const struct draft *draft, const struct rule **blocker)
         sources[i + 1] = base->items[i];
     if (policy_load_sources(&(struct policy_sources){sources, base->count + 1}, &policy, &error) <
         0)
+        return NULL;
+    return policy;
+}
+
+/* Gives 0 if the draft allows the event, 1 and the rule in the way, or -1 if it is no good. */
+static int try_draft(struct draft *draft, const struct rule **blocker)
+{
+    const struct circumstances *given = draft->given;
+    CLEANUP(policy_free_p) struct policy *policy = load_draft(draft);
+    const struct rule *rule;
+
+    if (!policy)
         return -1;
-    if (!denies(given, policy, given->event, &rule))
+    if (!denies_any_name(draft, policy, &rule)) {
+        find_aliases(draft, policy);
         return 0;
+    }
     *blocker = rule ? policy_rule(given->policy, rule->key) : NULL;
     return *blocker ? 1 : -1;
 }
@@ -186,16 +238,38 @@ static bool propose_list(struct draft *draft, const struct rule *rule)
     return true;
 }
 
+/* Whether that is the rule that denies it, after the changes so far. */
+static bool is_denied_by(const struct draft *draft, const struct event *event,
+                         const struct rule *rule)
+{
+    CLEANUP(policy_free_p) struct policy *changed = load_draft(draft);
+    const struct rule *denying;
+
+    return changed && denies(draft->given, changed, event, &denying) && denying &&
+           denying->key == rule->key;
+}
+
 /* A rename or link has two paths, of which the rule may guard either. */
 static bool guards_path(const struct draft *draft, const struct rule *rule, bool second)
 {
     struct event half = *draft->given->event;
-    const struct rule *denying;
 
-    if (!half.second.size)
+    if (!half.second.size && (second || !draft->aliases.count))
         return !second;
     *(second ? &half.target : &half.second) = text_of(NULL);
-    return denies(draft->given, draft->given->policy, &half, &denying) && denying == rule;
+    return is_denied_by(draft, &half, rule);
+}
+
+static bool name_path(const struct event *event, const char *path, struct buf *out,
+                      struct buf *words)
+{
+    if (!*path || !strchr("/@", *path) || !yaml_can_hold(path))
+        return false;
+    buf_puts(out, out->size ? ", " : "");
+    yaml_quote(out, path, true);
+    buf_printf(words, "%s%s%s", words->size ? " and " : "", path,
+               S_ISDIR(event->mode) ? " with all below it" : "");
+    return true;
 }
 
 /* Appends the YAML for what the event touched, and to `words` the same for people. */
@@ -218,14 +292,15 @@ static bool name_things(const struct draft *draft, const struct rule *rule, stru
                                          : event->type == EVENT_EXEC ? event->process->path
                                                                      : event->target);
 
-        if (!guards_path(draft, rule, second))
-            continue;
-        if (!*path || !strchr("/@", *path) || !yaml_can_hold(path))
+        if (guards_path(draft, rule, second) && !name_path(event, path, out, words))
             return false;
-        buf_puts(out, out->size ? ", " : "");
-        yaml_quote(out, path, true);
-        buf_printf(words, "%s%s%s", words->size ? " and " : "", path,
-                   S_ISDIR(event->mode) ? " with all below it" : "");
+    }
+    for (size_t i = 0; i < draft->aliases.count; i++) {
+        struct event renamed = under_name(event, draft->aliases.items[i]);
+
+        if (is_denied_by(draft, &renamed, rule) &&
+            !name_path(event, draft->aliases.items[i], out, words))
+            return false;
     }
     return out->size > 0;
 }
@@ -351,6 +426,23 @@ static int lift(struct draft *draft, const struct rule **rule)
     return -1;
 }
 
+/* A scan passes over a name that adds no guard, so one can show only once another is excepted. */
+static int lift_all(struct draft *draft)
+{
+    const struct rule *rule;
+    int r;
+
+    do {
+        draft->has_new_alias = false;
+        draft->rules.size = draft->lists.size = draft->summary.size = 0;
+        denies_any_name(draft, draft->given->policy, &rule);
+        r = rule ? 1 : -1;
+        for (int i = 0; r > 0 && i < RULES_CHANGED_MAX; i++)
+            r = lift(draft, &rule);
+    } while (r == 0 && draft->has_new_alias);
+    return r;
+}
+
 static const char *refusal(const struct circumstances *given, const struct rule *rule)
 {
     if (given->event->flags & PK_FLAG_BOUND)
@@ -372,9 +464,11 @@ void remedy_find(const struct circumstances *given, struct remedy *out)
     CLEANUP(draft_free) struct draft draft = {.given = given};
     AUTO_FREE char *id = string_of(given->event->rule);
     const struct rule *recorded = policy_rule(given->policy, pk_rule_key(id));
-    const struct rule *rule = remedy_denying_rule(given);
-    int r = 1;
+    const struct rule *rule;
+    int r;
 
+    find_aliases(&draft, given->policy);
+    denies_any_name(&draft, given->policy, &rule);
     *out = (struct remedy){.checked = rule != NULL};
     if (refusal(given, recorded)) {
         buf_puts(&out->summary, refusal(given, recorded));
@@ -385,8 +479,7 @@ void remedy_find(const struct circumstances *given, struct remedy *out)
         !yaml_can_hold(draft.program))
         free(take_ptr(draft.program));
     if (rule) {
-        for (int i = 0; r > 0 && i < RULES_CHANGED_MAX; i++)
-            r = lift(&draft, &rule);
+        r = lift_all(&draft);
     } else {
         /* The kernel went by an inode or a variable, which an exception by path might not undo. */
         propose(&draft, recorded, draft.program ? REACH_PROGRAM : REACH_RULE);
