@@ -12,7 +12,7 @@ HASH_MAP(dns_states, __u32, struct pk_dns_state, PK_SESSIONS_MAX, BPF_F_NO_PREAL
 /* Whether the server is one that the host asks, and not a stranger's. */
 PK_INLINE bool dns_is_trusted(const struct work *work, const union pk_address *server)
 {
-    return is_loopback(server) || dns_is_resolver(dns_root_of(work), server);
+    return pk_is_loopback(server) || dns_is_resolver(dns_root_of(work), server);
 }
 
 /* Null once the session has ended. */
@@ -153,7 +153,7 @@ PK_FUNCTION int dns_note_sender(struct __sk_buff *skb, const struct socket_mark 
         bpf_skb_load_bytes(skb, IPV4_SOURCE_OFFSET, &source.words[3], sizeof(source.words[3]));
     }
     if (dns_is_resolver(root, &source) &&
-        (mark->net_namespace == root->net_namespace || !is_loopback(&source)))
+        (mark->net_namespace == root->net_namespace || !pk_is_loopback(&source)))
         state->forged_at = bpf_ktime_get_boot_ns();
     return 0;
 }

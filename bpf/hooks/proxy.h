@@ -146,7 +146,7 @@ PK_INLINE __u64 proxy_piece(__u64 size)
 /* For a connection's SYN. */
 PK_INLINE void proxy_connects(struct socket_mark *mark, const struct destination *to)
 {
-    if (to->protocol == PROTOCOL_TCP && is_loopback(&to->address))
+    if (to->protocol == PROTOCOL_TCP && pk_is_loopback(&to->address))
         mark->proxy = (struct proxy_socket){.state = PROXY_CONNECTING};
 }
 

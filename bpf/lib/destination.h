@@ -1,6 +1,7 @@
 /* Judging where a socket connects or sends to. */
 #pragma once
 
+#include "abi/metrics.h"
 #include "hooks/dns.h"
 #include "hooks/proxy.h"
 #include "lib/grant.h"
@@ -10,6 +11,22 @@ enum contact {
     CONTACT_AIM,     /* a datagram socket connects, which sends nothing */
     CONTACT_SEND,
 };
+
+ARRAY_MAP(metrics_port, struct pk_metrics_port, 1, 0);
+
+PK_FUNCTION int is_metrics_port(const struct work *work)
+{
+    if (!work)
+        return 0;
+    const struct pk_net_detail *net = &work->record.detail.net;
+    __u32 zero = 0;
+    const struct pk_metrics_port *own = bpf_map_lookup_elem(&metrics_port, &zero);
+
+    return own && own->port && own->port == net->port && net->protocol == PROTOCOL_TCP &&
+           own->net_namespace == net->net_namespace &&
+           own->address.halves[0] == net->address.halves[0] &&
+           own->address.halves[1] == net->address.halves[1];
+}
 
 /* Matches the record's address and port. Most are in no range, and the memo keeps those. */
 PK_FUNCTION int destination_match(struct work *work)
@@ -67,8 +84,8 @@ PK_INLINE void destination_weigh(struct work *work, const struct destination *to
     net->address = to->address;
     net->port = to->port;
     net->protocol = to->protocol;
-    bool leaves = contact != CONTACT_AIM && !is_loopback(&net->address) &&
-                  !(net->port == PK_DNS_PORT && dns_is_trusted(work, &net->address));
+    bool is_resolver = net->port == PK_DNS_PORT && dns_is_trusted(work, &net->address);
+    bool leaves = contact != CONTACT_AIM && pk_is_egress(&net->address, net->port, is_resolver);
     bool after_exposure = leaves && dns_is_new_after_exposure(work);
 
     for_each_layer (work) {
@@ -79,11 +96,12 @@ PK_INLINE void destination_weigh(struct work *work, const struct destination *to
         /* A name's owner chooses its addresses, so its grant lifts no rule for an address. */
         if (leaves && has_grants(work))
             lift_host(work);
-        if (leaves && pk_features(work->match.image) & PK_FEATURE_EGRESS_DENY &&
-            !(pk_match_flags(&work->match) & PK_NODE_ALLOWED) && !dns_opens_destination(work))
+        if (leaves && pk_egress_is_unlisted(&work->match) && !dns_opens_destination(work))
             layer_decide_operation(work, PK_OP_EGRESS);
         if (after_exposure)
             layer_decide_operation(work, PK_OP_AFTER_EXPOSURE);
+        if (is_metrics_port(work))
+            layer_decide_operation(work, PK_OP_PICKET_PROCESS);
     }
     if (leaves && !is_denied(work) && !work->verdict.grant)
         dns_note_destination(work);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/emit.h"
+#include "logic/egress.h"
 
 /* How far hooks/proxy.h has read a connection. */
 struct proxy_socket {
@@ -104,13 +105,6 @@ PK_INLINE void address_from_ipv4(union pk_address *address, __u32 ipv4)
 PK_INLINE bool is_ipv4(const union pk_address *address)
 {
     return !address->halves[0] && address->words[2] == bpf_htonl(0xffff);
-}
-
-PK_INLINE bool is_loopback(const union pk_address *address)
-{
-    if (is_ipv4(address))
-        return address->bytes[12] == 127;
-    return !address->halves[0] && !address->words[2] && address->words[3] == bpf_htonl(1);
 }
 
 PK_INLINE __u64 destination_key(const struct destination *to)

@@ -16,7 +16,7 @@ rules:
     attack: T1685
 
   - id: tamper.process
-    title: Signalling or tracing picket
+    title: Signalling or tracing picket, or reading its metrics
     operation: picket-process
     severity: critical
     attack: T1685

@@ -186,6 +186,35 @@ def test_metrics_heartbeat_and_log(new_picket, user):
     assert coded(Events.read(log), "stop")[-1].at("unmapped.reason") == "SIGTERM"
 
 
+@pytest.mark.one_guest
+def test_a_member_cannot_read_the_metrics(new_picket, user, servers):
+    picket = new_picket().start_daemon("--config", config_file(metrics=9477))
+    hosts = ["127.0.0.1", "0.0.0.0", "[::ffff:127.0.0.1]"]
+    fetch = ["curl", "-sg", *(f"http://{host}:9477/metrics" for host in hosts)]
+    assert user.run(fetch).stdout.count("picket_enforcing 1\n") == len(hosts)
+    servers.tcp("127.0.0.2", 9477)
+    result = picket.run([*fetch, "http://127.0.0.2:9477/"], caller=user)
+    assert result.stdout == "stand-in\n"
+    assert {event.rule for event in result.events.denied} == {"tamper.process"}
+
+
+@sealed
+def test_it_guards_while_another_user_holds_the_metrics_port(new_picket, user, servers):
+    squatter = servers.tcp(port=9477)
+    picket = new_picket().start_daemon("--config", config_file(metrics=9477))
+    fetch = "curl -s http://127.0.0.1:9477/metrics"
+    result = picket.run(f"cat {user.write('.aws/credentials')}; {fetch}", caller=user)
+    assert (result.stdout, result.events.denied.one().rule) == ("stand-in\n", "cred.aws")
+    assert "port 9477" in status(picket)["metrics_error"]
+    assert "port 9477" in picket.cli("status").stdout
+
+    squatter.close()
+    wait_for(lambda: "picket_enforcing 1" in user.run(fetch).stdout, "the metrics")
+    assert picket.run(fetch, caller=user).stdout == ""
+    assert not status(picket).get("metrics_error")
+    assert statuses(picket.events()) == ["metrics_failing", "metrics_recovered"]
+
+
 @sealed
 def test_no_port_is_open_by_default(daemon):
     assert f"pid={daemon.daemon.pid}," not in ROOT.run(["ss", "-Hltup"], check=True).stdout

@@ -2,7 +2,9 @@
 
 import json
 import os
+import random
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import PICKET, ROOT, policy_file
@@ -59,7 +61,7 @@ def test_each_kind_of_question(explain):
         ("@broker",): ("denied", "team.broker"),
         ("10.2.3.4:5432",): ("alerted", "team.database"),
         ("[::ffff:169.254.169.254]:80",): ("denied", "net.metadata"),
-        ("169.254.169.254:53",): ("allowed", None),
+        ("169.254.169.254:53",): ("denied", "net.egress"),
         ("198.51.100.1",): ("denied", "net.egress"),
         ("pypi.org:443",): ("allowed", None),
         ("pypi.org:80",): ("denied", "net.egress"),
@@ -154,3 +156,56 @@ def test_a_scan_waits_for_no_server(user, run, explain, mount):
         assert "/.aws" in result.log.read_text()
     os.close(requests)
     os.close(writer)
+
+
+RESOLVERS = ["192.0.2.53", "[2001:db8::53]"]
+HOSTS = [*RESOLVERS, "192.0.2.54", "198.51.100.7", "[2001:db8::7]", "[::ffff:192.0.2.54]"]
+HOSTS += ["127.0.0.1", "127.0.0.9", "[::1]", "0.0.0.0"]
+RANGES = ["192.0.2.0/24", "192.0.2.54", "198.51.100.0/24", "[2001:db8::/32]", "127.0.0.9", "*"]
+PORTS = [53, 443, 8080]
+
+
+def random_policy(draw):
+    def ranges(count):
+        chosen = draw.sample(RANGES, count)
+        return [f"{addresses}:{draw.choice(PORTS)}" for addresses in chosen]
+
+    rules = [
+        {
+            "id": f"team.net{number}",
+            "connect": ranges(2),
+            "action": draw.choice(["deny", "alert"]),
+            "except": {"addresses": ranges(1)},
+        }
+        for number in range(2)
+    ]
+    default = draw.choice(["deny", "deny", "allow"])
+    return {"rules": rules, "egress": {"default": default, "allow": ranges(1)}}
+
+
+@pytest.fixture
+def resolvers():
+    path = Path("/etc/resolv.conf")
+    before = path.read_text()
+    path.write_text("".join(f"nameserver {host.strip('[]')}\n" for host in RESOLVERS))
+    yield
+    path.write_text(before)
+
+
+@pytest.mark.sealed_only
+@pytest.mark.parametrize("seed", range(4))
+def test_the_kernel_agrees_about_every_destination(run, explain, resolvers, seed):
+    policy = policy_file(random_policy(random.Random(seed)))
+    targets = [f"{host}:{port}" for host in HOSTS for port in PORTS]
+    connect = """import errno, socket, sys
+for target in sys.argv[1:]:
+    host, port = target.rsplit(":", 1)
+    with socket.socket(socket.AF_INET6 if "[" in host else socket.AF_INET) as stream:
+        if stream.connect_ex((host.strip("[]"), int(port))) == errno.EPERM:
+            print(target)
+"""
+    result = run(["python3", "-c", connect, *targets], policy=policy, check=True)
+    answers = {target: explain("--connect", target, policy=policy) for target in targets}
+    denied = {target: rule for target, (outcome, rule) in answers.items() if outcome == "denied"}
+    assert list(denied) == result.stdout.split()
+    assert list(denied.values()) == [event.rule for event in result.events.denied]

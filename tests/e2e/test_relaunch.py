@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from harness import wait_for
+from harness import ROOT, Running, wait_for
 from sessions import READER, ask, guarding, ready
 
 pytestmark = pytest.mark.one_guest
@@ -45,3 +45,18 @@ def test_a_later_scan_says_when_it_reaches_a_bound(start, user):
     wait_for(lambda: "scan_failed" in running.log.read_text(), "the announcement")
     assert ask(running, user.home / "vault/7") == "denied"
     running.finish()
+
+
+@pytest.mark.sealed_only
+def test_every_root_folder_of_one_policy_is_scanned_again(daemon, user):
+    folder = user.mkdir(".aws")
+    enter = ["unshare", "-m", "sh", "-c", f'mount -t tmpfs none {folder} && exec "$@"', "sh"]
+    launch = [*enter, *daemon.command(READER, user=user)]
+    sessions = [ready(Running(ROOT.popen(launch, cwd=user.home), None)) for _ in range(6)]
+    for number, running in enumerate(sessions):
+        target = user.write(f"plain/{number}")
+        assert ask(running, target) == "read"
+        os.symlink(target, f"/proc/{running.process.pid}/root{folder}/credentials")
+        wait_for(lambda r=running, t=target: ask(r, t) == "denied", f"a scan of root {number}")
+    for running in sessions:
+        running.finish()

@@ -66,6 +66,19 @@ def test_nor_does_the_command_start_or_doctor_claim_a_proof(new_picket, user):
     assert report.status != 0 and not json.loads(report.stdout)["proved"]
 
 
+@pytest.mark.sealed_only
+def test_a_refused_program_is_blamed_on_its_true_cause(tmp_path):
+    """Lockdown cannot be lifted again, so a file stands in for it."""
+    lockdown = tmp_path / "lockdown"
+    faults = SPOILED | {"SPOIL_LOCKDOWN": lockdown}
+    for level, blamed in (("[none] confidentiality", False), ("none [confidentiality]", True)):
+        lockdown.write_text(level)
+        result = doctor("--engine", ENGINE, env=faults)
+        said = result.stdout + result.stderr
+        assert result.status != 0 and "Linux 6.1 or later" not in said
+        assert ("lockdown=integrity" in said) == blamed
+
+
 @pytest.mark.without_bpf
 def test_without_bpf_in_the_list_lsm_fails_closed(new_picket, user):
     result = new_picket(engine="lsm").run(["echo", "started"], user=user)

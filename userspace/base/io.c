@@ -1,6 +1,8 @@
 #include "base/io.h"
 
 #include <fcntl.h>
+#include <libgen.h>
+#include <stdbool.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -52,7 +54,8 @@ int write_text(int dir, const char *path, const char *text)
     return fd < 0 ? -errno : write_all(fd, text, strlen(text));
 }
 
-int replace_file(int dir, const char *path, mode_t mode, const void *data, size_t size)
+static int replace(int dir, const char *path, mode_t mode, const void *data, size_t size,
+                   bool flush)
 {
     AUTO_FREE char *draft = xasprintf("%s.new", path);
     AUTO_CLOSE int fd =
@@ -62,11 +65,28 @@ int replace_file(int dir, const char *path, mode_t mode, const void *data, size_
     if (fd < 0)
         return -errno;
     r = write_all(fd, data, size);
-    if (r == 0 && renameat(dir, draft, dir, path) < 0)
+    if (r == 0 && ((flush && fsync(fd) < 0) || renameat(dir, draft, dir, path) < 0))
         r = -errno;
     if (r < 0)
         unlinkat(dir, draft, 0);
     return r;
+}
+
+int replace_file(int dir, const char *path, mode_t mode, const void *data, size_t size)
+{
+    AUTO_FREE char *copy = xstrdup(path);
+    AUTO_CLOSE int folder = openat(dir, dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int r = folder < 0 ? -errno : replace(dir, path, mode, data, size, true);
+
+    /* The new file is in force by now. If this fails, a power cut brings the old one back. */
+    if (r == 0)
+        fsync(folder);
+    return r;
+}
+
+int replace_file_unflushed(int dir, const char *path, mode_t mode, const void *data, size_t size)
+{
+    return replace(dir, path, mode, data, size, false);
 }
 
 int make_folders(const char *path, mode_t mode)

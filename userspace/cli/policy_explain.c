@@ -1,5 +1,6 @@
 #include "cli/policy_explain.h"
 
+#include <fcntl.h>
 #include <limits.h>
 
 #include "base/mem.h"
@@ -196,6 +197,15 @@ static int explain_dns(struct inquiry *inquiry, const char *target)
     return look_up(inquiry, target, 0);
 }
 
+static bool is_resolver(const struct inquiry *inquiry, const union pk_address *address)
+{
+    AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
+    struct pk_session session = {0};
+
+    dns_find_resolvers(inquiry->setting.context.seed, root, &session);
+    return dns_has_resolver(&session, address);
+}
+
 static int explain_connect(struct inquiry *inquiry, const char *target)
 {
     struct explanation *out = &inquiry->out;
@@ -207,6 +217,7 @@ static int explain_connect(struct inquiry *inquiry, const char *target)
     AUTO_FREE char *endpoint =
         by_name ? xasprintf("%s%s", local ? "127.0.0.1" : "192.0.2.1", colon) : xstrdup(target);
     struct range to;
+    unsigned known;
     int named = 0;
 
     out->access = "connect to";
@@ -228,9 +239,12 @@ static int explain_connect(struct inquiry *inquiry, const char *target)
         note(inquiry, named ? "egress.allow lists it; rules for its address still apply"
                             : "the name was not looked up, so rules for its address may apply too");
     }
+    known = named ? ADDRESS_NAMED : 0;
+    if (!by_name && is_resolver(inquiry, &to.address))
+        known |= ADDRESS_RESOLVER;
     out->judgement =
-        judge_address(inquiry->judge, out->question.subject, &to.address, to.port, named);
-    if (to.port == 53)
+        judge_address(inquiry->judge, out->question.subject, &to.address, to.port, known);
+    if (to.port == PK_DNS_PORT && out->judgement.verdict.outcome < PK_WOULD_DENY)
         note(inquiry, "what is sent to port 53 is judged as DNS");
     else if (!by_name && out->judgement.verdict.rank &&
              inquiry->setting.policy->egress_names.count &&

@@ -207,9 +207,12 @@ static void replay_all(struct collector *collector)
 static void find_roots(struct collector *collector)
 {
     AUTO_FREE struct pk_member *members = NULL;
-    size_t count = members_list(collector->sensor, member_is_in, &collector->by_id, &members);
+    struct error error;
+    int count = members_list(collector->sensor, member_is_in, &collector->by_id, &members, &error);
 
-    for (size_t i = 0; i < count; i++) {
+    if (count < 0)
+        complain(collector, SENSOR_SCAN_FAILED, error.message);
+    for (int i = 0; i < count; i++) {
         struct session *session = session_find(collector, members[i].session);
         AUTO_FREE char *path = xasprintf("/proc/%u/root", members[i].tid);
         AUTO_CLOSE int root = session->root < 0 ? open(path, O_PATH | O_CLOEXEC) : -1;

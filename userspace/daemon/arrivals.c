@@ -44,10 +44,10 @@ static bool is_in_party(const struct pk_member *member, const void *context)
 static void party_find(struct collector *collector, struct party *party)
 {
     AUTO_FREE struct pk_member *members = NULL;
-    size_t count = members_list(collector->sensor, is_in_party, party, &members);
+    int count = members_list(collector->sensor, is_in_party, party, &members, NULL);
 
     party_free(party);
-    for (size_t i = 0; i < count; i++) {
+    for (int i = 0; i < count; i++) {
         AUTO_PROCESS(process);
         /* A process whose first thread has exited is known by another. */
         bool is_last_hope = i + 1 == count && !party->count;
@@ -231,10 +231,14 @@ static bool is_halted_in_party(const struct pk_member *member, const void *party
 static void turn_away(struct collector *collector, const struct party *party, const char *why)
 {
     bool kills = false;
+    struct error error;
 
     for (size_t i = 0; i < party->count; i++)
         kills |= party->processes[i].is_halted;
-    members_kill(collector->sensor, is_halted_in_party, party);
+    if (members_kill(collector->sensor, is_halted_in_party, party, &error) < 0) {
+        complain(collector, SENSOR_KILL_FAILED, error.message);
+        kills = false;
+    }
     if (!kills && clock_ms() < collector->arrivals.complain_at)
         return;
     collector->arrivals.complain_at = clock_ms() + QUIET_MS;
@@ -270,11 +274,11 @@ static bool is_in_lobby(const struct pk_member *member, const void *collector)
 static bool settle_lobbies(struct collector *collector)
 {
     AUTO_FREE struct pk_member *members = NULL;
-    size_t count = members_list(collector->sensor, is_in_lobby, collector, &members);
+    int count = members_list(collector->sensor, is_in_lobby, collector, &members, NULL);
     CLEANUP(table_free) struct table done = {0};
     bool again = false;
 
-    for (size_t i = 0; i < count; i++) {
+    for (int i = 0; i < count; i++) {
         struct session *lobby = session_find(collector, members[i].session);
 
         if (lobby->killed || table_put(&done, members[i].anchor ^ lobby->id, lobby))
@@ -294,11 +298,11 @@ static bool is_halted(const struct pk_member *member, const void *collector)
 static bool wake_halted(struct collector *collector)
 {
     AUTO_FREE struct pk_member *members = NULL;
-    size_t count = members_list(collector->sensor, is_halted, collector, &members);
+    int count = members_list(collector->sensor, is_halted, collector, &members, NULL);
     uint64_t *patience = &collector->arrivals.patience_until;
-    bool waiting = false;
+    bool waiting = count < 0;
 
-    for (size_t i = 0; i < count; i++) {
+    for (int i = 0; i < count; i++) {
         const struct session *session = session_find(collector, members[i].session);
         AUTO_PROCESS(process);
 

@@ -13,6 +13,7 @@
 #include "daemon/lobby.h"
 #include "daemon/store.h"
 #include "event/lift.h"
+#include "sensor/metrics_port.h"
 #include "session/link.h"
 
 enum {
@@ -165,7 +166,7 @@ static int start(struct collector *collector, struct error *error)
         return error_errno(error, errno, "cannot enter %s", collector->state.path);
     prepare_process();
     describe_host(collector);
-    if ((r = loop_open(collector, error)) < 0 || (r = metrics_listen(collector, error)) < 0 ||
+    if ((r = loop_open(collector, error)) < 0 ||
         (r = sensor_open(&sensor, &collector->sensor, error)) < 0 ||
         (r = open_journal(collector, error)) < 0 || (r = sinks_start(collector, error)) < 0)
         return r;
@@ -176,6 +177,9 @@ static int start(struct collector *collector, struct error *error)
         (collector->is_daemon && ((r = governing_load(collector, config, error)) < 0 ||
                                   (r = lobbies_configure(collector, config, error)) < 0)))
         return r;
+    /* A daemon that was killed has left its port in the kernel. */
+    sensor_guard_metrics(collector->sensor, -1);
+    metrics_keep_open(collector);
     memory_shed();
     collector->started_at = clock_ms();
     collector->heartbeat_at = collector->started_at + 1000 * config->heartbeat_seconds;
@@ -223,7 +227,7 @@ static void stop(struct collector *collector)
     if (collector->listener.fd >= 0 && !collector->displaced)
         unlinkat(collector->state.fd, CONTROL_SOCKET, 0);
     close_fd(&collector->listener.fd);
-    close_fd(&collector->metrics.fd);
+    metrics_close(collector);
     if (collector->detect) {
         lobbies_leave(collector);
         announce_stop(collector);

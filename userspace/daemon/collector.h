@@ -27,7 +27,7 @@ struct arrivals {
     unsigned pause; /* between tries */
 };
 
-#define COMPLAINT_KINDS 2
+#define COMPLAINT_KINDS 6
 
 /* Trouble of one kind that waits to be announced. */
 struct complaint {
@@ -65,6 +65,7 @@ struct collector {
     bool journal_failing;
     bool state_broken; /* the folder lacks something that could not be made again */
     bool displaced;    /* another collector has the folder, and with it the kernel's state */
+    struct error metrics_error; /* empty unless the port cannot be opened */
 
     struct rulebook *rulebooks;
     struct compiled *images;
@@ -129,7 +130,9 @@ void sinks_check(struct collector *collector);
 void sinks_stop(struct collector *collector);
 
 /* metrics.c */
-int metrics_listen(struct collector *collector, struct error *error);
+/* Opens the port unless it is open. A failure is announced, and never stops the guarding. */
+void metrics_keep_open(struct collector *collector);
+void metrics_close(struct collector *collector);
 
 /* systemd.c: sd_notify(3). It does nothing outside a service. */
 void systemd_open(void);

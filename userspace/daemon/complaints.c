@@ -15,6 +15,14 @@ static const struct kind {
     {SENSOR_SCAN_FAILED, "scan_failed", "something on this host may have gone unguarded"},
     {SENSOR_LABELS_FULL, "labels_full",
      "a table of labels on this host is full, so files that no rule names may be denied"},
+    {SENSOR_RUNS_SKIPPED, "runs_skipped",
+     "the kernel skipped a program of picket's, so calls on this host may have gone unjudged"},
+    {SENSOR_TASKS_LOST, "tasks_lost",
+     "the kernel was short of memory, so a task on this host may be running unwatched"},
+    {SENSOR_ATTEMPTS_FAILED, "attempts_unrecorded",
+     "attempts that fail before picket is asked are not being recorded on this host"},
+    {SENSOR_KILL_FAILED, "kill_failed",
+     "a process on this host that was to be killed may still be running"},
 };
 
 static void note(struct complaint *complaint, const char *cause)

@@ -234,18 +234,19 @@ static void add_address(struct draft *draft, const union pk_address *address, ui
 static int add_named_address(struct draft *draft, const char *word)
 {
     struct range range = {0};
-    unsigned locks = 0;
+    unsigned locks = 0, known;
     int r = endpoint_parse(word, &range, draft->error);
 
     if (r < 0)
         return r;
     range.address = address_reached(&range.address);
+    known = dns_has_resolver(draft->session->live, &range.address) ? ADDRESS_RESOLVER : 0;
     for (unsigned i = 0; i < draft->session->layer_count; i++) {
         CLEANUP(judge_free_p) struct judge *judge = judge_at(draft, i);
 
         if (judge)
             locks |=
-                judge_address(judge, any_tool, &range.address, range.port, false).verdict.locks;
+                judge_address(judge, any_tool, &range.address, range.port, known).verdict.locks;
     }
     add_address(draft, &range.address, range.port);
     return check_locks(draft, locks, word);
@@ -340,11 +341,7 @@ static int add_denied_connect(struct draft *draft, const struct event *event)
 
 static bool is_own_resolver(const struct pk_session *live, const union pk_address *server)
 {
-    for (size_t i = 0; i < live->resolver_count; i++) {
-        if (memcmp(&live->resolvers[i], server, sizeof(*server)) == 0)
-            return true;
-    }
-    return address_is_loopback(server);
+    return dns_has_resolver(live, server) || address_is_loopback(server);
 }
 
 static int add_denied_lookup(struct draft *draft, const struct event *event)

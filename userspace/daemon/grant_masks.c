@@ -92,11 +92,13 @@ static int set_mask(struct collector *collector, struct session *session, const 
                     bool covered, struct error *error)
 {
     AUTO_FREE struct pk_member *members = NULL;
-    size_t count =
-        members_list(collector->sensor, is_in_tree, &(struct tree){collector, session}, &members);
+    int count = members_list(collector->sensor, is_in_tree, &(struct tree){collector, session},
+                             &members, error);
     CLEANUP(strings_free) struct strings seen = {0};
 
-    for (size_t i = 0; i < count; i++) {
+    if (count < 0)
+        return count;
+    for (int i = 0; i < count; i++) {
         AUTO_FREE char *link = xasprintf("/proc/%u/ns/mnt", members[i].tid);
         AUTO_CLOSE int namespace = open(link, O_RDONLY | O_CLOEXEC);
         AUTO_FREE char *name = NULL;

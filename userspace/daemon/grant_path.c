@@ -27,7 +27,7 @@ static char *find_viewer(struct collector *collector, const struct session *sess
 {
     AUTO_FREE struct pk_member *members = NULL;
     uint64_t first = message_number(&session->facts, TAG_PID, 0);
-    size_t count, chosen = 0;
+    int count, chosen = 0;
 
     if (!message_number(&session->facts, TAG_ENCLOSED, 0)) {
         if (session->launcher || !session->detect)
@@ -35,13 +35,13 @@ static char *find_viewer(struct collector *collector, const struct session *sess
                              (unsigned)message_number(&session->facts, TAG_LAUNCHER, 0));
         return xstrdup("/proc/self");
     }
-    count = members_list(collector->sensor, is_member_of, session, &members);
-    for (size_t i = 0; i < count; i++) {
+    count = members_list(collector->sensor, is_member_of, session, &members, NULL);
+    for (int i = 0; i < count; i++) {
         if (members[chosen].tid != first &&
             (members[i].tid == first || members[i].tid < members[chosen].tid))
             chosen = i;
     }
-    return xasprintf("/proc/%u", count ? members[chosen].tid : 0);
+    return xasprintf("/proc/%u", count > 0 ? members[chosen].tid : 0);
 }
 
 /* Opens as much of the path as exists, and gives how many bytes that is in `*found`. */

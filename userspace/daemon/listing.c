@@ -88,6 +88,7 @@ static void totals_as_json(struct buf *out, const struct collector *collector,
     json_put_number(out, "lost", counters->lost[DETECT_LOSS_JOURNAL]);
     json_put_string(out, "error", journal.failure ? strerror(-journal.failure) : NULL);
     json_end(out);
+    json_put_optional(out, "metrics_error", text_of(collector->metrics_error.message));
     json_begin_list(out, "sinks");
     for (size_t i = 0; i < collector->config.sink_count; i++) {
         const struct sink_status status = health->sinks[i];
@@ -164,6 +165,8 @@ static void totals_as_text(struct buf *out, const struct collector *collector,
     put_line(out, "journal:   %" PRIu64 " KiB%s%s", journal.bytes >> 10,
              journal.failure ? ", failing: " : "",
              journal.failure ? strerror(-journal.failure) : "");
+    if (*collector->metrics_error.message)
+        put_line(out, "metrics:   %s", collector->metrics_error.message);
     for (size_t i = 0; i < collector->config.sink_count; i++) {
         const struct sink_status status = health->sinks[i];
 

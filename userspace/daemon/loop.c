@@ -142,6 +142,7 @@ static void tick(struct collector *collector)
     sinks_check(collector);
     layers_sweep(collector);
     watch_change(collector, &collector->listener, EPOLLIN);
+    metrics_keep_open(collector);
     watch_change(collector, &collector->metrics, EPOLLIN);
     message_begin(&sign_of_life, MESSAGE_NOTICE);
     for (size_t i = 0; i < collector->session_count; i++) {

@@ -1,9 +1,11 @@
 /* Prometheus metrics, in the text format, over just enough HTTP. */
 #include <inttypes.h>
 
+#include "daemon/announce.h"
 #include "daemon/client.h"
 #include "daemon/health.h"
 #include "daemon/session.h"
+#include "sensor/metrics_port.h"
 
 enum {
     REQUEST_BYTES_MAX = 8192,
@@ -139,21 +141,52 @@ static void on_connection(struct collector *collector, struct watch *watch, uint
     clients_accept(collector, watch, serve);
 }
 
-int metrics_listen(struct collector *collector, struct error *error)
+/* The port is guarded before it listens, so that no member gets in between. */
+static int open_port(struct collector *collector)
 {
     const union socket_address *address = &collector->config.metrics;
     struct watch *watch = &collector->metrics;
     const int on = 1;
+    int r;
 
-    if (address->any.sa_family == AF_UNSPEC)
-        return 0;
     *watch = (struct watch){
         socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), EPOLLIN,
         on_connection};
     if (watch->fd < 0 || setsockopt(watch->fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
-        bind(watch->fd, &address->any, sizeof(*address)) < 0 || listen(watch->fd, SOMAXCONN) < 0 ||
-        watch_add(collector, watch) < 0)
-        return error_errno(error, errno, "cannot serve metrics on port %u",
-                           ntohs(address->v4.sin_port));
-    return 0;
+        bind(watch->fd, &address->any, sizeof(*address)) < 0)
+        return -errno;
+    if ((r = sensor_guard_metrics(collector->sensor, watch->fd)) < 0)
+        return r;
+    return listen(watch->fd, SOMAXCONN) < 0 ? -errno : watch_add(collector, watch);
+}
+
+void metrics_close(struct collector *collector)
+{
+    if (collector->metrics.fd < 0)
+        return;
+    close_fd(&collector->metrics.fd);
+    sensor_guard_metrics(collector->sensor, -1);
+}
+
+void metrics_keep_open(struct collector *collector)
+{
+    unsigned port = ntohs(collector->config.metrics.v4.sin_port);
+    struct error *error = &collector->metrics_error;
+    bool was_failing = *error->message;
+    int r;
+
+    if (collector->config.metrics.any.sa_family == AF_UNSPEC || collector->metrics.fd >= 0)
+        return;
+    if ((r = open_port(collector)) < 0) {
+        metrics_close(collector);
+        error_format(error, -r, "cannot serve metrics on port %u", port);
+        if (!was_failing)
+            announce_status(collector, NULL, SEVERITY_HIGH, "metrics_failing",
+                            "%s; until that works, any answers there are not picket's",
+                            error->message);
+    } else if (was_failing) {
+        *error->message = '\0';
+        announce_status(collector, NULL, SEVERITY_LOW, "metrics_recovered",
+                        "metrics are served on port %u", port);
+    }
 }

@@ -75,9 +75,8 @@ static int request_kill(struct request *request)
     struct session *session = NULL;
     int r = request_target(request, &session);
 
-    if (r < 0)
+    if (r < 0 || (r = session_kill(request->collector, session, request->uid, request->error)) < 0)
         return r;
-    session_kill(request->collector, session, request->uid);
     request->client->victim = session->id;
     request->client->deadline = clock_ms() + 2 * KILL_MS;
     return REQUEST_KEPT;

@@ -26,12 +26,19 @@ static int freeze(struct collector *collector, const struct session *ancestor, e
                   const char *cause, struct error *error)
 {
     CLEANUP(table_free) struct table ids = running_within(collector, ancestor);
-    int r = members_freeze(collector->sensor, &ids, error);
+    bool some;
+    int r = members_freeze(collector->sensor, &ids, &some, error);
     const struct table_entry *entry;
 
     for (size_t position = 0; (entry = table_next(&ids, &position));) {
         struct session *session = entry->value;
 
+        if (r < 0 && !some) {
+            announce_status(collector, session, SEVERITY_HIGH, "freeze_failed",
+                            "session %s was to be frozen %s, but was not: %s", session->name, cause,
+                            error->message);
+            continue;
+        }
         session->frozen = MAX_OF(session->frozen, level);
         session->frozen_by_fault |= !ancestor;
         store_save_session(collector, session);
@@ -88,11 +95,16 @@ int session_thaw(struct collector *collector, struct session *session, uid_t by,
     return r;
 }
 
-void session_kill(struct collector *collector, struct session *session, uid_t by)
+/* The first round is made here, so that its failure is the request's. The loop makes the others. */
+int session_kill(struct collector *collector, struct session *session, uid_t by,
+                 struct error *error)
 {
     CLEANUP(table_free) struct table ids = running_within(collector, session);
     const struct table_entry *entry;
+    int r = members_kill(collector->sensor, member_is_in, &ids, error);
 
+    if (r < 0)
+        return r;
     for (size_t position = 0; (entry = table_next(&ids, &position));) {
         struct session *victim = entry->value;
 
@@ -102,6 +114,7 @@ void session_kill(struct collector *collector, struct session *session, uid_t by
         victim->killed = true;
     }
     collector->kill_at = 0;
+    return 0;
 }
 
 static bool must_die(const struct pk_member *member, const void *collector)
@@ -116,6 +129,7 @@ void restrain_survivors(struct collector *collector)
     const uint64_t quota = (uint64_t)PK_SESSION_TASKS_MAX * sensor_info(collector->sensor)->scale;
     bool any = collector->has_doomed;
     uint64_t began = clock_ms();
+    struct error error;
 
     for (size_t i = 0; i < collector->session_count && !any; i++) {
         const struct session *session = collector->sessions[i];
@@ -127,8 +141,10 @@ void restrain_survivors(struct collector *collector)
     wake_within(collector, KILL_AGAIN_MS);
     if (began < collector->kill_at)
         return;
-    collector->has_doomed = false;
-    members_kill(collector->sensor, must_die, collector);
+    if (members_kill(collector->sensor, must_die, collector, &error) < 0)
+        complain(collector, SENSOR_KILL_FAILED, error.message);
+    else
+        collector->has_doomed = false;
     /* A task that cannot die must not keep the collector busy. */
     collector->kill_at = clock_ms() + MAX_OF(KILL_AGAIN_MS, clock_ms() - began);
 }
@@ -153,12 +169,15 @@ void restrain_on_trouble(struct collector *collector)
     unsigned trouble = sensor_maintain(collector->sensor, &cause);
     bool died = (trouble & SENSOR_RESPONDER_DIED) && !collector->unguarded;
     struct error ignored;
+    int r;
 
     if (died) {
         collector->unguarded = true;
-        freeze(collector, NULL, FROZEN_BY_OWNER, "because picket's responder died", &ignored);
+        r = freeze(collector, NULL, FROZEN_BY_OWNER, "because picket's responder died", &ignored);
         announce_status(collector, NULL, SEVERITY_CRITICAL, "responder_died",
-                        "files were unguarded, and every session is frozen: %s", cause.message);
+                        "files were unguarded, and %s: %s",
+                        r < 0 ? "not every session could be frozen" : "every session is frozen",
+                        cause.message);
     }
     if (collector->unguarded && clock_ms() >= collector->recover_at) {
         replace_responder(collector, died);

@@ -141,7 +141,8 @@ int session_freeze(struct collector *collector, struct session *session, uid_t b
                    struct error *error);
 int session_thaw(struct collector *collector, struct session *session, uid_t by,
                  struct error *error);
-void session_kill(struct collector *collector, struct session *session, uid_t by);
+int session_kill(struct collector *collector, struct session *session, uid_t by,
+                 struct error *error);
 /* Kills what is left of killed sessions, and doomed tasks. */
 void restrain_survivors(struct collector *collector);
 /* Runs sensor_maintain(), and acts on its troubles. */

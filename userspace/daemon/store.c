@@ -21,12 +21,18 @@ int store_read(const struct collector *collector, const char *path, enum message
     return 0;
 }
 
+static int explain_write(const struct collector *collector, const char *path, int r,
+                         struct error *error)
+{
+    return r < 0 ? error_errno(error, r, "cannot write %s/%s", collector->state.path, path) : 0;
+}
+
 int store_write(const struct collector *collector, const char *path, const struct buf *message,
                 struct error *error)
 {
     int r = replace_file(collector->state.fd, path, 0600, message->data, message->size);
 
-    return r < 0 ? error_errno(error, r, "cannot write %s/%s", collector->state.path, path) : 0;
+    return explain_write(collector, path, r, error);
 }
 
 int store_save_applied(const struct collector *collector, const struct rulebook *book,
@@ -60,6 +66,7 @@ void store_save_session(struct collector *collector, struct session *session)
     AUTO_BUF struct buf file = {0};
     struct error error;
     bool failed;
+    int r;
 
     message_begin(&file, MESSAGE_SAVED_SESSION);
     message_put(&file, TAG_FACTS, session->saved.data, session->saved.size);
@@ -70,7 +77,9 @@ void store_save_session(struct collector *collector, struct session *session)
         put_layer(&file, &session->layers[i]);
     grants_save(&session->grants, &file);
     mkdirat(collector->state.fd, SESSIONS_FOLDER, 0700);
-    failed = store_write(collector, path, &file, &error) < 0;
+    /* A power cut ends the session, so no launch waits for the disk. */
+    r = replace_file_unflushed(collector->state.fd, path, 0600, file.data, file.size);
+    failed = explain_write(collector, path, r, &error) < 0;
     if (failed && !session->unsaved)
         announce_status(collector, session, SEVERITY_MEDIUM, "unsaved",
                         "%s; after a restart the session would stay confined, but lose its details",

@@ -10,6 +10,7 @@
 /* The message borrows from `bytes`. */
 int store_read(const struct collector *collector, const char *path, enum message_type type,
                struct buf *bytes, struct message *out, struct error *error);
+/* It waits for the disk, so that a power cut leaves the old file or the new. */
 int store_write(const struct collector *collector, const char *path, const struct buf *message,
                 struct error *error);
 

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/mem.h"
-#include "policy/address.h"
+#include "logic/egress.h"
 #include "policy/variables.h"
 
 #define VISITED_MAX 65536
@@ -34,9 +34,16 @@ char *program_path(const struct event_process *process)
     return path_plain(joined);
 }
 
+/* The record lacks the session's resolvers, but no egress rule is ever applied to one. */
+static bool may_be_resolver(const struct event *event)
+{
+    return !text_equal(event->rule, text_of("net.egress")) &&
+           !text_equal(event->rule, text_of("net.egress.after-exposure"));
+}
+
 bool connect_leaves_host(const struct event *event)
 {
-    return event->port != PK_DNS_PORT && !address_is_loopback(&event->address);
+    return pk_is_egress(&event->address, event->port, may_be_resolver(event));
 }
 
 int rejudge_open_session(struct rejudge *rejudge, uint32_t uid, const char *home,
@@ -176,8 +183,15 @@ static bool visit(struct table *visited, const struct event *event, bool note)
 
 static void weigh_connect(struct trial *trial, const struct event *event)
 {
+    const struct rule *recorded = policy_rule(trial->rejudge->policy, trial->recorded_rule);
+    unsigned known = (name_opens(trial, event) ? ADDRESS_NAMED : 0) |
+                     (may_be_resolver(event) ? ADDRESS_RESOLVER : 0);
+
     weigh(trial, judge_address(trial->session->judge, trial->subject, &event->address, event->port,
-                               name_opens(trial, event)));
+                               known));
+    /* Only the rule shows that this was the port of picket's metrics. */
+    if (recorded && recorded->operations & 1U << PK_OP_PICKET_PROCESS && !recorded->connects.count)
+        weigh_operation(trial, PK_OP_PICKET_PROCESS);
     if (!connect_leaves_host(event))
         return;
     if (trial->session->exposed && !visit(&trial->session->visited, event, false))

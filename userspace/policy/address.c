@@ -5,6 +5,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "logic/egress.h"
 #include "policy/pattern.h"
 
 #define MAPPED_BITS 96
@@ -94,8 +95,7 @@ bool range_holds(const struct range *outer, const struct range *inner)
 
 bool address_is_loopback(const union pk_address *address)
 {
-    return memcmp(address->bytes, loopback[0].address.bytes, loopback[0].bits / 8) == 0 ||
-           memcmp(address->bytes, loopback[1].address.bytes, sizeof(address->bytes)) == 0;
+    return pk_is_loopback(address);
 }
 
 union pk_address address_reached(const union pk_address *address)

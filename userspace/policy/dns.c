@@ -1,8 +1,13 @@
 #include "policy/dns.h"
 
+#include <arpa/inet.h>
+
 #include "base/mem.h"
+#include "base/rooted.h"
 #include "policy/dns_client.h"
 #include "policy/zones.h"
+
+#define RESOLV_CONF_MAX 65536
 
 static void add_names(struct builder *builder, const struct host_names *names,
                       enum pk_dns_list_flag list)
@@ -55,6 +60,42 @@ void dns_search_keys(const uint64_t seed[2], const char *resolv_conf, __u64 keys
                 keys[count++] = zones_name_key(seed, name);
         }
     }
+}
+
+static void add_resolver(struct pk_session *session, const char *text)
+{
+    union pk_address address = {.words[2] = htonl(0xffff)};
+
+    if (session->resolver_count < PK_RESOLVERS_MAX &&
+        (inet_pton(AF_INET, text, &address.words[3]) == 1 ||
+         inet_pton(AF_INET6, text, &address) == 1))
+        session->resolvers[session->resolver_count++] = address;
+}
+
+void dns_find_resolvers(const uint64_t seed[2], int root, struct pk_session *session)
+{
+    AUTO_BUF struct buf text = {0};
+    char *rest, address[INET6_ADDRSTRLEN];
+
+    rooted_read(root, "etc/resolv.conf", RESOLV_CONF_MAX, &text);
+    rest = buf_string(&text);
+    dns_search_keys(seed, rest, session->search);
+    for (const char *line; (line = strsep(&rest, "\n"));) {
+        if (sscanf(line, "nameserver %45[0-9a-fA-F.:]", address) == 1)
+            add_resolver(session, address);
+    }
+    /* As the C library does. */
+    if (!session->resolver_count)
+        add_resolver(session, "127.0.0.1");
+}
+
+bool dns_has_resolver(const struct pk_session *session, const union pk_address *address)
+{
+    for (size_t i = 0; i < session->resolver_count; i++) {
+        if (memcmp(&session->resolvers[i], address, sizeof(*address)) == 0)
+            return true;
+    }
+    return false;
 }
 
 static const char *reason_for(const struct pk_dns *dns, __u32 lists)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "abi/dns.h"
+#include "abi/session.h"
 #include "policy/builder.h"
 #include "policy/policy.h"
 
@@ -11,6 +12,10 @@ void dns_compile_names(const struct policy *policy, struct builder *builder);
 /* The keys of the search domains in the text of a resolv.conf, then zeros. */
 void dns_search_keys(const uint64_t seed[2], const char *resolv_conf,
                      __u64 keys[PK_DNS_SEARCH_MAX]);
+
+/* Fills in the resolvers and the search domains from the resolv.conf below `root`. */
+void dns_find_resolvers(const uint64_t seed[2], int root, struct pk_session *session);
+bool dns_has_resolver(const struct pk_session *session, const union pk_address *address);
 
 /* What a new session's first look-up of a name meets, at its own resolver. */
 struct dns_explanation {

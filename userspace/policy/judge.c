@@ -6,13 +6,13 @@
 #include <sys/sysmacros.h>
 
 #include "base/mem.h"
+#include "logic/egress.h"
 #include "policy/address.h"
 #include "policy/mounts.h"
 #include "policy/tree.h"
 #include "policy/variables.h"
 
 #define LINKS_MAX 40
-#define DNS_PORT 53
 
 struct judge {
     struct image image; /* its parts are borrowed */
@@ -319,7 +319,7 @@ static void match_operation(struct judge *judge, enum pk_operation operation)
 }
 
 struct judgement judge_address(struct judge *judge, struct pk_subject subject,
-                               const union pk_address *address, uint16_t port, bool named)
+                               const union pk_address *address, uint16_t port, unsigned known)
 {
     struct pk_question question = {.subject = subject,
                                    .access = PK_ACCESS_CONNECT | PK_ACCESS_PERFORM};
@@ -330,9 +330,8 @@ struct judgement judge_address(struct judge *judge, struct pk_subject subject,
     judge->match.port = port;
     pk_match_address(&judge->match);
     collect(judge);
-    if (pk_features(judge->match.image) & PK_FEATURE_EGRESS_DENY && port != DNS_PORT &&
-        !address_is_loopback(&reached) && !named &&
-        !(pk_match_flags(&judge->match) & PK_NODE_ALLOWED))
+    if (pk_is_egress(&reached, port, known & ADDRESS_RESOLVER) &&
+        pk_egress_is_unlisted(&judge->match) && !(known & ADDRESS_NAMED))
         match_operation(judge, PK_OP_EGRESS);
     return decide(judge, question);
 }

@@ -34,9 +34,15 @@ struct pk_subject judge_subject(struct judge *judge, const char *program, enum p
  * `question` needs its subject, access and own_server.
  */
 struct judgement judge_path(struct judge *judge, struct pk_question question, const char *path);
-/* `named` is whether the address came in the answer for a name that egress.allow lists. */
+
+enum address_fact {
+    ADDRESS_NAMED = 1 << 0,    /* it came in the answer for a name that egress.allow lists */
+    ADDRESS_RESOLVER = 1 << 1, /* it is one of the session's resolvers */
+};
+
+/* `known` is of enum address_fact. */
 struct judgement judge_address(struct judge *judge, struct pk_subject subject,
-                               const union pk_address *address, uint16_t port, bool named);
+                               const union pk_address *address, uint16_t port, unsigned known);
 struct judgement judge_operation(struct judge *judge, struct pk_subject subject,
                                  enum pk_operation operation);
 

@@ -11,7 +11,6 @@
 #include "policy/variables.h"
 #include "sensor/state.h"
 
-#define VIEWS_MAX 4
 #define OPEN_ACCESS (PK_ACCESS_READ | PK_ACCESS_WRITE | PK_ACCESS_EXEC)
 
 struct pass {
@@ -252,23 +251,25 @@ static bool is_same_root(int a, int b)
            first.stx_mnt_id == second.stx_mnt_id && first.stx_ino == second.stx_ino;
 }
 
-static void remember_view(struct slot *slot, const struct guard_request *request)
+static int remember_view(struct slot *slot, const struct guard_request *request)
 {
     const struct user *user = request->user;
+    int root;
 
     for (size_t i = 0; i < slot->view_count; i++) {
         if (slot->views[i].user.uid == user->uid &&
             is_same_root(slot->views[i].root, request->root))
-            return;
+            return 0;
     }
-    if (slot->view_count == VIEWS_MAX)
-        view_free(&slot->views[--slot->view_count]);
+    if ((root = fcntl(request->root, F_DUPFD_CLOEXEC, 3)) < 0)
+        return -errno;
     *ARRAY_PUSH(slot->views, slot->view_count) =
         (struct view){.user = {.uid = user->uid,
                                .gid = user->gid,
                                .groups = xmemdup(user->groups, user->group_count * sizeof(gid_t)),
                                .group_count = user->group_count},
-                      .root = fcntl(request->root, F_DUPFD_CLOEXEC, 3)};
+                      .root = root};
+    return 0;
 }
 
 int sensor_policy_guard(struct sensor *sensor, uint32_t slot, const struct guard_request *request,
@@ -285,7 +286,8 @@ int sensor_policy_guard(struct sensor *sensor, uint32_t slot, const struct guard
     if (!sensor->slots[slot].image)
         return error_set(error, ENOENT, "policy slot %u is not loaded", slot);
     memcpy(what.search, request->search, sizeof(what.search));
-    remember_view(&sensor->slots[slot], request);
+    if ((r = remember_view(&sensor->slots[slot], request)) < 0)
+        return error_errno(error, r, "cannot keep the session's root folder for later scans");
     if (recent_recall(sensor, slot, request, report))
         return 0;
     r = scan(&pass, &what);
@@ -307,10 +309,15 @@ int guard_rescan(struct sensor *sensor, uint32_t index, struct error *error)
     recent_forget(sensor, index);
     slot->stale = false;
     slot->scan = clock_ns(CLOCK_MONOTONIC);
-    for (size_t i = 0; r == 0 && i < slot->view_count; i++) {
+    for (size_t i = 0; i < slot->view_count; i++) {
         struct scan_request what = {.user = &slot->views[i].user, .root = slot->views[i].root};
+        int result;
 
-        r = scan(&pass, &what);
+        /* One root's failure must not leave the others unscanned. The first is reported. */
+        if (r < 0)
+            pass.error = &ignored;
+        result = scan(&pass, &what);
+        r = r ?: result;
     }
     for (size_t i = 0; i < report.gaps.count; i++) {
         if (!strings_have(&slot->told, report.gaps.items[i]))

@@ -7,6 +7,7 @@
 #include <sys/mount.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 
 #include "base/io.h"
 #include "sensor/state.h"
@@ -87,8 +88,8 @@ bool host_has_unix_hooks(void)
     return false;
 }
 
-/* The active security modules, through a private mount, since many hosts have none. */
-static int read_lsm_list(struct buf *list)
+/* Through a private mount, since many hosts have none. */
+static int read_securityfs(const char *name, struct buf *line)
 {
     AUTO_CLOSE int context = fsopen("securityfs", FSOPEN_CLOEXEC);
     AUTO_CLOSE int mount = -1;
@@ -97,9 +98,25 @@ static int read_lsm_list(struct buf *list)
     if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0 ||
         (mount = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY)) < 0)
         return -errno;
-    r = read_file(mount, "lsm", 4096, list);
-    list->size = strcspn(buf_string(list), "\n");
+    r = read_file(mount, name, 4096, line);
+    line->size = strcspn(buf_string(line), "\n");
     return r;
+}
+
+int host_explain_refusal(struct error *error)
+{
+    AUTO_BUF struct buf levels = {0};
+    struct utsname names = {0};
+
+    if (read_securityfs("lockdown", &levels) == 0 &&
+        strstr(buf_string(&levels), "[confidentiality]"))
+        return error_set(error, EPERM,
+                         "this kernel runs with lockdown=confidentiality, which keeps BPF programs "
+                         "from reading its memory: boot with lockdown=integrity");
+    if (uname(&names) == 0 && strverscmp(names.release, "6.1") < 0)
+        return error_set(error, ENOTSUP, "picket needs Linux 6.1 or later, and this is %s",
+                         names.release);
+    return 0;
 }
 
 static bool lacks_bpf(struct buf *list)
@@ -114,7 +131,7 @@ void host_lsm_fix(char *out, size_t size)
     AUTO_BUF struct buf list = {0};
     const char *names;
 
-    if (read_lsm_list(&list) < 0) {
+    if (read_securityfs("lsm", &list) < 0) {
         snprintf(out, size, "add bpf to the kernel's lsm= parameter, and reboot");
         return;
     }
@@ -140,7 +157,7 @@ int host_check_lsm(struct error *error)
         return error_set(error, ENOTSUP,
                          "this kernel has no BPF-LSM: use one built with CONFIG_BPF_LSM=y");
     host_lsm_fix(fix, sizeof(fix));
-    if (read_lsm_list(&list) == 0 && lacks_bpf(&list))
+    if (read_securityfs("lsm", &list) == 0 && lacks_bpf(&list))
         return error_set(error, ENOTSUP, "bpf is not among the active security modules: %s", fix);
     program = bpf_prog_load(BPF_PROG_TYPE_LSM, NULL, "GPL", allow, ARRAY_SIZE(allow), &options);
     if (program < 0)

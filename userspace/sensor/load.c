@@ -46,9 +46,11 @@ static int note_complaint(enum libbpf_print_level level, const char *format, va_
 
 static int refused(const struct sensor *sensor, int code, struct error *error)
 {
+    if (host_explain_refusal(error) < 0)
+        return code;
     return error_set(error, code,
-                     "the kernel refused a program of the %s engine (%s); picket needs Linux 6.1 "
-                     "or later, and PICKET_DEBUG=1 shows the verifier's log",
+                     "the kernel refused a program of the %s engine (%s); PICKET_DEBUG=1 shows "
+                     "the verifier's log",
                      engine_name(sensor->info.engine), *complaint ? complaint : strerror(-code));
 }
 

@@ -133,7 +133,7 @@ static unsigned check_kernel(struct sensor *sensor, struct error *error)
                      "the kernel had no memory to note %" PRIu64 " new tasks of sessions: they "
                      "may be running unwatched",
                      count);
-        return SENSOR_SCAN_FAILED;
+        return SENSOR_TASKS_LOST;
     }
     count = count_missed_runs(sensor) - globals->runs_missed;
     globals->runs_missed += count;
@@ -142,7 +142,7 @@ static unsigned check_kernel(struct sensor *sensor, struct error *error)
                      "the kernel skipped picket's programs %" PRIu64 " times: calls may have "
                      "gone unjudged and unrecorded",
                      count);
-        return SENSOR_SCAN_FAILED;
+        return SENSOR_RUNS_SKIPPED;
     }
     count = __atomic_exchange_n(&globals->labels_lost, 0, __ATOMIC_RELAXED);
     if (count)
@@ -178,7 +178,7 @@ unsigned sensor_maintain(struct sensor *sensor, struct error *error)
     if (sensor->attempts_unsettled) {
         sensor->attempts_unsettled = false;
         if (attempts_settle(sensor, error) < 0)
-            return SENSOR_SCAN_FAILED;
+            return SENSOR_ATTEMPTS_FAILED;
     }
     watches_read(sensor);
     if (rescan_some(sensor, error) < 0 || guard_take_gaps(sensor, error) < 0)

@@ -11,6 +11,7 @@
 /* Finding a policy's labels reads every bucket of the map, so it is done for several at once. */
 #define SWEEP_NS (5 * NS_PER_SECOND)
 #define WEAR_LABELS 256
+#define WEAR_VIEWS 4
 
 void epoch_advance(struct sensor *sensor)
 {
@@ -152,14 +153,17 @@ int sensor_policy_inherit(struct sensor *sensor, uint32_t slot, uint32_t old_slo
     return r < 0 ? error_errno(error, r, "cannot carry a label over to the new policy") : 0;
 }
 
-/* Labels of logs, workspaces and, on compat, deleted files add up until their slot is removed. */
+/*
+ * Labels of logs, workspaces and, on compat, deleted files add up until their slot is removed. So
+ * do the root folders that each rescan visits.
+ */
 bool sensor_policy_is_worn(struct sensor *sensor, uint32_t index)
 {
     struct slot *slot = &sensor->slots[index];
     uint32_t count = sensor->globals->labels[index];
 
     slot->usual_labels = slot->usual_labels ?: count;
-    return sensor->globals->lacks_labels[index] ||
+    return sensor->globals->lacks_labels[index] || slot->view_count >= WEAR_VIEWS ||
            count > MIN_OF(2 * slot->usual_labels + WEAR_LABELS, PK_POLICY_LABELS_MAX / 8 * 7);
 }
 

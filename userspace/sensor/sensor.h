@@ -173,6 +173,10 @@ enum sensor_trouble {
     SENSOR_RESPONDER_DIED = 1 << 0, /* freeze the sessions, then call sensor_recover() */
     SENSOR_SCAN_FAILED = 1 << 1,    /* something may have gone unguarded: announce it */
     SENSOR_LABELS_FULL = 1 << 2,    /* sessions may be denied more than their rules say: likewise */
+    SENSOR_RUNS_SKIPPED = 1 << 3,
+    SENSOR_TASKS_LOST = 1 << 4,
+    SENSOR_ATTEMPTS_FAILED = 1 << 5, /* the program that records attempts is not attached */
+    SENSOR_KILL_FAILED = 1 << 6,     /* the collector finds this one itself */
 };
 
 /* Readable when sensor_maintain() has work. Call that each time, and once a second besides. */

@@ -1,11 +1,6 @@
 /* The kernel's table of sessions, and their members. */
-#include <arpa/inet.h>
-
-#include "base/rooted.h"
 #include "policy/dns.h"
 #include "sensor/state.h"
-
-#define RESOLV_CONF_MAX 65536
 
 static int ask_peer(struct sensor *sensor, int socket, struct pk_request *request)
 {
@@ -20,33 +15,6 @@ int sensor_peer(struct sensor *sensor, int socket, struct sensor_peer *out)
 
     *out = (struct sensor_peer){request.pid, request.session, request.slot};
     return r;
-}
-
-static void add_resolver(struct pk_session *session, const char *text)
-{
-    union pk_address address = {.words[2] = htonl(0xffff)};
-
-    if (session->resolver_count < PK_RESOLVERS_MAX &&
-        (inet_pton(AF_INET, text, &address.words[3]) == 1 ||
-         inet_pton(AF_INET6, text, &address) == 1))
-        session->resolvers[session->resolver_count++] = address;
-}
-
-static void find_resolvers(const struct sensor *sensor, int root, struct pk_session *session)
-{
-    AUTO_BUF struct buf text = {0};
-    char *rest, address[INET6_ADDRSTRLEN];
-
-    rooted_read(root, "etc/resolv.conf", RESOLV_CONF_MAX, &text);
-    rest = buf_string(&text);
-    dns_search_keys(sensor->info.seed, rest, session->search);
-    for (const char *line; (line = strsep(&rest, "\n"));) {
-        if (sscanf(line, "nameserver %45[0-9a-fA-F.:]", address) == 1)
-            add_resolver(session, address);
-    }
-    /* As the C library does. */
-    if (!session->resolver_count)
-        add_resolver(session, "127.0.0.1");
 }
 
 /* A nested session may not choose its own resolvers, nor get a budget of its own. */
@@ -95,7 +63,7 @@ static int fill_slot(struct sensor *sensor, uint32_t slot, const struct pk_sessi
     if (parent) {
         inherit_place(&session, parent, (uint32_t)(parent - sensor->sessions));
     } else {
-        find_resolvers(sensor, root, &session);
+        dns_find_resolvers(sensor->info.seed, root, &session);
         r = bpf_map_update_elem(sensor->maps[MAP_DNS_STATES], &slot, &unused_budget, BPF_ANY);
         if (r < 0)
             return error_errno(error, r, "cannot make the session's DNS budget");

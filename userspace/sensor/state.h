@@ -29,6 +29,7 @@ enum map {
     MAP_DNS_STATES,
     MAP_BINDINGS,
     MAP_GRANTS,
+    MAP_METRICS_PORT,
     MAP_ALERTS,
     MAP_ACTIVITY,
     MAP_COUNT,
@@ -126,6 +127,8 @@ struct sensor {
 /* host.c: what this machine offers. Each error names the fix. */
 int host_check(struct error *error);
 int host_check_lsm(struct error *error);
+/* After the kernel has refused a program: fails with the cause if the machine shows one. */
+int host_explain_refusal(struct error *error);
 int host_open_cgroup(struct error *error);
 int host_mount_bpffs(struct error *error);
 bool host_has_function(const char *name);

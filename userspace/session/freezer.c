@@ -31,18 +31,20 @@ static char *cgroup_root(struct error *error)
     return NULL;
 }
 
-/* Null if the task has gone. */
-static char *cgroup_of(uint32_t tid)
+/* Leaves `*out` null if the task has gone. */
+static int cgroup_of(uint32_t tid, char **out)
 {
     AUTO_FREE char *path = xasprintf("/proc/%u/cgroup", tid);
     AUTO_BUF struct buf lines = {0};
     const char *line;
+    int r;
 
     buf_putc(&lines, '\n');
-    if (read_file(AT_FDCWD, path, 65536, &lines) < 0)
-        return NULL;
+    if ((r = read_file(AT_FDCWD, path, 65536, &lines)) < 0)
+        return r == -ENOENT || r == -ESRCH ? 0 : r;
     line = strstr(buf_string(&lines), "\n0::");
-    return line ? xmemdup(line + 4, strcspn(line + 4, "\n")) : NULL;
+    *out = line ? xmemdup(line + 4, strcspn(line + 4, "\n")) : NULL;
+    return 0;
 }
 
 static int write_control(const char *folder, const char *file, const char *text)
@@ -56,7 +58,7 @@ static int write_control(const char *folder, const char *file, const char *text)
 static int freeze_member(const char *root, const struct pk_member *member, struct table *frozen,
                          struct error *error)
 {
-    AUTO_FREE char *current = cgroup_of(member->tid);
+    AUTO_FREE char *current = NULL;
     AUTO_FREE char *tid = xasprintf("%u", member->tid);
     char id[SESSION_ID_SIZE];
     AUTO_FREE char *name =
@@ -64,8 +66,10 @@ static int freeze_member(const char *root, const struct pk_member *member, struc
     AUTO_FREE char *folder = NULL;
     uint64_t key;
     bool placed;
-    int r = 0;
+    int r = cgroup_of(member->tid, &current);
 
+    if (r < 0)
+        return error_errno(error, r, "cannot find the cgroup of process %u", member->pid);
     if (!current)
         return 0;
     if (starts_with(current, "/.."))
@@ -85,26 +89,28 @@ static int freeze_member(const char *root, const struct pk_member *member, struc
     return error_errno(error, r, "cannot freeze process %u in %s", member->pid, folder);
 }
 
-int members_freeze(struct sensor *sensor, const struct table *ids, struct error *error)
+int members_freeze(struct sensor *sensor, const struct table *ids, bool *some, struct error *error)
 {
     AUTO_FREE char *root = cgroup_root(error);
     CLEANUP(table_free) struct table frozen = {0};
 
+    *some = false;
     if (!root)
         return -ENOENT;
     for (int round = 0; round < ROUNDS_MAX; round++) {
         AUTO_FREE struct pk_member *members = NULL;
-        size_t count = members_list(sensor, member_is_in, ids, &members);
+        int count = members_list(sensor, member_is_in, ids, &members, error);
         bool settled = true;
-        int failure = 0;
+        int failure = MIN_OF(count, 0);
 
-        for (size_t i = 0; i < count; i++) {
+        for (int i = 0; i < count; i++) {
             /* One without a pid is being forked. */
             int r = members[i].pid ? freeze_member(root, &members[i], &frozen, error) : 1;
 
             settled &= r <= 0;
             failure = r < 0 ? r : failure;
         }
+        *some |= frozen.count > 0;
         if (settled)
             return failure;
         nanosleep(&(struct timespec){.tv_nsec = round * 50000L}, NULL);
@@ -150,6 +156,9 @@ int members_thaw(const struct table *ids, struct error *error)
     for (const FTSENT *entry; (entry = fts_read(walk));) {
         uint64_t id;
 
+        if ((entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR) &&
+            entry->fts_errno != ENOENT)
+            failure = error_errno(error, entry->fts_errno, "cannot list %s", entry->fts_path);
         if (entry->fts_info == FTS_DP && starts_with(entry->fts_name, FROZEN_PREFIX) &&
             session_id_parse(entry->fts_name + strlen(FROZEN_PREFIX), &id) && table_get(ids, id))
             failure = dissolve(entry->fts_path, error) ?: failure;

@@ -19,7 +19,13 @@ detection:
       - scan_failed
       - policy_stale
       - reload_failed
+      - runs_skipped
+      - tasks_lost
+      - attempts_unrecorded
       - partly_frozen
+      - freeze_failed
+      - kill_failed
+      - metrics_failing
       - session_unknown
       - journal_failing
       - journal_removed

@@ -1,0 +1,7 @@
+/* Keeping members from the port that the daemon serves its metrics on. */
+#pragma once
+
+#include "sensor/sensor.h"
+
+/* `socket` is a bound TCP socket of this process, or -1 to guard no port. */
+int sensor_guard_metrics(struct sensor *sensor, int socket);
