@@ -55,13 +55,20 @@ static struct text get_text(struct ocsf_decoder *decoder, const json_t *object, 
     return recover(decoder, parsed(get(object, key)));
 }
 
+/* A number with no word is a string of digits, or in older logs an integer. */
+static bool is_numeric(const json_t *value)
+{
+    const char *text = json_string_value(value);
+
+    return json_is_integer(value) || (text && *text >= '0' && *text <= '9');
+}
+
 static uint32_t word_value(const json_t *value, enum vocabulary vocabulary)
 {
     int number = word_number(vocabulary, parsed(value));
 
     if (number >= 0)
         return (uint32_t)number;
-    /* A number with no word is a string of digits, or in older logs an integer. */
     return json_is_string(value) ? (uint32_t)strtoul(json_string_value(value), NULL, 10)
                                  : (uint32_t)json_integer_value(value);
 }
@@ -207,7 +214,7 @@ static void read_leftover(struct ocsf_decoder *decoder, const json_t *own,
     for (size_t i = 0; left->kind == LEFT_WORDS && i < json_array_size(value); i++) {
         const json_t *bit = json_array_get(value, i);
 
-        if (json_is_integer(bit) || word_number(left->vocabulary, parsed(bit)) >= 0)
+        if (is_numeric(bit) || word_number(left->vocabulary, parsed(bit)) >= 0)
             number |= 1ULL << word_value(bit, left->vocabulary) % 64;
     }
     memcpy(member, &number, left->size);

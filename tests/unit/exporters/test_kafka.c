@@ -170,7 +170,7 @@ TEST(bad_settings_are_named_at_once_and_secrets_are_not)
     } cases[] = {
         {"a b", {"acks", "all", NULL}, "'a b' is not a Kafka topic"},
         {"t", {"sasl.pasword", "x", NULL}, "sasl.pasword: No such configuration property"},
-        {"t", {"acks", "1", NULL}, "`acks` must be set to `all`"},
+        {"t", {"queuing.strategy", "lifo", NULL}, "must be set to `fifo`"},
         {"t", {"sasl.password", NULL, "/nonexistent"}, "cannot read /nonexistent"},
         {"t", {"security.protocol", NULL, secret}, "cannot take the value in"},
     };
