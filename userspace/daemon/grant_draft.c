@@ -360,12 +360,14 @@ static int add_denied_lookup(struct draft *draft, const struct event *event)
 
 static int add_denied_file(struct draft *draft, const struct event *event)
 {
-    int r = add_denied_path(draft, event->target, event->target_cut, event->access);
+    /* To replace a file takes both, and a delete that is allowed alone would lose it. */
+    const uint8_t change = PK_ACCESS_WRITE | PK_ACCESS_DELETE;
+    int r = add_denied_path(draft, event->target, event->target_cut,
+                            event->access & change ? event->access | change : event->access);
 
     if (r < 0 || !event->second.size)
         return r;
-    return add_denied_path(draft, event->second, event->second_cut,
-                           PK_ACCESS_WRITE | PK_ACCESS_DELETE);
+    return add_denied_path(draft, event->second, event->second_cut, change);
 }
 
 static void add_denied_operation(struct draft *draft, const struct event *event)
