@@ -164,8 +164,9 @@ void metrics_close(struct collector *collector)
 {
     if (collector->metrics.fd < 0)
         return;
-    close_fd(&collector->metrics.fd);
+    /* In this order, since the next daemon may guard the port as soon as it is free. */
     sensor_guard_metrics(collector->sensor, -1);
+    close_fd(&collector->metrics.fd);
 }
 
 void metrics_keep_open(struct collector *collector)
