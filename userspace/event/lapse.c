@@ -9,7 +9,6 @@ enum {
 bool event_is_lapse(const struct event *event)
 {
     static const char *const statuses[] = {"opaque",       "outside_server", "scan_failed",
-                                           "runs_skipped", "tasks_lost",     "attempts_unrecorded",
                                            "runs_skipped", "tasks_lost",     "attempts_unrecorded"};
 
     if (event->type != EVENT_STATUS)
