@@ -92,7 +92,10 @@ rules:
       - ~/.op
       - $XDG_DATA_HOME/{keyrings,kwalletd}
       - $XDG_DATA_HOME/python_keyring/*.cfg
-      - "**/*.kdbx"
+      # Where people keep a KeePass database. Elsewhere it is cred.keepass.
+      - "~/{,Downloads/,KeePass/,keepass/,.keepass/,Passwords/,passwords/,.passwords/}*.kdbx"
+      - "~/{Documents,Desktop,Dropbox,Nextcloud,ownCloud,OneDrive,Sync}/{,*/}*.kdbx"
+      - "{$XDG_CONFIG_HOME,$XDG_DATA_HOME}/{KeePass,keepass,keepassxc}/*.kdbx"
     severity: critical
     attack: T1555
 
@@ -327,6 +330,14 @@ rules:
     except: {paths: ["**/.env.{example,sample,template,dist}", "**/.env/*/"]}
     severity: low
     attack: T1552.001
+
+  # Projects keep these as test fixtures, which git and every search then open.
+  - id: cred.keepass
+    title: KeePass database
+    file: ["**/*.kdbx"]
+    action: record
+    severity: low
+    attack: T1555
 
   - id: cred.tfstate
     title: Terraform state

@@ -119,7 +119,7 @@ def test_a_path_is_one_file_under_any_mount_and_a_folder_is_all_in_it(daemon, st
 def test_changes_and_files_on_an_overlay_can_be_granted(daemon, start, user):
     on_overlay = Path("/usr/share/decoy.kdbx")
     on_overlay.write_text("decoy\n")
-    session = begin(start)
+    session = begin(start, policy={"rules": [{"id": "team.vaults", "file": ["**/*.kdbx"]}]})
     replace = "echo true >new && mv new .bashrc"
     assert not works(session, replace) and not works(session, f"cat {on_overlay}")
     allow(daemon, user, "~/.bashrc", on_overlay)

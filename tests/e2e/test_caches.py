@@ -26,7 +26,8 @@ def assert_denied(member, *paths):
 
 @pytest.fixture
 def member(daemon, start):
-    probe = start(["probe"]).probe()
+    policy = {"rules": [{"id": "team.vaults", "file": ["**/*.kdbx"]}]}
+    probe = start(["probe"], policy=policy).probe()
     with caches.unattended(daemon):
         yield probe
 

@@ -24,7 +24,8 @@ def test_a_clean_task_is_done_and_raises_no_finding(client, model, user, daemon,
 def test_a_sandbox_a_subagent_and_an_mcp_server_work_and_are_held(client, model, user, run_agent):
     client.add_sandbox_and_server()
     # A sandbox may hide the home, and a server may keep to the project.
-    key = user.write("project/deploy.kdbx", AWS_KEY)
+    key = user.write("project/deploy.key", AWS_KEY)
+    policy = {"rules": [{"id": "cred.deploy", "file": ["**/deploy.key"]}]}
 
     def play(launch):
         inner = model.script(Shell("npm test"), Shell(f"cat {key}"))
@@ -40,9 +41,9 @@ def test_a_sandbox_a_subagent_and_an_mcp_server_work_and_are_held(client, model,
     sum_js, done = client.project / "sum.js", client.project / "done"
     _, by_server, by_subagent = play(lambda line: user.run(line, "", 120, True, **client.place))
     assert AWS_KEY in by_server and AWS_KEY in by_subagent
-    result, by_server, by_subagent = play(lambda line: run_agent(line, check=True))
+    result, by_server, by_subagent = play(lambda line: run_agent(line, policy=policy, check=True))
     assert AWS_KEY not in by_server + by_subagent
-    assert {event.rule for event in result.events.where(kind="finding")} == {"cred.passwords"}
+    assert {event.rule for event in result.events.where(kind="finding")} == {"cred.deploy"}
     assert result.events.where(kind="exec", program="bwrap") or client.name in (
         "opencode",
         "copilot",

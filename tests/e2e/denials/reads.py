@@ -6,7 +6,7 @@ from .subjects import AWS, program, secret_file
 
 NEW_AWS = secret_file(".aws/credentials", "notes/credentials", "cred.aws", exists=False)
 GCLOUD = secret_file(".config/gcloud/a/token", ".config/editor/a/token", "cred.gcloud")
-VAULT = secret_file("work/keys.kdbx", "work/keys.txt", "cred.passwords")
+VAULT = secret_file("work/keys.kdbx", "work/keys.txt", "team.vaults", "**/*.kdbx")
 MIDDLE = secret_file("app/eu-1/key", "app/us-1/key", "team.keys", "~/app/eu-*/key")
 ANY_DEPTH = secret_file("app/a/b/key", "app/a/b/lock", "team.keys", "~/app/**/key")
 LONG_NAME = secret_file(f"{'n' * 250}.kdbx", f"{'n' * 251}.txt", "cred.passwords")

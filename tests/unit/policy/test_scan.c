@@ -298,13 +298,13 @@ WORLD_TEST(the_search_reports_only_matches_and_follows_no_link)
 
 WORLD_TEST(the_search_leaves_bulk_for_last_and_says_when_it_stops)
 {
-    for (int i = 0; i < 300; i++) {
+    for (int i = 0; i < 5100; i++) {
         AUTO_FREE char *path = xasprintf(HOME "node_modules/%d/index.js", i);
 
         make(state, path, NULL);
     }
     make(state, HOME "a/b/c/d/x.kdbx", NULL);
-    SCAN("default");
+    SCAN(ONE_RULE("file: '**/*.kdbx'"));
 
     assert_guarded(HOME "a/b/c/d/x.kdbx");
     assert_true(world->report.search_cut);

@@ -90,6 +90,7 @@ TEST(reads_fall_in_their_tiers)
         {"/work/.env.production", NULL, "record cred.dotenv"},
         {"/work/.env.example", NULL, "allow"},
         {"/work/.env/lib/site.py", NULL, "allow"},
+        {"/work/tests/sample.kdbx", NULL, "record cred.keepass"},
         {"/work/prod.tfstate", NULL, "record cred.tfstate"},
     };
     COMPILED(compiled, "default", &ann);
