@@ -55,7 +55,7 @@ static bool is_worth_listing(const struct compiler *compiler)
         starts_with(text, VARIABLE_OWN_FILES) || starts_with(text, VARIABLE_OWN_STATE))
         return false;
     /* Packaged units are hundreds of files, which would cost a label each at every launch. */
-    return !compiler->rule->shipped || compiler->guard.access != PK_ACCESS_WRITE ||
+    return !compiler->rule->shipped || compiler->rule->access != PK_ACCESS_WRITE ||
            !starts_with(text, "/usr/");
 }
 
@@ -275,13 +275,21 @@ static int add_operations(struct compiler *compiler, const struct rule *rule)
     return r;
 }
 
+/* A file that may not be written could not be put back, so it may not be taken away either. */
+static uint8_t file_access(const struct rule *rule)
+{
+    bool keeps = rule->action == PK_ACTION_DENY && rule->access & PK_ACCESS_WRITE;
+
+    return rule->access | (keeps ? PK_ACCESS_DELETE : 0);
+}
+
 /* Adds all that the rule names and excepts, under compiler->guard. */
 static int add_guards(struct compiler *compiler, const struct rule *rule)
 {
     const struct exceptions *except = &rule->except;
     int r;
 
-    compiler->guard.access = rule->access;
+    compiler->guard.access = file_access(rule);
     if ((r = add_patterns(compiler, &rule->files, mark_guard)) < 0)
         return r;
     compiler->guard.access = PK_ACCESS_CONNECT;
@@ -328,7 +336,7 @@ static struct pk_guard guard_of(const struct compiler *compiler, const struct ru
     return (struct pk_guard){
         .rule = rule->key,
         .action = (__u8)rule->action,
-        .access = rule->access,
+        .access = file_access(rule),
         .except_roles = excepted_roles(compiler, rule),
         .severity = (__u8)rule->severity,
         .flags = rule_locks(rule) | (rule->quiet ? PK_RULE_QUIET : 0) |

@@ -32,15 +32,16 @@ TEST(nodes_have_exactly_their_flags)
 {
     enum {
         DENY = PK_NODE_TO_GUARD | PK_NODE_TO_DENY,
+        KEEP = PK_NODE_TO_DENY_WRITE | PK_NODE_TO_DENY_DELETE,
         DEEP = PK_NODE_DEEP | PK_NODE_OPEN_ENDED,
     };
     static const struct {
         const char *pattern;
         uint32_t flags;
     } nodes[] = {
-        {"/w", PK_NODE_HAS_NAMES | DENY | PK_NODE_TO_DENY_WRITE | PK_NODE_TO_EXCEPT},
-        {"/w/a", PK_NODE_HAS_DEEP | DENY | PK_NODE_TO_DENY_WRITE | PK_NODE_TO_EXCEPT},
-        {"/w/a/**", DEEP | DENY | PK_NODE_TO_DENY_WRITE},
+        {"/w", PK_NODE_HAS_NAMES | DENY | KEEP | PK_NODE_TO_EXCEPT},
+        {"/w/a", PK_NODE_HAS_DEEP | DENY | KEEP | PK_NODE_TO_EXCEPT},
+        {"/w/a/**", DEEP | DENY | KEEP},
         {"/w/a/*.ok", PK_NODE_EXCEPTS | PK_NODE_TO_EXCEPT},
         {"/d/**/*.k", DENY | PK_NODE_TO_DENY_DELETE},
         {"**/r", PK_NODE_OPEN_ENDED | PK_NODE_TO_GUARD},
