@@ -170,8 +170,7 @@ static void put_file(struct buf *out, struct text path, uint16_t mode)
     const char *slash = memrchr(path.data, '/', path.size);
     const char *name = slash ? slash + 1 : path.data;
     const char *dot = memrchr(name, '.', (size_t)(end - name));
-    char octal[] = {(char)('0' + (mode >> 9 & 7)), (char)('0' + (mode >> 6 & 7)),
-                    (char)('0' + (mode >> 3 & 7)), (char)('0' + (mode & 7)), '\0'};
+    char octal[sizeof("7777")];
 
     json_begin(out, "file");
     json_put_text(out, "path", path);
@@ -183,8 +182,10 @@ static void put_file(struct buf *out, struct text path, uint16_t mode)
         json_put_optional(out, "extension", (struct text){dot + 1, (size_t)(end - dot - 1)});
     if (file_type(mode))
         json_put_string(out, "type", file_type(mode));
-    if (mode & ALLPERMS)
+    if (mode & ALLPERMS) {
+        snprintf(octal, sizeof(octal), "%03o", mode & ALLPERMS);
         json_put_string(out, "mode", octal);
+    }
     json_end(out);
 }
 

@@ -27,7 +27,7 @@ PK_INLINE void change_weigh(struct work *work, bool paired)
 
         walk_place(work, &work->new_place, replaced);
         lift_path(work, &work->new_place);
-        change_weigh_new_name(work, replaced != 0);
+        change_weigh_new_name(work, inode_type(replaced));
         /* What only the visible path gives a thing, as in a container, must follow it too. */
         if (!is_denied(work) &&
             !follow_label(work, change_type(work) == S_IFDIR ? FOLLOW_FOLDER : FOLLOW_MOVE))
@@ -42,11 +42,15 @@ PK_FUNCTION int change_report(struct work *work, __u64 program)
     __u8 op = work->record.detail.file.op;
     /* With no mount it is mostly overlayfs at work, for a change that has its own record. */
     bool inner = !work->place.mount && op != PK_FILE_ATTRIBUTES;
-    bool repeats = op == PK_FILE_TRUNCATE || op == PK_FILE_ATTRIBUTES;
+    bool sets_mode = op == PK_FILE_ATTRIBUTES &&
+                     work->record.detail.file.mode != KREAD(inode, work->inode, i_mode);
+    bool repeats = op == PK_FILE_TRUNCATE || (op == PK_FILE_ATTRIBUTES && !sets_mode);
 
     if (inner ? !is_denied(work) : !is_wanted(work))
         return 0;
-    if (!work->verdict.rank && op >= PK_FILE_ATTRIBUTES)
+    /* Of attributes and mounts, only a new mode is recorded with no rule. */
+    if (is_routine_attribute(work) ||
+        (!work->verdict.rank && op >= PK_FILE_ATTRIBUTES && !sets_mode))
         return 0;
     if (repeats && !is_news(work, program, pk_mix(inode_identity(work->inode), op)))
         return 0;
@@ -62,6 +66,8 @@ PK_INLINE int change_denied(struct work *work, const struct change *change, __u6
     work->new_place = change->new_place;
     work->inode = place_inode(&work->place);
     change_prepare(work, change->op, change->mode);
+    if (change->op == PK_FILE_ATTRIBUTES && change->mode)
+        work->record.detail.file.mode = change->mode;
     /* Known when a hook is compiled, so that most hooks give the verifier less to check. */
     change_weigh(work, change->op == PK_FILE_RENAME || change->op == PK_FILE_LINK);
     change_report(work, program);
@@ -136,9 +142,19 @@ LSM_HOOK(path_truncate, on_truncate, const struct path *path)
     return judge_path(PK_FILE_TRUNCATE, path);
 }
 
-LSM_HOOK(path_chmod, on_chmod, const struct path *path)
+/* From Linux 6.2, an open file comes here instead. An open that truncates was judged as a write. */
+LSM_HOOK(file_truncate, on_truncate_file_optional, struct file *file)
 {
-    return judge_path(PK_FILE_ATTRIBUTES, path);
+    return task_lookup(bpf_get_current_task()) ? 0 : judge_path(PK_FILE_TRUNCATE, &file->f_path);
+}
+
+LSM_HOOK(path_chmod, on_chmod, const struct path *path, __u16 mode)
+{
+    struct change change = {.op = PK_FILE_ATTRIBUTES};
+
+    place_set(&change.place, address_of(path));
+    change.mode = inode_type(place_inode(&change.place)) | (mode & ~S_IFMT);
+    return judge_change(&change);
 }
 
 LSM_HOOK(path_chown, on_chown, const struct path *path)
@@ -153,6 +169,22 @@ LSM_HOOK(inode_setxattr, on_set_attribute, void *owner_map, struct dentry *dentr
 }
 
 LSM_HOOK(inode_set_acl, on_set_acl_optional, void *owner_map, struct dentry *dentry)
+{
+    return judge_entry(PK_FILE_ATTRIBUTES, NULL, dentry, 0);
+}
+
+LSM_HOOK(inode_removexattr, on_remove_attribute, void *owner_map, struct dentry *dentry)
+{
+    return judge_entry(PK_FILE_ATTRIBUTES, NULL, dentry, 0);
+}
+
+LSM_HOOK(inode_remove_acl, on_remove_acl_optional, void *owner_map, struct dentry *dentry)
+{
+    return judge_entry(PK_FILE_ATTRIBUTES, NULL, dentry, 0);
+}
+
+/* From Linux 6.17, file_setattr(2) sets flags such as immutable with no ioctl. */
+LSM_HOOK(inode_file_setattr, on_set_flags_optional, struct dentry *dentry)
 {
     return judge_entry(PK_FILE_ATTRIBUTES, NULL, dentry, 0);
 }

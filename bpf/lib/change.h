@@ -37,6 +37,18 @@ PK_FUNCTION int weigh_gained(struct work *work, __u32 ignored)
     return 0;
 }
 
+/* A symbolic link above a guarded name supplies it, so to remove the link is to delete the name. */
+PK_FUNCTION int weigh_unlinked(struct work *work)
+{
+    for (__u32 i = 0; work && i < PK_SET_MAX && i < work->match.nodes.count; i++) {
+        __u64 node = work->match.nodes.keys[i];
+
+        if (!(pk_node_flags(work->match.image, node) & PK_NODE_OPEN_ENDED))
+            weigh_below(work, node, PK_ACCESS_DELETE, false);
+    }
+    return 0;
+}
+
 /* A folder that moves takes along all below it: out of its place, or into an exception. */
 PK_FUNCTION int weigh_lost(struct work *work)
 {
@@ -64,6 +76,15 @@ PK_INLINE __u16 change_type(const struct work *work)
     return work->record.detail.file.mode & S_IFMT;
 }
 
+/* Whether it is a change to the attributes of a terminal, pipe or the like, that no rule covers. */
+PK_INLINE bool is_routine_attribute(const struct work *work)
+{
+    __u16 type = change_type(work);
+
+    return work->record.detail.file.op == PK_FILE_ATTRIBUTES && !work->verdict.rank && type &&
+           type != S_IFREG && type != S_IFDIR;
+}
+
 /* With the matcher on the old or only name. */
 PK_FUNCTION int change_weigh_name(struct work *work)
 {
@@ -76,16 +97,20 @@ PK_FUNCTION int change_weigh_name(struct work *work)
     if (op == PK_FILE_MOUNT || op == PK_FILE_UNMOUNT ||
         (op == PK_FILE_CREATE && change_type(work) == S_IFLNK))
         weigh_gained(work, PK_NODE_DEEP);
+    if (work->record.detail.file.access & PK_ACCESS_DELETE && change_type(work) == S_IFLNK)
+        weigh_unlinked(work);
     follow_keep_old(work);
     return 0;
 }
 
-/* With the matcher on the new name of a rename or a link. */
-PK_FUNCTION int change_weigh_new_name(struct work *work, int replaces)
+/* With the matcher on the new name of a rename or a link, and the type of what it had, or 0. */
+PK_FUNCTION int change_weigh_new_name(struct work *work, __u32 replaced)
 {
     if (!work)
         return 0;
-    layer_decide(work, replaces ? PK_ACCESS_WRITE | PK_ACCESS_DELETE : PK_ACCESS_WRITE);
+    layer_decide(work, replaced ? PK_ACCESS_WRITE | PK_ACCESS_DELETE : PK_ACCESS_WRITE);
+    if (replaced == S_IFLNK)
+        weigh_unlinked(work);
     if (change_type(work) == S_IFLNK)
         weigh_gained(work, PK_NODE_DEEP);
     if (change_type(work) == S_IFDIR) {

@@ -4,6 +4,25 @@
 #include "lib/operation.h"
 #include "lib/walk.h"
 
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+/* The state of a look-up, which a task has for as long as an open takes. */
+struct nameidata {
+    struct path path;
+    struct inode *inode;
+};
+
+struct task_struct___lookup {
+    struct nameidata *nameidata;
+};
+
+#pragma clang attribute pop
+
+PK_INLINE __u64 task_lookup(__u64 task)
+{
+    return KPOINTER(task_struct___lookup, task, nameidata);
+}
+
 PK_INLINE __u8 open_access(__u32 flags)
 {
     __u8 access = (flags & O_ACCMODE) == O_WRONLY ? 0 : PK_ACCESS_READ;
@@ -61,6 +80,23 @@ PK_FUNCTION int open_prepare(struct work *work, __u64 file, __u32 access)
             work->place = (struct place){.dentry = alias - KOFFSET(dentry, d_u)};
     }
     return 0;
+}
+
+/*
+ * compat: whether the open in which w->task waits has created `file`; the record then says so. A
+ * look-up steps into a file that it finds, but keeps the folder's inode for one that it creates.
+ */
+PK_INLINE bool open_has_created(struct work *work, __u64 file)
+{
+    __u64 lookup = task_lookup(work->task), dentry = KPOINTER(file, file, f_path.dentry);
+
+    if (work->record.type != PK_FILE || KPOINTER(nameidata, lookup, path.dentry) != dentry ||
+        KPOINTER(nameidata, lookup, inode) !=
+            KPOINTER(dentry, KPOINTER(dentry, dentry, d_parent), d_inode) ||
+        KPOINTER(nameidata, lookup, inode) == work->inode)
+        return false;
+    work->record.detail.file.op = PK_FILE_CREATE;
+    return true;
 }
 
 /* The process that an inode of /proc is about, or 0. */

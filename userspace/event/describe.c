@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "abi/image.h"
@@ -101,6 +102,8 @@ static void put_file(struct buf *out, const struct event *event)
         buf_puts(out, "read");
     put_path(out, " ", event->target, event->target_cut);
     put_path(out, " to ", event->second, event->second_cut);
+    if (event->op == PK_FILE_ATTRIBUTES && event->mode)
+        buf_printf(out, ", mode %04o", event->mode & ALLPERMS);
 }
 
 static void put_endpoint(struct buf *out, const char *verb, const struct event *event)

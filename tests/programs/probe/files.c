@@ -241,6 +241,8 @@ CALL(exchange, renameat2(AT_FDCWD, words[0], AT_FDCWD, words[1], RENAME_EXCHANGE
 CALL(remove_file, unlink(words[0]))
 CALL(remove_folder, rmdir(words[0]))
 CALL(cut, truncate(words[0], 0))
+CALL(cut_descriptor, ftruncate(number(words[0]), 0))
+CALL(remove_attribute, removexattr(words[0], words[1]))
 CALL(change_mode, chmod(words[0], number(words[1])))
 CALL(change_owner, chown(words[0], number(words[1]), -1))
 
@@ -283,6 +285,8 @@ const struct step file_steps[] = {
     {"unlink", 1, remove_file},
     {"rmdir", 1, remove_folder},
     {"truncate", 1, cut},
+    {"truncate-fd", 1, cut_descriptor},
+    {"remove-xattr", 2, remove_attribute},
     {"chmod", 2, change_mode},
     {"chown", 2, change_owner},
     {0},
