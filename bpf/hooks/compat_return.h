@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/change.h"
+#include "hooks/compat_change.h"
 #include "lib/destination.h"
 #include "lib/server.h"
 #include "lib/stray.h"
@@ -88,90 +88,6 @@ PK_INLINE int connected(struct work *work, const struct pk_member *member, __u64
     verdict_kill(work);
     unix_report(work, member->program);
     return 0;
-}
-
-/* Where a call has its paths: argument numbers, with NO_FOLDER for the working folder. */
-#define NO_FOLDER 0xff
-struct path_arguments {
-    __u8 op;
-    __u8 folder, path, new_folder, new_path;
-    __u16 mode;
-};
-
-PK_INLINE struct path_arguments arguments_of(enum call call)
-{
-    switch (call) {
-    case CALL_UNLINK:
-        return (struct path_arguments){PK_FILE_DELETE, NO_FOLDER, 0, 0, 0, 0};
-    case CALL_UNLINKAT:
-        return (struct path_arguments){PK_FILE_DELETE, 0, 1, 0, 0, 0};
-    case CALL_MKDIR:
-        return (struct path_arguments){PK_FILE_CREATE, NO_FOLDER, 0, 0, 0, S_IFDIR};
-    case CALL_MKDIRAT:
-        return (struct path_arguments){PK_FILE_CREATE, 0, 1, 0, 0, S_IFDIR};
-    case CALL_SYMLINK:
-        return (struct path_arguments){PK_FILE_CREATE, NO_FOLDER, 1, 0, 0, S_IFLNK};
-    case CALL_SYMLINKAT:
-        return (struct path_arguments){PK_FILE_CREATE, 1, 2, 0, 0, S_IFLNK};
-    case CALL_RENAME:
-        return (struct path_arguments){PK_FILE_RENAME, NO_FOLDER, 0, NO_FOLDER, 1, 0};
-    case CALL_RENAMEAT:
-    case CALL_RENAMEAT2:
-        return (struct path_arguments){PK_FILE_RENAME, 0, 1, 2, 3, 0};
-    case CALL_LINK:
-        return (struct path_arguments){PK_FILE_LINK, NO_FOLDER, 0, NO_FOLDER, 1, 0};
-    case CALL_LINKAT:
-        return (struct path_arguments){PK_FILE_LINK, 0, 1, 2, 3, 0};
-    default:
-        return (struct path_arguments){PK_FILE_TRUNCATE, NO_FOLDER, 0, 0, 0, S_IFREG};
-    }
-}
-
-/* Reads one path of the call into w->name, and its folder into w->place. */
-PK_FUNCTION int path_argument_read(struct work *work, __u32 folder, __u32 path)
-{
-    if (!work)
-        return 0;
-    int fd = folder == NO_FOLDER ? AT_FDCWD : (int)task_argument(work->task, folder);
-
-    place_set(&work->place, fd == AT_FDCWD ? current_folder() : file_path(current_file(fd)));
-    name_read(work, task_argument(work->task, path), true);
-    return 0;
-}
-
-/* The names are gone or moved by now, so they are judged and recorded as they were spelled. */
-PK_INLINE int changed(struct work *work, const struct path_arguments *at, bool exchange)
-{
-    work->inode = 0;
-    change_prepare(work, at->op, at->mode);
-    if (exchange)
-        work->record.detail.file.access |= PK_ACCESS_WRITE;
-    for (__u32 i = 0; i < 2 && (i == 0 || has_new_name(work)); i++) {
-        path_argument_read(work, i ? at->new_folder : at->folder, i ? at->new_path : at->path);
-        for_each_layer (work) {
-            walk_spelled(work, &work->place);
-            pk_match_collect(&work->match);
-            if (i)
-                change_weigh_new_name(work, exchange);
-            else
-                change_weigh_name(work);
-        }
-        text_add_spelled(work, i, &work->place);
-    }
-    /* It may have been a folder, and cached verdicts for the files in it no longer hold. */
-    if (at->op == PK_FILE_RENAME)
-        epoch_advance();
-    verdict_unheld(work);
-    return is_wanted(work) && emit(work);
-}
-
-PK_INLINE void after_change(const struct pk_member *member, enum call call)
-{
-    struct path_arguments at = arguments_of(call);
-    bool exchange =
-        call == CALL_RENAMEAT2 && task_argument(bpf_get_current_task(), 4) & RENAME_EXCHANGE;
-
-    JUDGE(member, PK_FILE, changed(work, &at, exchange));
 }
 
 PK_INLINE bool is_watched_call(enum call call)

@@ -23,6 +23,9 @@ enum call {
     CALL_RENAMEAT2,
     CALL_LINK,
     CALL_LINKAT,
+    CALL_CHMOD,
+    CALL_FCHMOD,
+    CALL_FCHMODAT,
     CALL_TRUNCATE,
     CALL_STAT,
     CALL_KILL,
@@ -118,6 +121,13 @@ PK_INLINE enum call call_64(__u32 number)
         return CALL_LINK;
     case 265:
         return CALL_LINKAT;
+    case 90:
+        return CALL_CHMOD;
+    case 91:
+        return CALL_FCHMOD;
+    case 268:
+    case 452:
+        return CALL_FCHMODAT;
     case 76:
         return CALL_TRUNCATE;
     case 4:
@@ -234,6 +244,11 @@ PK_INLINE enum call call_64(__u32 number)
         return CALL_RENAMEAT2;
     case 37:
         return CALL_LINKAT;
+    case 52:
+        return CALL_FCHMOD;
+    case 53:
+    case 452:
+        return CALL_FCHMODAT;
     case 45:
         return CALL_TRUNCATE;
     case 8:

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/dns_work.h"
+#include "lib/resolve_work.h"
 #include "lib/task.h"
 
 #define TEXT_MAX 16384
@@ -83,6 +84,9 @@ struct work {
     struct dns_work dns;
     struct granted_path granted_path;
     struct folder_text folder_texts[1 << FOLDER_TEXT_BITS];
+#if PK_COMPAT
+    struct resolution resolution;
+#endif
 };
 
 /* The loader sets the size. */

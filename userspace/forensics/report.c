@@ -45,8 +45,6 @@ void report_free(struct report *report)
     buf_free(&report->key);
     actors_free(&report->actors);
     steps_free(&report->steps);
-    for (size_t i = 0; i < RECENT_FILES; i++)
-        free(report->recent[i].path);
     free(report->moved_state);
     free(report->workspace);
     free(report);

@@ -62,8 +62,6 @@ enum folded {
     FOLDED_COUNT,
 };
 
-#define RECENT_FILES 16
-
 /* An event, with who did it and in which step. The step is null if it found no room. */
 struct deed {
     const struct event *event;
@@ -86,11 +84,6 @@ struct report {
     uint64_t only_counted;         /* folded runs that the list of commands leaves out */
     uint64_t shell_helpers;        /* runs that are marked MARK_HELPER */
     char *moved_state;             /* the folder of the agent's login, or null */
-    struct recent_file {
-        uint32_t pid;
-        char *path;
-    } recent[RECENT_FILES]; /* the latest that were created */
-    size_t recent_count;
 };
 
 struct report *report_new(uint64_t session);

@@ -28,12 +28,8 @@ struct row *report_find_file(const struct report *report, const char *path)
     return tally_find(&report->sections[section_for(report, path)], text_of(path));
 }
 
-static bool is_through_descriptor(const char *path)
-{
-    return fnmatch("/proc/self/fd/*/*", path, FNM_PATHNAME) == 0;
-}
-
-/* compat records a path as it was spelled, and "workspace/../x" is not in the workspace. */
+/* compat can record a part of a path as it was spelled, and "workspace/../x" is not in the
+ * workspace. */
 static char *path_of(const struct deed *deed, struct text given)
 {
     AUTO_FREE char *spelled = string_of(given);
@@ -42,43 +38,6 @@ static char *path_of(const struct deed *deed, struct text given)
     if (deed->actor->bubblewrap && starts_with(path, SANDBOX_ROOT "/"))
         path += strlen(SANDBOX_ROOT);
     return *path == '/' ? path_plain(path) : xstrdup(path);
-}
-
-static void remember(struct report *report, const struct event *event, const char *path)
-{
-    struct recent_file *recent = &report->recent[report->recent_count++ % RECENT_FILES];
-
-    free(recent->path);
-    *recent = (struct recent_file){event->process ? event->process->pid : 0, xstrdup(path)};
-}
-
-/*
- * Claude Code creates a file, and renames it as /proc/self/fd/N/NAME. The creation has the whole
- * path, which tells what folder N is.
- */
-static void resolve_rename(const struct report *report, const struct event *event, char **from,
-                           char **to)
-{
-    size_t folder = (size_t)(basename(*from) - *from);
-
-    if (!event->process || !is_through_descriptor(*from))
-        return;
-    for (size_t age = 1; age <= MIN_OF(report->recent_count, RECENT_FILES); age++) {
-        const struct recent_file *made =
-            &report->recent[(report->recent_count - age) % RECENT_FILES];
-        const char *name = basename(made->path);
-
-        if (made->pid != event->process->pid || strcmp(name, *from + folder) != 0)
-            continue;
-        if (strncmp(*from, *to, folder) == 0) {
-            AUTO_FREE char *spelled = *to;
-
-            *to = xasprintf("%.*s%s", (int)(name - made->path), made->path, spelled + folder);
-        }
-        free(*from);
-        *from = xstrdup(made->path);
-        return;
-    }
 }
 
 /* A patch names no path, so any change that a rule records may be what its call asked for. */
@@ -104,9 +63,6 @@ static bool is_state(const struct report *report, const struct deed *deed, const
         return !event->rule.size;
     if (!actor->own || !event->session->agent.size || was_asked_for(deed, path))
         return false;
-    /* compat cannot place the folders that Claude Code makes through a descriptor. */
-    if (actor->kind == ACTOR_AGENT && is_through_descriptor(path))
-        return event->op == PK_FILE_CREATE || event->op == PK_FILE_DELETE;
     /* The name that the kernel gives a file which is opened with O_TMPFILE. */
     if (*basename(path) == '#' && section_for(report, path) == SECTION_TEMPORARY)
         return actor->kind == ACTOR_AGENT;
@@ -188,6 +144,16 @@ static void watch(struct report *report, const struct deed *deed, const char *pa
         report_flag(report, deed, "changed a watched file", text_of(path));
 }
 
+/* Programs set the mode of a file that they have made. Only a set-id bit is news then. */
+static bool is_part_of_creation(const struct report *report, const struct event *event,
+                                const char *path)
+{
+    const struct row *row = report_find_file(report, path);
+
+    return event->op == PK_FILE_ATTRIBUTES && row && row->marks & MARK_OWN &&
+           (S_ISDIR(event->mode) || !(event->mode & (S_ISUID | S_ISGID)));
+}
+
 void report_add_file(struct report *report, const struct deed *deed)
 {
     static const uint32_t marks[] = {
@@ -208,13 +174,12 @@ void report_add_file(struct report *report, const struct deed *deed)
         return;
     path = path_of(deed, event->target);
     if (event->op != PK_FILE_RENAME && event->op != PK_FILE_LINK) {
-        if (event->op == PK_FILE_CREATE && !is_through_descriptor(path))
-            remember(report, event, path);
+        if (is_part_of_creation(report, event, path))
+            return;
         watch(report, deed, path, change(report, deed, path, event->target_cut, marks[event->op]));
         return;
     }
     second = path_of(deed, event->second);
-    resolve_rename(report, event, &path, &second);
     if (event->op == PK_FILE_RENAME) {
         made = change(report, deed, path, event->target_cut, MARK_MOVED_AWAY);
         /* To write a new file and rename it is to write the final one. */
