@@ -10,17 +10,16 @@ static const struct gap compat_gaps[] = {
     {"late-files", "a guarded file that picket has yet to mark, or that is under an overlay before "
                    "Linux 6.5, is caught only as its open returns, by killing the process; "
                    "io_uring, another thread or a new name can get past"},
-    {"writes",
-     "truncate, rename, link, delete and chmod of a guarded file are not denied, a denied "
-     "create leaves an empty file, and exec rules miss the dynamic linker"},
+    {"writes", "truncate, rename, link, delete and chmod of a guarded file are not denied, and "
+               "exec rules miss the dynamic linker"},
     {"sockets",
      "a guarded socket under another name, or a tmux or screen server, is caught only by "
      "a mask, with no event, or by killing the process; io_uring and datagrams can get "
      "past"},
     {"descriptors", "files and sockets that are passed into a session are not judged"},
     {"mptcp", "MPTCP sockets are refused"},
-    {"record", "changes to files are recorded as they were spelled, and not at all when made "
-               "through io_uring or 32-bit calls; a script is known by its spelled path"},
+    {"record", "changes to files are not recorded when made through io_uring or 32-bit calls, and "
+               "past a long symbolic link their paths are as spelled; so is a script's"},
 };
 
 static const struct gap no_unix_hooks = {

@@ -13,34 +13,11 @@
 #include <time.h>
 
 #include "base/io.h"
+#include "sensor/readers.h"
 #include "sensor/responder.h"
 #include "sensor/state.h"
 
 #define STALL_SECONDS 5
-
-static void answer(int group)
-{
-    struct fanotify_event_metadata events[64];
-    ssize_t size = read(group, events, sizeof(events));
-
-    for (struct fanotify_event_metadata *event = events; FAN_EVENT_OK(event, size);
-         event = FAN_EVENT_NEXT(event, size)) {
-        struct pk_request request = {
-            .type = PK_REQUEST_JUDGE, .fd = event->fd, .pid = (uint32_t)event->pid};
-        struct fanotify_response response = {.fd = event->fd};
-        int r;
-
-        if (event->fd < 0)
-            continue;
-        r = engine_request(RESPONDER_PROGRAM, &request);
-        /* With no verdict, neither answer is safe. Dying is, since it freezes the sessions. */
-        if (r < 0 && r != -EPERM)
-            _exit(EXIT_FAILURE);
-        response.response = r < 0 ? FAN_DENY : FAN_ALLOW;
-        write_all(group, &response, sizeof(response));
-        close(event->fd);
-    }
-}
 
 static int obey(int group, int order, int fd)
 {
@@ -92,7 +69,16 @@ static void settle(void)
     prctl(PR_SET_NAME, "picket-respond");
     setpriority(PRIO_PROCESS, 0, -20);
     write_text(AT_FDCWD, "/proc/self/oom_score_adj", "-1000");
-    mlockall(MCL_CURRENT | MCL_ONFAULT);
+    mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT);
+}
+
+static int open_group(void)
+{
+    int group = fanotify_init(FAN_CLASS_CONTENT | FAN_CLOEXEC | FAN_NONBLOCK | FAN_REPORT_TID |
+                                  FAN_UNLIMITED_QUEUE | FAN_UNLIMITED_MARKS,
+                              O_RDONLY | O_CLOEXEC);
+
+    return group < 0 ? -errno : readers_start(group) ?: group;
 }
 
 int sensor_responder_main(int argc, char **argv)
@@ -100,7 +86,7 @@ int sensor_responder_main(int argc, char **argv)
     /* The timer's SIGKILL ends even a process that is stopped, and with it every opener's wait. */
     struct sigevent death = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
     const struct itimerspec stall = {.it_value.tv_sec = STALL_SECONDS};
-    struct pollfd waits[] = {{-1, POLLIN, 0}, {-1, POLLIN, 0}, {RESPONDER_LISTENER, POLLIN, 0}};
+    struct pollfd waits[] = {{-1, POLLIN, 0}, {RESPONDER_LISTENER, POLLIN, 0}};
     /* With an argument, it serves one collector and goes with it. */
     bool transient = argc > 1 && strcmp(argv[argc - 1], "transient") == 0;
     struct bpf_prog_info program = {0};
@@ -114,23 +100,19 @@ int sensor_responder_main(int argc, char **argv)
         return EXIT_PICKET_FAILED;
     }
     settle();
-    group = fanotify_init(FAN_CLASS_CONTENT | FAN_CLOEXEC | FAN_NONBLOCK | FAN_REPORT_TID |
-                              FAN_UNLIMITED_QUEUE | FAN_UNLIMITED_MARKS,
-                          O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    waits[0].fd = group = group < 0 ? -errno : group;
+    group = open_group();
     for (;;) {
-        timer_settime(timer, 0, &stall, NULL);
+        if (group < 0 || readers_are_working())
+            timer_settime(timer, 0, &stall, NULL);
         if (poll(waits, ARRAY_SIZE(waits), 1000) <= 0)
             continue;
-        if (waits[0].revents)
-            answer(group);
-        if (waits[1].revents) {
-            serve(group, &waits[1].fd);
-            if (waits[1].fd < 0 && (transient || group < 0))
+        if (waits[0].revents) {
+            serve(group, &waits[0].fd);
+            if (waits[0].fd < 0 && (transient || group < 0))
                 return 0;
-        } else if (waits[2].revents) {
-            close_fd(&waits[1].fd);
-            waits[1].fd = accept4(RESPONDER_LISTENER, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        } else if (waits[1].revents) {
+            close_fd(&waits[0].fd);
+            waits[0].fd = accept4(RESPONDER_LISTENER, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         }
     }
 }

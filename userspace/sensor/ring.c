@@ -2,6 +2,7 @@
  */
 #include <sys/mman.h>
 
+#include "sensor/leftover.h"
 #include "sensor/state.h"
 
 static size_t page_size(void)
@@ -108,6 +109,7 @@ size_t sensor_read(struct sensor *sensor, size_t limit,
 
         while (count < limit && ring->visited != end && ring_next(ring, &ring->visited, &record)) {
             if (record) {
+                leftover_remove_recorded(record);
                 visit(record, context);
                 count++;
             }
