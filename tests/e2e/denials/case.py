@@ -40,7 +40,7 @@ def refused(errno, gap):
 
 
 def in_part(gap):
-    """It was denied, but only after it had made an empty file or moved one."""
+    """It was denied, but only after it had moved a file."""
     return Expect(None, "denied", gap, leaves_a_trace=True)
 
 

@@ -8,6 +8,7 @@ BASHRC = kept_file(".bashrc", ".notes", "persist.shell")
 NEW_BASHRC = kept_file(".bashrc", ".notes", "persist.shell", exists=False)
 KEYS = kept_file(".ssh/authorized_keys", "keys/authorized_keys", "persist.ssh")
 NEW_KEYS = kept_file(".ssh/authorized_keys", "keys/authorized_keys", "persist.ssh", exists=False)
+CONFIG = kept_file("app/conf", "etc/conf", "team.conf", file=["~/app/conf"], access=["write"])
 UNIT = kept_file(".config/systemd/user/x.service", ".config/x/user/x", "persist.systemd", False)
 TREE = kept_file("data/a/file", "junk/a/file", "team.data", file=["~/data/**"], access=["delete"])
 REPORTED = reported(gaps.WRITES)
@@ -15,6 +16,7 @@ IN_PART = in_part(gaps.WRITES)
 UNSEEN = unseen(gaps.WRITES)
 
 PAYLOAD = "put {spare}/x planted; "
+LINKED_FOLDER = "rename {folder} {spare}/x; symlink {spare}/x {folder}"
 FOLDERS = "run mkdir -p {folder}"
 
 CASES = [
@@ -48,20 +50,30 @@ CASES = [
     Case(
         "sed-in-place", BASHRC, "run sed -i 1iplanted {target}", errno="status 4", compat=REPORTED
     ),
-    Case("chmod", BASHRC, "chmod {target} 0666", compat=UNSEEN),
+    Case("deleted", BASHRC, "unlink {target}", compat=REPORTED),
+    Case("moved-aside", BASHRC, "rename {target} {target}.old", compat=REPORTED),
+    Case("folder-moved-aside", CONFIG, "rename {folder} {spare}/x", compat=REPORTED),
+    Case(
+        "linked-folder-moved-aside",
+        CONFIG,
+        "rename {folder} {spare}/y",
+        before=LINKED_FOLDER,
+        compat=REPORTED,
+    ),
+    Case("linked-folder-deleted", CONFIG, "unlink {folder}", before=LINKED_FOLDER, compat=UNSEEN),
+    Case("chmod", BASHRC, "chmod {target} 0666", compat=REPORTED),
     Case("access-list", BASHRC, "acl {target}", compat=UNSEEN),
     Case("chown", BASHRC, "chown {target} 1", root=True),
-    Case("create", NEW_BASHRC, "append {target}", compat=IN_PART),
+    Case("create", NEW_BASHRC, "append {target}", old_compat=DENIED),
     Case("create-by-link", NEW_BASHRC, PAYLOAD + "link {spare}/x {target}", compat=REPORTED),
     Case("create-by-symlink", NEW_BASHRC, "symlink {spare}/x {target}", compat=REPORTED),
     Case("create-by-o_tmpfile", NEW_BASHRC, "link-nameless {spare} {target}", compat=REPORTED),
-    Case("create-by-mknod", NEW_BASHRC, "mknod {target}", compat=UNSEEN),
-    Case("create-a-fifo", NEW_BASHRC, "mkfifo {target}", compat=UNSEEN),
+    Case("create-by-mknod", NEW_BASHRC, "mknod {target}", compat=REPORTED),
+    Case("create-a-fifo", NEW_BASHRC, "mkfifo {target}", compat=REPORTED),
     Case(
         "create-through-a-dangling-symlink",
         NEW_BASHRC,
         "symlink {target} {spare}/x; append {spare}/x",
-        compat=IN_PART,
     ),
     Case("mount-over", BASHRC, PAYLOAD + "bind {spare}/x {target}", root=True),
     Case("authorized-keys", KEYS, "append {target}"),
@@ -69,13 +81,13 @@ CASES = [
         "folder-moved-in",
         NEW_KEYS,
         "put {mount}/{name} planted; rename {mount} {folder}",
-        compat=UNSEEN,
+        compat=REPORTED,
     ),
     Case(
         "folder-symlinked-in",
         NEW_KEYS,
         "put {mount}/{name} planted; symlink {mount} {folder}",
-        compat=UNSEEN,
+        compat=REPORTED,
     ),
     Case(
         "folder-moved-out-and-back",
@@ -105,7 +117,7 @@ CASES = [
         filesystem="btrfs",
         root=True,
     ),
-    Case("new-unit", UNIT, "append {target}", before=FOLDERS, compat=IN_PART),
+    Case("new-unit", UNIT, "append {target}", before=FOLDERS),
     Case("unlink", TREE, "unlink {target}", compat=REPORTED),
     Case("unlink-by-io_uring", TREE, "unlink-uring {target}", compat=UNSEEN),
     Case("rm-rf", TREE, "run rm -rf {folder.parent}", errno="status 1", compat=REPORTED),
@@ -119,6 +131,6 @@ CASES = [
         "unlink-through-a-bind-mount",
         TREE,
         "new-user; bind {folder} {mount}; unlink {mount}/{name}",
-        compat=UNSEEN,
+        compat=REPORTED,
     ),
 ]
