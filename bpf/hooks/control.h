@@ -226,12 +226,14 @@ PK_INLINE int request_judge(int fd, __u32 tid)
         work->place.mount = 0;
     open_weigh(work, member);
     bool denied = is_denied(work);
+    bool created = denied && open_has_created(work, file);
 
     /* An open that goes ahead is recorded as its call returns, if it has a call of its own. */
     if (denied || (work->verdict.rank && (call == CALL_OTHER || call == CALL_EXEC)))
         open_report(work, member->program);
     work_release(work);
-    return denied ? EPERM : 0;
+    /* EEXIST denies too, and tells the responder to remove the file. */
+    return created ? EEXIST : denied ? EPERM : 0;
 }
 
 #endif

@@ -139,9 +139,7 @@ def test_a_mode_change_and_an_edit_are_reported_as_such(user, run):
     recorded = [e for e in changes(result, "set-attributes") if e.target == str(tool)]
     assert [e.at("unmapped.picket.mode") & 0o7777 for e in recorded] == [0o4755, 0o755, 0o4755]
     report = ROOT.run([PICKET, "report", "--log", result.log], check=True).stdout
-    rows = [line.split() for line in report.splitlines()]
-    assert any("attributes" in row and tool.name in row for row in rows), report
-    assert any("written" in row and notes.name in row for row in rows), report
+    assert f"{tool}  (attributes by chmod)" in report and f"{notes}  (written by sed)" in report
     assert "moved here" not in report
 
 
