@@ -196,6 +196,24 @@ static void announce_skip(struct sink *sink, const struct journal_position *to,
     sink->position = *to;
 }
 
+/* Adds those that belong before the sink's position. */
+static void add_unstored(struct sink *sink)
+{
+    HOLD(&sink->lock);
+    size_t done = 0;
+
+    for (; done < sink->unstored_count && sink->unstored[done].block <= sink->position.block;
+         done++) {
+        if (takes(sink, sink->unstored[done].event))
+            add_line(sink, NULL, sink->unstored[done].event);
+        free(sink->unstored[done].event);
+    }
+    sink->unstored_count -= done;
+    if (done)
+        memmove(sink->unstored, sink->unstored + done,
+                sink->unstored_count * sizeof(*sink->unstored));
+}
+
 static void note_oldest(struct sink *sink)
 {
     HOLD(&sink->lock);
@@ -216,6 +234,7 @@ static int pass_until(struct sink *sink, const struct journal_position *end)
             if (!sink->batch.count)
                 note_oldest(sink);
             announce_skip(sink, &sink->scanner.at, &damage);
+            add_unstored(sink);
             r = pass_block(sink);
         } else if (r == 0) {
             announce_skip(sink, end, &damage);
@@ -228,7 +247,10 @@ static int pass_until(struct sink *sink, const struct journal_position *end)
             r = pause_after_failure(sink, &pause) ? 0 : r;
         }
     }
-    return r < 0 ? r : flush(sink);
+    if (r < 0)
+        return r;
+    add_unstored(sink);
+    return flush(sink);
 }
 
 /* Waits a while for blocks, and takes them on. */

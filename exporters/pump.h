@@ -8,6 +8,12 @@
 #include "exporters/transport.h"
 #include "journal/reader.h"
 
+/* An event that the journal could not store, and the block before which it belongs. */
+struct unstored {
+    uint64_t block;
+    struct event *event;
+};
+
 struct sink {
     struct journal_watch watch;
     struct journal *journal; /* not for the sink's thread, which may outlive it */
@@ -22,6 +28,8 @@ struct sink {
     uint64_t pending_since;
     uint64_t passed;     /* the journal's events before the first that is not delivered */
     uint64_t busy_since; /* when that one was written; 0 while the thread is idle */
+    struct unstored *unstored;
+    size_t unstored_count;
     struct sink_status status;
     int notify_fd;
 

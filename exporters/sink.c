@@ -9,6 +9,11 @@
 
 #define STOP_GRACE NS_PER_SECOND
 
+enum {
+    /* An event may join that many unstored ones for each step of its rank. */
+    UNSTORED_PER_RANK = 1024,
+};
+
 static const struct {
     const char *name;
     uint32_t class;
@@ -63,6 +68,25 @@ static void on_written(struct journal_watch *watch, const struct journal_positio
     pthread_cond_broadcast(&sink->changed);
 }
 
+static bool hold_unstored(struct sink *sink, const struct event *event, uint64_t block)
+{
+    HOLD(&sink->lock);
+
+    if (sink->unstored_count >= (size_t)UNSTORED_PER_RANK * (event_rank(event) + 1))
+        return false;
+    *ARRAY_PUSH(sink->unstored, sink->unstored_count) = (struct unstored){block, event_copy(event)};
+    return true;
+}
+
+/* The journal counts it as lost either way. */
+static void on_unstored(struct journal_watch *watch, const struct event *event,
+                        const struct journal_position *end)
+{
+    if ((!watch->session || session_within(event->session, watch->session)) &&
+        hold_unstored((struct sink *)watch, event, end->block))
+        on_written(watch, end, end);
+}
+
 void sink_release(struct sink *sink)
 {
     if (--sink->owners > 0)
@@ -76,6 +100,9 @@ void sink_release(struct sink *sink)
     decoded_free(&sink->block);
     buf_free(&sink->batch.text);
     free(sink->batch.lines);
+    while (sink->unstored_count)
+        free(sink->unstored[--sink->unstored_count].event);
+    free(sink->unstored);
     free(sink->host);
     pthread_cond_destroy(&sink->changed);
     pthread_mutex_destroy(&sink->lock);
@@ -102,7 +129,7 @@ static struct sink *sink_new(struct journal *journal, const struct sink_options 
     host.id = session_id_random();
     host.ancestors[0] = options->session;
     *sink = (struct sink){
-        .watch = {.session = options->session, .written = on_written},
+        .watch = {.session = options->session, .written = on_written, .unstored = on_unstored},
         .journal = journal,
         .owners = 1,
         .lock = PTHREAD_MUTEX_INITIALIZER,

@@ -7,9 +7,10 @@ import shutil
 import signal
 import tty
 import urllib.request
+from pathlib import Path
 
 import pytest
-from harness import Events, new_log, policy_file, wait_for
+from harness import ROOT, Events, new_log, policy_file, wait_for
 from sessions import (
     READER,
     ask,
@@ -23,6 +24,7 @@ from sessions import (
     status,
     statuses,
 )
+from test_daemon_load import PRODUCER, fill
 
 pytestmark = pytest.mark.sealed_only
 
@@ -155,3 +157,62 @@ def test_the_key_never_changes_in_silence(new_picket):
     picket.start_daemon()
     wait_for(lambda: "key_replaced" in statuses(picket.events()), "the announcement")
     assert "empty or missing" in picket.cli("status").stdout
+
+
+def small_disk(name, size):
+    disk = Path("/var/lib", name)
+    disk.mkdir()
+    ROOT.run(["mount", "-t", "tmpfs", "-o", f"size={size},mode=755", name, disk], check=True)
+    return disk
+
+
+def test_a_full_disk_keeps_only_routine_events_from_the_sinks(new_picket, user):
+    disk = small_disk("health-disk", "1m")
+    picket = new_picket(state=disk / "state")
+    observed = Observed(picket)
+    secret, other = user.write(".aws/credentials"), user.write(".kube/config")
+    picket.run(["true"], caller=user, check=True)
+    fill(disk / "filler")
+    wait_for(lambda: picket.cli("status").status == 1, "status to fail")
+
+    during = picket.run(["cat", secret], caller=user)
+    session = during.events[0].session
+    assert during.events.denied and "1 denied" in during.stderr and " 0 lost" not in during.stderr
+    observed.assert_problems("journal_failing")
+    logged = Events.read(observed.log).where(session=session)
+    assert logged.denied and logged.where(kind="finding") and logged.where(kind="loss")
+    for caller in (ROOT, user):
+        report = picket.cli("report", caller=caller).stdout
+        assert session in report and "RECORD: complete" not in report
+
+    def spend_the_reserve():
+        picket.run(["cat", secret], caller=user, log=None)
+        return "lacks the latest sessions" in picket.cli("report").stderr
+
+    wait_for(spend_the_reserve, "the reserve to be spent")
+    assert "lacks the latest sessions" in picket.cli("report", caller=user).stderr
+    late = picket.run(["cat", other], caller=user)
+    assert late.events.denied
+    wait_for(lambda: Events.read(observed.log).denied.where(target=other), "the denial")
+    assert observed.next_heartbeat().at("unmapped.counters.lost.journal") > 0
+
+    (disk / "filler").unlink()
+    wait_for(lambda: picket.cli("status").status == 0, "the journal to recover")
+    observed.assert_problems()
+    assert status(picket)["lost"] and picket.cli("verify").status == 0
+
+
+def test_a_flood_leaves_room_in_the_ring_for_a_quiet_denial(new_picket, user):
+    picket = new_picket().start_daemon("--config", config_file(ring_size="64KiB"))
+    hushed = user.write("hushed")
+    policy = {"rules": [{"id": "test.quiet", "file": [hushed], "action": "deny", "quiet": True}]}
+    flood = [*PRODUCER[:2], PRODUCER[2] + f"open({str(hushed)!r})"]
+    running = ready(picket.start(flood, caller=user, policy=policy))
+    picket.daemon.send_signal(signal.SIGSTOP)
+    assert ask(running, 2000) == "done"
+    running.process.stdin.close()
+    running.process.stdin = None
+    assert any("PermissionError" in line for line in running.process.stderr)
+    picket.daemon.send_signal(signal.SIGCONT)
+    events = running.finish().events
+    assert events.where(kind="loss") and events.where(rule="test.quiet")

@@ -265,6 +265,7 @@ static void add_to_part(struct block_builder *builder, struct part_builder *part
     part->weight += event->type == EVENT_LOSS ? event->count : 1;
     part->entry.count++;
     part->entry.last = event->sequence;
+    part->entry.denial |= event->outcome >= PK_ALERTED;
     part->entry.types |= 1U << event->type;
     part->entry.severity = MAX_OF(part->entry.severity, event->severity);
 

@@ -8,6 +8,7 @@
 #include "base/hex.h"
 #include "base/io.h"
 #include "base/same_file.h"
+#include "journal/reserve.h"
 
 #define KEY_FILE "journal.key"
 
@@ -158,6 +159,7 @@ int files_open(struct journal *journal, const struct journal_options *options, s
         return key_is_old;
     if ((r = store_open(&journal->store, journal->state, options, error)) < 0)
         return r;
+    reserve_resume(&journal->store);
     compare_with_public_key(journal, key_is_old);
     if ((r = open_head(journal)) < 0)
         return error_errno(error, r, "cannot write to %s", journal->store.path);

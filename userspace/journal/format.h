@@ -8,7 +8,7 @@
 
 #include <stddef.h>
 
-#include "event/event.h"
+#include "event/rank.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "the format is these structs as they are");
@@ -66,6 +66,7 @@ struct part_entry {
     uint8_t severity; /* the highest */
     uint8_t host : 1;
     uint8_t workload : 1; /* its members follow the session's */
+    uint8_t denial : 1;   /* it has a denial or an alert; 0 in older journals */
     uint32_t raw_size, stored_size;
     uint8_t hash[HASH_SIZE]; /* of the stored payload, which is one zstd frame */
 };
@@ -106,6 +107,16 @@ static inline bool part_within(const struct part_entry *part, uint64_t session)
 static inline bool part_has(const struct part_entry *part, enum event_type type)
 {
     return part->types >> type & 1;
+}
+
+static inline enum event_rank part_rank(const struct part_entry *part)
+{
+    return rank_of(part->types, part->denial, part->severity);
+}
+
+static inline bool part_is_essential(const struct part_entry *part)
+{
+    return part_rank(part) > RANK_ROUTINE || part_has(part, EVENT_HEARTBEAT);
 }
 
 static inline bool bundle_holds(uint64_t session, const struct part_entry *part)

@@ -5,6 +5,9 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "event/names.h"
+
+#define GAPS_FILE "gaps"
 
 enum {
     RESERVED_BYTES = 65536,
@@ -58,7 +61,7 @@ void gaps_open(struct gaps *gaps, struct store *store, const struct event_sessio
 {
     struct gap_record record;
 
-    gaps->fd = store_open_file(store, "gaps", O_CREAT);
+    gaps->fd = store_open_file(store, GAPS_FILE, O_CREAT);
     while (gaps->fd >= 0 && read(gaps->fd, &record, sizeof(record)) == sizeof(record) &&
            record.session) {
         /* The writer may have died between announcing a gap and forgetting it. */
@@ -97,7 +100,7 @@ static void save(const struct gaps *gaps)
 void gaps_restore(struct gaps *gaps, const struct store *store)
 {
     close_fd(&gaps->fd);
-    if ((gaps->fd = store_open_file(store, "gaps", O_CREAT)) >= 0)
+    if ((gaps->fd = store_open_file(store, GAPS_FILE, O_CREAT)) >= 0)
         posix_fallocate(gaps->fd, 0, RESERVED_BYTES);
     save(gaps);
 }
@@ -161,6 +164,24 @@ void gaps_announce(const struct gaps *gaps, struct block_builder *block)
 
     for (size_t at = 0; (entry = table_next(&gaps->by_session, &at));)
         announce(entry->value, block);
+}
+
+int gaps_check_latest(int folder, const uint32_t *uid, struct error *error)
+{
+    AUTO_CLOSE int fd = openat(folder, GAPS_FILE, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct gap_record record;
+    char id[SESSION_ID_SIZE];
+
+    for (off_t at = 0; pread(fd, &record, sizeof(record), at) == sizeof(record) && record.session;
+         at += sizeof(record)) {
+        if (record.first == 1 && !record.host && !record.ancestors[0] &&
+            (!uid || record.uid == *uid))
+            return error_set(error, ENODATA,
+                             "the journal could not be written (%s), and lacks the latest "
+                             "sessions, among them %s; name an older one with --session",
+                             strerror(record.cause), session_id_format(record.session, id));
+    }
+    return 0;
 }
 
 void gaps_forget(struct gaps *gaps, const struct block_builder *block)

@@ -20,5 +20,10 @@ void gaps_close(struct gaps *gaps);
 void gaps_count(struct gaps *gaps, const struct block_builder *block, int cause);
 /* Adds loss events to an empty block, as many as fit. */
 void gaps_announce(const struct gaps *gaps, struct block_builder *block);
+/*
+ * For readers. Fails if an outermost session has begun of which the journal in `folder` has
+ * nothing, since "last" would then name an older one. With `uid`, only that user's sessions count.
+ */
+int gaps_check_latest(int folder, const uint32_t *uid, struct error *error);
 /* That block has been written. */
 void gaps_forget(struct gaps *gaps, const struct block_builder *block);

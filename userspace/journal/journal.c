@@ -3,7 +3,15 @@
 #include "base/clock.h"
 #include "event/names.h"
 #include "journal/age.h"
+#include "journal/decode.h"
 #include "journal/files.h"
+#include "journal/reserve.h"
+
+#define GAPS_PAUSE_MOST (64 * NS_PER_SECOND)
+
+enum {
+    BLOCK_OVERHEAD = 4096, /* a guess at what a block takes beyond its events */
+};
 
 static bool concerns(const struct block_builder *block, const struct journal_watch *watch)
 {
@@ -44,25 +52,77 @@ static int write_gaps(struct journal *journal)
     return r;
 }
 
-static void lose_open_block(struct journal *journal, int cause)
+static void pass_essential_events(struct journal *journal, const struct part_builder *part)
 {
-    const struct block_builder *block = &journal->open;
+    CLEANUP(decoded_free) struct decoded events = {0};
 
+    decode_raw_part(&events, &part->entry, (struct text){part->raw.data, part->raw.size});
+    for (size_t i = 0; i < events.count; i++) {
+        const struct event *event = &events.events[i].event;
+
+        for (size_t k = 0; event_is_essential(event) && k < journal->watch_count; k++)
+            journal->watches[k]->unstored(journal->watches[k], event, &journal->store.end);
+    }
+}
+
+/* Empties the block. */
+static void lose_block(struct journal *journal, struct block_builder *block, int cause)
+{
+    if (!block->events)
+        return;
     gaps_count(&journal->gaps, block, cause);
-    for (size_t i = 0; journal->lost && i < block->part_count; i++)
-        journal->lost(journal->context, block->parts[i]->entry.session,
-                      block->parts[i]->entry.count);
+    for (size_t i = 0; i < block->part_count; i++) {
+        const struct part_entry *entry = &block->parts[i]->entry;
+
+        if (journal->lost)
+            journal->lost(journal->context, entry->session, entry->count);
+        if (part_is_essential(entry) && cause != -EMSGSIZE)
+            pass_essential_events(journal, block->parts[i]);
+    }
+    block_builder_clear(block);
+}
+
+static bool has_essential_part(const struct block_builder *block)
+{
+    for (size_t i = 0; i < block->part_count; i++) {
+        if (part_is_essential(&block->parts[i]->entry))
+            return true;
+    }
+    return false;
+}
+
+static bool gaps_are_due(struct journal *journal)
+{
+    uint64_t now = clock_ns(CLOCK_BOOTTIME);
+
+    if (!journal->store.no_room) {
+        journal->gaps_pause = journal->gaps_due = 0;
+        return true;
+    }
+    if (!journal->gaps.by_session.count || now < journal->gaps_due)
+        return false;
+    journal->gaps_pause = MIN_OF(2 * journal->gaps_pause ?: NS_PER_SECOND, GAPS_PAUSE_MOST);
+    journal->gaps_due = now + journal->gaps_pause;
+    return true;
 }
 
 /* A session's loss must stand before its later events, so they fail with it. */
 static int write_open_block(struct journal *journal)
 {
-    int r = write_gaps(journal);
+    struct store *store = &journal->store;
+    int r = 0;
 
-    if (!journal->open.events)
-        return r;
-    if (r < 0 || (r = write_block(journal, &journal->open)) < 0)
-        lose_open_block(journal, r);
+    if (journal->open.events)
+        reserve_extend(store, journal->open.raw_size + BLOCK_OVERHEAD);
+    lose_block(journal, &journal->shed, store->no_room);
+    if (store->no_room && !has_essential_part(&journal->open))
+        lose_block(journal, &journal->open, store->no_room);
+    if (journal->open.events || gaps_are_due(journal))
+        r = write_gaps(journal);
+    if (r == 0 && journal->open.events)
+        r = write_block(journal, &journal->open);
+    if (r < 0)
+        lose_block(journal, &journal->open, r);
     block_builder_clear(&journal->open);
     return r;
 }
@@ -131,17 +191,30 @@ int journal_commit(struct journal *journal, struct error *error)
     return explain(journal, r, error);
 }
 
+/* What is shed is announced before the open block, so it must not follow anything there. */
+static void shed(struct journal *journal, const struct event *event)
+{
+    if (table_get(&journal->open.by_session, event->session->id) ||
+        !block_builder_has_room(&journal->shed, event))
+        journal_commit(journal, NULL);
+    block_builder_add(&journal->shed, event);
+}
+
 void journal_add(struct journal *journal, const struct event *event)
 {
     if (!block_builder_has_room(&journal->open, event))
         journal_commit(journal, NULL);
-    block_builder_add(&journal->open, event);
+    if (journal->store.no_room && !event_is_essential(event))
+        shed(journal, event);
+    else
+        block_builder_add(&journal->open, event);
     journal->session_ended |= event->type == EVENT_STOP;
 }
 
 void journal_add_alike(struct journal *journal, const struct event *event)
 {
-    if (event->type == EVENT_STOP || !block_builder_add_alike(&journal->open, event))
+    if (event->type == EVENT_STOP || journal->store.no_room ||
+        !block_builder_add_alike(&journal->open, event))
         journal_add(journal, event);
 }
 
@@ -162,6 +235,7 @@ void journal_tick(struct journal *journal)
     else
         journal_commit(journal, NULL);
     retain(journal);
+    reserve_check(&journal->store);
     store_flush(&journal->store);
 }
 
@@ -171,6 +245,7 @@ static void journal_free(struct journal *journal)
     store_close(&journal->store);
     block_builder_free(&journal->open);
     block_builder_free(&journal->own);
+    block_builder_free(&journal->shed);
     buf_free(&journal->block);
     signing_key_free(journal->key);
     close_fd(&journal->head_fd);
@@ -217,6 +292,7 @@ void journal_close(struct journal *journal)
 {
     if (!journal)
         return;
+    journal->gaps_due = 0;
     journal_checkpoint(journal, NULL);
     retain(journal);
     journal_free(journal);
@@ -234,7 +310,7 @@ void journal_stats(const struct journal *journal, struct journal_stats *out)
         .events = journal->store.end.events,
         .bytes = store_bytes(&journal->store),
         .torn_bytes = journal->store.torn_bytes,
-        .failure = journal->failure,
+        .failure = journal->failure ?: journal->store.no_room,
     };
 }
 

@@ -30,7 +30,7 @@ struct journal_stats {
     uint64_t blocks, events; /* ever written */
     uint64_t bytes;          /* on disk now */
     uint64_t torn_bytes;     /* cut off at journal_open() */
-    int failure;             /* the negative errno of the last write, or 0 */
+    int failure;             /* why events are being lost, as a negative errno; or 0 */
 };
 
 /* Something that was done to the journal's files, for the collector to announce. */
@@ -49,7 +49,8 @@ void journal_add(struct journal *journal, const struct event *event);
 void journal_add_alike(struct journal *journal, const struct event *event);
 /*
  * Writes the open block, if it has events. On failure they are counted for their sessions, and
- * announced by an EVENT_LOSS once there is room: the caller goes on, and advances the ring.
+ * announced by an EVENT_LOSS once there is room: the caller goes on, and advances the ring. On a
+ * full disk that happens to routine events, while essential ones go into a reserve.
  */
 int journal_commit(struct journal *journal, struct error *error);
 /* Call about once a second: checkpoints, retention, removed files, losses that wait for room. */

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "base/io.h"
+#include "journal/gaps.h"
 #include "journal/owners.h"
 #include "journal/select.h"
 
@@ -74,6 +75,9 @@ static int survey(struct answer *answer, const struct journal_query *query, stru
     uint64_t started = 0, heard = 0;
     int r;
 
+    if (query->flags & QUERY_LAST &&
+        (r = gaps_check_latest(scanner->folder, &answer->owners.uid, error)) < 0)
+        return r;
     while ((r = scanner_next(scanner, error)) > 0 || r == -EBADMSG) {
         if (r < 0)
             continue;
@@ -86,7 +90,7 @@ static int survey(struct answer *answer, const struct journal_query *query, stru
             if (!owners_has(&answer->owners, part) || owners_has_ancestor(&answer->owners, part))
                 continue;
             heard = part->session;
-            started = part_has(part, EVENT_START) ? part->session : started;
+            started = part_begins_session(scanner, i) ? part->session : started;
         }
     }
     if (query->flags & QUERY_LAST)

@@ -1,6 +1,7 @@
 #include "journal/reader.h"
 
 #include "base/mem.h"
+#include "journal/gaps.h"
 #include "journal/select.h"
 
 struct journal_reader {
@@ -30,6 +31,16 @@ bool filter_wants_part(const struct journal_filter *filter, const struct scanner
            MAX_OF(entry->severity, 1) >= filter->severity &&
            scanner->header.latest >= filter->from &&
            (!filter->to || scanner->header.earliest <= filter->to) && scanner_holds(scanner, part);
+}
+
+bool part_begins_session(struct scanner *scanner, uint32_t part)
+{
+    CLEANUP(decoded_free) struct decoded loss = {0};
+
+    if (scanner->parts[part].types != 1U << EVENT_LOSS)
+        return part_has(&scanner->parts[part], EVENT_START);
+    return scanner_decode(scanner, part, &loss, NULL) == 0 && loss.count &&
+           event_field_number(&loss.events[0].event, "gap.first") == 1;
 }
 
 int journal_reader_open(const char *path, const struct journal_filter *filter,
@@ -114,7 +125,7 @@ static int last_in(struct scanner *scanner, uint64_t segment, uint64_t *started,
 
             if (part->host || part->ancestors[0])
                 continue;
-            if (part_has(part, EVENT_START))
+            if (part_begins_session(scanner, i))
                 *started = part->session;
             if (!heard_later)
                 *heard = part->session;
@@ -132,7 +143,7 @@ int journal_last_session(const char *path, uint64_t *session, struct error *erro
     int r = scanner_open(&scanner, path, error);
 
     *session = 0;
-    if (r < 0)
+    if (r < 0 || (r = gaps_check_latest(scanner.folder, NULL, error)) < 0)
         return r;
     if (scanner.folder < 0)
         r = last_in(&scanner, 0, session, &heard, error);

@@ -11,6 +11,7 @@
 #include "base/same_file.h"
 #include "base/thread.h"
 #include "journal/age.h"
+#include "journal/reserve.h"
 #include "journal/scanner.h"
 
 #define DRAFT "segment.new"
@@ -340,6 +341,7 @@ static int start_segment(struct store *store, struct text block)
         unlinkat(store->folder, DRAFT, 0);
         return r;
     }
+    reserve_release(store);
     start_flush(store);
     close_fd(&store->fd);
     store->fd = take_fd(&fd);
@@ -367,8 +369,25 @@ static bool needs_segment(const struct store *store, uint64_t now)
         return false;
     if (store_lost_segment(store))
         return true;
+    if (store->no_room)
+        return false;
     return store->end.offset >= store->segment_bytes ||
            now > store->created + MIN_OF(store->max_age / 8, NS_PER_DAY);
+}
+
+static int extend_segment(struct store *store, struct text block)
+{
+    int r;
+
+    /* Taking a failed write back would free the rest of the reserve. */
+    if (reserve_is_spent(store, block.size))
+        return store->no_room;
+    if ((r = write_all(store->fd, block.data, block.size)) == 0)
+        return 0;
+    store->reserved_end = 0;
+    if (ftruncate(store->fd, (off_t)store->end.offset) < 0)
+        close_fd(&store->fd);
+    return r;
 }
 
 int store_append(struct store *store, struct text block, uint64_t events,
@@ -377,11 +396,12 @@ int store_append(struct store *store, struct text block, uint64_t events,
     uint64_t now = age_now(store);
     int r;
 
-    if (needs_segment(store, now)) {
-        r = start_segment(store, block);
-    } else if ((r = write_all(store->fd, block.data, block.size)) < 0 &&
-               ftruncate(store->fd, (off_t)store->end.offset) < 0) {
-        close_fd(&store->fd);
+    if (!needs_segment(store, now)) {
+        r = extend_segment(store, block);
+    } else if (((r = start_segment(store, block)) == -ENOSPC || r == -EDQUOT) && store->fd >= 0 &&
+               !store_lost_segment(store)) {
+        store->no_room = r;
+        r = extend_segment(store, block);
     }
     if (r < 0)
         return r;
@@ -393,6 +413,7 @@ int store_append(struct store *store, struct text block, uint64_t events,
     store->segments[store->segment_count - 1].size = store->end.offset;
     store->segments[store->segment_count - 1].changed = now;
     store->dirty = true;
+    reserve_extend(store, 0);
     return 0;
 }
 

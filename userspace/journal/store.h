@@ -33,6 +33,8 @@ struct store {
     size_t segment_count;
     struct stored_clock clock;
     uint64_t torn_bytes;
+    uint64_t reserve_bytes, reserved_end; /* see reserve.h; the second is an offset in `fd` */
+    int no_room;                          /* -ENOSPC or -EDQUOT while only the reserve is left */
     bool dirty;
     struct table last_sequences; /* by session */
 };

@@ -4,11 +4,14 @@
 #include "journal/format.h"
 #include "journal/journal.h"
 
-/* Its function runs in the writer's thread, and must not block. */
+/* Its functions run in the writer's thread, and must not block. */
 struct journal_watch {
     uint64_t session; /* only blocks with it or the sessions below it; or 0 */
     void (*written)(struct journal_watch *watch, const struct journal_position *at,
                     const struct journal_position *after);
+    /* An essential event that could not be written at `end`. It is not kept. */
+    void (*unstored)(struct journal_watch *watch, const struct event *event,
+                     const struct journal_position *end);
 };
 
 void journal_watch(struct journal *journal, struct journal_watch *watch);

@@ -10,6 +10,8 @@ struct journal {
     struct store store;
     struct gaps gaps;
     struct block_builder open, own; /* the callers' events; losses and checkpoints */
+    struct block_builder shed;      /* routine events that a full disk has no room for */
+    uint64_t gaps_due, gaps_pause;  /* losses alone spend the reserve ever more seldom */
     struct buf block;
     int key_fd, head_fd;
     struct evp_pkey_st *key;

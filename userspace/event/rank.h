@@ -1,0 +1,36 @@
+/* Which events give way to which, wherever room runs out. */
+#pragma once
+
+#include "event/event.h"
+
+enum event_rank {
+    RANK_ROUTINE,
+    RANK_CONTEXT, /* picket's own account of sessions and losses, and the use of a grant */
+    RANK_DENIAL,  /* and alerts; quiet ones too */
+    RANK_FINDING,
+};
+
+#define CONTEXT_TYPES                                                                              \
+    (1U << EVENT_START | 1U << EVENT_STOP | 1U << EVENT_POLICY | 1U << EVENT_STATUS |              \
+     1U << EVENT_LOSS)
+
+/* Of the highest among some events: `types` has a bit for each, and `severity` is their highest. */
+static inline enum event_rank rank_of(uint32_t types, bool has_denial, uint8_t severity)
+{
+    if (types & 1U << EVENT_FINDING)
+        return RANK_FINDING;
+    if (has_denial)
+        return RANK_DENIAL;
+    return types & CONTEXT_TYPES || severity > 1 ? RANK_CONTEXT : RANK_ROUTINE;
+}
+
+static inline enum event_rank event_rank(const struct event *event)
+{
+    return rank_of(1U << event->type, event->outcome >= PK_ALERTED, event->severity);
+}
+
+/* Whether it must reach the sinks even while the disk is full. */
+static inline bool event_is_essential(const struct event *event)
+{
+    return event_rank(event) > RANK_ROUTINE || event->type == EVENT_HEARTBEAT;
+}
