@@ -100,8 +100,14 @@ void cursor_seek(struct cursor *cursor, struct scanner *scanner)
         if (r > 0 && scanner->next.block >= wanted.block)
             break;
     }
-    if (r > 0 && memcmp(scanner->next.previous, wanted.previous, HASH_SIZE) == 0)
+    if (scanner->thinned_until >= wanted.block) {
+        cursor->position = wanted;
+        cursor->position.segment = segment;
+        cursor->position.offset = 0;
+        scanner_seek(scanner, &cursor->position);
+    } else if (r > 0 && memcmp(scanner->next.previous, wanted.previous, HASH_SIZE) == 0) {
         cursor->position = scanner->next;
-    else
+    } else {
         scanner_restart(scanner, segment);
+    }
 }

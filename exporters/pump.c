@@ -10,6 +10,7 @@
 #include "event/names.h"
 #include "journal/select.h"
 
+#define WHY_RETENTION "they left the journal before they were sent"
 #define SAVE_EVERY NS_PER_SECOND
 #define SHED_AFTER (3 * NS_PER_SECOND)
 #define PAUSE_LEAST (50 * NS_PER_MS)
@@ -57,6 +58,13 @@ static void add_line(struct sink *sink, struct fragments *known, const struct ev
     buf_putc(&batch->text, '\n');
     *ARRAY_PUSH(batch->lines, batch->count) =
         (struct batch_line){batch->text.size, event->session->id};
+}
+
+/* Call it before add_gap(), so that sink_status() counts no loss twice. */
+static void note_taken(struct sink *sink, uint64_t events)
+{
+    HOLD(&sink->lock);
+    sink->taken = events;
 }
 
 static void add_gap(struct sink *sink, const char *reason, uint64_t count, const char *why)
@@ -119,6 +127,7 @@ static int deliver(struct sink *sink)
             continue;
         }
         save_cursor(sink);
+        scanner_let_go(&sink->scanner);
         set_failure(sink, r == -EPIPE ? SINK_FAILED : SINK_FAILING, &error);
         if (r == -EPIPE || !pause_after_failure(sink, &pause))
             return r;
@@ -166,13 +175,19 @@ static int pass_block(struct sink *sink)
     CLEANUP(fragments_free_p) struct fragments *known = fragments_new();
     struct scanner *scanner = &sink->scanner;
     struct error error;
+    uint64_t dropped = 0;
     int r = 0;
 
     decoded_clear(&sink->block);
+    note_taken(sink, scanner->next.events);
     for (uint32_t i = 0; i < scanner->header.part_count; i++) {
-        if (wants(sink, i) && scanner_decode(scanner, i, &sink->block, &error) < 0)
+        if (!scanner_holds(scanner, i))
+            dropped += scanner->parts[i].count;
+        else if (wants(sink, i) && scanner_decode(scanner, i, &sink->block, &error) < 0)
             add_gap(sink, "damaged", scanner->parts[i].count, error.message);
     }
+    if (dropped)
+        add_gap(sink, "retention", dropped, WHY_RETENTION);
     decoded_merge(&sink->block);
     for (size_t i = 0; r == 0 && i < sink->block.count; i++) {
         if (takes(sink, &sink->block.events[i].event))
@@ -188,11 +203,13 @@ static int pass_block(struct sink *sink)
 static void announce_skip(struct sink *sink, const struct journal_position *to,
                           const struct error *damage)
 {
-    bool removed = sink->position.block < to->segment && to->block == to->segment;
+    bool removed = (sink->position.block < to->segment && to->block == to->segment) ||
+                   to->block <= sink->scanner.thinned_until;
 
+    note_taken(sink, to->events);
     if (to->events > sink->position.events)
         add_gap(sink, removed ? "retention" : "damaged", to->events - sink->position.events,
-                removed ? "they left the journal before they were sent" : damage->message);
+                removed ? WHY_RETENTION : damage->message);
     sink->position = *to;
 }
 
@@ -272,6 +289,7 @@ static bool take_work(struct sink *sink, struct journal_position *from, struct j
     sink->pending = false;
     sink->busy_since = sink->pending_since;
     sink->passed = from->events;
+    sink->taken = MAX_OF(from->events, sink->resuming ? 0 : sink->position.events);
     return true;
 }
 

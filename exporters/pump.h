@@ -27,6 +27,8 @@ struct sink {
     struct journal_position from, to; /* those blocks */
     uint64_t pending_since;
     uint64_t passed;     /* the journal's events before the first that is not delivered */
+    uint64_t taken;      /* those before the first that is neither read nor counted as lost */
+    uint64_t most_lost;  /* as sink_status() has given it */
     uint64_t busy_since; /* when that one was written; 0 while the thread is idle */
     struct unstored *unstored;
     size_t unstored_count;

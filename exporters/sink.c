@@ -190,6 +190,12 @@ void sink_status(struct sink *sink, struct sink_status *out)
 
     *out = sink->status;
     out->state = state_of(sink);
+    /* The thread finds a loss only when it gets there, which a sink that is down does not. */
+    if (out->state != SINK_CAUGHT_UP && !sink->watch.session)
+        out->lost +=
+            journal_events_gone(sink->journal, sink->busy_since ? sink->taken : sink->from.events,
+                                out->state >= SINK_FAILING);
+    out->lost = sink->most_lost = MAX_OF(sink->most_lost, out->lost);
     if (out->state != SINK_CAUGHT_UP && sink->to.events > passed) {
         out->backlog = sink->to.events - passed;
         out->backlog_age = now > since ? now - since : 0;

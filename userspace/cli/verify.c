@@ -72,6 +72,11 @@ static void add_notes(struct verification *result)
     if (result->expired_events)
         verification_note(result, "retention has removed the first %" PRIu64 " events",
                           result->expired_events);
+    if (result->thinned_events)
+        verification_note(result,
+                          "retention has thinned the first %" PRIu64
+                          " events; the host's key alone vouches for those that are left",
+                          result->thinned_events);
     if (result->unsigned_events)
         verification_note(result, "the last %" PRIu64 " events are not signed yet",
                           result->unsigned_events);

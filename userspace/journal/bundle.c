@@ -33,13 +33,17 @@ int bundle_plan(struct scanner *scanner, uint64_t session, struct bundle_plan *p
     *plan = (struct bundle_plan){.session = session};
     scanner_restart(scanner, 0);
     while ((r = scanner_next(scanner, error)) > 0 || r == -EBADMSG) {
-        if (r > 0)
+        /* A bundle needs an unbroken chain. */
+        if (r > 0 && !scanner->thinned.level)
             plan_block(scanner, plan);
         scanner_show_progress(scanner, &progress, "searching");
     }
     if (r == 0 && !plan->events)
-        return error_set(error, ENOENT, "there is no session %s in %s",
-                         session_id_format(session, id), scanner->path);
+        return error_set(error, ENOENT, "there is no session %s in %s%s",
+                         session_id_format(session, id), scanner->path,
+                         scanner->thinned_until ? ", unless in what retention has thinned, which "
+                                                  "'picket events' reads but no bundle can hold"
+                                                : "");
     return r;
 }
 

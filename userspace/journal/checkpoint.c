@@ -23,32 +23,67 @@ static void statement_of(const struct checkpoint *checkpoint, struct buf *out)
                hex_format(checkpoint->hash, HASH_SIZE, hash), checkpoint->time / 1000000);
 }
 
-int checkpoint_sign(struct checkpoint *checkpoint, EVP_PKEY *key)
+static int sign(const struct buf *statement, EVP_PKEY *key, uint8_t *public_key, uint8_t *signature)
 {
     CLEANUP(EVP_MD_CTX_free_p) EVP_MD_CTX *context = EVP_MD_CTX_new();
-    AUTO_BUF struct buf statement = {0};
     size_t key_size = PUBLIC_KEY_SIZE, size = SIGNATURE_SIZE;
 
-    statement_of(checkpoint, &statement);
-    if (!context || EVP_PKEY_get_raw_public_key(key, checkpoint->key, &key_size) != 1 ||
+    if (!context || EVP_PKEY_get_raw_public_key(key, public_key, &key_size) != 1 ||
         EVP_DigestSignInit(context, NULL, NULL, NULL, key) != 1 ||
-        EVP_DigestSign(context, checkpoint->signature, &size, (uint8_t *)statement.data,
-                       statement.size) != 1)
+        EVP_DigestSign(context, signature, &size, (uint8_t *)statement->data, statement->size) != 1)
         return -EKEYREJECTED;
     return 0;
 }
 
-bool checkpoint_is_signed(const struct checkpoint *checkpoint)
+static bool is_signed(const struct buf *statement, const uint8_t *public_key,
+                      const uint8_t *signature)
 {
     CLEANUP(EVP_MD_CTX_free_p) EVP_MD_CTX *context = EVP_MD_CTX_new();
     CLEANUP(EVP_PKEY_free_p) EVP_PKEY *key = NULL;
+
+    key = EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, NULL, public_key, PUBLIC_KEY_SIZE);
+    return context && key && EVP_DigestVerifyInit(context, NULL, NULL, NULL, key) == 1 &&
+           EVP_DigestVerify(context, signature, SIGNATURE_SIZE, (uint8_t *)statement->data,
+                            statement->size) == 1;
+}
+
+int checkpoint_sign(struct checkpoint *checkpoint, EVP_PKEY *key)
+{
     AUTO_BUF struct buf statement = {0};
 
-    key = EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, NULL, checkpoint->key, PUBLIC_KEY_SIZE);
     statement_of(checkpoint, &statement);
-    return context && key && EVP_DigestVerifyInit(context, NULL, NULL, NULL, key) == 1 &&
-           EVP_DigestVerify(context, checkpoint->signature, SIGNATURE_SIZE,
-                            (uint8_t *)statement.data, statement.size) == 1;
+    return sign(&statement, key, checkpoint->key, checkpoint->signature);
+}
+
+bool checkpoint_is_signed(const struct checkpoint *checkpoint)
+{
+    AUTO_BUF struct buf statement = {0};
+
+    statement_of(checkpoint, &statement);
+    return is_signed(&statement, checkpoint->key, checkpoint->signature);
+}
+
+static void thinned_statement(const struct thinned_header *header, struct buf *out)
+{
+    char hash[HASH_SIZE * 2 + 1];
+
+    buf_printf(out, "picket-thinned-1 %s", hex_format(header->hash, HASH_SIZE, hash));
+}
+
+int thinned_sign(struct thinned_header *header, EVP_PKEY *key)
+{
+    AUTO_BUF struct buf statement = {0};
+
+    thinned_statement(header, &statement);
+    return sign(&statement, key, header->key, header->signature);
+}
+
+bool thinned_is_signed(const struct thinned_header *header)
+{
+    AUTO_BUF struct buf statement = {0};
+
+    thinned_statement(header, &statement);
+    return is_signed(&statement, header->key, header->signature);
 }
 
 static struct event_field field_hex(const char *name, const void *data, size_t size, char *room)

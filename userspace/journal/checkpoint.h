@@ -4,11 +4,6 @@
 #include "base/error.h"
 #include "journal/format.h"
 
-enum {
-    PUBLIC_KEY_SIZE = 32,
-    SIGNATURE_SIZE = 64,
-};
-
 /* The file `head` holds the latest one as it is. */
 struct checkpoint {
     uint8_t journal[JOURNAL_ID_SIZE];
@@ -47,5 +42,8 @@ void signing_key_free(struct evp_pkey_st *key);
 void signing_key_publish(struct evp_pkey_st *key, struct buf *out);
 /* Fills in `key` and `signature`. */
 int checkpoint_sign(struct checkpoint *checkpoint, struct evp_pkey_st *key);
+/* The same for a thinned segment, by its `hash`. */
+int thinned_sign(struct thinned_header *header, struct evp_pkey_st *key);
+bool thinned_is_signed(const struct thinned_header *header);
 /* Takes PEM, or 64 hex digits as a checkpoint shows them. */
 bool public_key_parse(struct text text, uint8_t out[PUBLIC_KEY_SIZE]);

@@ -8,6 +8,8 @@ enum {
     /* So large a block compresses well anyway, and the collector has little time. */
     FLOOD_EVENTS = 512,
     FLOOD_COMPRESSION_LEVEL = 1,
+    /* Retention keeps whole parts, so only this many routine events share one with others. */
+    MIXED_ROUTINE_MAX = 32,
 };
 
 struct known_process {
@@ -244,13 +246,19 @@ static bool is_full_for(const struct block_builder *builder, const struct event 
            builder->items + items_of(event) > BLOCK_ITEMS_MAX;
 }
 
+static inline bool may_join(const struct part_builder *part, const struct event *event)
+{
+    return part->routine < MIXED_ROUTINE_MAX ||
+           (part->routine == part->entry.count && event_rank(event) == RANK_ROUTINE);
+}
+
 bool block_builder_has_room(const struct block_builder *builder, const struct event *event)
 {
     const struct part_builder *part = table_get(&builder->by_session, event->session->id);
 
     if (!builder->events)
         return true;
-    if (part ? !session_equal(part->session, event->session)
+    if (part ? !session_equal(part->session, event->session) || !may_join(part, event)
              : builder->part_count == BLOCK_PARTS_MAX)
         return false;
     return !is_full_for(builder, event);
@@ -263,6 +271,7 @@ static void add_to_part(struct block_builder *builder, struct part_builder *part
 
     put_event(part, event, alike);
     part->weight += event->type == EVENT_LOSS ? event->count : 1;
+    part->routine += event_rank(event) == RANK_ROUTINE;
     part->entry.count++;
     part->entry.last = event->sequence;
     part->entry.denial |= event->outcome >= PK_ALERTED;
@@ -286,7 +295,7 @@ void block_builder_add(struct block_builder *builder, const struct event *event)
 
 bool block_builder_add_alike(struct block_builder *builder, const struct event *event)
 {
-    if (!builder->last_part || is_full_for(builder, event))
+    if (!builder->last_part || is_full_for(builder, event) || !may_join(builder->last_part, event))
         return false;
     add_to_part(builder, builder->last_part, event, true);
     return true;

@@ -11,6 +11,7 @@ struct part_builder {
     struct part_entry entry;
     struct event_session *session;
     uint64_t weight; /* its events, where a loss counts as the events that it announces */
+    size_t routine;  /* its events of that rank */
     struct buf raw;
     struct table processes;
     size_t process_count;

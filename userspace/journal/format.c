@@ -5,6 +5,7 @@
 #include <openssl/evp.h>
 #include <pthread.h>
 
+#include "base/buf.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/mem.h"
@@ -40,6 +41,34 @@ void block_hash(const void *block, uint32_t part_count, uint8_t out[HASH_SIZE])
 
     sha256((const char *)block + skipped,
            sizeof(struct block_header) - skipped + part_count * sizeof(struct part_entry), out);
+}
+
+void thinned_header_hash(const struct segment_header *segment, const struct thinned_header *header,
+                         uint8_t out[HASH_SIZE])
+{
+    uint8_t bytes[HASH_SIZE + offsetof(struct thinned_header, hash)];
+
+    memcpy(bytes, segment->hash, HASH_SIZE);
+    memcpy(bytes + HASH_SIZE, header, sizeof(bytes) - HASH_SIZE);
+    sha256(bytes, sizeof(bytes), out);
+}
+
+void thinned_digest_add(uint8_t digest[HASH_SIZE], const struct block_header *block,
+                        const uint8_t *held)
+{
+    AUTO_BUF struct buf bytes = {0};
+
+    buf_append(&bytes, digest, HASH_SIZE);
+    buf_append(&bytes, block->hash, HASH_SIZE);
+    buf_append(&bytes, held, block->part_count);
+    sha256(bytes.data, bytes.size, digest);
+}
+
+void thinned_skip_to_end(const struct thinned_header *header, struct journal_position *position)
+{
+    position->block = header->end_block;
+    position->events = header->end_events;
+    memcpy(position->previous, header->end_hash, HASH_SIZE);
 }
 
 struct segment_header segment_header_at(const uint8_t journal[JOURNAL_ID_SIZE],

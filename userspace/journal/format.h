@@ -3,6 +3,11 @@
  *
  *   segment = segment_header block...
  *   block   = block_header part_entry... payload...      (one part for each session)
+ *
+ * Retention replaces an old segment by a thinned one, format 2, which has only some of its parts.
+ *
+ *   thinned = segment_header thinned_header held...
+ *   held    = block_header part_entry... byte... payload...   (a byte a part: 1 if it is here)
  */
 #pragma once
 
@@ -14,6 +19,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "the format is these structs as they are");
 
 #define JOURNAL_FORMAT 1
+#define JOURNAL_FORMAT_THINNED 2
 #define JOURNAL_FOLDER "journal"
 #define JOURNAL_HEAD "head"
 #define JOURNAL_PUBLIC_KEY "key.pub"
@@ -22,6 +28,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
 
 enum {
     HASH_SIZE = 32,
+    PUBLIC_KEY_SIZE = 32,
+    SIGNATURE_SIZE = 64,
     JOURNAL_ID_SIZE = 16,
     SEGMENT_NAME_SIZE = 25,
     BLOCK_PARTS_MAX = 4096,
@@ -44,6 +52,19 @@ struct segment_header {
     uint8_t hash[HASH_SIZE]; /* of all above */
 };
 PK_ASSERT_SIZE(struct segment_header, 136);
+
+/* The segment stands for the chain from its header's place to `end_block`. */
+struct thinned_header {
+    uint64_t level; /* how often it was thinned */
+    uint64_t held;  /* events */
+    uint64_t end_block, end_events;
+    uint8_t end_hash[HASH_SIZE];
+    uint8_t digest[HASH_SIZE]; /* of its blocks and their bytes: see thinned_digest_add() */
+    uint8_t hash[HASH_SIZE];   /* of the segment's header and all above */
+    uint8_t key[PUBLIC_KEY_SIZE];
+    uint8_t signature[SIGNATURE_SIZE];
+};
+PK_ASSERT_SIZE(struct thinned_header, 224);
 
 struct block_header {
     char magic[4];
@@ -84,6 +105,14 @@ void sha256(const void *data, size_t size, uint8_t out[HASH_SIZE]);
 void segment_header_hash(const struct segment_header *header, uint8_t out[HASH_SIZE]);
 /* `block` is a header with its `part_count` entries behind it. */
 void block_hash(const void *block, uint32_t part_count, uint8_t out[HASH_SIZE]);
+
+void thinned_header_hash(const struct segment_header *segment, const struct thinned_header *header,
+                         uint8_t out[HASH_SIZE]);
+/* A digest starts as zeros. `held` has a byte for each of the block's parts. */
+void thinned_digest_add(uint8_t digest[HASH_SIZE], const struct block_header *block,
+                        const uint8_t *held);
+/* Moves a place in the chain to the end of a thinned segment. */
+void thinned_skip_to_end(const struct thinned_header *header, struct journal_position *position);
 
 /* A sealed header for a segment or bundle whose first block stands at `position`. */
 struct segment_header segment_header_at(const uint8_t journal[JOURNAL_ID_SIZE],

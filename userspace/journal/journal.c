@@ -6,6 +6,7 @@
 #include "journal/decode.h"
 #include "journal/files.h"
 #include "journal/reserve.h"
+#include "journal/thin.h"
 
 #define GAPS_PAUSE_MOST (64 * NS_PER_SECOND)
 
@@ -159,16 +160,21 @@ static int write_checkpoint(struct journal *journal)
 }
 
 /* The checkpoint comes first, so that what retention removes is never taken for tampering. */
-static void retain(struct journal *journal)
+static void remove_oldest(struct journal *journal, size_t count)
 {
-    size_t count = store_expired(&journal->store, age_now(&journal->store));
-
     if (!count)
         return;
     journal->first = journal->store.segments[count].block;
     if (write_checkpoint(journal) < 0)
         journal->checkpoint_due = journal->signed_blocks = 0;
-    store_remove(&journal->store, count);
+    store_remove(&journal->store, 0, count);
+}
+
+static void retain(struct journal *journal)
+{
+    remove_oldest(journal, store_expired(&journal->store, age_now(&journal->store)));
+    while (thin_to_fit(&journal->store, journal->key))
+        remove_oldest(journal, 1);
 }
 
 static int explain(const struct journal *journal, int r, struct error *error)
@@ -327,6 +333,11 @@ void journal_unwatch(struct journal *journal, struct journal_watch *watch)
         if (journal->watches[i] == watch)
             journal->watches[i] = journal->watches[--journal->watch_count];
     }
+}
+
+uint64_t journal_events_gone(const struct journal *journal, uint64_t from, bool with_own_segment)
+{
+    return store_events_gone(&journal->store, from, with_own_segment);
 }
 
 struct journal_view journal_view(const struct journal *journal)

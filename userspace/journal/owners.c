@@ -16,7 +16,7 @@ void owners_learn(struct owners *owners, struct scanner *scanner)
     struct error ignored;
 
     for (uint32_t i = 0; i < scanner->header.part_count; i++) {
-        if (owners_knows(owners, &scanner->parts[i]))
+        if (owners_knows(owners, &scanner->parts[i]) || !scanner_holds(scanner, i))
             continue;
         if (scanner_decode(scanner, i, block, &ignored) == 0 && block->count)
             table_put(&owners->by_session, scanner->parts[i].session,

@@ -85,6 +85,8 @@ static int survey(struct answer *answer, const struct journal_query *query, stru
         for (uint32_t i = 0; i < scanner->header.part_count; i++) {
             const struct part_entry *part = &scanner->parts[i];
 
+            if (!scanner_holds(scanner, i))
+                continue;
             if (part->session == query->session)
                 named = *part;
             if (!owners_has(&answer->owners, part) || owners_has_ancestor(&answer->owners, part))

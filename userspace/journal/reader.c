@@ -123,7 +123,7 @@ static int last_in(struct scanner *scanner, uint64_t segment, uint64_t *started,
         for (uint32_t i = 0; r > 0 && i < scanner->header.part_count; i++) {
             const struct part_entry *part = &scanner->parts[i];
 
-            if (part->host || part->ancestors[0])
+            if (part->host || part->ancestors[0] || !scanner_holds(scanner, i))
                 continue;
             if (part_begins_session(scanner, i))
                 *started = part->session;

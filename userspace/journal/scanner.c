@@ -54,6 +54,8 @@ static void refresh(struct scanner *scanner)
 
 bool scanner_holds(const struct scanner *scanner, uint32_t part)
 {
+    if (scanner->thinned.level)
+        return scanner->held[part];
     return !scanner->segment.session ||
            bundle_holds(scanner->segment.session, &scanner->parts[part]);
 }
@@ -84,6 +86,13 @@ static enum finding examine(struct scanner *scanner, uint64_t offset,
         memcpy(xreallocarray(scanner->parts, 1, table), bytes + sizeof(*header), table);
     scanner->payloads = xreallocarray(scanner->payloads, header->part_count, sizeof(uint64_t));
     offset += sizeof(*header) + table;
+    if (scanner->thinned.level) {
+        if (!(bytes = look(scanner, offset, header->part_count)))
+            return FOUND_STUB;
+        scanner->held =
+            memcpy(xreallocarray(scanner->held, 1, header->part_count), bytes, header->part_count);
+        offset += header->part_count;
+    }
     for (uint32_t i = 0; i < header->part_count; i++) {
         scanner->payloads[i] = offset + stored;
         stored += scanner_holds(scanner, i) ? scanner->parts[i].stored_size : 0;
@@ -141,6 +150,46 @@ static int find_segment(struct scanner *scanner, uint64_t least, uint64_t *found
     return 0;
 }
 
+/* Offsets from before the thinning mean nothing, so it is always read from its start. */
+static int enter_thinned(struct scanner *scanner, struct error *error)
+{
+    const char *bytes = look(scanner, sizeof(scanner->segment), sizeof(scanner->thinned));
+    const struct segment_header *segment = &scanner->segment;
+    struct thinned_header header = {0};
+    uint8_t hash[HASH_SIZE];
+
+    if (bytes)
+        memcpy(&header, bytes, sizeof(header));
+    thinned_header_hash(segment, &header, hash);
+    if (memcmp(hash, header.hash, HASH_SIZE) != 0 || !header.level || segment->session) {
+        scanner->next.offset = scanner->size;
+        scanner->chained = false;
+        return scanner_blame(scanner, 0, error, "the thinned segment's header is damaged");
+    }
+    scanner->thinned = header;
+    scanner->thinned_until = MAX_OF(scanner->thinned_until, header.end_block);
+    scanner->thinned_done = false;
+    memset(scanner->digest, 0, HASH_SIZE);
+    scanner->next.offset = sizeof(*segment) + sizeof(header);
+    if (scanner->on_thinned)
+        scanner->on_thinned(scanner, scanner->context);
+    if (segment->block <= scanner->next.block)
+        return 1;
+    return scanner_blame(scanner, 0, error,
+                         "blocks %" PRIu64 " to %" PRIu64 " are missing before this segment",
+                         scanner->next.block, segment->block - 1);
+}
+
+static int leave_thinned(struct scanner *scanner, struct error *error)
+{
+    scanner->thinned_done = scanner->chained = true;
+    if (scanner->next.block <= scanner->thinned.end_block)
+        thinned_skip_to_end(&scanner->thinned, &scanner->next);
+    if (memcmp(scanner->digest, scanner->thinned.digest, HASH_SIZE) == 0)
+        return 0;
+    return scanner_blame(scanner, 0, error, "the thinned segment was edited or cut");
+}
+
 static int read_segment_header(struct scanner *scanner, struct error *error)
 {
     const char *bytes = look(scanner, 0, sizeof(scanner->segment));
@@ -148,6 +197,7 @@ static int read_segment_header(struct scanner *scanner, struct error *error)
     struct segment_header header = {0};
     uint8_t hash[HASH_SIZE];
 
+    scanner->thinned = (struct thinned_header){0};
     if (bytes)
         memcpy(&header, bytes, sizeof(header));
     segment_header_hash(&header, hash);
@@ -158,10 +208,10 @@ static int read_segment_header(struct scanner *scanner, struct error *error)
         return error_set(error, EINVAL, "%s is not a picket bundle, or its header is damaged",
                          name);
     }
-    if (header.format != JOURNAL_FORMAT)
+    if (header.format != JOURNAL_FORMAT && header.format != JOURNAL_FORMAT_THINNED)
         return error_set(error, EPROTONOSUPPORT,
-                         "%s has format %" PRIu32 ", and this picket reads format %d", name,
-                         header.format, JOURNAL_FORMAT);
+                         "%s has format %" PRIu32 ", and this picket reads formats up to %d", name,
+                         header.format, JOURNAL_FORMAT_THINNED);
     scanner->segment = header;
     if (!scanner->chained) {
         scanner->next.block = header.block;
@@ -169,7 +219,7 @@ static int read_segment_header(struct scanner *scanner, struct error *error)
         memcpy(scanner->next.previous, header.previous, HASH_SIZE);
         scanner->chained = true;
     }
-    return 1;
+    return header.format == JOURNAL_FORMAT_THINNED ? enter_thinned(scanner, error) : 1;
 }
 
 /* Opens the segment of `next`, or else the first after it. Gives 1, or 0 if there is none. */
@@ -199,13 +249,21 @@ static int enter_segment(struct scanner *scanner, struct error *error)
     return read_segment_header(scanner, error);
 }
 
+/* Gives 0 for a block of a thinned segment that lies before the scanner's place. */
 static int accept_block(struct scanner *scanner, const struct journal_position *after,
                         struct error *error)
 {
     const struct block_header *header = &scanner->header;
     const struct journal_position *next = &scanner->next;
-    bool chained = scanner->chained;
+    bool chained = scanner->chained && !scanner->thinned.level;
 
+    if (scanner->thinned.level) {
+        thinned_digest_add(scanner->digest, header, scanner->held);
+        if (header->number < next->block) {
+            scanner->next.offset = after->offset;
+            return 0;
+        }
+    }
     scanner->chained = false;
     if (chained && header->number > next->block)
         return scanner_blame(scanner, next->offset, error,
@@ -264,15 +322,21 @@ int scanner_next(struct scanner *scanner, struct error *error)
 
         if (scanner->fd < 0 && (r = enter_segment(scanner, error)) <= 0)
             return r;
-        if (examine(scanner, scanner->next.offset, &after) == FOUND_BLOCK)
-            return accept_block(scanner, &after, error);
+        if ((found = examine(scanner, scanner->next.offset, &after)) == FOUND_BLOCK) {
+            if ((r = accept_block(scanner, &after, error)) != 0)
+                return r;
+            continue;
+        }
+        if (found == FOUND_END && scanner->thinned.level && !scanner->thinned_done &&
+            (r = leave_thinned(scanner, error)) < 0)
+            return r;
 
         /* In this order: once a later segment exists, this one no longer changes. */
         if ((more = find_segment(scanner, scanner->next.segment + 1, &later, error)) < 0)
             return more;
         refresh(scanner);
         if ((found = examine(scanner, scanner->next.offset, &after)) == FOUND_BLOCK)
-            return accept_block(scanner, &after, error);
+            continue;
         if (found >= FOUND_STUB && (sound = resynchronise(scanner)))
             return skip_damage(scanner, sound, "damaged", error);
         scanner->tail = found == FOUND_END ? 0 : scanner->size - scanner->next.offset;
@@ -286,9 +350,16 @@ int scanner_next(struct scanner *scanner, struct error *error)
     }
 }
 
+void scanner_let_go(struct scanner *scanner)
+{
+    if (scanner->fd >= 0)
+        scanner->started = false;
+    close_fd(&scanner->fd);
+}
+
 void scanner_seek(struct scanner *scanner, const struct journal_position *position)
 {
-    if (scanner->fd < 0 || position->segment != scanner->next.segment) {
+    if (scanner->fd < 0 || position->segment != scanner->next.segment || scanner->thinned.level) {
         close_fd(&scanner->fd);
         scanner->started = false;
     }

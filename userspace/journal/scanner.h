@@ -10,6 +10,13 @@ struct scanner {
     int folder; /* -1 for a single file */
     int fd;     /* -1 before the first segment */
     struct segment_header segment;
+    struct thinned_header thinned; /* zeros for a segment that is whole */
+    uint8_t digest[HASH_SIZE];     /* of its blocks so far */
+    bool thinned_done;             /* that has been compared with the header's */
+    uint64_t thinned_until;        /* the highest end of a thinned segment so far */
+    /* Is called as a thinned segment is entered; or null. */
+    void (*on_thinned)(const struct scanner *scanner, void *context);
+    void *context;
     struct journal_position next;
     bool started; /* `next.segment` has been opened, or tried */
     bool chained; /* the next block must follow from `next` */
@@ -20,6 +27,7 @@ struct scanner {
     struct journal_position at;
     struct block_header header;
     struct part_entry *parts;
+    uint8_t *held;      /* in a thinned segment: whether each part is there */
     uint64_t *payloads; /* where each part's is */
 
     struct buf window;
@@ -39,6 +47,8 @@ void scanner_close(struct scanner *scanner);
 int scanner_next(struct scanner *scanner, struct error *error);
 /* To a position that this journal is known to have had. */
 void scanner_seek(struct scanner *scanner, const struct journal_position *position);
+/* Closes the segment, so that its room is freed if retention takes it. The place stays. */
+void scanner_let_go(struct scanner *scanner);
 /* To the first block of the first segment from `segment` on. */
 void scanner_restart(struct scanner *scanner, uint64_t segment);
 
@@ -47,7 +57,7 @@ int scanner_payload(struct scanner *scanner, uint32_t part, struct text *stored,
                     struct error *error);
 int scanner_decode(struct scanner *scanner, uint32_t part, struct decoded *out,
                    struct error *error);
-/* A bundle lacks the payloads of other sessions. */
+/* A bundle lacks the payloads of other sessions, and a thinned segment those that were dropped. */
 bool scanner_holds(const struct scanner *scanner, uint32_t part);
 
 /* Opens the folder again if the writer has had to make a new one. */

@@ -98,6 +98,7 @@ void scanner_close(struct scanner *scanner)
     buf_free(&scanner->window);
     free(scanner->path);
     free(scanner->parts);
+    free(scanner->held);
     free(scanner->payloads);
     *scanner = (struct scanner)SCANNER_INIT;
 }

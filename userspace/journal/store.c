@@ -71,6 +71,7 @@ static void read_start(const struct store *store, struct stored_segment *segment
     AUTO_CLOSE int fd = openat(store->folder, segment_name(segment->block, name),
                                O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct segment_header header = {0};
+    struct thinned_header thinned;
     uint8_t hash[HASH_SIZE];
 
     segment->from.block = segment->block;
@@ -78,8 +79,15 @@ static void read_start(const struct store *store, struct stored_segment *segment
     if (read(fd, &header, sizeof(header)) != sizeof(header))
         return;
     segment_header_hash(&header, hash);
-    if (memcmp(hash, header.hash, HASH_SIZE) == 0)
-        segment->from = segment_start(&header);
+    if (memcmp(hash, header.hash, HASH_SIZE) != 0)
+        return;
+    segment->from = segment_start(&header);
+    if (header.format != JOURNAL_FORMAT_THINNED ||
+        read(fd, &thinned, sizeof(thinned)) != sizeof(thinned))
+        return;
+    thinned_header_hash(&header, &thinned, hash);
+    if (memcmp(hash, thinned.hash, HASH_SIZE) == 0)
+        segment->thinned = thinned;
 }
 
 static int list_segments(struct store *store, struct error *error)
@@ -128,7 +136,7 @@ static bool is_whole(struct scanner *scanner)
     struct text stored;
 
     for (uint32_t i = 0; i < scanner->header.part_count; i++) {
-        if (scanner->size - scanner->next.offset < TAIL_CHECKED &&
+        if (scanner->size - scanner->next.offset < TAIL_CHECKED && scanner_holds(scanner, i) &&
             scanner_payload(scanner, i, &stored, NULL) < 0)
             return false;
     }
@@ -180,13 +188,19 @@ static int recover(struct store *store, struct error *error)
 
     if (sound < 0)
         return sound;
+    /* Nothing is added to a thinned segment, which is the last only if those after it are gone. */
+    if (last->thinned.level) {
+        thinned_skip_to_end(&last->thinned, &store->end);
+        return 0;
+    }
     segment_name(last->block, name);
     if (store->end.segment != last->block || !store->end.offset) {
         /* Nothing in it can be read. It is set aside, since the next segment may need its name. */
         AUTO_FREE char *aside = xasprintf("%s.damaged", name);
 
         store->torn_bytes = last->size;
-        store->segment_count--;
+        if (--store->segment_count && last[-1].thinned.level && store->end.segment != last->block)
+            thinned_skip_to_end(&last[-1].thinned, &store->end);
         if (renameat(store->folder, name, store->folder, aside) < 0)
             return error_errno(error, errno, "cannot rename %s/%s", store->path, name);
         return 0;
@@ -229,7 +243,7 @@ static uint64_t events_in(const struct store *store, size_t index)
     const struct stored_segment *segment = &store->segments[index];
     uint64_t end = index + 1 < store->segment_count ? segment[1].from.events : store->end.events;
 
-    return end - MIN_OF(segment->from.events, end);
+    return segment->thinned.level ? segment->thinned.held : end - MIN_OF(segment->from.events, end);
 }
 
 static void forget_missing(struct store *store, uint64_t *gone)
@@ -426,25 +440,40 @@ uint64_t store_bytes(const struct store *store)
     return bytes;
 }
 
+uint64_t store_events_gone(const struct store *store, uint64_t from, bool with_own_segment)
+{
+    uint64_t first = store->segment_count ? store->segments[0].from.events : 0;
+    uint64_t gone = with_own_segment && first > from ? first - from : 0;
+
+    for (size_t i = 0; i < store->segment_count; i++) {
+        const struct stored_segment *segment = &store->segments[i];
+        uint64_t kept_or_passed = MAX_OF(segment->from.events, from) + segment->thinned.held;
+
+        if ((with_own_segment || segment->from.events >= from) &&
+            segment->thinned.end_events > kept_or_passed)
+            gone += segment->thinned.end_events - kept_or_passed;
+    }
+    return gone;
+}
+
 size_t store_expired(const struct store *store, uint64_t now)
 {
-    uint64_t bytes = store_bytes(store);
     size_t count = 0;
 
     while (count + 1 < store->segment_count &&
-           (bytes > store->max_bytes || store->segments[count].changed + store->max_age < now))
-        bytes -= store->segments[count++].size;
+           store->segments[count].changed + store->max_age < now)
+        count++;
     return count;
 }
 
-void store_remove(struct store *store, size_t count)
+void store_remove(struct store *store, size_t first, size_t count)
 {
     char name[SEGMENT_NAME_SIZE];
 
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = first; i < first + count; i++)
         unlinkat(store->folder, segment_name(store->segments[i].block, name), 0);
     store->segment_count -= count;
-    memmove(store->segments, store->segments + count,
-            store->segment_count * sizeof(*store->segments));
+    memmove(store->segments + first, store->segments + first + count,
+            (store->segment_count - first) * sizeof(*store->segments));
     memset(store->segments + store->segment_count, 0, count * sizeof(*store->segments));
 }

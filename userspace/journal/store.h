@@ -10,7 +10,8 @@
 struct stored_segment {
     uint64_t block, size;
     uint64_t changed;
-    struct journal_position from; /* where it begins in the chain */
+    struct journal_position from;  /* where it begins in the chain */
+    struct thinned_header thinned; /* zeros while it is whole */
 };
 
 /* The file `clock`. Within one boot, only a step of the wall clock changes `boot_time`. */
@@ -60,9 +61,11 @@ int store_append(struct store *store, struct text block, uint64_t events,
 void store_flush(struct store *store);
 
 uint64_t store_bytes(const struct store *store);
-/* How many of the oldest segments are past the limits. */
+/* How many events retention has taken from the place `from` on, at least. */
+uint64_t store_events_gone(const struct store *store, uint64_t from, bool with_own_segment);
+/* How many of the oldest segments are too old. */
 size_t store_expired(const struct store *store, uint64_t now);
-void store_remove(struct store *store, size_t count);
+void store_remove(struct store *store, size_t first, size_t count);
 
 uint64_t store_last_sequence(const struct store *store, uint64_t session);
 void store_note_sequence(struct store *store, uint64_t session, uint64_t sequence);

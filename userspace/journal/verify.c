@@ -15,6 +15,7 @@ struct walk {
     uint64_t vouched;             /* blocks that a checkpoint or a witness has agreed on */
     struct checkpoint *witnesses; /* of this journal, by rising block */
     size_t witness_count, next_witness;
+    bool has_first;
     bool ended; /* the bundle's session */
 };
 
@@ -49,15 +50,48 @@ static void check_checkpoint(struct walk *walk, const struct checkpoint *checkpo
     memcpy(walk->result->key, checkpoint->key, PUBLIC_KEY_SIZE);
 }
 
+static void note_first(struct walk *walk, struct journal_position first)
+{
+    if (!walk->has_first)
+        walk->first = first;
+    walk->has_first = true;
+}
+
+/* Its signature vouches for what it holds and what it lacks, and the scanner for its digest. */
+static void check_thinned(const struct scanner *scanner, void *context)
+{
+    struct walk *walk = context;
+    struct verification *result = walk->result;
+    const struct thinned_header *header = &scanner->thinned;
+    struct error fault;
+
+    note_first(walk, segment_start(&scanner->segment));
+    result->thinned_events = header->end_events;
+    table_free_values(&result->numbers);
+    if (thinned_is_signed(header) &&
+        (!result->key_known || memcmp(header->key, result->key, PUBLIC_KEY_SIZE) == 0)) {
+        result->key_known = true;
+        memcpy(result->key, header->key, PUBLIC_KEY_SIZE);
+        return;
+    }
+    scanner_blame(scanner, 0, &fault, "the thinned segment is not signed with the journal's key");
+    verification_fail(result, "%s", fault.message);
+}
+
 static void check_events(struct walk *walk)
 {
     for (size_t i = 0; i < walk->block.count; i++) {
         const struct event *event = &walk->block.events[i].event;
         struct checkpoint checkpoint;
         struct error error;
-        int r = verify_event(walk->result, event, &checkpoint, &error);
+        int r;
 
-        walk->result->unsigned_events++;
+        /* Retention leaves holes in the numbers. */
+        if (walk->scanner.thinned.level)
+            free(table_put(&walk->result->numbers, event->session->id,
+                           xmemdup(&(uint64_t){first_number(event) - 1}, sizeof(uint64_t))));
+        r = verify_event(walk->result, event, &checkpoint, &error);
+        walk->result->unsigned_events += !walk->scanner.thinned.level;
         walk->ended |= event->type == EVENT_STOP && event->session->id == walk->result->session;
         if (r < 0)
             fail_at(walk, error.message);
@@ -106,7 +140,7 @@ static void begin(struct walk *walk)
 {
     struct verification *result = walk->result;
 
-    walk->first = walk->scanner.at;
+    note_first(walk, walk->scanner.at);
     result->session = walk->scanner.segment.session;
     for (size_t i = 0; i < result->witness_count; i++) {
         if (!memcmp(result->witnesses[i].journal, walk->scanner.segment.journal, JOURNAL_ID_SIZE))
@@ -132,6 +166,8 @@ static void check_block(struct walk *walk)
         }
     }
     check_events(walk);
+    if (scanner->thinned.level)
+        table_free_values(&walk->result->numbers);
     check_witnesses(walk, &scanner->next);
     if (scanner->next.block > walk->end.block)
         walk->end = scanner->next;
@@ -226,6 +262,8 @@ int verify_journal(const char *path, struct verification *result, struct error *
 
     if (r < 0)
         return r;
+    walk.scanner.on_thinned = check_thinned;
+    walk.scanner.context = &walk;
     has_head = walk.scanner.folder >= 0 && checkpoint_read_head(walk.scanner.folder, &head);
     while ((r = scanner_next(&walk.scanner, error)) > 0 || r == -EBADMSG) {
         if (r > 0)

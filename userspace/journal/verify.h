@@ -23,6 +23,7 @@ struct verification {
     uint64_t blocks, events, checkpoints;
     uint64_t unsigned_events; /* after the last checkpoint */
     uint64_t expired_events;  /* removed by retention */
+    uint64_t thinned_events;  /* of so many from the start, retention has left only some */
     uint64_t lost;            /* as loss events announce */
     uint64_t witnesses_matched;
     uint64_t problem_count;
@@ -39,6 +40,8 @@ __attribute__((format(printf, 2, 3))) void verification_fail(struct verification
 __attribute__((format(printf, 2, 3))) void verification_note(struct verification *verification,
                                                              const char *format, ...);
 
+/* Its own number, or that of the first event that a loss stands for. */
+uint64_t first_number(const struct event *event);
 /*
  * Counts an event and checks its number and, for a checkpoint, its signature. Gives 1 and fills
  * `checkpoint` for a sound one; -EBADMSG says what is wrong, without the place.

@@ -62,15 +62,20 @@ static int note_late_start(struct verification *verification, const struct event
     return 0;
 }
 
+uint64_t first_number(const struct event *event)
+{
+    return (event->type == EVENT_LOSS ? event_field_number(event, "gap.first") : 0)
+               ?: event->sequence;
+}
+
 static int check_number(struct verification *verification, const struct event *event,
                         struct error *error)
 {
     uint64_t *last = table_get(&verification->numbers, event->session->id);
-    uint64_t first = event->type == EVENT_LOSS ? event_field_number(event, "gap.first") : 0;
+    uint64_t first = first_number(event);
     char id[SESSION_ID_SIZE];
     uint64_t before;
 
-    first = first ? first : event->sequence;
     if (!last) {
         table_put(&verification->numbers, event->session->id,
                   xmemdup(&event->sequence, sizeof(uint64_t)));

@@ -17,6 +17,12 @@ struct journal_watch {
 void journal_watch(struct journal *journal, struct journal_watch *watch);
 void journal_unwatch(struct journal *journal, struct journal_watch *watch);
 
+/*
+ * How many events retention has taken, at least, of those after the first `from`. A reader that has
+ * its segment open can still read all of that one.
+ */
+uint64_t journal_events_gone(const struct journal *journal, uint64_t from, bool with_own_segment);
+
 struct journal_view {
     const char *state;
     const uint8_t *id;
