@@ -26,7 +26,7 @@ sinks:
   - name: log
     file: /var/log/picket/events.jsonl
     rotate_size: 128MiB
-    keep: 5
+    keep: 5             # older denials and findings move to events.jsonl.kept
 
 # An example:
 #  - name: soc

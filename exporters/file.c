@@ -5,6 +5,7 @@
 
 #include "base/mem.h"
 #include "exporters/ecs.h"
+#include "exporters/kept.h"
 #include "exporters/transport.h"
 
 #define ZSTD_OPENING "\x28\xb5\x2f\xfd"
@@ -18,7 +19,7 @@ struct file {
     uint64_t rotate_bytes;
     unsigned keep;
     ZSTD_CCtx *compressor; /* or null */
-    struct buf frame;
+    struct buf frame, kept_frame;
 };
 
 /* The end of the last whole line. */
@@ -141,6 +142,10 @@ static void file_reopen(struct transport *transport)
 
 static int rotate(struct file *file, struct error *error)
 {
+    int r = kept_rotate(file->path, file->keep, file->rotate_bytes);
+
+    if (r < 0)
+        return error_errno(error, r, "cannot keep the denials of %s", file->path);
     let_go(file);
     for (unsigned n = file->keep; n > 0; n--) {
         AUTO_FREE char *from = n > 1 ? xasprintf("%s.%u", file->path, n - 1) : xstrdup(file->path);
@@ -170,26 +175,54 @@ static int prepare(struct file *file, size_t size, struct error *error)
     return 0;
 }
 
+/* If the file is compressed, turns `data` into a frame in `room`. */
+static int pack(const struct file *file, struct text *data, struct buf *room, struct error *error)
+{
+    size_t size = ZSTD_compressBound(data->size);
+    char *frame;
+
+    if (!file->compressor || !data->size)
+        return 0;
+    frame = buf_reserve(room, size);
+    size = ZSTD_compress2(file->compressor, frame, size, data->data, data->size);
+    if (ZSTD_isError(size))
+        return error_set(error, ENOMEM, "cannot compress: %s", ZSTD_getErrorName(size));
+    *data = (struct text){frame, size};
+    return 0;
+}
+
+static struct text lines_to_keep(const struct file *file, const struct batch *batch,
+                                 struct buf *out)
+{
+    for (size_t i = batch->done; file->rotate_bytes && i < batch->count; i++) {
+        if (batch->lines[i].outlasts)
+            buf_append(out, batch->text.data + batch_offset(batch, i),
+                       batch->lines[i].end - batch_offset(batch, i));
+    }
+    return (struct text){out->data, out->size};
+}
+
 static int file_deliver(struct transport *transport, struct batch *batch, struct error *error)
 {
     struct file *file = (struct file *)transport;
     size_t start = batch_offset(batch, batch->done);
     struct text data = {batch->text.data + start, batch->text.size - start};
+    AUTO_BUF struct buf lines = {0};
+    struct text kept = lines_to_keep(file, batch, &lines);
+    off_t before = 0;
     int r;
 
-    if (file->compressor) {
-        size_t room = ZSTD_compressBound(data.size);
-        char *frame = buf_reserve(&file->frame, room);
-
-        data = (struct text){frame,
-                             ZSTD_compress2(file->compressor, frame, room, data.data, data.size)};
-        if (ZSTD_isError(data.size))
-            return error_set(error, ENOMEM, "cannot compress: %s", ZSTD_getErrorName(data.size));
-    }
-    if ((r = prepare(file, data.size, error)) < 0)
+    if ((r = pack(file, &data, &file->frame, error)) < 0 ||
+        (r = pack(file, &kept, &file->kept_frame, error)) < 0 ||
+        (r = prepare(file, data.size, error)) < 0)
         return r;
-    if ((r = append_whole(file->fd, data)) < 0)
+    if (kept.size && (r = kept_add(file->path, kept, &before)) < 0)
+        return error_errno(error, r, "cannot keep the denials of %s", file->path);
+    if ((r = append_whole(file->fd, data)) < 0) {
+        if (kept.size)
+            kept_take_back(file->path, before);
         return error_errno(error, r, "cannot write %s", file->path);
+    }
     batch->done = batch->count;
     return 0;
 }
@@ -201,6 +234,7 @@ static void file_close(struct transport *transport)
     close_fd(&file->fd);
     ZSTD_freeCCtx(file->compressor);
     buf_free(&file->frame);
+    buf_free(&file->kept_frame);
     free(file->path);
     free(file);
 }

@@ -57,7 +57,7 @@ static void add_line(struct sink *sink, struct fragments *known, const struct ev
         sink->encoder->encode(&batch->text, event);
     buf_putc(&batch->text, '\n');
     *ARRAY_PUSH(batch->lines, batch->count) =
-        (struct batch_line){batch->text.size, event->session->id};
+        (struct batch_line){batch->text.size, event->session->id, event_rank(event) >= RANK_DENIAL};
 }
 
 /* Call it before add_gap(), so that sink_status() counts no loss twice. */

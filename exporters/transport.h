@@ -8,6 +8,7 @@
 struct batch_line {
     size_t end; /* in `text`, after its newline */
     uint64_t session;
+    bool outlasts; /* a denial or a finding, which rotation keeps */
 };
 
 struct batch {

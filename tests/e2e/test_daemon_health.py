@@ -251,3 +251,17 @@ def test_a_flood_with_a_sink_down_costs_the_flooders_routine_events(new_picket, 
     assert "retention" in {loss.at("unmapped.gap.reason") for loss in sent.where(kind="loss")}
     for path in (disk / "log", disk / "filler"):
         path.unlink()
+
+
+@pytest.mark.parametrize("compress", [False, True])
+def test_denials_and_findings_outlast_a_logs_rotation(new_picket, user, tmp_path, compress):
+    log = tmp_path / "events.jsonl"
+    sink = {"file": log, "rotate_size": "8KiB", "keep": 2, "compress": compress}
+    picket = new_picket().start_daemon("--config", config_file(sinks=[sink]))
+    picket.run(["cat", user.write(".aws/credentials")], caller=user)
+    picket.run(PRODUCER, input="2000\n", caller=user, log=None, check=True)
+    picket.stop_daemon()
+    logs = [word for path in sorted(tmp_path.glob("events*")) for word in ("--log", path)]
+    left = Events.parse(ROOT.run(["picket", "events", *logs], check=True).stdout)
+    assert len(left.where(kind="connect")) < 1000
+    assert len(left.denied) == 1 and left.where(kind="finding")
