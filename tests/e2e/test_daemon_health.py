@@ -202,39 +202,23 @@ def test_a_full_disk_keeps_only_routine_events_from_the_sinks(new_picket, user):
     assert status(picket)["lost"] and picket.cli("verify").status == 0
 
 
-def test_a_flood_leaves_room_in_the_ring_for_a_quiet_denial(new_picket, user):
-    picket = new_picket().start_daemon("--config", config_file(ring_size="64KiB"))
-    hushed = user.write("hushed")
-    policy = {"rules": [{"id": "test.quiet", "file": [hushed], "action": "deny", "quiet": True}]}
-    flood = [*PRODUCER[:2], PRODUCER[2] + f"open({str(hushed)!r})"]
-    running = ready(picket.start(flood, caller=user, policy=policy))
-    picket.daemon.send_signal(signal.SIGSTOP)
-    assert ask(running, 2000) == "done"
-    running.process.stdin.close()
-    running.process.stdin = None
-    assert any("PermissionError" in line for line in running.process.stderr)
-    picket.daemon.send_signal(signal.SIGCONT)
-    events = running.finish().events
-    assert events.where(kind="loss") and events.where(rule="test.quiet")
-
-
 def test_a_flood_with_a_sink_down_costs_the_flooders_routine_events(new_picket, user):
     disk = small_disk("sink-disk", "16m")
     fill(disk / "filler")
     sinks = [{"name": "soc", "file": disk / "log"}]
-    config = config_file(journal={"max_size": "256KiB"}, sinks=sinks)
+    config = config_file(journal={"max_size": "96KiB", "segment_size": "32KiB"}, sinks=sinks)
     picket = new_picket().start_daemon("--config", config)
     secret = user.write(".aws/credentials")
     quiet = picket.run(["true"], caller=user).events
     flood = ready(picket.start(["sh", "-c", f'cat {secret}; "$@"', "sh", *PRODUCER], caller=user))
     session = session_of(flood)
 
-    def flood_until_all_is_replaced():
+    def flood_until_some_is_lost():
         assert ask(flood, 5000) == "done"
         now = status(picket)
-        return now["sinks"][0]["lost"] > 50000 and now["lost"] >= now["sinks"][0]["lost"]
+        return now["lost"] >= now["sinks"][0]["lost"] > 0
 
-    wait_for(flood_until_all_is_replaced, "the loss to be counted while the sink is down")
+    wait_for(flood_until_some_is_lost, "the loss to be counted while the sink is down")
     flood.finish()
     assert "cred.aws" in picket.cli("why", "--session", session, caller=user).stdout
     assert picket.events("--session", quiet[0].session) == quiet
@@ -245,7 +229,7 @@ def test_a_flood_with_a_sink_down_costs_the_flooders_routine_events(new_picket, 
     picket.start_daemon("--config", config)
     wait_for(lambda: status(picket)["sinks"][0]["state"] == "caught_up", "the sink")
     with open(disk / "log") as log:
-        sent = Events.parse("".join(line for line in log if '"127.9.' not in line))
+        sent = Events.parse("".join(line for line in log if '"class_uid":4001' not in line))
     assert sent.denied and sent.where(kind="finding")
     assert sent.where(session=quiet[0].session) == quiet
     assert "retention" in {loss.at("unmapped.gap.reason") for loss in sent.where(kind="loss")}

@@ -201,7 +201,7 @@ TEST(a_restart_does_not_launder_a_removal)
     rearrange(&cut, &segment, "01");
     scratch_open(&cut);
     scratch_close(&cut);
-    assert_has(problem(cut.folder), "signed events were gone");
+    assert_has(problem(cut.folder), "events were gone");
 
     scratch_block(&beheaded, 1, 1);
     scratch_block(&beheaded, 1, 1);
@@ -238,10 +238,10 @@ TEST(a_later_format_is_refused_by_name)
     AUTO_BUF struct buf segment = slurp(scratch_path(&s, SEGMENT));
     struct segment_header *header = (struct segment_header *)segment.data;
 
-    header->format = 2;
+    header->format = 3;
     segment_header_hash(header, header->hash);
     rearrange(&s, &segment, "01234");
-    assert_has(problem(s.folder), "has format 2, and this picket reads format 1");
+    assert_has(problem(s.folder), "has format 3, and this picket reads formats up to 2");
 }
 
 /* tests/e2e/test_events.py checks what it holds. */

@@ -1,5 +1,5 @@
-#include "../exporters/sinks.h"
 #include "journal/verify.h"
+#include "sinks.h"
 
 static const struct journal_options small = {.max_bytes = 65536};
 
@@ -24,7 +24,7 @@ static uint64_t problems(struct scratch *s)
     CLEANUP(verification_free) struct verification result = {0};
     struct error error;
 
-    return verify_journal(s->folder, &result, &error) < 0 ?: result.problem_count;
+    return verify_journal(s->folder, &result, &error) < 0 ? 1 : result.problem_count;
 }
 
 static void deny(struct scratch *s, uint64_t session)
