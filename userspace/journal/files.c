@@ -193,6 +193,8 @@ void files_restore(struct journal *journal)
     uint64_t gone;
     char *message;
 
+    if (state < 0)
+        return;
     restore_key(journal, state);
     if (leads_to_file(state, JOURNAL_FOLDER "/" JOURNAL_HEAD, journal->head_fd) ||
         store_restore(&journal->store, state, &journal->removed) < 0 || open_head(journal) < 0)
