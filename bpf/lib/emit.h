@@ -20,8 +20,13 @@ PK_INLINE int ring_send(struct work *work, struct pk_session *session, void *rin
     __s64 share = (__s64)(session->queued[which] - session->drained[which]);
     struct bpf_dynptr room;
 
-    /* A session may hold as much as is still free, so a flood always leaves room for others. */
-    if (share > (__s64)(capacity - used))
+    /*
+     * A session may hold as much as is still free, so a flood always leaves room for others. A
+     * quiet denial may take twice that, so the session's own flood leaves room for it too.
+     */
+    bool is_quiet_denial = which == PK_RING_ACTIVITY && record->outcome >= PK_ALERTED;
+
+    if (share > (__s64)(capacity - used) * (is_quiet_denial ? 2 : 1))
         return 0;
     if (bpf_ringbuf_reserve_dynptr(ring, size, 0, &room)) {
         bpf_ringbuf_discard_dynptr(&room, 0);
