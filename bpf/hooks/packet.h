@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "hooks/hold.h"
 #include "lib/destination.h"
 #include "lib/operation.h"
 
@@ -83,37 +84,42 @@ PK_INLINE bool is_docker_resolver(const struct destination *to)
            to->port >= first_ephemeral;
 }
 
-PK_INLINE bool egress_denied(struct __sk_buff *skb)
+PK_INLINE bool egress_denied(struct __sk_buff *skb, const struct bpf_sock *sock,
+                             struct socket_mark *mark, struct packet *packet)
+{
+    if (!packet_parse(skb, packet, true))
+        return raw_packet_denied(mark, sock->family);
+    if (is_docker_resolver(&packet->remote))
+        packet->remote.port = PK_DNS_PORT;
+    if (starts_contact(skb, packet)) {
+        if (destination_denied(mark, &packet->remote, CONTACT_SEND))
+            return true;
+        proxy_connects(mark, &packet->remote);
+    }
+    if (mark->proxy.state >= PROXY_CONNECTING)
+        proxy_packet(skb, mark, packet);
+    /* A raw socket can wrap a packet for anywhere, in any protocol but ICMP. */
+    if (sock->type == SOCK_RAW && !is_icmp(packet->remote.protocol) &&
+        raw_packet_denied(mark, sock->family))
+        return true;
+    return (packet->remote.port == PK_DNS_PORT || packet->local_port == PK_DNS_PORT) &&
+           dns_send_denied(skb, mark, packet);
+}
+
+SEC("cgroup_skb/egress")
+int on_egress(struct __sk_buff *skb)
 {
     struct bpf_sock *sock = packet_sock(skb);
     struct socket_mark *mark = sock ? mark_of(sock) : NULL;
     struct packet packet = {0};
 
     if (!mark)
-        return false;
-    if (!packet_parse(skb, &packet, true))
-        return raw_packet_denied(mark, sock->family);
-    if (is_docker_resolver(&packet.remote))
-        packet.remote.port = PK_DNS_PORT;
-    if (starts_contact(skb, &packet)) {
-        if (destination_denied(mark, &packet.remote, CONTACT_SEND))
-            return true;
-        proxy_connects(mark, &packet.remote);
-    }
-    if (mark->proxy.state >= PROXY_CONNECTING)
-        proxy_packet(skb, mark, &packet);
-    /* A raw socket can wrap a packet for anywhere, in any protocol but ICMP. */
-    if (sock->type == SOCK_RAW && !is_icmp(packet.remote.protocol) &&
-        raw_packet_denied(mark, sock->family))
-        return true;
-    return (packet.remote.port == PK_DNS_PORT || packet.local_port == PK_DNS_PORT) &&
-           dns_send_denied(skb, mark, &packet);
-}
+        return cgroup_answer(false);
+    bool denied = egress_denied(skb, sock, mark, &packet);
 
-SEC("cgroup_skb/egress")
-int on_egress(struct __sk_buff *skb)
-{
-    return cgroup_answer(egress_denied(skb));
+    if (denied || mark->held || packet.remote.port == PK_DNS_PORT)
+        denied = hold_settle(skb, mark, &packet, denied);
+    return cgroup_answer(denied);
 }
 
 SEC("cgroup_skb/ingress")

@@ -20,6 +20,8 @@ struct socket_mark {
     __u64 program;
     __u64 cleared;  /* destination_hash() of where it was last allowed to send */
     __u64 recorded; /* a hash of where it last connected, and of the verdict */
+    __u64 held;     /* its cookie while hooks/hold.h holds it: an accepted socket copies the mark */
+    __u64 is_unlisted; /* it is held, and found no room in held_streams */
     struct pk_subject subject;
     struct pk_actor actor;
     __u32 slot;

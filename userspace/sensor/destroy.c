@@ -1,18 +1,18 @@
 /* Ending a TCP socket whose segments the kernel drops, so that its owner fails and does not hang.
  */
+#include "sensor/destroy.h"
+
 #include <fcntl.h>
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "sensor/state.h"
-
-#define ABANDONED 0 /* in place of a cookie: any socket that was closed with data still to send */
-#define ABANDONED_MAX 4096
 
 struct question {
     struct nlmsghdr header;
@@ -54,14 +54,6 @@ static int open_diagnostics_for(const struct pk_record *record)
     return fd;
 }
 
-static bool is_sought(const struct inet_diag_msg *socket, uint64_t cookie)
-{
-    /* The FIN takes one place in the queue. */
-    if (cookie == ABANDONED)
-        return !socket->idiag_inode && socket->idiag_wqueue > 1;
-    return memcmp(socket->id.idiag_cookie, &cookie, sizeof(cookie)) == 0;
-}
-
 /* Gives 1 and fills in `id` if an answer is the socket with this cookie, 0 if not, or an errno. */
 static int exchange(int fd, const struct question *question, uint64_t cookie,
                     struct inet_diag_sockid *id)
@@ -80,7 +72,7 @@ static int exchange(int fd, const struct question *question, uint64_t cookie,
                 return found;
             if (header->nlmsg_type == NLMSG_ERROR)
                 return ((const struct nlmsgerr *)NLMSG_DATA(header))->error;
-            if (is_sought(socket, cookie)) {
+            if (memcmp(socket->id.idiag_cookie, &cookie, sizeof(cookie)) == 0) {
                 *id = socket->id;
                 found = 1;
             }
@@ -89,8 +81,8 @@ static int exchange(int fd, const struct question *question, uint64_t cookie,
     return -EIO;
 }
 
-/* Destroys one socket that is_sought(). Gives -ENOENT if there is none. */
-static int destroy_one(int fd, uint16_t port, uint64_t cookie)
+/* `states` has a bit for each state of TCP to look in. Gives -ENOENT if there is no such socket. */
+static int destroy_one(int fd, uint32_t states, uint16_t port, uint64_t cookie)
 {
     static const uint8_t families[] = {AF_INET, AF_INET6};
     int r = MIN_OF(fd, 0);
@@ -100,7 +92,7 @@ static int destroy_one(int fd, uint16_t port, uint64_t cookie)
             .header = {sizeof(question), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP, 0, 0},
             .body = {.sdiag_family = families[i],
                      .sdiag_protocol = IPPROTO_TCP,
-                     .idiag_states = ~0U,
+                     .idiag_states = states,
                      .id.idiag_dport = htons(port)}};
         struct inet_diag_sockid id = {0};
 
@@ -120,13 +112,27 @@ int sensor_destroy_socket(struct sensor *sensor, const struct pk_record *record)
     AUTO_CLOSE int fd = open_diagnostics_for(record);
 
     (void)sensor;
-    return destroy_one(fd, record->detail.net.port, record->detail.net.socket_cookie);
+    return destroy_one(fd, ~0U, record->detail.net.port, record->detail.net.socket_cookie);
 }
 
-void destroy_unsent_queries(void)
+int destroy_socket(uint16_t port, uint64_t cookie)
 {
     AUTO_CLOSE int fd = open_diagnostics();
 
-    for (int i = 0; i < ABANDONED_MAX && destroy_one(fd, PK_DNS_PORT, ABANDONED) == 0; i++)
-        continue;
+    return destroy_one(fd, ~0U, port, cookie);
+}
+
+bool destroy_is_possible(void)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    AUTO_CLOSE int decoy = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    AUTO_CLOSE int fd = open_diagnostics();
+    uint64_t cookie;
+
+    /* Loopback may be down. */
+    return setsockopt(decoy, IPPROTO_IP, IP_FREEBIND, &(int){1}, sizeof(int)) == 0 &&
+           bind(decoy, (struct sockaddr *)&address, sizeof(address)) == 0 &&
+           listen(decoy, 0) == 0 &&
+           getsockopt(decoy, SOL_SOCKET, SO_COOKIE, &cookie, &(socklen_t){sizeof(cookie)}) == 0 &&
+           destroy_one(fd, 1U << TCP_LISTEN, 0, cookie) == 0;
 }

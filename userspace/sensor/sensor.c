@@ -4,6 +4,8 @@
 
 #include "policy/variables.h"
 #include "policy/zones.h"
+#include "sensor/destroy.h"
+#include "sensor/hold.h"
 #include "sensor/state.h"
 
 static const char *const engine_names[] = {
@@ -102,6 +104,27 @@ static int clear_and_prove(struct sensor *sensor, struct error *error)
     return 0;
 }
 
+static void add_gap(struct sensor *sensor, const char *id, const char *text)
+{
+    size_t count = 0;
+
+    while (sensor->gaps[count].id)
+        count++;
+    sensor->gaps = xreallocarray(sensor->gaps, count + 2, sizeof(*sensor->gaps));
+    sensor->gaps[count] = (struct gap){id, text};
+    sensor->gaps[count + 1] = (struct gap){0};
+}
+
+/* What the host lacks, on either engine. */
+static void add_host_gaps(struct sensor *sensor)
+{
+    if (!destroy_is_possible())
+        add_gap(sensor, "socket-destroy",
+                "this kernel cannot destroy sockets (the tcp_diag module, with "
+                "CONFIG_INET_DIAG_DESTROY=y): a DNS query that is refused over TCP waits for its "
+                "caller's time limit, and does not fail at once");
+}
+
 static int open_engine(const struct sensor_options *options, enum engine engine, bool adopt,
                        struct sensor **out, struct error *error)
 {
@@ -126,6 +149,7 @@ static int open_engine(const struct sensor_options *options, enum engine engine,
         return r;
     }
     sensor->gaps = gaps_list(sensor);
+    add_host_gaps(sensor);
     *out = take_ptr(sensor);
     return 0;
 }
@@ -203,11 +227,12 @@ int sensor_unload(const char *state, struct error *error)
     AUTO_CLOSE int folder = open(state, O_PATH | O_DIRECTORY | O_CLOEXEC);
     int r;
 
-    if (pins && access(pins, F_OK) == 0)
-        destroy_unsent_queries();
+    if ((r = hold_take_over(pins, error)) < 0)
+        return r;
     r = pins_remove(pins);
     if (r < 0)
         return error_errno(error, r, "cannot remove %s", pins);
+    hold_sweep();
     rmdir(BPFFS "/picket");
     if (folder >= 0)
         marks_stop(folder);

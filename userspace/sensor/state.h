@@ -248,6 +248,3 @@ static inline char *fd_path(char out[static FD_PATH_SIZE], int fd)
     snprintf(out, FD_PATH_SIZE, "/proc/self/fd/%d", fd);
     return out;
 }
-
-/* Ends closed connections to port 53 whose queue would go out unjudged once the hooks are gone. */
-void destroy_unsent_queries(void);
