@@ -4,6 +4,7 @@
  */
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <netinet/ip.h>
 #include <sched.h>
@@ -23,12 +24,15 @@ static const char policy_text[] = "version: 1\n"
                                   "rules:\n"
                                   "  - {id: proof.file, file: ['~/" DECOY "'], action: deny}\n"
                                   "  - {id: proof.connect, connect: ['127.0.0.2'], action: deny}\n"
+                                  "  - {id: proof.socket, socket: ['@*'], action: deny}\n"
                                   "  - {id: proof.packet, operation: raw-network, action: deny}\n";
 
 enum trial {
     TRIAL_FILE = 1,
     TRIAL_CONNECT,
     TRIAL_PACKET,
+    TRIAL_SEGMENT,
+    TRIAL_SOCKET, /* compat has no hook for it before Linux 6.7 */
     TRIAL_END,
 };
 
@@ -36,41 +40,87 @@ static const char *const trial_names[] = {
     [TRIAL_FILE] = "the open of a decoy file",
     [TRIAL_CONNECT] = "a connect to a decoy address",
     [TRIAL_PACKET] = "a decoy packet",
+    [TRIAL_SEGMENT] = "a decoy TCP segment",
+    [TRIAL_SOCKET] = "a connect to a decoy unix socket",
 };
 
 /* An exit status is 0, a trial that went through, or this plus one that failed unwatched. */
 #define NOT_TRIED 16
 
-/* Gives 0 or an errno. Nothing leaves: one socket only aims, and the other sends to itself. */
-static int attempt(enum trial trial, int state)
+/* Each try gives 0 or an errno. Nothing leaves: a socket only aims, or sends to itself. */
+static int try_file(int state)
+{
+    AUTO_CLOSE int fd = openat(state, DECOY, O_RDONLY | O_CLOEXEC);
+
+    return fd < 0 ? errno : 0;
+}
+
+static bool set_ip_options(int fd)
 {
     const uint8_t options[4] = {IPOPT_NOP, IPOPT_NOP, IPOPT_NOP, IPOPT_NOP};
+
+    return setsockopt(fd, IPPROTO_IP, IP_OPTIONS, options, sizeof(options)) == 0;
+}
+
+/* The send succeeds either way, but a segment that was refused stays unsent. */
+static int try_segment(int fd, const struct sockaddr *self, socklen_t size)
+{
+    const struct timeval patience = {.tv_sec = 1};
+    const struct linger reset = {.l_onoff = 1};
+    int unsent;
+
+    if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) < 0 ||
+        connect(fd, self, size) < 0 || !set_ip_options(fd) || send(fd, "", 1, MSG_NOSIGNAL) < 0 ||
+        ioctl(fd, SIOCOUTQNSD, &unsent) < 0)
+        return errno;
+    return unsent ? EPERM : 0;
+}
+
+static int try_network(enum trial trial)
+{
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     struct sockaddr *name = (struct sockaddr *)&address;
     socklen_t size = sizeof(address);
-    AUTO_CLOSE int fd = trial == TRIAL_FILE ? openat(state, DECOY, O_RDONLY | O_CLOEXEC)
-                                            : socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    AUTO_CLOSE int fd =
+        socket(AF_INET, (trial == TRIAL_SEGMENT ? SOCK_STREAM : SOCK_DGRAM) | SOCK_CLOEXEC, 0);
 
-    if (fd < 0 || trial == TRIAL_FILE)
-        return fd < 0 ? errno : 0;
-    if (bind(fd, name, size) < 0 || getsockname(fd, name, &size) < 0)
+    if (fd < 0 || bind(fd, name, size) < 0 || getsockname(fd, name, &size) < 0)
         return errno;
-    if (trial == TRIAL_CONNECT) {
-        address.sin_addr.s_addr = htonl(INADDR_LOOPBACK + 1);
-        return connect(fd, name, size) < 0 ? errno : 0;
-    }
-    if (setsockopt(fd, IPPROTO_IP, IP_OPTIONS, options, sizeof(options)) < 0)
-        return errno;
-    return sendto(fd, "", 0, 0, name, size) < 0 ? errno : 0;
+    if (trial == TRIAL_SEGMENT)
+        return try_segment(fd, name, size);
+    if (trial == TRIAL_PACKET)
+        return set_ip_options(fd) && sendto(fd, "", 0, 0, name, size) == 0 ? 0 : errno;
+    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK + 1);
+    return connect(fd, name, size) < 0 ? errno : 0;
 }
 
-static int first_unexpected(int state, int expected)
+/* A bind with no name has the kernel choose an abstract one. */
+static int try_socket(void)
 {
-    for (int trial = TRIAL_FILE; trial < TRIAL_END; trial++) {
-        if (attempt((enum trial)trial, state) != expected)
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    struct sockaddr *name = (struct sockaddr *)&address;
+    socklen_t size = sizeof(address);
+    AUTO_CLOSE int server = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    AUTO_CLOSE int client = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+    if (server < 0 || client < 0 || bind(server, name, sizeof(address.sun_family)) < 0 ||
+        getsockname(server, name, &size) < 0 || listen(server, 1) < 0)
+        return errno;
+    return connect(client, name, size) < 0 ? errno : 0;
+}
+
+static int first_unexpected(const struct sensor *sensor, int expected)
+{
+    bool denies_sockets = sensor->info.engine == ENGINE_LSM || sensor->judges_unix_calls;
+
+    if (try_file(sensor->state) != expected)
+        return TRIAL_FILE;
+    for (int trial = TRIAL_CONNECT; trial < TRIAL_SOCKET; trial++) {
+        if (try_network((enum trial)trial) != expected)
             return trial;
     }
-    return 0;
+    return denies_sockets && try_socket() != expected ? TRIAL_SOCKET : 0;
 }
 
 /* For a host whose own loopback is down or filtered. */
@@ -93,15 +143,15 @@ static int wait_status(pid_t child)
 }
 
 /* The pair's peer is the process that made it, so the collector can enrol this one by it. */
-__attribute__((noreturn)) static void subject_main(int channel, int state)
+__attribute__((noreturn)) static void subject_main(int channel, const struct sensor *sensor)
 {
-    int failed = first_unexpected(state, 0), pair[2];
+    int failed = first_unexpected(sensor, 0), pair[2];
     char go = 0;
     pid_t child;
 
     if (failed) {
         use_own_loopback();
-        failed = first_unexpected(state, 0);
+        failed = first_unexpected(sensor, 0);
     }
     if (failed)
         _exit(NOT_TRIED + failed);
@@ -109,7 +159,7 @@ __attribute__((noreturn)) static void subject_main(int channel, int state)
         send_with_fds(channel, &go, 1, pair, 1) < 0 || read(channel, &go, 1) != 1)
         _exit(NOT_TRIED + TRIAL_FILE);
     child = fork();
-    _exit(child == 0 ? first_unexpected(state, EPERM) : wait_status(child));
+    _exit(child == 0 ? first_unexpected(sensor, EPERM) : wait_status(child));
 }
 
 static int explain(const struct sensor *sensor, int status, struct error *error)
@@ -122,7 +172,7 @@ static int explain(const struct sensor *sensor, int status, struct error *error)
     if (status >= NOT_TRIED)
         return error_set(error, EIO, "cannot prove a denial: %s fails even without picket",
                          trial_names[trial]);
-    if (trial != TRIAL_PACKET && sensor->info.engine == ENGINE_LSM)
+    if (trial != TRIAL_PACKET && trial != TRIAL_SEGMENT && sensor->info.engine == ENGINE_LSM)
         host_lsm_fix(fix, sizeof(fix));
     else if (trial == TRIAL_FILE)
         snprintf(fix, sizeof(fix), "put the state folder on a filesystem that fanotify can mark");
@@ -144,7 +194,7 @@ static int run_subject(struct sensor *sensor, uint32_t policy, int root, struct 
     child = fork();
     if (child == 0) {
         close(channel[0]);
-        subject_main(channel[1], sensor->state);
+        subject_main(channel[1], sensor);
     }
     if (child < 0)
         r = error_errno(error, errno, "cannot start the proof");
