@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/destination.h"
+#include "lib/operation.h"
 #include "lib/server.h"
 
 SEC("cgroup/sock_create")
@@ -11,6 +12,9 @@ int on_socket(struct bpf_sock *sock)
 
     if (!member)
         return 1;
+    if (is_tap(sock->family, sock->type, sock->protocol) &&
+        operation_denied(PK_OP_RAW_NETWORK, 0, sock->family))
+        return cgroup_answer(true);
     /* The streams under an MPTCP socket would carry no mark. With this errno, callers fall back. */
     if (sock->protocol == PROTOCOL_MPTCP && is_enforcing(member->session, member->slot)) {
         bpf_set_retval(-EPROTONOSUPPORT);

@@ -46,8 +46,8 @@ LSM_HOOK(socket_post_create, on_socket, struct socket *socket, int family, int t
     /* The kernel's own sockets belong to no session, but for the streams under MPTCP and SMC. */
     if (!member || !sock || (kernel && type != SOCK_STREAM))
         return 0;
-    if (family == AF_XDP)
-        return operation_denied(PK_OP_RAW_NETWORK, 0, family) ? -EPERM : 0;
+    if (is_tap(family, type, protocol) && operation_denied(PK_OP_RAW_NETWORK, 0, family))
+        return -EPERM;
     if (!is_internet(family) && family != AF_UNIX)
         return 0;
     return mark_claim(sock, member) ? 0 : -ENOMEM;
@@ -135,10 +135,14 @@ LSM_HOOK(unix_may_send, on_unix_send, struct socket *socket, struct socket *peer
     return judge_peer(peer->sk);
 }
 
-/* A socket that is connected already is judged by its other end. */
+/* A socket that is connected already is judged by its other end, and a tap as if it were made. */
 PK_INLINE int connected_denied(const struct pk_member *member, __u64 sock)
 {
-    if (KREAD(sock, sock, __sk_common.skc_family) == AF_UNIX) {
+    __u16 family = KREAD(sock, sock, __sk_common.skc_family);
+
+    if (is_tap(family, KREAD(sock, sock, sk_type), KREAD(sock, sock, sk_protocol)))
+        return operation_denied(PK_OP_RAW_NETWORK, 0, family);
+    if (family == AF_UNIX) {
         enum server_kind server = server_connected(member, sock);
 
         return JUDGE(member, PK_UNIX,

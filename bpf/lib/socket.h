@@ -140,6 +140,16 @@ PK_INLINE bool is_icmp(__u16 protocol)
     return protocol == PROTOCOL_ICMP || protocol == PROTOCOL_ICMPV6;
 }
 
+/* Whether such a socket is given copies of other sockets' packets, or the keys to them. */
+PK_INLINE bool is_tap(__u32 family, __u32 type, __u32 protocol)
+{
+    const __u32 ipsec_keys = 15, send_only = 255;
+
+    if (family == AF_INET || family == AF_INET6)
+        return type == SOCK_RAW && !is_icmp(protocol) && protocol != send_only;
+    return family == AF_PACKET || family == AF_XDP || family == ipsec_keys;
+}
+
 /* What a cgroup program returns. The verifier has to see that it is 0 or 1. */
 PK_INLINE int cgroup_answer(bool denied)
 {

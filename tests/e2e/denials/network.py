@@ -38,8 +38,10 @@ CASES = [
     Case("udp-second-of-a-batch", METADATA, UDP + "send-batch {other} {peer}"),
     Case("udp-io_uring", METADATA, UDP + "send-uring worker {peer}"),
     # A raw socket is denied whatever its aim, so these have an ordinary one for a twin.
-    Case("raw-udp", LINK_LOCAL, "raw-udp {peer}", root=True, old_compat=DENIED, twin=PLAIN),
-    Case("raw-udp-ipv6", METADATA6, "raw-udp {peer}", root=True, twin=PLAIN),
+    Case(
+        "raw-udp", LINK_LOCAL, "raw-udp {peer}", root=True, old_compat=DENIED, twin=PLAIN, rule=RAW
+    ),
+    Case("raw-udp-ipv6", METADATA6, "raw-udp {peer}", root=True, twin=PLAIN, rule=RAW),
     Case(
         "raw-ip-false-address",
         LINK_LOCAL,
