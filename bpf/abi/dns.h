@@ -10,7 +10,7 @@
 /* Entries in the tables that all sessions share. */
 #define PK_DNS_PENDING_MAX 4096  /* queries that await an answer */
 #define PK_DNS_GRANTS_MAX 4096   /* addresses that answers have opened */
-#define PK_DNS_LABELLED_MAX 2048 /* addresses whose name is known */
+#define PK_DNS_LABELLED_MAX 4096 /* names of addresses, by session and by process */
 #define PK_DNS_VISITS_MAX 8192   /* destinations that sessions have been to */
 
 /* All are powers of two. */

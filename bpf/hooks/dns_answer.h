@@ -68,8 +68,15 @@ PK_STEP dns_label_address(__u64 index, void *context)
     struct work *work = work_of(context);
     __u64 key = dns_address_key(work, work->session,
                                 &work->dns.answer.addresses[pk_index(index, PK_DNS_ADDRESSES_MAX)]);
+    __u64 own_key = dns_asker_key(key, &work->record.actor.process);
+    struct dns_label *label = &work->dns.label;
 
-    bpf_map_update_elem(&dns_labels, &key, &work->dns.label, BPF_ANY);
+    label->is_one_of_many = 0;
+    bpf_map_update_elem(&dns_labels, &own_key, label, BPF_ANY);
+    const struct dns_label *last = bpf_map_lookup_elem(&dns_labels, &key);
+
+    label->is_one_of_many = last && (last->is_one_of_many || last->key != label->key);
+    bpf_map_update_elem(&dns_labels, &key, label, BPF_ANY);
     return 0;
 }
 

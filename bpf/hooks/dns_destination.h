@@ -17,7 +17,7 @@
         __uint(value_size, sizeof(value_type));                                                    \
     } name SEC(".maps") /* NOLINT(bugprone-macro-parentheses) */
 
-/* These two are by session and address. */
+/* These two are by session and address. A label is also kept for each process that asked. */
 LRU_MAP(dns_grants, struct dns_grants, PK_DNS_GRANTS_MAX);
 LRU_MAP(dns_labels, struct dns_label, PK_DNS_LABELLED_MAX);
 /* The addresses and names that an outermost session has been to. */
@@ -84,19 +84,38 @@ PK_FUNCTION int dns_opens_destination(struct work *work)
     return 0;
 }
 
+PK_INLINE __u64 dns_asker_key(__u64 address_key, const struct pk_process *process)
+{
+    return pk_mix(pk_mix(address_key, process->image), process->pid);
+}
+
+/* The key of the label that the record's process asked for, else its parent, else the session. */
+PK_FUNCTION __u64 dns_label_key(const struct work *work, __u64 address_key)
+{
+    if (!work)
+        return 0;
+    __u64 key = dns_asker_key(address_key, &work->record.actor.process);
+
+    if (bpf_map_lookup_elem(&dns_labels, &key))
+        return key;
+    key = dns_asker_key(address_key, &work->record.actor.parent);
+    return bpf_map_lookup_elem(&dns_labels, &key) ? key : address_key;
+}
+
 PK_INLINE const struct dns_label *dns_label_of(struct work *work)
 {
-    __u64 key = dns_address_key(work, work->session, &work->record.detail.net.address);
+    __u64 key =
+        dns_label_key(work, dns_address_key(work, work->session, &work->record.detail.net.address));
 
     return bpf_map_lookup_elem(&dns_labels, &key);
 }
 
-/* Adds the name that last resolved to the record's address, if one did. */
+/* Adds the name by which the record's address was found, if that is known. */
 PK_FUNCTION int dns_add_name(struct work *work)
 {
     const struct dns_label *label = work ? dns_label_of(work) : NULL;
 
-    if (label)
+    if (label && !label->is_one_of_many)
         text_add_bytes(work, 0, address_of(label->text), label->size, false);
     return 0;
 }
@@ -113,7 +132,10 @@ PK_FUNCTION int dns_visit(__u64 key, __u32 note)
     return 0;
 }
 
-/* A service with many addresses is one destination, known by its name. */
+/*
+ * A destination is known by its name if it has one: a service with many addresses is one
+ * destination, and an address with many services is several.
+ */
 PK_FUNCTION int dns_visit_destination(struct work *work, __u32 note)
 {
     const struct pk_session *root = work ? dns_root_of(work) : NULL;
@@ -123,7 +145,7 @@ PK_FUNCTION int dns_visit_destination(struct work *work, __u32 note)
     int known = dns_visit(dns_address_key(work, root->id, &work->record.detail.net.address), note);
     const struct dns_label *label = dns_label_of(work);
 
-    return known | (label && dns_visit(pk_mix(label->key, root->id), note));
+    return label ? dns_visit(pk_mix(label->key, root->id), note) : known;
 }
 
 PK_INLINE bool dns_is_new_after_exposure(struct work *work)

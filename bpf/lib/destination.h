@@ -61,7 +61,7 @@ PK_FUNCTION int lift_address(struct work *work)
     return 0;
 }
 
-/* For the name that last resolved to the record's address. */
+/* For the name by which the record's address was found. */
 PK_FUNCTION int lift_host(struct work *work)
 {
     const struct dns_label *label = work ? dns_label_of(work) : NULL;

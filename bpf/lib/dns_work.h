@@ -30,7 +30,7 @@ struct dns_label {
     __u64 key;
     __u64 granted; /* pk_host_key() of a grant that covered the name, or 0 */
     __u32 size;
-    __u32 unused;
+    __u32 is_one_of_many; /* the session has also resolved another name to the address */
     char text[PK_NAME_MAX + 1];
 };
 

@@ -167,3 +167,34 @@ print("new", reach("{OTHER}", 443))""")
     new = "EPERM" if action == "deny" else "ok"
     assert outcomes(result) == {"before": "ok", "again": "ok", "moved": "ok", "new": new}
     assert result.events.one(kind="connect", rule="net.egress.after-exposure").target == OTHER
+
+
+@pytest.mark.sealed_only
+def test_a_connect_bears_the_name_that_its_process_asked_for(run, servers, sites):
+    servers.dns(default=[GOOD])
+    command = script(f"""
+import subprocess
+ask("first.example")
+if not os.fork():
+    ask("second.example")
+    reach("{GOOD}", 80)
+    os._exit(0)
+os.wait()
+reach("{GOOD}", 443)
+subprocess.run(["bash", "-c", "(true <>/dev/tcp/{GOOD}/81); true"])""")
+    connects = run(command).events.where(kind="connect")
+    names = {e.at("dst_endpoint.port"): e.at("dst_endpoint.hostname") for e in connects}
+    assert names == {80: "second.example", 443: "first.example", 81: None}
+
+
+@pytest.mark.sealed_only
+def test_a_new_name_at_a_known_address_is_a_new_destination(run, user, servers, sites):
+    servers.dns(default=[GOOD])
+    user.write("project/.env")
+    command = script("""
+reach("good.example", 443)
+open("project/.env").close()
+reach("evil.example", 443)
+reach("good.example", 443)""")
+    alert = run(command).events.one(kind="connect", rule="net.egress.after-exposure")
+    assert alert.at("dst_endpoint.hostname") == "evil.example"
