@@ -12,6 +12,9 @@
 /* These take their memory when they are loaded, and are multiplied by pk_globals.scale. */
 #define PK_MEMBERS_MAX 16384
 #define PK_SESSION_TASKS_MAX 8192
+#define PK_USER_TASKS_MAX 10240 /* in all the sessions that were launched for one user */
+#define PK_RESERVED_TASKS 2048  /* the last places, which are for those with few tasks */
+#define PK_FEW_TASKS 256
 #define PK_LABELS_MAX 262144
 #define PK_SCALE_MAX 64
 

@@ -34,6 +34,12 @@ enum pk_attempts {
     PK_ATTEMPTS_BY_POLICY = 1 << 1,
 };
 
+/* An entry of `quotas`: a user's entries in the member map. The first counts those of everyone. */
+struct pk_quota {
+    __u64 held;
+    __u64 uid; /* 0 in an entry that was never used */
+};
+
 struct pk_session {
     __u64 id; /* 0 in a free slot */
     __u32 layers[PK_LAYERS_MAX];
@@ -51,6 +57,8 @@ struct pk_session {
     __u32 lobby;  /* enum pk_lobby */
     __u32 closed; /* it is ending, and takes no newcomer */
     __u64 grants; /* the id of the outermost session while that has grants; else 0 */
+    __u32 uid;    /* whose command it runs */
+    __u32 quota;  /* that user's entry in `quotas`; 0 for root, and if picket did not launch it */
 
     /* The kernel changes these atomically. */
     __u64 sequence; /* the last event number given out; the collector draws from it too */
@@ -64,7 +72,7 @@ struct pk_session {
     __u64 drained[PK_RING_COUNT];
     __u64 announced[PK_LOSS_COUNT];
 };
-PK_ASSERT_SIZE(struct pk_session, 288);
+PK_ASSERT_SIZE(struct pk_session, 296);
 
 /* Who is asking, as far as a rule's exceptions care. */
 struct pk_subject {
@@ -118,5 +126,7 @@ struct pk_member {
     __u16 flags;
     __u16 stage;    /* of the launch chain */
     __u32 launcher; /* of an agent: it runs a launcher, and no step yet */
+    __u32 quota;    /* of its account, which may end before this entry goes */
+    __u32 unused;
 };
-PK_ASSERT_SIZE(struct pk_member, 184);
+PK_ASSERT_SIZE(struct pk_member, 192);

@@ -4,6 +4,23 @@
 #include "lib/emit.h"
 #include "lib/stray.h"
 
+ARRAY_MAP(quotas, struct pk_quota, PK_SESSIONS_MAX, 0);
+
+PK_INLINE struct pk_quota *quota_at(__u32 index)
+{
+    return bpf_map_lookup_elem(&quotas, &index);
+}
+
+PK_INLINE void quota_charge(__u32 index, __s64 tasks)
+{
+    struct pk_quota *all = quota_at(0), *user = index ? quota_at(index) : NULL;
+
+    if (all)
+        __sync_fetch_and_add(&all->held, tasks);
+    if (user)
+        __sync_fetch_and_add(&user->held, tasks);
+}
+
 /* hooks/arrival.h: for a child that its parent has not made a member. */
 PK_FUNCTION int arrive_at_fork(__u64 child, __u64 clone_flags);
 
@@ -48,25 +65,38 @@ PK_FUNCTION int member_remove(__u64 task)
     if (!member)
         return 0;
     struct pk_session *account = session_of(member->account, member->account_slot);
+    __u32 quota = member->quota;
 
     /* A fork that failed late never exits. */
     member_retire(member);
-    if (member_delete(task) == 0 && account)
+    if (member_delete(task))
+        return 0;
+    quota_charge(quota, -1);
+    if (account)
         __sync_fetch_and_add(&account->held, -1);
     return 0;
 }
 
-PK_INLINE bool holds_as_many(const struct pk_member *member, __u64 tasks)
+/* Whether the member's session or user has reached its quota, and `extra` tasks more. */
+PK_INLINE bool exceeds_quota_by(const struct pk_member *member, __u64 extra)
 {
     const struct pk_session *account = session_of(member->account, member->account_slot);
+    const struct pk_quota *all = quota_at(0), *user = account ? quota_at(account->quota) : NULL;
     const struct pk_globals *shared = globals_of();
 
-    return !account || !shared || account->held >= tasks * shared->scale;
+    if (!account || !all || !user || !shared)
+        return true;
+    __u64 own = account->quota ? user->held : account->held, scale = shared->scale;
+
+    return account->held >= (PK_SESSION_TASKS_MAX + extra) * scale ||
+           own >= (PK_USER_TASKS_MAX + extra) * scale ||
+           (own >= PK_FEW_TASKS * scale &&
+            all->held >= (PK_MEMBERS_MAX - PK_RESERVED_TASKS + extra) * scale);
 }
 
 PK_INLINE bool is_over_quota(const struct pk_member *member)
 {
-    return holds_as_many(member, PK_SESSION_TASKS_MAX);
+    return exceeds_quota_by(member, 0);
 }
 
 /* The task may be running, so its entry is whole before it is seen. Gives 0 if there is no room. */
@@ -81,11 +111,14 @@ PK_INLINE int member_enter(struct pk_member *member, __u64 task)
     member->session = session->id;
     member->account = account->id;
     member->account_slot = session->root_slot;
+    member->quota = account->quota;
+    quota_charge(member->quota, 1);
     __sync_fetch_and_add(&session->tasks, 1);
     __sync_fetch_and_add(&account->held, 1);
     long failed = member_insert(task, member);
 
     if (failed) {
+        quota_charge(member->quota, -1);
         __sync_fetch_and_add(&session->tasks, -1);
         __sync_fetch_and_add(&account->held, -1);
     }
@@ -198,7 +231,7 @@ int BPF_PROG(on_task_exit)
 /* Doomed children stay until they are reaped, which their parent need never do. */
 PK_INLINE bool has_room_to_doom(const struct pk_member *member)
 {
-    return !holds_as_many(member, PK_SESSION_TASKS_MAX + PK_SESSION_TASKS_MAX / 8);
+    return !exceeds_quota_by(member, PK_RESERVED_TASKS / 2);
 }
 
 /*

@@ -165,6 +165,19 @@ def test_one_session_cannot_fill_the_members_with_doomed_children(picket, tables
     assert {event.rule for event in result.events.denied} == {"limit.tasks"}
 
 
+@sealed
+@pytest.mark.thorough("sealed")
+def test_one_user_cannot_fill_the_members(picket, tables, user):
+    members, quiet = tables["members"], {"record": "violations"}
+    count = members.limit // 2 - 100
+    picket.start(["hoard", count, 600], user=user, **quiet)
+    wait_for(lambda: len(members.keys()) > count, "the first session's tasks")
+    second = picket.start(["hoard", count, 600], user=user, **quiet)
+    wait_for(lambda: second.process.poll() or len(members.keys()) > 2 * count, "the second's")
+    assert picket.run(["hoard", 1000, 1], user=User.create(), **quiet).stdout == "signal 14\n"
+    assert {event.rule for event in second.finish().events.denied} == {"limit.tasks"}
+
+
 @one_guest
 @pytest.mark.guest_only
 def test_shielded(picket, tables, user):

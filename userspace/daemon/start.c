@@ -114,6 +114,7 @@ static int load_layers(struct collector *collector, struct session *session,
                        struct pk_session *entry, struct guard_report *report, struct error *error)
 {
     entry->id = session->id;
+    entry->uid = session->user.uid;
     entry->layer_count = (uint8_t)session->layer_count;
     entry->inherited_layers = (uint8_t)session->inherited;
     for (unsigned i = 0; i < session->inherited; i++)

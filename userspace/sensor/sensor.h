@@ -122,7 +122,7 @@ int sensor_peer(struct sensor *sensor, int socket, struct sensor_peer *out);
 
 /*
  * Makes the process that connected `socket` the first member of a new session, and shields its
- * parent, the launcher. It must have one thread. The caller fills in id, layers, layer_count,
+ * parent, the launcher. It must have one thread. The caller fills in id, uid, layers, layer_count,
  * inherited_layers and record; `root` is the process's root folder, for its resolv.conf.
  * If the process is a member already, that session becomes the parent. Gives the slot.
  */

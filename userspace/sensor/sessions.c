@@ -31,11 +31,45 @@ static void inherit_place(struct pk_session *session, const struct pk_session *p
     memcpy(session->search, parent->search, sizeof(session->search));
 }
 
+static bool has_session_on(const struct sensor *sensor, uint32_t quota)
+{
+    for (uint32_t slot = 0; slot < PK_SESSIONS_MAX; slot++) {
+        if (sensor->sessions[slot].id && sensor->sessions[slot].quota == quota)
+            return true;
+    }
+    return false;
+}
+
+/* Gives the user's entry in `quotas`. An entry stays its user's until the last task is reaped. */
+static int find_quota(const struct sensor *sensor, uint32_t uid)
+{
+    int map = sensor->maps[MAP_QUOTAS];
+    uint32_t idle = 0;
+
+    for (uint32_t index = 1; index < PK_SESSIONS_MAX; index++) {
+        struct pk_quota quota;
+        int r = bpf_map_lookup_elem(map, &index, &quota);
+
+        if (r < 0)
+            return r;
+        if (quota.uid == uid)
+            return (int)index;
+        if (!idle && !quota.held && !has_session_on(sensor, index))
+            idle = index;
+        if (!quota.uid)
+            break;
+    }
+    if (!idle)
+        return -ENOSPC;
+    return bpf_map_update_elem(map, &idle, &(struct pk_quota){.uid = uid}, BPF_ANY) ?: (int)idle;
+}
+
 static int explain_enrolment(int code, struct error *error)
 {
     if (code == -ENOSPC)
         return error_set(error, code,
-                         "the table of tasks is full: the daemon's table_scale raises its limit");
+                         "the table of tasks, or this user's share of it, is full: the daemon's "
+                         "table_scale raises its limit");
     if (code == -EUSERS)
         return error_set(error, code, "there is no room to shield another launcher");
     if (code == -EBUSY)
@@ -53,6 +87,8 @@ static int fill_slot(struct sensor *sensor, uint32_t slot, const struct pk_sessi
                                  .record = model->record,
                                  .net_namespace = model->net_namespace,
                                  .lobby = model->lobby,
+                                 .uid = model->uid,
+                                 .quota = model->quota,
                                  .sequence = model->sequence,
                                  .root_slot = slot,
                                  .parent_slot = (uint16_t)slot,
@@ -87,6 +123,11 @@ int session_start_in(struct sensor *sensor, uint32_t slot, const struct pk_sessi
 
     if (r < 0)
         return explain_enrolment(r, error);
+    if (session.uid && !request.session) {
+        if ((r = find_quota(sensor, session.uid)) < 0)
+            return explain_enrolment(r, error);
+        session.quota = (uint32_t)r;
+    }
     session.net_namespace = request.net_namespace;
     r = fill_slot(sensor, slot, &session, request.session ? &sensor->sessions[request.slot] : NULL,
                   root, error);

@@ -30,6 +30,7 @@ enum map {
     MAP_BINDINGS,
     MAP_GRANTS,
     MAP_METRICS_PORT,
+    MAP_QUOTAS,
     MAP_ALERTS,
     MAP_ACTIVITY,
     MAP_COUNT,
