@@ -5,7 +5,7 @@
 #define PK_POLICIES_MAX 2048
 #define PK_LAYERS_MAX 4 /* policies that apply to one session */
 #define PK_POLICY_LABELS_MAX 32768
-#define PK_RESOLVERS_MAX 4
+#define PK_RESOLVERS_MAX 8       /* current ones, and those that a session had earlier */
 #define PK_SERVED_NAMES_MAX 1024 /* compat: unix sockets that members are known to listen on */
 #define PK_PROXY_CLAIMS_MAX 1024 /* claims, and listeners, that are kept to know a bridge by */
 

@@ -59,6 +59,8 @@ struct pk_session {
     __u64 grants; /* the id of the outermost session while that has grants; else 0 */
     __u32 uid;    /* whose command it runs */
     __u32 quota;  /* that user's entry in `quotas`; 0 for root, and if picket did not launch it */
+    __u32 follows_host; /* its resolv.conf is the collector's */
+    __u32 had_root;     /* the kernel has seen a member run as root */
 
     /* The kernel changes these atomically. */
     __u64 sequence; /* the last event number given out; the collector draws from it too */
@@ -72,7 +74,7 @@ struct pk_session {
     __u64 drained[PK_RING_COUNT];
     __u64 announced[PK_LOSS_COUNT];
 };
-PK_ASSERT_SIZE(struct pk_session, 296);
+PK_ASSERT_SIZE(struct pk_session, 368);
 
 /* Who is asking, as far as a rule's exceptions care. */
 struct pk_subject {

@@ -185,6 +185,22 @@ PK_FUNCTION int member_number(__u64 task)
     return bpf_map_update_elem(&threads, &tid, &task, BPF_ANY) == 0;
 }
 
+/*
+ * For the current task, as it forks or exits. A member that is root can edit the host's files, so
+ * the collector stops taking resolvers from them for its session.
+ */
+PK_FUNCTION int note_root(const struct pk_member *member)
+{
+    if (!member || member->flags & PK_MEMBER_LAUNCHING)
+        return 0;
+    struct pk_session *account = session_of(member->account, member->account_slot);
+    __u64 cred = KPOINTER(task_struct, bpf_get_current_task(), real_cred);
+
+    if (account && (!KREAD(cred, cred, uid.val) || !KREAD(cred, cred, euid.val)))
+        account->had_root = 1;
+    return 0;
+}
+
 PK_INLINE __u32 exit_status(__u64 task)
 {
     __u64 signal = KPOINTER(task_struct, task, signal);
@@ -209,6 +225,7 @@ int BPF_PROG(on_task_exit)
         return 0;
     struct pk_member *leader = member_of(task_leader(task));
 
+    note_root(member);
     /* Two threads that leave together can both see that none is left. */
     if (leader && KREAD(signal_struct, KPOINTER(task_struct, task, signal), live.counter) == 0 &&
         __sync_val_compare_and_swap(&leader->reported, 0, 1) == 0 &&
@@ -250,6 +267,7 @@ PK_FUNCTION int adopt_child(__u64 task)
         member_remove(task);
     if (!parent)
         return 0;
+    note_root(parent);
     bool doomed = is_over_quota(parent) || parent->flags & PK_MEMBER_DOOMED;
     bool held = has_room_to_doom(parent) && member_add(parent, task) && member_number(task);
     struct pk_member *child = member_of(task);
@@ -300,7 +318,10 @@ LSM_HOOK(task_alloc, on_task_alloc, struct task_struct *task)
 {
     const struct pk_member *parent = current_member();
 
-    if (!parent || (!is_over_quota(parent) && member_add(parent, address_of(task))))
+    if (!parent)
+        return 0;
+    note_root(parent);
+    if (!is_over_quota(parent) && member_add(parent, address_of(task)))
         return 0;
     send_plain(parent, PK_TASK_LIMIT, 0);
     return -EAGAIN;

@@ -7,6 +7,7 @@
 #include "daemon/repair.h"
 #include "daemon/request.h"
 #include "daemon/store.h"
+#include "sensor/resolvers.h"
 
 enum {
     EVENTS_MAX = 64,
@@ -183,6 +184,7 @@ void loop_run(struct collector *collector)
 {
     while (!collector->stopping) {
         wait_and_dispatch(collector);
+        resolvers_follow(collector->sensor);
         intake_advance(collector);
         if (collector->collected_at >= collector->tick_at)
             tick(collector);

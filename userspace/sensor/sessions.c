@@ -1,5 +1,6 @@
 /* The kernel's table of sessions, and their members. */
 #include "policy/dns.h"
+#include "sensor/resolvers.h"
 #include "sensor/state.h"
 
 static int ask_peer(struct sensor *sensor, int socket, struct pk_request *request)
@@ -100,6 +101,7 @@ static int fill_slot(struct sensor *sensor, uint32_t slot, const struct pk_sessi
         inherit_place(&session, parent, (uint32_t)(parent - sensor->sessions));
     } else {
         dns_find_resolvers(sensor->info.seed, root, &session);
+        session.follows_host = resolvers_are_hosts(root);
         r = bpf_map_update_elem(sensor->maps[MAP_DNS_STATES], &slot, &unused_budget, BPF_ANY);
         if (r < 0)
             return error_errno(error, r, "cannot make the session's DNS budget");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bpf/bpf.h>
+#include <sys/stat.h>
 
 #include "abi/control.h"
 #include "base/mem.h"
@@ -104,6 +105,7 @@ struct sensor {
     struct pk_session *sessions;
     struct ring rings[PK_RING_COUNT];
     uint64_t task;
+    struct stat resolv_conf; /* the host's, when it was last read */
 
     struct slot slots[PK_POLICIES_MAX];
     struct recent recent[RECENT_MAX];

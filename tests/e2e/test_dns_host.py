@@ -1,0 +1,65 @@
+"""The host's name services: its resolvers as they change, and the accounts that nscd knows."""
+
+import os
+from pathlib import Path
+
+import pytest
+from harness import ROOT, wait_for
+from harness.dns_session import resolv_conf, script
+from sessions import ask, ready
+
+RESOLV_CONF = Path("/etc/resolv.conf")
+VPN, SITE = "192.0.2.53", "192.0.2.10"
+ON_VPN = f"nameserver {VPN}\nsearch corp.example\n"
+LISTS = {
+    "dns": {"default": "deny", "allow": ["good.example"]},
+    "egress": {"default": "deny", "allow": ["good.example:443"]},
+}
+PYTHON = script("import sys\nprint('ready')\nfor line in sys.stdin:\n    print(eval(line))")
+
+
+def asks(running, name, server):
+    return ask(running, f"outcome(ask, '{name}', ('{server}', 53))")
+
+
+@pytest.mark.sealed_only
+def test_the_hosts_new_resolvers_count(start, servers):
+    servers.dns()
+    servers.dns(VPN, default=[SITE])
+    servers.tcp(SITE, 443)
+    listed, plain = ready(start(PYTHON, policy=LISTS)), ready(start(PYTHON))
+    assert asks(listed, "good.example", VPN) == "EPERM"
+    with resolv_conf(ON_VPN):
+        wait_for(lambda: asks(listed, "good.example", VPN) == "ok", "the new resolver to count")
+        assert ask(listed, "reach('good.example', 443)") == "ok"
+        assert asks(listed, "good.example.corp.example", VPN) == "ok"
+        assert asks(listed, "evil.example", VPN) == "EPERM"
+        # A program that has read the file once goes on asking the old resolver.
+        assert asks(listed, "good.example", "127.0.0.1") == "ok"
+        names = [f"{os.urandom(8).hex()}.s3.amazonaws.com" for _ in range(20)]
+        assert {asks(plain, name, VPN) for name in names} == {"ok"}
+
+
+@pytest.mark.parametrize(
+    "editor",
+    [
+        pytest.param("owner", marks=pytest.mark.sealed_only),
+        pytest.param("anyone", marks=pytest.mark.sealed_only),
+        pytest.param("root", marks=[pytest.mark.guest_only, pytest.mark.one_guest]),
+    ],
+)
+def test_a_members_edit_does_not_count(start, run, user, servers, editor):
+    servers.dns(VPN)
+    member = ROOT if editor == "root" else user
+    with resolv_conf(RESOLV_CONF.read_text()):
+        os.chown(RESOLV_CONF, user.uid if editor == "owner" else 0, 0)
+        RESOLV_CONF.chmod(0o666 if editor == "anyone" else 0o644)
+        try:
+            running = ready(start(PYTHON, user=member, policy=LISTS))
+            assert ask(running, f"open('{RESOLV_CONF}', 'w').write({ON_VPN!r})").isdigit()
+            # By the end of this run the collector has looked at the file.
+            run(["true"], check=True)
+            assert asks(running, "good.example", VPN) == "EPERM"
+        finally:
+            os.chown(RESOLV_CONF, 0, 0)
+            RESOLV_CONF.chmod(0o644)
