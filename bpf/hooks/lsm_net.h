@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hooks/lsm_open.h"
+#include "hooks/nscd.h"
 #include "lib/destination.h"
 #include "lib/server.h"
 
@@ -125,7 +126,17 @@ PK_INLINE int judge_peer(struct sock *peer)
     return JUDGE(member, PK_UNIX, peer_denied(work, member, sock, server)) ? -EPERM : 0;
 }
 
-LSM_HOOK(unix_stream_connect, on_unix_connect, struct sock *sock, struct sock *listener)
+#if PK_DIRECT
+/* The loader gives it its real attach type, and leaves it out before Linux 6.7. */
+SEC("cgroup/connect4")
+int on_unix_connect(struct bpf_sock_addr *call)
+{
+    nscd_divert(call);
+    return cgroup_answer(false);
+}
+#endif
+
+LSM_HOOK(unix_stream_connect, on_unix_stream, struct sock *sock, struct sock *listener)
 {
     return judge_peer(listener);
 }

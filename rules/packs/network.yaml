@@ -25,7 +25,8 @@ rules:
     severity: medium
     attack: T1071.004
 
-  # The C library tries these unasked, nscd also for user names, and then asks DNS itself.
+  # The C library tries these unasked, and then asks DNS itself. Questions about accounts still
+  # reach nscd, through a relay in the collector.
   - id: dns.name.resolver
     title: A daemon that resolves names out of sight
     socket:

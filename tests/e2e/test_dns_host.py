@@ -1,6 +1,7 @@
 """The host's name services: its resolvers as they change, and the accounts that nscd knows."""
 
 import os
+import struct
 from pathlib import Path
 
 import pytest
@@ -63,3 +64,31 @@ def test_a_members_edit_does_not_count(start, run, user, servers, editor):
         finally:
             os.chown(RESOLV_CONF, 0, 0)
             RESOLV_CONF.chmod(0o644)
+
+
+def nscd(request):
+    """Knows one account, and closes the connection on any other request."""
+    by_name, by_uid = 0, 1
+    kind, key = struct.unpack_from("=4xi4x", request)[0], request[12:].rstrip(b"\0")
+    if (kind, key) not in ((by_name, b"remote"), (by_uid, b"51000")):
+        return b""
+    texts = [b"remote\0", b"*\0", b"\0", b"/home/remote\0", b"/bin/sh\0"]
+    sizes = list(map(len, texts))
+    return struct.pack("=9i", 2, 1, *sizes[:2], 51000, 51000, *sizes[2:]) + b"".join(texts)
+
+
+@pytest.mark.one_guest
+def test_accounts_resolve_through_nscd_and_hosts_do_not(run, user, servers):
+    resolver = servers.dns()
+    daemon = servers.unix("/run/nscd/socket", respond=nscd)
+    command = "getent passwd remote 51000; getent hosts good.example; getent ahosts evil.example"
+    assert user.run(command).stdout.count("remote:*:51000") == 2
+    assert b"evil.example" in b"".join(daemon.received)
+    daemon.received.clear()
+    resolver.names.clear()
+    result = run(command, policy=LISTS)
+    assert result.stdout.count("remote:*:51000") == 2 and "good.example" in result.stdout
+    assert b"example" not in b"".join(daemon.received) and "evil.example" not in resolver.names
+    assert {event.rule for event in result.events.denied} == {"dns.name"}
+    own_rule = {"rules": [{"id": "team.nscd", "socket": ["{,/var}/run/nscd/socket"]}]}
+    assert run("getent passwd remote", policy=own_rule).stdout == ""

@@ -105,8 +105,8 @@ def assert_no_way_round(run, user, upstream, asks_daemon):
     )
     assert "good.example" in result.stdout and "root:" in result.stdout
     assert "evil.example" not in result.stdout and "evil.example" not in upstream.names
-    assert result.events.denied.where(rule="dns.name.resolver")
     assert not result.events.where(kind="finding", rule="dns.name.resolver")
+    return result.events.denied
 
 
 def test_systemd_resolved(run, user, servers, name_services, dead_end):
@@ -121,17 +121,24 @@ def test_systemd_resolved(run, user, servers, name_services, dead_end):
     with resolv_conf("nameserver 127.0.0.53\noptions edns0 trust-ad\n"):
         serve([PROGRAMS / "lib/systemd/systemd-resolved"], "127.0.0.53:53", env=LIBRARIES)
         wait_for(Path("/run/systemd/resolve/io.systemd.Resolve").exists, "its socket")
-        assert_no_way_round(run, user, upstream, ["getent", "-s", "resolve", "hosts"])
+        denied = assert_no_way_round(run, user, upstream, ["getent", "-s", "resolve", "hosts"])
+    assert denied.where(rule="dns.name.resolver")
 
 
 def test_nscd(run, user, servers, name_services):
     upstream = servers.dns(default=["192.0.2.7", "2001:db8::7"])
     name_services("files dns")
     caches = (f"enable-cache {name} yes\npersistent {name} no\n" for name in ("hosts", "passwd"))
-    Path("/etc/nscd.conf").write_text("".join(caches))
+    lasting = "check-files passwd no\npositive-time-to-live passwd 3600\n"
+    Path("/etc/nscd.conf").write_text("".join(caches) + lasting)
     subprocess.Popen([PROGRAMS / "usr/sbin/nscd", "--foreground"], stdin=subprocess.DEVNULL)
     wait_for(Path("/run/nscd/socket").exists, "its socket")
     user.run("getent hosts cached.example", check=True)
     upstream.names.clear()
     assert user.run("getent hosts cached.example").status == 0 and upstream.names == []
-    assert_no_way_round(run, user, upstream, ["getent", "hosts"])
+    assert assert_no_way_round(run, user, upstream, ["getent", "hosts"]).where(rule="dns.name")
+    # Now nscd alone knows the account, from its cache.
+    user.run(["getent", "passwd", user.name], check=True)
+    Path("/etc/nsswitch.conf").write_text("passwd: absent\ngroup: files\nhosts: files dns\n")
+    result = run(["getent", "passwd", user.name])
+    assert result.stdout.startswith(f"{user.name}:*:{user.uid}:")

@@ -7,6 +7,7 @@
 #include "daemon/repair.h"
 #include "daemon/request.h"
 #include "daemon/store.h"
+#include "sensor/nscd.h"
 #include "sensor/resolvers.h"
 
 enum {
@@ -140,6 +141,7 @@ static void tick(struct collector *collector)
     systemd_notify("WATCHDOG=1");
     restrain_on_trouble(collector);
     repair_state(collector);
+    nscd_follow(collector->sensor);
     sinks_check(collector);
     layers_sweep(collector);
     watch_change(collector, &collector->listener, EPOLLIN);

@@ -9,10 +9,19 @@
 #define ACTIVITY_RING_BYTES (4U << 20)
 
 const char *const map_names[MAP_COUNT] = {
-    [MAP_GLOBALS] = "globals", [MAP_SESSIONS] = "sessions", [MAP_MEMBERS] = "members",
-    [MAP_IMAGES] = "images",   [MAP_LABELS] = "labels",     [MAP_DNS_STATES] = "dns_states",
-    [MAP_ALERTS] = "alerts",   [MAP_ACTIVITY] = "activity", [MAP_BINDINGS] = "bindings",
-    [MAP_GRANTS] = "grants",   [MAP_QUOTAS] = "quotas",     [MAP_METRICS_PORT] = "metrics_port",
+    [MAP_GLOBALS] = "globals",
+    [MAP_SESSIONS] = "sessions",
+    [MAP_MEMBERS] = "members",
+    [MAP_IMAGES] = "images",
+    [MAP_LABELS] = "labels",
+    [MAP_DNS_STATES] = "dns_states",
+    [MAP_ALERTS] = "alerts",
+    [MAP_ACTIVITY] = "activity",
+    [MAP_BINDINGS] = "bindings",
+    [MAP_GRANTS] = "grants",
+    [MAP_QUOTAS] = "quotas",
+    [MAP_NSCD_RELAY] = "nscd_relay",
+    [MAP_METRICS_PORT] = "metrics_port",
 };
 
 static uint32_t work_area_count(void)

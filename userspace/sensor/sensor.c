@@ -6,6 +6,7 @@
 #include "policy/zones.h"
 #include "sensor/destroy.h"
 #include "sensor/hold.h"
+#include "sensor/nscd.h"
 #include "sensor/state.h"
 
 static const char *const engine_names[] = {
@@ -37,7 +38,7 @@ static struct sensor *sensor_new(const struct sensor_options *options)
     sensor->info.pins = pins_folder(options->state);
     sensor->state = sensor->request = sensor->poll = sensor->timer = -1;
     sensor->inotify = sensor->mounts = sensor->mounts_bell = sensor->responder = -1;
-    sensor->attempt_program = sensor->attempt_link = -1;
+    sensor->attempt_program = sensor->attempt_link = sensor->nscd_relay = -1;
     for (int i = 0; i < MAP_COUNT; i++)
         sensor->maps[i] = -1;
     return sensor;
@@ -55,6 +56,7 @@ void sensor_close(struct sensor *sensor)
     while (sensor->program_count)
         close_fd(&sensor->programs[--sensor->program_count]);
     free(sensor->programs);
+    nscd_close(sensor);
     engine_release(sensor);
     close_fd(&sensor->responder);
     if (sensor->options.transient && sensor->state >= 0)
@@ -123,6 +125,10 @@ static void add_host_gaps(struct sensor *sensor)
                 "this kernel cannot destroy sockets (the tcp_diag module, with "
                 "CONFIG_INET_DIAG_DESTROY=y): a DNS query that is refused over TCP waits for its "
                 "caller's time limit, and does not fail at once");
+    if (!sensor->judges_unix_calls && nscd_is_present())
+        add_gap(sensor, "nscd",
+                "this kernel cannot redirect a unix socket (Linux 6.7): accounts that only nscd "
+                "knows do not resolve in a session, unless the rule dns.name.resolver is off");
 }
 
 static int open_engine(const struct sensor_options *options, enum engine engine, bool adopt,

@@ -1,5 +1,6 @@
 /* The kernel's table of sessions, and their members. */
 #include "policy/dns.h"
+#include "sensor/nscd.h"
 #include "sensor/resolvers.h"
 #include "sensor/state.h"
 
@@ -162,6 +163,7 @@ int sensor_session_start(struct sensor *sensor, const struct pk_session *session
 {
     int slot = free_slot(sensor, error);
 
+    nscd_follow(sensor);
     return slot < 0 ? slot : session_start_in(sensor, (uint32_t)slot, session, socket, root, error);
 }
 

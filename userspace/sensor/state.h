@@ -32,6 +32,7 @@ enum map {
     MAP_GRANTS,
     MAP_METRICS_PORT,
     MAP_QUOTAS,
+    MAP_NSCD_RELAY,
     MAP_ALERTS,
     MAP_ACTIVITY,
     MAP_COUNT,
@@ -106,6 +107,7 @@ struct sensor {
     struct ring rings[PK_RING_COUNT];
     uint64_t task;
     struct stat resolv_conf; /* the host's, when it was last read */
+    int nscd_relay;          /* its listener, which its thread closes; or -1 */
 
     struct slot slots[PK_POLICIES_MAX];
     struct recent recent[RECENT_MAX];
