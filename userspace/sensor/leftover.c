@@ -21,8 +21,8 @@ static int open_folder(int top, const char *path, uint64_t resolve)
 
 static bool is_empty_file(int folder, const char *name, struct stat *out)
 {
-    return fstatat(folder, name, out, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(out->st_mode) &&
-           out->st_size == 0;
+    return folder >= 0 && fstatat(folder, name, out, AT_SYMLINK_NOFOLLOW) == 0 &&
+           S_ISREG(out->st_mode) && out->st_size == 0;
 }
 
 /* The opener controls the way to the folder, so the name goes only if it has that very file. */

@@ -30,7 +30,7 @@ static int obey(int group, int order, int fd)
     if (order == ORDER_HELLO)
         return fd >= 0 && dup2(fd, RESPONDER_PROGRAM) < 0 ? -errno : 0;
     if (order == ORDER_LISTEN)
-        return dup2(fd, RESPONDER_LISTENER) < 0 ? -errno : 0;
+        return fd >= 0 && dup2(fd, RESPONDER_LISTENER) < 0 ? -errno : 0;
     if (order == ORDER_QUIT)
         _exit(EXIT_SUCCESS);
     if (order == ORDER_FLUSH)
