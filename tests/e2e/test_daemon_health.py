@@ -249,3 +249,19 @@ def test_denials_and_findings_outlast_a_logs_rotation(new_picket, user, tmp_path
     left = Events.parse(ROOT.run(["picket", "events", *logs], check=True).stdout)
     assert len(left.where(kind="connect")) < 1000
     assert len(left.denied) == 1 and left.where(kind="finding")
+
+
+def test_a_flood_leaves_room_in_the_ring_for_a_quiet_denial(new_picket, user):
+    picket = new_picket().start_daemon("--config", config_file(ring_size="64KiB"))
+    hushed = user.write("hushed")
+    policy = {"rules": [{"id": "test.quiet", "file": [hushed], "action": "deny", "quiet": True}]}
+    flood = [*PRODUCER[:2], PRODUCER[2] + f"open({str(hushed)!r})"]
+    running = ready(picket.start(flood, caller=user, policy=policy))
+    picket.daemon.send_signal(signal.SIGSTOP)
+    assert ask(running, 2000) == "done"
+    running.process.stdin.close()
+    running.process.stdin = None
+    assert any("PermissionError" in line for line in running.process.stderr)
+    picket.daemon.send_signal(signal.SIGCONT)
+    events = running.finish().events
+    assert events.where(kind="loss") and events.where(rule="test.quiet")
