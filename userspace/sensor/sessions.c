@@ -79,9 +79,9 @@ static int explain_enrolment(int code, struct error *error)
     return error_errno(error, code, "cannot put the process in a session");
 }
 
-/* `parent` is null for an outermost session. */
+/* An outermost session is its own parent. */
 static int fill_slot(struct sensor *sensor, uint32_t slot, const struct pk_session *model,
-                     const struct pk_session *parent, int root, struct error *error)
+                     uint32_t parent_slot, int root, struct error *error)
 {
     static const struct pk_dns_state unused_budget;
     struct pk_session session = {.layer_count = model->layer_count,
@@ -98,8 +98,8 @@ static int fill_slot(struct sensor *sensor, uint32_t slot, const struct pk_sessi
     int r;
 
     memcpy(session.layers, model->layers, sizeof(session.layers));
-    if (parent) {
-        inherit_place(&session, parent, (uint32_t)(parent - sensor->sessions));
+    if (parent_slot != slot) {
+        inherit_place(&session, &sensor->sessions[parent_slot], parent_slot);
     } else {
         dns_find_resolvers(sensor->info.seed, root, &session);
         session.follows_host = resolvers_are_hosts(root);
@@ -132,8 +132,7 @@ int session_start_in(struct sensor *sensor, uint32_t slot, const struct pk_sessi
         session.quota = (uint32_t)r;
     }
     session.net_namespace = request.net_namespace;
-    r = fill_slot(sensor, slot, &session, request.session ? &sensor->sessions[request.slot] : NULL,
-                  root, error);
+    r = fill_slot(sensor, slot, &session, request.session ? request.slot : slot, root, error);
     if (r < 0)
         return r;
     request = (struct pk_request){.type = PK_REQUEST_ENROL, .fd = socket, .slot = slot};
@@ -172,7 +171,8 @@ int sensor_session_open(struct sensor *sensor, const struct pk_session *session,
 {
     int slot = free_slot(sensor, error);
 
-    return slot < 0 ? slot : fill_slot(sensor, (uint32_t)slot, session, NULL, root, error);
+    return slot < 0 ? slot
+                    : fill_slot(sensor, (uint32_t)slot, session, (uint32_t)slot, root, error);
 }
 
 /* The kernel's half of this is session_claim(). */
