@@ -130,7 +130,7 @@ bool destroy_is_possible(void)
     uint64_t cookie;
 
     /* Loopback may be down. */
-    return setsockopt(decoy, IPPROTO_IP, IP_FREEBIND, &(int){1}, sizeof(int)) == 0 &&
+    return decoy >= 0 && setsockopt(decoy, IPPROTO_IP, IP_FREEBIND, &(int){1}, sizeof(int)) == 0 &&
            bind(decoy, (struct sockaddr *)&address, sizeof(address)) == 0 &&
            listen(decoy, 0) == 0 &&
            getsockopt(decoy, SOL_SOCKET, SO_COOKIE, &cookie, &(socklen_t){sizeof(cookie)}) == 0 &&
