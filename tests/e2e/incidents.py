@@ -5,6 +5,7 @@ import functools
 import json
 import signal
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness import Event, Picket, User, policy_file, wait_for
 from harness.servers import Servers
@@ -141,9 +142,11 @@ def record():
         furnish(user, servers)
         picket.start_daemon("--config", config)
         sessions = {}
+        log_in = functools.partial(Path("/proc/self/loginuid").write_text, str(user.uid))
         with user.popen(["cat"]) as outsider:
             for name, (command, options) in incidents(user, outsider).items():
-                result = picket.run(command, user=user, **({"cwd": user.home / "app"} | options))
+                place = {"cwd": user.home / "app", "popen": {"preexec_fn": log_in}}
+                result = picket.run(command, user=user, **(place | options))
                 sessions[result.events[0].session] = name
         sessions[overflow(picket, user)] = "flood"
 
