@@ -130,7 +130,7 @@ TEST(malformed_records_become_losses)
 {
     queue_file(SHELL, PK_FILE_OPEN, "/a")->text_size[1] = 9;
     queue_file(SHELL, PK_FILE_OPEN, "/a")->size = 3;
-    queue_file(SHELL, PK_FILE_OPEN, "/a")->size = 1 << 30;
+    queue_file(SHELL, PK_FILE_OPEN, "/a")->size = UINT16_MAX;
     queue_file(SHELL, PK_FILE_OPEN, "/a")->type = 99;
     queue_file(SHELL, PK_FILE_OPEN, "/a")->layer = PK_LAYERS_MAX;
     queue_file(SHELL, PK_FILE_OPEN, "/a")->outcome = 9;
