@@ -15,7 +15,7 @@ struct pk_inode {
 struct pk_label_key {
     struct pk_inode inode;
     __u32 policy;
-    __u32 unused;
+    __u32 is_step; /* inode.number is then the key of a link's step: see lib/step.h */
 };
 PK_ASSERT_SIZE(struct pk_label_key, 24);
 
@@ -51,6 +51,9 @@ struct pk_globals {
     /* The inodes whose labels found no room, and the policies that have such. */
     __u64 lost_filter[PK_LOST_FILTER_WORDS];
     __u8 lacks_labels[PK_POLICIES_MAX];
+    /* lsm: a policy is due for a scan while these differ. */
+    __u32 scans_asked[PK_POLICIES_MAX];
+    __u32 scans_done[PK_POLICIES_MAX];
     struct pk_watching watching;
 };
 
@@ -74,6 +77,11 @@ enum pk_request_type {
     /* May the peer of `fd`, as a tool, have access `flags` to `script_fd`, or to `args` below it?
      */
     PK_REQUEST_TOOL_ACCESS,
+
+    /* For policy `slot`: a folder, or a link whose body is `args` below the root `script_fd`. */
+    PK_REQUEST_STEP,
+    PK_REQUEST_PENDING,  /* gives EBUSY while a change that asked for a scan is under way */
+    PK_REQUEST_EXPOSURE, /* report it if session `slot` has read `fd`, and may not */
 };
 
 enum pk_join_flag {

@@ -87,6 +87,8 @@ enum pk_node_flag {
     PK_NODE_TO_DENY_DELETE = 1 << 11,
     PK_NODE_TO_EXCEPT = 1 << 12,
     PK_NODE_TO_PROGRAM = 1 << 13, /* a program exception, or a step of the launch chain */
+    PK_NODE_ANYWHERE = 1 << 14,   /* a leading `**`, or below one */
+    PK_NODE_SCANNED = 1 << 15,    /* a scan looks for what it leads to */
 };
 
 struct pk_node {

@@ -8,6 +8,7 @@
 #define PK_RESOLVERS_MAX 8       /* current ones, and those that a session had earlier */
 #define PK_SERVED_NAMES_MAX 1024 /* compat: unix sockets that members are known to listen on */
 #define PK_PROXY_CLAIMS_MAX 1024 /* claims, and listeners, that are kept to know a bridge by */
+#define PK_READERS_MAX 8192      /* compat: reads that are kept to report an exposure by */
 
 /* These take their memory when they are loaded, and are multiplied by pk_globals.scale. */
 #define PK_MEMBERS_MAX 16384

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hooks/attach.h"
+#include "hooks/control_link.h"
 #include "hooks/membership.h"
 #include "lib/open.h"
 #include "lib/syscall.h"
@@ -269,7 +270,13 @@ int on_request(struct pk_request *request)
         return request_resume(request->fd);
     case PK_REQUEST_TOOL_ACCESS:
         return request_tool_access(request->fd, request->script_fd, request->args, request->flags);
+    case PK_REQUEST_STEP:
+        return request_step(request->fd, request->script_fd, request->args, request->slot);
+    case PK_REQUEST_PENDING:
+        return !PK_COMPAT && changes_are_pending() ? EBUSY : 0;
 #if PK_COMPAT
+    case PK_REQUEST_EXPOSURE:
+        return request_exposure(request->fd, request->slot);
     case PK_REQUEST_JUDGE:
         return request_judge(request->fd, request->pid);
 #endif

@@ -4,14 +4,10 @@
  */
 #pragma once
 
-#include "lib/follow.h"
+#include "hooks/lsm_link.h"
 
-#define FOLDER_MOVE_NS 1000000000ULL
-
-PK_INLINE bool is_policy(__u64 policy)
-{
-    return policy != PK_ZONES_SLOT && pk_header_of(policy);
-}
+/* The pause in caching for a rename whose end cannot be seen. */
+#define UNTRACKED_MOVE_NS (3600 * FOLDER_MOVE_NS)
 
 /* A member's call is refused, so the thing keeps its name. An outsider's always goes ahead. */
 PK_INLINE void follow_fail(__u64 inode, __u32 policy)
@@ -24,6 +20,42 @@ PK_INLINE void follow_fail(__u64 inode, __u32 policy)
         __sync_fetch_and_add(&shared->labels_lost, 1);
 }
 
+PK_FUNCTION int label_forget(struct pk_label_key *key, __u32 policy)
+{
+    struct pk_globals *shared = globals_of();
+
+    if (!key || !shared)
+        return 0;
+    struct pk_label_key copy = *key;
+
+    copy.policy = policy;
+    if (bpf_map_delete_elem(&labels, &copy) == 0)
+        __sync_fetch_and_add(&shared->labels[pk_index(policy, PK_POLICIES_MAX)], -1);
+    return 0;
+}
+
+/* A link's body means something else in its new folder, so what a scan found no longer holds. */
+PK_FUNCTION int link_forget_scan(__u64 inode, __u32 policy)
+{
+    struct pk_label_key key = step_map_key(anchor_key(inode), policy);
+
+    return label_forget(&key, policy);
+}
+
+/* With the matcher on the new name. A folder may bring links along, and a file its other names. */
+PK_INLINE void follow_arrive(struct work *work)
+{
+    __u16 type = inode_type(work->inode);
+
+    if (type == S_IFLNK) {
+        link_forget_scan(work->inode, work->match.image);
+        link_arrive(work);
+    } else if ((type == S_IFDIR || KREAD(inode, work->inode, i_nlink) > 1) &&
+               is_scanned_place(work)) {
+        scan_request(work);
+    }
+}
+
 PK_STEP follow_in_policy(__u64 policy, void *context)
 {
     struct work *work = work_of(context);
@@ -32,17 +64,20 @@ PK_STEP follow_in_policy(__u64 policy, void *context)
         return 0;
     pk_match_open(&work->match, policy);
     walk_place(work, &work->place, 0);
+    bool pinned = work->hash != FOLLOW_FOLDER || folder_pin(work, work->inode, PK_SET_MAX);
+
     follow_keep_old(work);
     walk_place(work, &work->new_place, 0);
     /* What guards the old name is not known, as below a folder that lost its label. */
     if (work->old_nodes.overflowed || work->old_guards.overflowed)
         label_lose(work->inode, policy);
-    if (!follow_label(work, work->hash)) {
+    if (!follow_label(work, work->hash) || !pinned) {
         follow_fail(work->inode, policy);
         work->verdict.outcome = PK_DENIED;
     }
     if (work->hash == FOLLOW_TRUSTED_MOVE)
         follow_release(work);
+    follow_arrive(work);
     return 0;
 }
 
@@ -72,6 +107,8 @@ PK_INLINE bool follow_everywhere(struct dentry *old, struct dentry *new, enum fo
     work->new_place = (struct place){.dentry = address_of(new)};
     work->inode = inode;
     work->hash = kind;
+    if (inode_type(inode) == S_IFLNK)
+        link_body_read(work, work->place.dentry);
     work_loop(work, shared->policy_end, follow_in_policy);
     bool failed = is_denied(work);
 
@@ -87,8 +124,12 @@ LSM_HOOK(inode_rename, follow_rename, struct inode *old_folder, struct dentry *o
     enum follow kind = member ? FOLLOW_MOVE : FOLLOW_TRUSTED_MOVE;
 
     if (shared && inode_type(address_of(old->d_inode)) == S_IFDIR) {
-        /* No hook runs after the rename, so the cache stays off until it must be over. */
-        shared->unsettled = bpf_ktime_get_ns() + FOLDER_MOVE_NS;
+        /* No hook runs after the rename, so the cache stays off until it is seen to be over. */
+        __u64 pause = pending_add(address_of(old_folder)) ? FOLDER_MOVE_NS : UNTRACKED_MOVE_NS;
+        __u64 until = bpf_ktime_get_ns() + pause;
+
+        if (until > shared->unsettled)
+            shared->unsettled = until;
         epoch_advance();
         kind = FOLLOW_FOLDER;
     }
@@ -102,12 +143,7 @@ LSM_HOOK(inode_link, follow_link, struct dentry *old, struct inode *folder, stru
 
 PK_STEP forget_in_policy(__u64 policy, void *context)
 {
-    struct pk_label_key *key = context;
-    struct pk_globals *shared = globals_of();
-
-    key->policy = policy;
-    if (shared && bpf_map_delete_elem(&labels, key) == 0)
-        __sync_fetch_and_add(&shared->labels[pk_index(policy, PK_POLICIES_MAX)], -1);
+    label_forget(context, policy);
     return 0;
 }
 
@@ -118,7 +154,13 @@ LSM_HOOK(inode_free_security, on_inode_free, struct inode *inode)
 
     if ((inode->i_mode & S_IFMT) == S_IFDIR)
         folder_life_end(address_of(inode));
-    if (!shared || inode->i_nlink || !may_be_labelled(inode->i_ino))
+    if (!shared || inode->i_nlink)
+        return 0;
+    if ((inode->i_mode & S_IFMT) != S_IFREG && may_be_labelled(~inode->i_ino)) {
+        key = step_map_key(anchor_key(address_of(inode)), 0);
+        bpf_loop(shared->policy_end, forget_in_policy, &key, 0);
+    }
+    if (!may_be_labelled(inode->i_ino))
         return 0;
     label_key_set(&key, address_of(inode), 0);
     bpf_loop(shared->policy_end, forget_in_policy, &key, 0);

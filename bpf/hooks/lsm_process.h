@@ -1,6 +1,7 @@
 /* What a member may do to picket's processes, and to others outside its session. */
 #pragma once
 
+#include "hooks/lsm_link.h"
 #include "lib/open.h"
 #include "lib/syscall.h"
 
@@ -73,8 +74,9 @@ LSM_HOOK(perf_event_alloc, on_sample, struct perf_event *event)
 /* /proc/PID/fd and /proc/PID/ns lead to things that have no other name: pipes and namespaces. */
 LSM_HOOK(inode_follow_link, on_follow_link, struct dentry *dentry, struct inode *inode)
 {
-    const struct pk_member *member =
-        inode->i_sb->s_magic == PROC_SUPER_MAGIC ? current_member() : NULL;
+    if (inode->i_sb->s_magic != PROC_SUPER_MAGIC)
+        return judge_link(dentry, inode);
+    const struct pk_member *member = current_member();
     __u64 target = member ? proc_task(address_of(inode)) : 0;
 
     if (!target || !is_outsider(member, target) || task_call(bpf_get_current_task()) == CALL_STAT)

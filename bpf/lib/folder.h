@@ -51,8 +51,12 @@ PK_INLINE __u64 folder_hash(__u64 view, const struct place *folder)
 }
 
 /* A filesystem that asks again for each name, such as NFS, moves folders with no hook. */
+PK_INLINE bool may_move_unseen(__u64 dentry)
+{
+    return KREAD(dentry, dentry, d_flags) & DCACHE_OP_REVALIDATE;
+}
+
 PK_INLINE bool may_remember_folder(__u64 dentry)
 {
-    return inode_type(KPOINTER(dentry, dentry, d_inode)) == S_IFDIR &&
-           !(KREAD(dentry, dentry, d_flags) & DCACHE_OP_REVALIDATE);
+    return inode_type(KPOINTER(dentry, dentry, d_inode)) == S_IFDIR && !may_move_unseen(dentry);
 }

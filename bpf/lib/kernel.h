@@ -85,6 +85,12 @@ struct super_block {
     struct dentry *s_root;
 };
 
+struct rw_semaphore {
+    struct {
+        long counter;
+    } owner;
+};
+
 struct inode {
     unsigned short i_mode;
     struct super_block *i_sb;
@@ -92,7 +98,9 @@ struct inode {
     unsigned int i_nlink;
     __u32 i_rdev;
     __u32 i_generation;
+    struct rw_semaphore i_rwsem;
     struct hlist_head i_dentry;
+    char *i_link;
     void *i_private;
 };
 

@@ -34,7 +34,7 @@ PK_FUNCTION int label_key_set(struct pk_label_key *key, __u64 inode, __u32 polic
     if (shared->btrfs_birth && inode_magic(inode) == BTRFS_SUPER_MAGIC)
         key->inode.generation ^= (__u32)read_word(inode + shared->btrfs_birth);
     key->policy = policy;
-    key->unused = 0;
+    key->is_step = 0;
     return 0;
 }
 
@@ -134,10 +134,22 @@ PK_FUNCTION int label_insert(struct pk_label *label, __u64 key)
     return 0;
 }
 
+/* Gives the label, which is made if need be, or null if a limit is in the way. */
+PK_INLINE struct pk_label *label_make(const struct pk_label_key *key)
+{
+    static const struct pk_label blank;
+    struct pk_globals *shared = globals_of();
+    __u32 *count = shared ? &shared->labels[pk_index(key->policy, PK_POLICIES_MAX)] : NULL;
+
+    if (count && *count < PK_POLICY_LABELS_MAX &&
+        bpf_map_update_elem(&labels, key, &blank, BPF_NOEXIST) == 0)
+        __sync_fetch_and_add(count, 1);
+    return bpf_map_lookup_elem(&labels, key);
+}
+
 /* Adds w->label to the inode's label for `policy`. Gives 0 if a limit is in the way. */
 PK_FUNCTION int label_add(struct work *work, __u64 inode, __u32 policy)
 {
-    static const struct pk_label blank;
     struct pk_globals *shared = globals_of();
     struct pk_label_key key = {0};
     int added = 1;
@@ -145,16 +157,11 @@ PK_FUNCTION int label_add(struct work *work, __u64 inode, __u32 policy)
 
     if (!work || !shared)
         return 0;
-    __u32 *count = &shared->labels[pk_index(policy, PK_POLICIES_MAX)];
-
     label_key_set(&key, inode, policy);
     __u64 *word = filter_word(shared, key.inode.number, &bit);
 
     __sync_fetch_and_or(word, bit);
-    if (*count < PK_POLICY_LABELS_MAX &&
-        bpf_map_update_elem(&labels, &key, &blank, BPF_NOEXIST) == 0)
-        __sync_fetch_and_add(count, 1);
-    struct pk_label *label = bpf_map_lookup_elem(&labels, &key);
+    struct pk_label *label = label_make(&key);
 
     if (!label)
         return 0;

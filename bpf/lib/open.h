@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/operation.h"
+#include "lib/reader.h"
 #include "lib/walk.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -214,12 +215,25 @@ PK_FUNCTION int open_report(struct work *work, __u64 program)
     return emit(work);
 }
 
+/* procfs and sysfs ask again for each name too, but no other machine renames their folders. */
+PK_INLINE bool may_be_renamed_remotely(const struct work *work)
+{
+    if (!may_move_unseen(work->place.dentry))
+        return false;
+    __u64 magic = inode_magic(work->inode);
+
+    return magic != PROC_SUPER_MAGIC && magic != SYSFS_MAGIC && magic != CGROUP2_SUPER_MAGIC;
+}
+
 /* Lets later opens with this hash pass unjudged, if this one needs no further record or grant. */
 PK_FUNCTION int open_remember(const struct work *work, __u64 hash)
 {
+    if (PK_COMPAT && work && !work->verdict.rank && work->record.type == PK_FILE &&
+        work->record.detail.file.access & PK_ACCESS_READ)
+        reader_note(work);
     if (work && work->epoch && work->verdict.outcome < PK_ALERTED && work->record.type == PK_FILE &&
         !work->verdict.grant && !work->target && record_level(work) != PK_RECORD_EVERYTHING &&
-        (work->record.detail.file.mode & S_IFMT) != S_IFCHR)
+        (work->record.detail.file.mode & S_IFMT) != S_IFCHR && !may_be_renamed_remotely(work))
         memo_put(hash);
     return 0;
 }

@@ -98,15 +98,15 @@ PK_INLINE void name_of_dentry(struct pk_name *name, __u64 dentry)
               KPOINTER(dentry, dentry, d_name.name));
 }
 
+#define WORD(literal)                                                                              \
+    (((union {                                                                                     \
+         char bytes[8];                                                                            \
+         __u64 word;                                                                               \
+     }){literal})                                                                                  \
+         .word)
+
 /* Whether a dentry has this name, of at most seven bytes. */
-#define dentry_is(dentry, literal)                                                                 \
-    ({                                                                                             \
-        union {                                                                                    \
-            char bytes[8];                                                                         \
-            __u64 word;                                                                            \
-        } name_ = {literal};                                                                       \
-        dentry_short_name(dentry) == name_.word;                                                   \
-    })
+#define dentry_is(dentry, literal) (dentry_short_name(dentry) == WORD(literal))
 
 /* A name of at most seven bytes as one word, or 0. */
 PK_FUNCTION __u64 dentry_short_name(__u64 dentry)

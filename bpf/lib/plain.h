@@ -5,11 +5,13 @@
 #pragma once
 
 #include "lib/folder.h"
-#include "lib/label.h"
+#include "lib/step.h"
 
-PK_INLINE bool has_plain_nodes(const struct pk_match *match)
+PK_INLINE bool has_plain_nodes(const struct work *work)
 {
-    return !match->nodes.overflowed &&
+    const struct pk_match *match = &work->match;
+
+    return !work->linked.active && !match->nodes.overflowed &&
            (!match->nodes.count ||
             (match->nodes.count == 1 && match->nodes.keys[0] == pk_anywhere_key()));
 }

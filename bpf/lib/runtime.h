@@ -17,13 +17,6 @@ enum runtime {
     RUNTIME_GVISOR,   /* all that it runs in the cgroup is the sandbox */
 };
 
-#define WORD(literal)                                                                              \
-    (((union {                                                                                     \
-         char bytes[8];                                                                            \
-         __u64 word;                                                                               \
-     }){literal})                                                                                  \
-         .word)
-
 PK_INLINE __u64 task_program(__u64 task)
 {
     return KPOINTER(file, KPOINTER(mm_struct, KPOINTER(task_struct, task, mm), exe_file),

@@ -5,6 +5,7 @@
 #include "abi/record.h"
 #include "abi/session.h"
 #include "lib/lsm.h"
+#include "lib/pending.h"
 #include "logic/verdict.h"
 
 /* The verifier copies the whole program for each look-up that it inlines, to save a few
@@ -149,6 +150,22 @@ PK_INLINE __u64 epoch_hash(void)
     return shared ? pk_mix(shared->seed[0], shared->epoch) : 0;
 }
 
+/* How long nothing is cached after a folder's rename starts, or was last seen under way. */
+#define FOLDER_MOVE_NS 1000000000ULL
+
+/* Ends the pause that was set to last `until`, if it is over. Gives whether it did. */
+PK_FUNCTION int unsettled_end(__u64 until)
+{
+    struct pk_globals *shared = globals_of();
+    __u64 now = bpf_ktime_get_ns();
+
+    if (!shared || now <= until)
+        return 0;
+    __u64 next = changes_are_pending() ? now + FOLDER_MOVE_NS : 0;
+
+    return __sync_val_compare_and_swap(&shared->unsettled, until, next) == until && !next;
+}
+
 /* epoch_hash(), or 0 while nothing may be cached. It must be taken before what is to be cached. */
 PK_INLINE __u64 settled_epoch(void)
 {
@@ -160,8 +177,7 @@ PK_INLINE __u64 settled_epoch(void)
     /* Made to depend on the epoch, so that no processor reads the two in the other order. */
     __u64 until = *(volatile __u64 *)(&shared->unsettled + (epoch >> 63));
 
-    if (until && (bpf_ktime_get_ns() <= until ||
-                  __sync_val_compare_and_swap(&shared->unsettled, until, 0) != until))
+    if (!PK_COMPAT && until && !unsettled_end(until))
         return 0;
     return pk_mix(shared->seed[0], epoch);
 }

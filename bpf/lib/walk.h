@@ -87,6 +87,7 @@ PK_STEP walk_descend(__u64 turn, void *context)
     if (!nameless) {
         name_of_dentry(&match->name, dentry);
         pk_match_step(match);
+        steps_descend(work);
     } else if (KREAD(dentry, dentry, d_flags) & DCACHE_DISCONNECTED) {
         return 1;
     } else if (name_kernel_root(&match->name, dentry)) {
@@ -94,8 +95,11 @@ PK_STEP walk_descend(__u64 turn, void *context)
         pk_match_step(match);
     }
     /* After the name: a rename labels a folder before it takes the old name away. */
-    label_apply(work, KPOINTER(dentry, dentry, d_inode), true);
-    if (!PK_COMPAT && walk->view && walk->climbed && has_plain_nodes(match))
+    __u64 inode = KPOINTER(dentry, dentry, d_inode);
+
+    label_apply(work, inode, true);
+    steps_enter_folder(work, inode);
+    if (!PK_COMPAT && walk->view && walk->climbed && has_plain_nodes(work))
         plain_remember(work);
     walk->finished = !walk->climbed;
     return walk->finished != 0;
@@ -109,6 +113,7 @@ PK_FUNCTION int walk_start(struct work *work, __u64 dentry, __u64 mount)
     __u64 view = folder_view(work, mount, work->match.image);
 
     work->walk = (struct walk){.leaf = {dentry, mount}, .view = view};
+    steps_start(&work->linked);
     if (!view || !is_plain_entry(work))
         return 0;
     pk_set_only(&work->match.nodes, pk_anywhere_key());
@@ -132,7 +137,7 @@ PK_INLINE bool walk_to(struct work *work, __u64 dentry, __u64 mount)
     if (climbed)
         work_loop(work, PK_DEPTH_MAX, walk_descend);
     work->match.nodes.overflowed |= !work->walk.finished;
-    return !work->walk.from_plain || !has_plain_nodes(&work->match);
+    return !work->walk.from_plain || !has_plain_nodes(work);
 }
 
 /* Whether a mount shows only part of its filesystem, and so hides the folders above. */
@@ -152,16 +157,17 @@ PK_FUNCTION int walk_place(struct work *work, const struct place *place, __u64 i
         return 0;
     struct pk_match *match = &work->match;
 
+    pk_set_clear(&work->linked.found);
     bool matched = walk_to(work, place->dentry, place->mount);
 
     if (matched)
-        pk_match_collect(match);
+        steps_collect(work);
     /* A process can choose where a mount shows, so an exception met that way proves nothing. */
     if (place->mount &&
         (is_partial_mount(place->mount) || (matched && pk_match_flags(match) & PK_NODE_EXCEPTS))) {
         work->visible_nodes = match->nodes;
         if (walk_to(work, place->dentry, 0))
-            pk_match_collect(match);
+            steps_collect(work);
         for (__u32 i = 0; i < PK_SET_MAX && i < work->visible_nodes.count; i++)
             pk_set_add(&match->nodes, work->visible_nodes.keys[i]);
     }
@@ -181,10 +187,13 @@ PK_STEP walk_spelling(__u64 turn, void *context)
         name->size += name->size < PK_NAME_MAX;
         return 0;
     }
-    if (name->size == 2 && name->bytes[0] == '.' && name->bytes[1] == '.')
+    if (name->size == 2 && name->bytes[0] == '.' && name->bytes[1] == '.') {
         pk_match_start(&work->match, pk_anywhere_key());
-    else if (name->size > 1 || (name->size == 1 && name->bytes[0] != '.'))
+        steps_start(&work->linked);
+    } else if (name->size > 1 || (name->size == 1 && name->bytes[0] != '.')) {
         pk_match_step(&work->match);
+        steps_descend(work);
+    }
     name->size = 0;
     return 0;
 }
@@ -197,12 +206,15 @@ PK_FUNCTION int walk_spelled(struct work *work, const struct place *folder)
 {
     if (!work || !folder)
         return 0;
+    steps_start(&work->linked);
     if (work->name[0] == '/')
         pk_match_start(&work->match, pk_root_key(PK_ROOT_PATH));
     else
         walk_to(work, folder->dentry, folder->mount);
     work->match.name.size = 0;
     work_loop(work, work->name_size + 1, walk_spelling);
+    if (work->linked.active)
+        steps_collect(work);
     return 0;
 }
 

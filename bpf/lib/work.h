@@ -45,6 +45,35 @@ struct granted_path {
     __u64 names[PK_GRANT_DEPTH_MAX]; /* their hashes, last first */
 };
 
+/* For lib/step.h: what links give the place that a walk has come to. */
+struct linked {
+    __u64 active; /* if not, these four sets are empty */
+    struct pk_set steps;
+    struct pk_set nodes;
+    struct pk_set guards; /* they hold for all below it too */
+    struct pk_set above;  /* of pk_above_key() */
+    struct pk_set found;  /* the steps and guards that walk_place() met, by either path */
+    struct pk_set spare;
+};
+
+/* For lib/link.h: the link that is being followed. */
+#define LINK_NAMES_MAX 64
+struct link_work {
+    struct pk_set keys;  /* that its target inherits */
+    struct pk_set above; /* for the steps on the way */
+    struct place folder; /* where the names of its body start */
+    __u64 root;          /* a dentry */
+    __u64 step;
+    __u32 named;        /* a pattern spells its name */
+    __u32 guarded;      /* it has a guard of its own */
+    __u32 denies_below; /* a name below it may have one that denies */
+    __u32 unknown;
+    __u32 no_room;
+    __u32 count;
+    __u64 hashes[LINK_NAMES_MAX];
+    __u64 words[LINK_NAMES_MAX]; /* the names that are short enough for WORD() */
+};
+
 struct work {
     __u32 busy;
     __u32 slot;
@@ -56,6 +85,7 @@ struct work {
     struct pk_verdict verdict;
     struct pk_match match;
     struct walk walk;
+    struct linked linked;
 
     /* What is being judged. */
     struct place place;
@@ -81,6 +111,7 @@ struct work {
     char text[TEXT_MAX];
     char name[PK_PATH_MAX]; /* a path as a process spelled it */
     struct place chain[CHAIN_MAX];
+    struct link_work link;
     struct dns_work dns;
     struct granted_path granted_path;
     struct folder_text folder_texts[1 << FOLDER_TEXT_BITS];

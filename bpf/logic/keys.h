@@ -44,6 +44,12 @@ PK_INLINE __u64 pk_anywhere_key(void)
     return pk_key(PK_KEY_DEEP, pk_root_key(PK_ROOT_PATH), 0);
 }
 
+/* Stands for a node at each folder on the way to a link's target that the rule guards. */
+PK_INLINE __u64 pk_above_key(__u64 rule)
+{
+    return pk_key(PK_KEY_BELOW, rule, 0) << 2;
+}
+
 /* `fixed` is the hash of the prefix and the suffix, back to back. */
 PK_INLINE __u64 pk_wildcard_hash(__u64 fixed, __u8 prefix_size)
 {

@@ -2,9 +2,12 @@
 
 import os
 import shutil
+import threading
+import time
 
 import pytest
 from harness import BIN, ROOT, caches, disks, policy_file
+from harness.remote import Remote
 from harness.users import User
 
 pytestmark = pytest.mark.guest_only
@@ -48,6 +51,31 @@ def test_a_folder_is_renamed(user, member):
     user.write("notes/a/b/unseen")
     guarded = (user.home / "notes").rename(user.home / ".aws")
     assert_denied(member, guarded / "a/b/seen", guarded / "a/b/unseen")
+
+
+@pytest.mark.one_guest
+def test_a_folder_is_renamed_slowly(user, member):
+    path, guarded = user.write("notes/a/seen"), user.mkdir(".aws")
+    rename = threading.Thread(target=os.rename, args=(user.home / "notes", guarded))
+    warm(member, path)
+    with caches.locked(guarded):
+        rename.start()
+        time.sleep(1.5)  # longer than the caches stay off after a quick rename
+        member.do(f"read {path}; read {path}")
+        assert rename.is_alive()
+    rename.join()
+    assert_denied(member, guarded / "a/seen")
+
+
+@pytest.mark.one_guest
+def test_a_folder_is_renamed_by_another_machine(daemon, start, user):
+    with Remote(user.mkdir("remote"), "notes") as server:
+        policy = {"rules": [{"id": "team.vault", "file": ["~/remote/vault"]}]}
+        member = start(["probe"], policy=policy).probe()
+        with caches.unattended(daemon):
+            warm(member, "remote/notes/file")
+            server.folder = "vault"
+            assert_denied(member, "remote/vault/file")
 
 
 def test_a_file_is_linked(user, member):

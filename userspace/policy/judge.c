@@ -67,7 +67,7 @@ int judge_scan(struct judge *judge, const struct user *user, const char *const s
 {
     AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
     struct scan_request request = {&judge->image, user,  root, {search[0], search[1], search[2]},
-                                   keep_label,    judge, NULL};
+                                   keep_label,    judge, NULL, NULL};
 
     if (root < 0)
         return error_errno(error, errno, "cannot open /");

@@ -100,18 +100,51 @@ static bool cross_link(struct scanner *scanner, struct pk_set *nodes)
     return named;
 }
 
+/* The way from a guarded link to its target. */
+struct chain {
+    struct scanner *scanner;
+    bool entered; /* the way to the first link itself is no part of it */
+    bool climbs;  /* a body has `..` after a name, so the kernel cannot follow it alone */
+    int failure;  /* of the caller's callback */
+};
+
+static int chain_look(const struct spot *folder, const char *name, void *context)
+{
+    struct chain *chain = context;
+    struct scan_step step = {.fd = folder->fd, .real = folder->real, .name = name};
+
+    return chain->failure = chain->entered ? scan_report_step(chain->scanner, &step) : 0;
+}
+
+static int chain_follow(const struct spot *link, const char *body, void *context)
+{
+    struct chain *chain = context;
+    struct scan_step step = {.fd = link->fd, .real = link->real, .body = body};
+
+    chain->entered = true;
+    chain->climbs |= strstr(body + strspn(body, "./"), "/..") != NULL;
+    return chain->failure = scan_report_step(chain->scanner, &step);
+}
+
 static int follow_link(struct scanner *scanner, const struct spot *link, struct visit *visit)
 {
     bool guards = scan_leads_to_guard(scanner, &visit->nodes);
     struct pk_set at_link = visit->nodes;
     bool named = cross_link(scanner, &visit->nodes);
+    struct chain chain = {.scanner = scanner};
+    struct spot_observer observer = {chain_look, chain_follow, &chain};
     AUTO_SPOT(target);
     AUTO_SPOT(holder);
     int found, r;
 
     if (!guards && !(leading_flags(scanner, &visit->nodes) & PK_NODE_TO_PROGRAM))
         return 0;
-    found = spot_resolve(&scanner->mounts, &scanner->root, link->real, &target, &holder);
+    found = spot_resolve(&scanner->mounts, &scanner->root, link->real, &target, &holder,
+                         guards ? &observer : NULL);
+    if (chain.climbs && (found == 0 || found == -ENOENT))
+        chain_follow(link, target.real, &chain);
+    if (chain.failure)
+        return chain.failure;
     if (visit->listed)
         take_share(scanner, target.steps / STEPS_PER_FIND);
     if (found < 0 && found != -ENOENT)
@@ -120,7 +153,7 @@ static int follow_link(struct scanner *scanner, const struct spot *link, struct 
     if ((!named && is_installed(&target)) ||
         (found == 0 && (S_ISCHR(target.mode) || S_ISBLK(target.mode))))
         return 0;
-    if (guards && holder.fd >= 0 && (r = scan_report_holder(scanner, &holder)) < 0)
+    if (guards && holder.fd >= 0 && (r = scan_report_holder(scanner, &holder, &at_link)) < 0)
         return r;
     if (found < 0)
         return 0;

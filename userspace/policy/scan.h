@@ -26,7 +26,16 @@ struct scan_find {
     uint8_t denied_entries; /* of a folder: the same for entries directly in it, present or not */
     uint8_t rule_flags;     /* of those rules, together */
     bool by_search;         /* found by the search for patterns that start with `**` */
+    bool linked;            /* the way to it went through a symbolic link */
     bool awaited;           /* a folder in which a new entry could need a label */
+};
+
+/* One thing on the way from a guarded name to its target: a link, or a folder. */
+struct scan_step {
+    int fd; /* O_PATH; borrowed */
+    const char *real;
+    const char *body; /* of a link, or null */
+    const char *name; /* that is about to be looked up in a folder, or null */
 };
 
 struct scan_request {
@@ -38,6 +47,7 @@ struct scan_request {
     int (*found)(const struct scan_find *find, void *context);
     void *context;
     struct trail *trail; /* gets what was looked at; may be null */
+    int (*stepped)(const struct scan_step *step, void *context); /* as `found`; may be null */
 };
 
 struct scan_report {

@@ -57,10 +57,20 @@ bool scan_leads_to_guard(const struct scanner *scanner, const struct pk_set *nod
     return false;
 }
 
+/* Takes the user's rights again after a callback that gave `result`. */
+static int resume(struct scanner *scanner, int result)
+{
+    int r;
+
+    if (result < 0)
+        return result;
+    r = rights_borrow(scanner->request->user, &scanner->rights);
+    return r < 0 ? error_errno(scanner->error, r, "cannot take the user's rights") : 0;
+}
+
 static int deliver(struct scanner *scanner, const struct spot *spot, struct scan_find *find)
 {
     const struct scan_request *request = scanner->request;
-    int r, borrowed;
 
     find->fd = spot->fd;
     find->real = *spot->real ? spot->real : "/";
@@ -71,12 +81,7 @@ static int deliver(struct scanner *scanner, const struct spot *spot, struct scan
     find->inode = spot->inode;
     find->by_search = scanner->searching;
     rights_restore(&scanner->rights);
-    r = request->found(find, request->context);
-    if (r < 0)
-        return r;
-    borrowed = rights_borrow(request->user, &scanner->rights);
-    return borrowed < 0 ? error_errno(scanner->error, borrowed, "cannot take the user's rights")
-                        : 0;
+    return resume(scanner, request->found(find, request->context));
 }
 
 /* A link from /usr/bin/su to one of these would except every command that it also is. */
@@ -105,7 +110,7 @@ static bool adds_program(struct scanner *scanner, const struct spot *file,
 
 int scan_report_file(struct scanner *scanner, const struct spot *file, const struct visit *visit)
 {
-    struct scan_find find = {.path = visit->path};
+    struct scan_find find = {.path = visit->path, .linked = visit->linked};
     const struct tree_node *node;
 
     for (__u32 i = 0; (node = node_at(scanner, &visit->nodes, i)); i++) {
@@ -177,12 +182,29 @@ int scan_report_folder(struct scanner *scanner, const struct spot *folder,
     return deliver(scanner, folder, &find);
 }
 
-int scan_report_holder(struct scanner *scanner, const struct spot *folder)
+int scan_report_holder(struct scanner *scanner, const struct spot *folder,
+                       const struct pk_set *nodes)
 {
-    struct scan_find find = {.path = folder->real, .awaited = true};
-    uint64_t identity[] = {folder->device, folder->inode};
+    struct scan_find find = {.path = folder->real};
+    const struct tree_node *node;
+
+    for (__u32 i = 0; (node = node_at(scanner, nodes, i)); i++) {
+        if (leads(scanner, node) && !scan_is_lifted(scanner, nodes, node))
+            find.denied_entries |= node->denied;
+    }
+    uint64_t identity[] = {folder->device, folder->inode, find.denied_entries};
 
     if (table_put(&scanner->visited, table_key(1, identity, sizeof(identity)), scanner))
         return 0;
     return deliver(scanner, folder, &find);
+}
+
+int scan_report_step(struct scanner *scanner, const struct scan_step *step)
+{
+    const struct scan_request *request = scanner->request;
+
+    if (!request->stepped)
+        return 0;
+    rights_restore(&scanner->rights);
+    return resume(scanner, request->stepped(step, request->context));
 }

@@ -147,7 +147,7 @@ static int search_from(struct scanner *scanner, const char *path)
     struct pk_set nodes;
     uint64_t deadline;
     AUTO_SPOT(holder);
-    int r = spot_resolve(&scanner->mounts, &scanner->root, path, &search.top, &holder);
+    int r = spot_resolve(&scanner->mounts, &scanner->root, path, &search.top, &holder, NULL);
 
     scanner->report->search_cut |= r == -EREMOTE;
     if (r < 0)

@@ -58,8 +58,10 @@ bool scan_leads_to_guard(const struct scanner *scanner, const struct pk_set *nod
 int scan_report_file(struct scanner *scanner, const struct spot *file, const struct visit *visit);
 int scan_report_folder(struct scanner *scanner, const struct spot *folder,
                        const struct visit *visit);
-/* The folder that holds, or would hold, a link's target. */
-int scan_report_holder(struct scanner *scanner, const struct spot *folder);
+/* The folder that holds, or would hold, the target of a link that has these nodes. */
+int scan_report_holder(struct scanner *scanner, const struct spot *folder,
+                       const struct pk_set *nodes);
+int scan_report_step(struct scanner *scanner, const struct scan_step *step);
 
 /* Reports a file, or a folder and what the patterns name in it. */
 int scan_visit(struct scanner *scanner, const struct spot *spot, const struct visit *visit);

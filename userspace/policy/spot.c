@@ -120,20 +120,25 @@ int spot_entry(struct mounts *mounts, const struct spot *folder, const char *nam
     return r;
 }
 
-static int redirect(const struct spot *link, const char *folder, const char *rest, char **path)
+static int redirect(const struct spot *link, const char *folder, const char *rest,
+                    const struct spot_observer *observer, char **path)
 {
     char target[PATH_MAX];
     ssize_t size = readlinkat(link->fd, "", target, sizeof(target));
+    int r;
 
     if (size <= 0 || size == sizeof(target))
         return -ELOOP;
-    *path = xasprintf("%s/%.*s%s", *target == '/' ? "" : folder, (int)size, target, rest);
+    target[size] = '\0';
+    if (observer && (r = observer->following(link, target, observer->context)) < 0)
+        return r;
+    *path = xasprintf("%s/%s%s", *target == '/' ? "" : folder, target, rest);
     return RESTART;
 }
 
 /* Walks `path` from the root, or gives RESTART with the path to walk in its place. */
 static int walk(struct mounts *mounts, const char *path, struct spot *out, struct spot *holder,
-                char **instead)
+                const struct spot_observer *observer, char **instead)
 {
     while (*(path += strspn(path, "/"))) {
         AUTO_FREE char *name = xmemdup(path, strcspn(path, "/"));
@@ -151,17 +156,19 @@ static int walk(struct mounts *mounts, const char *path, struct spot *out, struc
             return -ENOTDIR;
         if (out->steps++ == STEPS_MAX)
             return -E2BIG;
+        if (observer && (r = observer->looking(out, name, observer->context)) < 0)
+            return r;
         spot_move(holder, out);
         if ((r = spot_entry(mounts, holder, name, out)) < 0)
             return r;
         if (S_ISLNK(out->mode))
-            return redirect(out, holder->real, path, instead);
+            return redirect(out, holder->real, path, observer, instead);
     }
     return 0;
 }
 
 int spot_resolve(struct mounts *mounts, const struct spot *root, const char *path, struct spot *out,
-                 struct spot *holder)
+                 struct spot *holder, const struct spot_observer *observer)
 {
     AUTO_FREE char *pending = xstrdup(path);
 
@@ -171,7 +178,8 @@ int spot_resolve(struct mounts *mounts, const struct spot *root, const char *pat
 
         out->trail = root->trail;
         spot_free(holder);
-        if (r < 0 || (r = walk(mounts, pending, out, holder, &instead)) != RESTART || !instead)
+        if (r < 0 || (r = walk(mounts, pending, out, holder, observer, &instead)) != RESTART ||
+            !instead)
             return r;
         free(pending);
         pending = instead;

@@ -22,6 +22,13 @@ struct spot {
     unsigned steps;      /* after spot_resolve(): the names that it looked up */
 };
 
+/* Hears of what spot_resolve() goes through. A negative errno from either ends it. */
+struct spot_observer {
+    int (*looking)(const struct spot *folder, const char *name, void *context);
+    int (*following)(const struct spot *link, const char *body, void *context);
+    void *context;
+};
+
 #define AUTO_SPOT(name) CLEANUP(spot_free) struct spot name = {.fd = -1}
 
 void spot_free(struct spot *spot);
@@ -37,10 +44,10 @@ int spot_entry(struct mounts *mounts, const struct spot *folder, const char *nam
 /*
  * Follows every link in a path below `root`. `holder` becomes the folder that holds the result,
  * or with -ENOENT the last that exists; it may be left without a descriptor. -E2BIG is for a
- * path that takes too many steps.
+ * path that takes too many steps. `observer` may be null.
  */
 int spot_resolve(struct mounts *mounts, const struct spot *root, const char *path, struct spot *out,
-                 struct spot *holder);
+                 struct spot *holder, const struct spot_observer *observer);
 
 /* O_PATH, for a name or a path that has no link. Gives -1 and sets errno if it fails. */
 int spot_open(int folder, const char *name);

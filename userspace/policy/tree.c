@@ -59,7 +59,7 @@ struct tree_node *tree_child(struct pattern_tree *tree, const struct builder *bu
     node->parent = parent;
     node->kind = component->kind;
     node->anywhere = parent->anywhere || node->key == pk_anywhere_key();
-    node->flags = node->anywhere ? PK_NODE_OPEN_ENDED : 0;
+    node->flags = node->anywhere ? PK_NODE_OPEN_ENDED | PK_NODE_ANYWHERE : 0;
     switch (component->kind) {
     case COMPONENT_NAME:
         node->name = xstrdup(component->bytes);
@@ -107,9 +107,25 @@ static void emit_guard(struct builder *builder, const struct tree_guard *from)
     to->flags = from->guard.flags;
 }
 
+/* Any of a rule's guards will do for it, and the lowest key is taken so that order never shows. */
+static void emit_above(struct builder *builder, const struct tree_guard *from)
+{
+    for (unsigned access = PK_ACCESS_WRITE; access <= PK_ACCESS_DELETE; access <<= 1) {
+        struct pk_entry *entry;
+
+        if (from->guard.action != PK_ACTION_DENY || !(from->guard.access & access))
+            continue;
+        entry =
+            builder_entry(builder, pk_key(PK_KEY_BELOW, pk_above_key(from->guard.rule), access));
+        entry->item = entry->item ? MIN_OF(entry->item, from->key) : from->key;
+    }
+}
+
 /* Lists are sorted, so that the order of a policy's rules does not show in its image. */
 static void emit_node(struct tree_node *node, struct builder *builder)
 {
+    if (node->searched || node->flags & PK_NODE_TO_PROGRAM)
+        node->flags |= PK_NODE_SCANNED;
     builder_entry(builder, node->key)->node = (struct pk_node){
         node->flags, (__u16)node->guard_count, (__u8)node->shape_count, node->stage, 0,
         node->edges};
@@ -123,6 +139,7 @@ static void emit_node(struct tree_node *node, struct builder *builder)
     for (size_t i = 0; i < node->guard_count; i++) {
         builder_entry(builder, pk_key(PK_KEY_GUARD_ITEM, node->key, i))->item = node->guards[i].key;
         emit_guard(builder, &node->guards[i]);
+        emit_above(builder, &node->guards[i]);
     }
     for (size_t bit = 0; bit < ARRAY_SIZE(node->below); bit++) {
         if (node->below[bit].guard)

@@ -10,6 +10,7 @@
 #include "policy/tree.h"
 #include "policy/variables.h"
 #include "sensor/state.h"
+#include "sensor/steps.h"
 
 #define OPEN_ACCESS (PK_ACCESS_READ | PK_ACCESS_WRITE | PK_ACCESS_EXEC)
 
@@ -21,6 +22,8 @@ struct pass {
     bool unmarked;
     bool unwatched;
     bool rescan;
+    bool cut; /* a scan did not reach all that the patterns name */
+    int root; /* of the scan that is running */
 };
 
 static void add_gap(struct guard_report *report, char *sentence)
@@ -177,6 +180,48 @@ static bool needs_label(const struct scan_find *find, bool compat)
            (compat || !find->by_search || !S_ISREG(find->mode) || find->links > 1);
 }
 
+static void watch(struct pass *pass, int fd, const char *path, const struct pk_set *nodes,
+                  const char *name)
+{
+    int r = watches_add(pass->sensor, pass->slot, fd, nodes, name);
+
+    if (r < 0 && !pass->unwatched) {
+        add_gap(pass->report, xasprintf("%s cannot be watched (%s): links and mounts that appear "
+                                        "in it are not followed",
+                                        path, strerror(-r)));
+        pass->unwatched = true;
+    }
+}
+
+static int explain_label(const struct pass *pass, int r, const char *path)
+{
+    if (r == -ENOSPC || r == -E2BIG)
+        return error_set(pass->error, r,
+                         "cannot label %s: the limits are %u labels, %d for one policy, and %d "
+                         "guards in one label",
+                         path, PK_LABELS_MAX * pass->sensor->info.scale, PK_POLICY_LABELS_MAX,
+                         PK_SET_MAX);
+    return r < 0 ? error_errno(pass->error, r, "cannot label %s", path) : 0;
+}
+
+static int stepped(const struct scan_step *step, void *context)
+{
+    struct pass *pass = context;
+    struct sensor *sensor = pass->sensor;
+    const char *path = *step->real ? step->real : "/";
+    int r;
+
+    if (step->name && sensor->info.engine == ENGINE_COMPAT)
+        watch(pass, step->fd, path, NULL, step->name);
+    r = steps_add(sensor, pass->slot, pass->root, step);
+    /* The scan goes on to label the target, or to have it denied for want of a label. */
+    if (r == -ENOSPC && pass->rescan) {
+        __atomic_add_fetch(&sensor->globals->labels_lost, 1, __ATOMIC_RELAXED);
+        return 0;
+    }
+    return explain_label(pass, r, path);
+}
+
 static int found(const struct scan_find *find, void *context)
 {
     struct pass *pass = context;
@@ -184,28 +229,20 @@ static int found(const struct scan_find *find, void *context)
     bool compat = sensor->info.engine == ENGINE_COMPAT;
     int r;
 
-    if (find->awaited && (r = watches_add(sensor, pass->slot, find->fd, &find->label)) < 0 &&
-        !pass->unwatched) {
-        add_gap(pass->report, xasprintf("%s cannot be watched (%s): links and mounts that appear "
-                                        "in it are not followed",
-                                        find->path, strerror(-r)));
-        pass->unwatched = true;
-    }
+    if (compat && find->awaited)
+        watch(pass, find->fd, find->path, &find->label, NULL);
     r = needs_label(find, compat) ? label(sensor, pass->slot, find->fd, find->mode, &find->label,
                                           clock_ns(CLOCK_MONOTONIC))
                                   : 0;
     /* The kernel now denies what it could not label, and counts it. */
     if (r == -ENOSPC && pass->rescan)
         r = 0;
-    if (r == -ENOSPC || r == -E2BIG)
-        return error_set(pass->error, r,
-                         "cannot label %s: the limits are %u labels, %d for one policy, and %d "
-                         "guards in one label",
-                         find->path, PK_LABELS_MAX * sensor->info.scale, PK_POLICY_LABELS_MAX,
-                         PK_SET_MAX);
-    if (r < 0)
-        return error_errno(pass->error, r, "cannot label %s", find->path);
-    return compat ? mark(pass, find) : 0;
+    if (r < 0 || !compat)
+        return explain_label(pass, r, find->path);
+    r = mark(pass, find);
+    if (pass->rescan && find->linked && S_ISREG(find->mode) && find->denied_access & PK_ACCESS_READ)
+        steps_report_readers(sensor, pass->slot, find->fd);
+    return r;
 }
 
 static int scan(struct pass *pass, struct scan_request *request)
@@ -217,11 +254,14 @@ static int scan(struct pass *pass, struct scan_request *request)
     btrfs_probe(pass->sensor);
     request->image = pass->sensor->slots[pass->slot].image;
     request->found = found;
+    request->stepped = stepped;
     request->context = pass;
+    pass->root = request->root;
     *pass->error = scanner;
     r = policy_scan(request, &report, &scanner);
     if (r < 0 && !*pass->error->message)
         *pass->error = scanner;
+    pass->cut |= report.patterns_cut || *report.skipped_mount;
     if (report.patterns_cut)
         add_gap(pass->report, xstrdup("a guarded folder is too large to scan whole: earlier hard "
                                       "links to its files may be missed"));
@@ -304,10 +344,14 @@ int guard_rescan(struct sensor *sensor, uint32_t index, struct error *error)
     struct slot *slot = &sensor->slots[index];
     CLEANUP(guard_report_free) struct guard_report report = {0};
     struct pass pass = {sensor, index, &report, error ? error : &ignored, .rescan = true};
+    uint32_t asked = __atomic_load_n(&sensor->globals->scans_asked[index], __ATOMIC_SEQ_CST);
+    /* The hooks ask before the change is made, so this scan may come too early for it. */
+    bool early = asked != sensor->globals->scans_done[index] &&
+                 engine_request(sensor->request, &(struct pk_request){.type = PK_REQUEST_PENDING});
     int r = 0;
 
     recent_forget(sensor, index);
-    slot->stale = false;
+    slot->stale = early;
     slot->scan = clock_ns(CLOCK_MONOTONIC);
     for (size_t i = 0; i < slot->view_count; i++) {
         struct scan_request what = {.user = &slot->views[i].user, .root = slot->views[i].root};
@@ -319,6 +363,10 @@ int guard_rescan(struct sensor *sensor, uint32_t index, struct error *error)
         result = scan(&pass, &what);
         r = r ?: result;
     }
+    if (!early)
+        sensor->globals->scans_done[index] = asked;
+    if (r == 0 && !early && !pass.cut && slot->view_count)
+        steps_prune(sensor, index);
     for (size_t i = 0; i < report.gaps.count; i++) {
         if (!strings_have(&slot->told, report.gaps.items[i]))
             strings_add(&sensor->untold, report.gaps.items[i]);

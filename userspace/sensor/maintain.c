@@ -26,7 +26,8 @@ int events_open(struct sensor *sensor, struct error *error)
     sensor->mounts_bell = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
     sensor->timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
     if (sensor->poll < 0 || sensor->timer < 0 || events_add(sensor, sensor->timer, EPOLLIN) < 0 ||
-        events_add(sensor, sensor->inotify, EPOLLIN) < 0 ||
+        events_add(sensor, sensor->bell ? sensor->maps[MAP_SCAN_BELL] : sensor->inotify, EPOLLIN) <
+            0 ||
         events_add(sensor, sensor->mounts_bell, EPOLLPRI) < 0)
         return error_errno(error, errno, "cannot wait for changes to files and mounts");
     events_tick(sensor);

@@ -22,6 +22,7 @@ const char *const map_names[MAP_COUNT] = {
     [MAP_QUOTAS] = "quotas",
     [MAP_NSCD_RELAY] = "nscd_relay",
     [MAP_METRICS_PORT] = "metrics_port",
+    [MAP_SCAN_BELL] = "scan_bell",
 };
 
 static uint32_t work_area_count(void)

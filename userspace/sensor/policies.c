@@ -226,6 +226,7 @@ static void free_emptied(struct sensor *sensor)
             sensor->slots[slot] = (struct slot){0};
             sensor->globals->labels[slot] = 0;
             sensor->globals->lacks_labels[slot] = 0;
+            sensor->globals->scans_done[slot] = sensor->globals->scans_asked[slot];
         }
     }
     trim(sensor);

@@ -48,7 +48,7 @@ void sensor_close(struct sensor *sensor)
 {
     if (!sensor)
         return;
-    close_fd(&sensor->inotify);
+    watches_close(sensor);
     for (uint32_t slot = 0; slot < PK_POLICIES_MAX; slot++)
         guard_forget(sensor, slot);
     strings_free(&sensor->untold);

@@ -35,6 +35,7 @@ enum map {
     MAP_NSCD_RELAY,
     MAP_ALERTS,
     MAP_ACTIVITY,
+    MAP_SCAN_BELL,
     MAP_COUNT,
 };
 
@@ -52,10 +53,11 @@ struct view {
     int root;
 };
 
-/* A folder in which a new entry may need a label. */
+/* compat: a folder in which a new entry may need a label. */
 struct watch {
     int id;
     struct pk_set nodes;
+    struct strings names; /* that links lead through */
 };
 
 struct slot {
@@ -65,6 +67,7 @@ struct slot {
     bool stale;                /* something that it names has changed since the last scan */
     uint64_t scan;             /* the first of the scans whose finds are current */
     uint32_t usual_labels;     /* how many it had when it was first offered to a second session */
+    uint32_t pruned_labels;    /* how many it had after steps_prune() */
     struct view *views;
     size_t view_count;
     struct watch *watches;
@@ -122,8 +125,9 @@ struct sensor {
     int poll;
     int timer;
     bool ticking;
-    bool unchecked; /* sessions have run since the kernel was last asked what it missed */
-    int inotify;
+    bool unchecked;           /* sessions have run since the kernel was last asked what it missed */
+    int inotify;              /* compat */
+    struct ring_buffer *bell; /* lsm */
     int mounts, mounts_bell;
     int responder;
     bool responder_died; /* and the caller has yet to be told */
@@ -216,7 +220,10 @@ void recent_forget(struct sensor *sensor, uint32_t slot);
 
 /* watch.c */
 int watches_open(struct sensor *sensor, struct error *error);
-int watches_add(struct sensor *sensor, uint32_t slot, int fd, const struct pk_set *nodes);
+void watches_close(struct sensor *sensor);
+/* compat: awaits the entries of a folder that `nodes` lead to, or else the one called `name`. */
+int watches_add(struct sensor *sensor, uint32_t slot, int fd, const struct pk_set *nodes,
+                const char *name);
 void watches_drop(struct sensor *sensor, uint32_t slot);
 /* Marks as stale the policies that changes on disk concern. */
 void watches_read(struct sensor *sensor);

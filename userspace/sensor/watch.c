@@ -1,18 +1,40 @@
-/* Noticing when something that a policy names appears, so that it is scanned again. */
+/*
+ * Noticing when something that a policy names appears, so that it is scanned again. On lsm the
+ * hooks say so. compat uses inotify, which slows every read and write on a filesystem that has a
+ * watch.
+ */
+#include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/inotify.h>
 
 #include "policy/tree.h"
+#include "policy/variables.h"
 #include "sensor/state.h"
+
+static int hear_bell(void *context, void *record, size_t size)
+{
+    (void)context, (void)record, (void)size;
+    return 0;
+}
 
 int watches_open(struct sensor *sensor, struct error *error)
 {
-    sensor->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-    if (sensor->inotify < 0)
+    if (sensor->info.engine == ENGINE_LSM) {
+        sensor->bell = ring_buffer__new(sensor->maps[MAP_SCAN_BELL], hear_bell, NULL, NULL);
+        if (!sensor->bell)
+            return error_errno(error, errno, "cannot map the ring of changes to links");
+    } else if ((sensor->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) < 0) {
         return error_errno(error, errno, "cannot use inotify (see fs.inotify.max_user_instances)");
+    }
     sensor->mounts = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
     return sensor->mounts < 0 ? error_errno(error, errno, "cannot open /proc/self/mountinfo") : 0;
+}
+
+void watches_close(struct sensor *sensor)
+{
+    ring_buffer__free(take_ptr(sensor->bell));
+    close_fd(&sensor->inotify);
 }
 
 static struct watch *watch_find(const struct slot *slot, int id)
@@ -24,7 +46,8 @@ static struct watch *watch_find(const struct slot *slot, int id)
     return NULL;
 }
 
-int watches_add(struct sensor *sensor, uint32_t index, int fd, const struct pk_set *nodes)
+int watches_add(struct sensor *sensor, uint32_t index, int fd, const struct pk_set *nodes,
+                const char *name)
 {
     struct slot *slot = &sensor->slots[index];
     char path[FD_PATH_SIZE];
@@ -37,9 +60,14 @@ int watches_add(struct sensor *sensor, uint32_t index, int fd, const struct pk_s
     watch = watch_find(slot, id);
     if (!watch) {
         watch = ARRAY_PUSH(slot->watches, slot->watch_count);
-        watch->id = id;
+        *watch = (struct watch){.id = id};
     }
-    /* A folder that no pattern leads through is awaited for a link's target, of any name. */
+    if (name) {
+        if (!strings_have(&watch->names, name))
+            strings_add(&watch->names, name);
+        return 0;
+    }
+    /* A folder that has the nodes of the one above it is awaited for any name. */
     watch->nodes.overflowed |= !nodes->count;
     for (uint32_t i = 0; i < nodes->count; i++)
         pk_set_add(&watch->nodes, nodes->keys[i]);
@@ -62,6 +90,7 @@ void watches_drop(struct sensor *sensor, uint32_t index)
     while (slot->watch_count) {
         int id = slot->watches[--slot->watch_count].id;
 
+        strings_free(&slot->watches[slot->watch_count].names);
         if (sensor->inotify >= 0 && !is_watched(sensor, id))
             inotify_rm_watch(sensor->inotify, id);
     }
@@ -75,7 +104,7 @@ static bool is_awaited(const struct slot *slot, const struct watch *watch, const
     pk_match_open(&match, slot->image->cells);
     match.nodes = watch->nodes;
     match_name(&match, text_of(name));
-    return match.nodes.count || match.nodes.overflowed;
+    return match.nodes.count || match.nodes.overflowed || strings_have(&watch->names, name);
 }
 
 /* A null event is any change at all. */
@@ -85,20 +114,32 @@ static void note_change(struct sensor *sensor, const struct inotify_event *event
         struct slot *slot = &sensor->slots[index];
         struct watch *watch = event ? watch_find(slot, event->wd) : NULL;
 
-        if (!event)
+        if (!event) {
             slot->stale = slot->view_count > 0;
-        else if (watch && event->mask & IN_IGNORED)
+        } else if (watch && event->mask & IN_IGNORED) {
+            strings_free(&watch->names);
             *watch = slot->watches[--slot->watch_count];
-        else if (watch && event->len && !slot->stale)
+        } else if (watch && event->len && !slot->stale) {
             slot->stale = is_awaited(slot, watch, event->name);
+        }
     }
 }
 
-void watches_read(struct sensor *sensor)
+static void read_bell(struct sensor *sensor)
+{
+    const struct pk_globals *globals = sensor->globals;
+
+    ring_buffer__consume(sensor->bell);
+    for (uint32_t index = 0; index < globals->policy_end; index++) {
+        if (globals->scans_asked[index] != globals->scans_done[index])
+            sensor->slots[index].stale = sensor->slots[index].view_count > 0;
+    }
+}
+
+static void read_inotify(struct sensor *sensor)
 {
     char bytes[16384] __attribute__((aligned(__alignof__(struct inotify_event))));
     ssize_t size = read(sensor->inotify, bytes, sizeof(bytes));
-    struct pollfd mounts = {.fd = sensor->mounts, .events = POLLPRI};
 
     for (ssize_t at = 0; at < size;) {
         const struct inotify_event *event = (const void *)(bytes + at);
@@ -106,6 +147,16 @@ void watches_read(struct sensor *sensor)
         note_change(sensor, event->mask & IN_Q_OVERFLOW ? NULL : event);
         at += (ssize_t)(sizeof(*event) + event->len);
     }
+}
+
+void watches_read(struct sensor *sensor)
+{
+    struct pollfd mounts = {.fd = sensor->mounts, .events = POLLPRI};
+
+    if (sensor->bell)
+        read_bell(sensor);
+    else
+        read_inotify(sensor);
     /* Polled here and not in the epoll set, where looking at the event would use it up. */
     if (poll(&mounts, 1, 0) > 0) {
         epoch_advance(sensor);

@@ -31,7 +31,8 @@ static const struct pk_guard *guard_below(const struct compiled *compiled, const
 TEST(nodes_have_exactly_their_flags)
 {
     enum {
-        DENY = PK_NODE_TO_GUARD | PK_NODE_TO_DENY,
+        DENY = PK_NODE_TO_GUARD | PK_NODE_TO_DENY | PK_NODE_SCANNED,
+        PROGRAM = PK_NODE_TO_PROGRAM | PK_NODE_SCANNED,
         KEEP = PK_NODE_TO_DENY_WRITE | PK_NODE_TO_DENY_DELETE,
         DEEP = PK_NODE_DEEP | PK_NODE_OPEN_ENDED,
     };
@@ -44,10 +45,10 @@ TEST(nodes_have_exactly_their_flags)
         {"/w/a/**", DEEP | DENY | KEEP},
         {"/w/a/*.ok", PK_NODE_EXCEPTS | PK_NODE_TO_EXCEPT},
         {"/d/**/*.k", DENY | PK_NODE_TO_DENY_DELETE},
-        {"**/r", PK_NODE_OPEN_ENDED | PK_NODE_TO_GUARD},
-        {"/p", PK_NODE_HAS_NAMES | PK_NODE_TO_PROGRAM},
-        {"/p/tool", PK_NODE_PROGRAM | PK_NODE_TO_PROGRAM},
-        {"/p/agent", PK_NODE_TO_PROGRAM},
+        {"**/r", PK_NODE_OPEN_ENDED | PK_NODE_ANYWHERE | PK_NODE_TO_GUARD},
+        {"/p", PK_NODE_HAS_NAMES | PROGRAM},
+        {"/p/tool", PK_NODE_PROGRAM | PROGRAM},
+        {"/p/agent", PROGRAM},
     };
     COMPILED(compiled,
              "extends: none\nagent: {name: a, chain: [[/p/first], [/p/agent]], relaunch: yes}\n"

@@ -79,7 +79,7 @@ static int keep(const struct scan_find *find, void *context)
 static int scan_as(void **state, const struct compiled *compiled, const struct user *user)
 {
     struct scan_request request = {&compiled->image, user, world->root, {HOME}, keep, world,
-                                   &world->trail};
+                                   &world->trail,    NULL};
 
     trail_free(&world->trail);
     return policy_scan(&request, &world->report, NULL);
@@ -177,8 +177,8 @@ WORLD_TEST(links_are_followed_inside_the_root)
     assert_guarded("/dot/netrc");
     assert_not_found("/dot/aws/config");
     assert_not_found("/etc/passwd");
-    assert_true(found(state, "/dot").awaited);
-    assert_true(found(state, "/later").awaited);
+    assert_true(found(state, "/dot").denied_entries);
+    assert_true(found(state, "/later").denied_entries);
     assert_true(guards_new_file(state, &compiled, "/dot/aws", "sso/token"));
     assert_false(guards_new_file(state, &compiled, "/dot/aws", "config"));
 }
