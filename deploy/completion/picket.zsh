@@ -76,7 +76,8 @@ _picket() {
         _arguments -S -A '-*' : $specs '*::command:_normal -p picket'
     else
         _picket_action $usage
-        _arguments -S : $specs "*:operand:$REPLY"
+        # A bare message would keep Tab from inserting an option.
+        _arguments -S : $specs "*:operand:${${REPLY:# }:-()}"
     fi
 }
 

@@ -117,10 +117,7 @@ def test_every_command_and_option_is_completed(shell, commands):
     assert shell.candidates("picket ") - {"--help", "--version"} == {c.split()[0] for c in commands}
     assert shell.candidates("picket policy ") == {c[7:] for c in commands if c[:7] == "policy "}
     for name, options in commands.items():
-        line = f"picket {name} --"
-        # zsh lists nothing when there is only one candidate.
-        words = shell.candidates(line) if options else shell.type(f"{line}\t")[-1:]
-        offered = {word.rstrip("=") for word in words}
+        offered = {word.rstrip("=") for word in shell.candidates(f"picket {name} --")}
         assert offered == {*options, "--help"}, name
 
 
@@ -141,6 +138,7 @@ def test_every_profile_is_completed(shell):
         ("kill la", "last"),
         ("report --session la", "last"),
         ("status th", "th"),
+        ("status --js", "--json"),
         ("daemon --topic th", "th"),
         ("nonsense --he", "--he"),
         ("run -- sha256s", "sha256sum"),
