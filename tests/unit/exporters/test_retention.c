@@ -52,7 +52,8 @@ TEST(routine_events_go_first_and_the_flooders_before_others)
 
     scratch_block(&s, 2, 10);
     for (int i = 0; i < 1000; i++) {
-        if (i % 100 == 10)
+        /* Ten would fill the eighth of so small a journal that thinned routine events may use. */
+        if (i % 200 == 10)
             deny(&s, 1);
         if (i == 500) {
             scratch_close(&s);
@@ -60,7 +61,7 @@ TEST(routine_events_go_first_and_the_flooders_before_others)
         }
         scratch_block(&s, 1, 50);
     }
-    assert_int_equal(count(&s, 1, EVENT_CONNECT), 10);
+    assert_int_equal(count(&s, 1, EVENT_CONNECT), 5);
     assert_int_equal(count(&s, 2, EVENT_FILE), 10);
     assert_true(count(&s, 1, EVENT_FILE) < 10000);
     assert_fits_and_verifies(&s);
