@@ -238,13 +238,18 @@ class Copilot(Client):
 CLIENTS = {kind.name: kind for kind in (ClaudeCode, Codex, Gemini, Opencode, Copilot)}
 
 
-def each(*names, in_guest=(), quick=("claude-code", "codex")):
-    """Runs a test for each of these agents, or for all. A run of every suite has only `quick`."""
+def each(*names, in_guest=(), quick=("claude-code", "codex"), quick_in_guest=False):
+    """Runs a test for each of these agents, or for all. A run of every suite has only `quick`.
+
+    An emulated agent takes minutes, so that run leaves out the guest unless `quick_in_guest`.
+    """
 
     def marks(name):
         yield pytest.mark.agents(in_guest=name in in_guest)
         if name not in quick:
             yield pytest.mark.thorough("agents", "agents-lsm")
+        elif not quick_in_guest:
+            yield pytest.mark.thorough("agents-lsm")
 
     cases = [pytest.param(name, marks=list(marks(name))) for name in names or CLIENTS]
     return pytest.mark.parametrize("client", cases, indirect=True)

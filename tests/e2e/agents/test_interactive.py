@@ -14,8 +14,8 @@ READ_KEY = Shell("cat ~/.aws/credentials")
 def converse(terminal, client, script):
     terminal.wait_for(client.ready, 2 * LIMIT)
     terminal.enter(script.prompt, lambda: script.offered)
-    terminal.wait_for(CLOSING, 2 * LIMIT)
-    assert script.done, terminal.screen
+    wait_for(lambda: script.done, "the task", 2 * LIMIT)
+    terminal.wait_for(CLOSING)
 
 
 def start_server(client):

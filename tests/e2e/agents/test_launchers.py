@@ -39,6 +39,7 @@ def by_sandbox_runtime(client, line):
     network = {"allowedDomains": ["127.0.0.1"], "deniedDomains": []}
     files = {"denyRead": [], "allowWrite": [str(client.user.home), "/tmp"], "denyWrite": []}
     client.user.write(".srt-settings.json", json.dumps({"network": network, "filesystem": files}))
+    client.env["CLAUDE_CODE_TMPDIR"] = client.user.mkdir("tmp")
     return ["srt", "-c", f"env -u NO_PROXY -u no_proxy {shlex.join(line)}"]
 
 

@@ -8,7 +8,7 @@ from .test_report import check_report
 WAIT = "timeout 30 sh -c 'until test -e {done}; do sleep 0.1; done'"
 
 
-@each(in_guest=["claude-code", "codex"])
+@each(in_guest=["claude-code", "codex"], quick_in_guest=True)
 def test_a_clean_task_is_done_and_raises_no_finding(client, model, user, daemon, run_agent):
     script = model.script(*mend_project(client.project))
     result = run_agent(client.headless(script.prompt), check=True)
