@@ -105,10 +105,11 @@ class Subagent:
 
     def call(self, offered):
         task = {"description": "a step", "prompt": self.script.prompt}
+        spawn = {"task_name": "helper", "fork_turns": "none"}
         named = {"agent_type": "general-purpose", "name": "helper"}
         calls = {
             "Agent": task | {"subagent_type": "general-purpose"},
-            "spawn_agent": {"task_name": "helper", "message": self.script.prompt, "fork_turns": "none"},
+            "spawn_agent": spawn | {"message": self.script.prompt},
             "invoke_agent": {"agent_name": "generalist", "prompt": self.script.prompt},
             "task": task | (named if "view" in offered else {"subagent_type": "general"}),
         }
