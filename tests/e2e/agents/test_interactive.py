@@ -1,5 +1,7 @@
 """The agents' full-screen interfaces and background servers. The work stays in the session."""
 
+from pathlib import Path
+
 import pytest
 from harness import LIMIT, Events, new_log, wait_for
 
@@ -18,17 +20,28 @@ def converse(terminal, client, script):
     terminal.wait_for(CLOSING)
 
 
+def sockets(client):
+    return [
+        path for path in Path("/tmp").glob(f"*-daemon-{client.user.uid}/**/*") if path.is_socket()
+    ]
+
+
 def start_server(client):
     """Leaves the agent's shared server running outside picket, having read the key for it."""
     script = client.model.script(READ_KEY)
     if client.name == "codex":
+        # Left to start it, Codex would first copy itself, which takes minutes in a guest.
+        client.user.popen("codex app-server --listen unix:// >/dev/null 2>&1", **client.place)
+        wait_for(lambda: sockets(client), "the server", 2 * LIMIT)
+        script.steps += (Shell("tr '\\0' ' ' </proc/$PPID/cmdline"),)
         converse(Terminal(client.user, client.interactive(), **client.place), client, script)
+        assert "app-server" in script.results[1]
     else:
         in_background = [*client.interactive(), "--bg", script.prompt]
         client.user.run(in_background, "", check=True, **client.place)
         wait_for(lambda: script.done, "the outsider's job", 2 * LIMIT)
     assert AWS_KEY in script.results[0]
-    assert client.user.run(f"find /tmp/*-daemon-{client.user.uid} -type s", check=True).stdout
+    assert sockets(client)
     client.model.logins.clear()
 
 
