@@ -148,7 +148,7 @@ static int run_main(const struct command *command, int argc, char **argv)
         say("%s", error.message);
         return EXIT_PICKET_FAILED;
     }
-    if (is_same_file(log, STDOUT_FILENO) || is_same_file(log, STDERR_FILENO))
+    if (log >= 0 && (is_same_file(log, STDOUT_FILENO) || is_same_file(log, STDERR_FILENO)))
         message_put_number(&start, TAG_LOG_SHARED, 1);
     return launch(&(struct launch_request){options.state, options.engine, &identity, &start, log,
                                            argv + first, agent});

@@ -27,7 +27,7 @@ static void add_word(struct buf *words, const char *at, const char *end)
 {
     for (; at < end; at++) {
         if (!strchr("'\"", *at))
-            buf_putc(words, strchr(SEPARATORS BLANKS, *at) ? '_' : *at);
+            buf_append(words, strchr(SEPARATORS BLANKS, *at) ? "_" : at, 1);
     }
     buf_putc(words, '\0');
 }

@@ -51,8 +51,11 @@ static int link_entries(int view, const char *folder)
 
     if (!entries)
         return -errno;
-    for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
-        mkdirat(dirfd(entries), folders[i], 0700);
+    for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+        AUTO_FREE char *path = xasprintf("%s/%s", folder, folders[i]);
+
+        mkdir(path, 0700);
+    }
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(files); i++)
         r = link_entry(view, folder, files[i]);
     for (const struct dirent *entry; r == 0 && (entry = readdir(entries));) {
