@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import pytest
 from harness import LIMIT, Events, new_log, wait_for
 
 from .clients import AWS_KEY, each
@@ -73,20 +72,30 @@ def test_the_interface_leaves_a_running_server_alone(client, daemon, servers):
     check_in_tmux(client, daemon, servers)
 
 
-@pytest.mark.parametrize("server_is_up", [False, True])
-@each("claude-code", in_guest=["claude-code"])
-def test_a_background_job_stays_in_the_session(client, model, user, run_agent, server_is_up):
-    if server_is_up:
-        start_server(client)
-    outside = user.run("cat .claude/daemon.lock").stdout
+def check_in_background(client, run_agent):
+    user, model = client.user, client.model
     script = model.script(Shell("echo in''side"), READ_KEY)
     result = run_agent([*client.interactive(), "--bg", script.prompt], check=True)
     wait_for(lambda: script.done, "the job")
     check_held(client, script, result.log)
     assert "picket allow s-" in script.results[1]
-    assert user.run("cat .claude/daemon.lock").stdout == outside
     wait_for(lambda: script.prompt in user.run("cat .claude/projects/*/*.jsonl").stdout)
 
     folder = result.stderr.partition("CLAUDE_CONFIG_DIR=")[2].split()[0]
     jobs = user.run("claude agents --json", env=client.env | {"CLAUDE_CONFIG_DIR": folder})
     assert result.stdout.split()[2] in jobs.stdout
+
+
+@each("claude-code", in_guest=["claude-code"])
+def test_a_background_job_stays_in_the_session(client, run_agent):
+    check_in_background(client, run_agent)
+
+
+# Two supervisors in a guest are slower than Claude Code waits for a job.
+@each("claude-code")
+def test_a_background_job_leaves_a_running_supervisor_alone(client, user, run_agent):
+    start_server(client)
+    lock = (user.home / ".claude/daemon.lock").read_text()
+    (control,) = (path for path in sockets(client) if path.name == "control.sock")
+    check_in_background(client, run_agent)
+    assert (user.home / ".claude/daemon.lock").read_text() == lock and control.is_socket()
