@@ -21,10 +21,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             abort();
         hook_reply(&hook, input, &output);
     }
-    if (output.size) {
-        json_t *parsed = json_loadb(output.data, output.size, JSON_ALLOW_NUL, NULL);
+    /* Each line of the reply is one JSON object. */
+    for (size_t at = 0, length; at < output.size; at += length + 1) {
+        json_t *parsed;
 
-        if (!parsed)
+        length = strcspn(buf_string(&output) + at, "\n");
+        parsed = json_loadb(output.data + at, length, JSON_ALLOW_NUL, NULL);
+        if (!json_is_object(parsed))
             abort();
         json_decref(parsed);
     }
