@@ -85,7 +85,8 @@ class Responses(Dialect):
         return found
 
     def tools(self):
-        return list(self._namespaces())
+        """Codex lists tools when it asks for a title in a fixed format, but they do not work."""
+        return [] if "format" in (self.request.get("text") or {}) else list(self._namespaces())
 
     def is_call(self, item):
         return item.get("type") in ("function_call", "custom_tool_call")
