@@ -175,9 +175,9 @@ PK_INLINE __u64 settled_epoch(void)
         return 0;
     __u64 epoch = *(volatile __u64 *)&shared->epoch;
     /* Made to depend on the epoch, so that no processor reads the two in the other order. */
-    __u64 until = *(volatile __u64 *)(&shared->unsettled + (epoch >> 63));
+    __u64 until = PK_COMPAT ? 0 : *(volatile __u64 *)(&shared->unsettled + (epoch >> 63));
 
-    if (!PK_COMPAT && until && !unsettled_end(until))
+    if (until && !unsettled_end(until))
         return 0;
     return pk_mix(shared->seed[0], epoch);
 }
