@@ -107,13 +107,9 @@ PK_STEP missing_lift_step(__u64 turn, void *context)
 {
     struct work *work = work_of(context);
     struct pk_name *name = &work->match.name;
-    char byte = work->name[pk_index(turn, PK_PATH_MAX)];
 
-    if (turn < work->name_size && byte != '/') {
-        name->bytes[pk_index(name->size, PK_NAME_MAX + 1)] = byte;
-        name->size += name->size < PK_NAME_MAX;
+    if (spelling_take_byte(work, turn))
         return 0;
-    }
     work->granted_path.key =
         pk_mix(work->granted_path.key, pk_hash_name(&work->match.hasher, name));
     lift_add(work, PK_GRANT_FOLDER, work->granted_path.key, 0);

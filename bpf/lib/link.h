@@ -229,13 +229,9 @@ PK_STEP link_spelling(__u64 turn, void *context)
 {
     struct work *work = work_of(context);
     struct pk_name *name = &work->match.name;
-    char byte = work->name[pk_index(turn, PK_PATH_MAX)];
 
-    if (turn < work->name_size && byte != '/') {
-        name->bytes[pk_index(name->size, PK_NAME_MAX + 1)] = byte;
-        name->size += name->size < PK_NAME_MAX;
+    if (spelling_take_byte(work, turn))
         return 0;
-    }
     link_take_name(work);
     name->size = 0;
     return 0;

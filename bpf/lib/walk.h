@@ -176,17 +176,26 @@ PK_FUNCTION int walk_place(struct work *work, const struct place *place, __u64 i
     return 0;
 }
 
+/* Adds a byte of the spelled path to the name being read. Returns false where that name ends. */
+PK_INLINE bool spelling_take_byte(struct work *work, __u64 at)
+{
+    struct pk_name *name = &work->match.name;
+    char byte = work->name[pk_index(at, PK_PATH_MAX)];
+
+    if (at >= work->name_size || byte == '/')
+        return false;
+    name->bytes[pk_index(name->size, PK_NAME_MAX + 1)] = byte;
+    name->size += name->size < PK_NAME_MAX;
+    return true;
+}
+
 PK_STEP walk_spelling(__u64 turn, void *context)
 {
     struct work *work = work_of(context);
     struct pk_name *name = &work->match.name;
-    char byte = work->name[pk_index(turn, PK_PATH_MAX)];
 
-    if (turn < work->name_size && byte != '/') {
-        name->bytes[pk_index(name->size, PK_NAME_MAX + 1)] = byte;
-        name->size += name->size < PK_NAME_MAX;
+    if (spelling_take_byte(work, turn))
         return 0;
-    }
     if (name->size == 2 && name->bytes[0] == '.' && name->bytes[1] == '.') {
         pk_match_start(&work->match, pk_anywhere_key());
         steps_start(&work->linked);
