@@ -35,14 +35,15 @@ find_package(Threads REQUIRED)
 
 # picket_layer(NAME DEPENDENCY...): the C files of the current folder as the library picket_NAME.
 function(picket_layer name)
-  file(GLOB sources CONFIGURE_DEPENDS *.c)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
   add_library(picket_${name} STATIC ${sources})
   target_link_libraries(picket_${name} PUBLIC ${ARGN})
 endfunction()
 
-foreach(folder bpf rules userspace/base userspace/policy userspace/event userspace/journal
-               userspace/container userspace/sensor userspace/session userspace/detect exporters
-               userspace/forensics userspace/daemon userspace/cli deploy)
+foreach(folder bpf rules userspace/base userspace/yaml userspace/event userspace/policy
+               userspace/journal userspace/container userspace/ipc userspace/launcher
+               userspace/sensor userspace/detect userspace/ingest exporters userspace/forensics
+               userspace/daemon userspace/cli deploy)
   add_subdirectory(${folder})
 endforeach()
 

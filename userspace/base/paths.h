@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #define DEFAULT_STATE "/var/lib/picket"
@@ -11,4 +12,15 @@ static inline const char *state_default(void)
     const char *state = getenv(STATE_VARIABLE);
 
     return state && *state ? state : DEFAULT_STATE;
+}
+
+/* An absolute path without `.`, `..`, or slashes to spare. It looks at no file. */
+char *path_plain(const char *path);
+
+/* A path that leads to what a descriptor is open on. */
+#define FD_PATH_SIZE 64
+static inline char *fd_path(char out[static FD_PATH_SIZE], int fd)
+{
+    snprintf(out, FD_PATH_SIZE, "/proc/self/fd/%d", fd);
+    return out;
 }

@@ -1,7 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(picket ${sources})
-foreach(layer base policy event journal sensor session detect exporters forensics daemon)
-  target_link_libraries(picket picket_${layer})
-endforeach()
+target_link_libraries(picket picket_daemon picket_forensics)
 set_target_properties(picket PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_options(picket PRIVATE -Wno-missing-field-initializers)

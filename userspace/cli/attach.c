@@ -5,9 +5,9 @@
 #include "abi/watch.h"
 #include "base/deadline.h"
 #include "base/mem.h"
+#include "base/strings.h"
 #include "cli/policy_choice.h"
-#include "policy/variables.h"
-#include "session/watch_spec.h"
+#include "ipc/watch_spec.h"
 
 enum {
     RETRY_MS = 20,

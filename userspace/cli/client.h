@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "session/link.h"
+#include "ipc/link.h"
 
 // clang-format off
 #define STATE_OPTION(place) \

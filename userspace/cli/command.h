@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "base/paths.h"
+#include "base/strings.h"
 
 struct command {
     const char *name;    /* one word, or two as in "policy check" */

@@ -1,7 +1,7 @@
 #include "cli/command.h"
-#include "exporters/encoder.h"
-#include "forensics/match.h"
-#include "forensics/source.h"
+#include "exporters/format/encoder.h"
+#include "forensics/source/match.h"
+#include "forensics/source/source.h"
 
 static int print_events(struct source *source, struct match *match, const struct encoder *encoder,
                         struct error *error)

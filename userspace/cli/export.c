@@ -5,7 +5,7 @@
 #include "base/user.h"
 #include "cli/command.h"
 #include "event/names.h"
-#include "forensics/source.h"
+#include "forensics/source/source.h"
 #include "journal/bundle.h"
 
 /* Under sudo the file is made with the caller's rights, so that it is theirs to read. */

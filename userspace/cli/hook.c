@@ -2,12 +2,12 @@
  * picket hook: tells the collector of an agent's tool call, refuses a built-in tool what a tool
  * process would be denied, and tells the model and the user what was denied.
  */
-#include "detect/hook.h"
+#include "ingest/hook.h"
 #include "base/io.h"
 #include "cli/client.h"
 #include "cli/hook_access.h"
 #include "cli/hook_link.h"
-#include "session/agent_hooks.h"
+#include "launcher/agent_hooks.h"
 
 /* Every agent takes this status from a before-hook as a refusal. */
 #define EXIT_REFUSED 2

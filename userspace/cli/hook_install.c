@@ -1,7 +1,7 @@
 /* picket hooks install: puts the hooks in an agent's system settings. */
 #include "base/cleanup.h"
 #include "cli/command.h"
-#include "session/agent_hooks.h"
+#include "launcher/agent_hooks.h"
 
 static int run(const struct command *command, int argc, char **argv)
 {

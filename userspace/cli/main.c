@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/query.h"
-#include "forensics/remote.h"
+#include "forensics/source/remote.h"
 
 /* The linker brackets the section that COMMAND() fills. */
 extern const struct command *const __start_picket_commands[] __attribute__((weak));

@@ -1,5 +1,5 @@
 #include "cli/client.h"
-#include "session/policy_message.h"
+#include "ipc/policy_message.h"
 
 static int apply_main(const struct command *command, int argc, char **argv)
 {

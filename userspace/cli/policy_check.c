@@ -2,9 +2,9 @@
 #include "base/mem.h"
 #include "cli/command.h"
 #include "cli/policy_setting.h"
-#include "policy/advice.h"
 #include "policy/compat.h"
-#include "policy/reader.h"
+#include "policy/eval/advice.h"
+#include "policy/parse/reader.h"
 #include "policy/words.h"
 
 struct check {

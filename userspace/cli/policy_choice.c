@@ -1,6 +1,6 @@
 #include "cli/policy_choice.h"
 
-#include "session/policy_message.h"
+#include "ipc/policy_message.h"
 
 int policy_choice_put(struct buf *request, const struct policy_choice *choice, struct error *error)
 {

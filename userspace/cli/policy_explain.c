@@ -6,8 +6,8 @@
 #include "base/mem.h"
 #include "cli/command.h"
 #include "policy/address.h"
-#include "policy/dns.h"
-#include "policy/reader.h"
+#include "policy/compile/dns.h"
+#include "policy/parse/reader.h"
 #include "policy/words.h"
 
 #define USUAL_PORT 443

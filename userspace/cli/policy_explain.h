@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/policy_setting.h"
-#include "policy/judge.h"
+#include "policy/eval/judge.h"
 
 #define NOTES_MAX 6
 

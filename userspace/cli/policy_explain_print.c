@@ -2,7 +2,7 @@
 #include "base/mem.h"
 #include "cli/policy_explain.h"
 #include "policy/compat.h"
-#include "policy/tree.h"
+#include "policy/compile/tree.h"
 #include "policy/words.h"
 
 /* What one rule makes of the case. */

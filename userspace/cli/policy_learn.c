@@ -1,10 +1,10 @@
 /* picket policy learn: writes a policy that allows what recorded sessions did. */
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/strings.h"
 #include "cli/command.h"
-#include "forensics/learn.h"
-#include "forensics/source.h"
-#include "policy/variables.h"
+#include "forensics/advise/learn.h"
+#include "forensics/source/source.h"
 
 static int read_sessions(struct learn *learn, const struct source_options *options,
                          struct error *error)

@@ -1,8 +1,8 @@
 #include "cli/policy_setting.h"
 
 #include "base/mem.h"
+#include "base/strings.h"
 #include "cli/command.h"
-#include "policy/variables.h"
 
 char *absolute_path(const char *path)
 {

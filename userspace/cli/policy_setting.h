@@ -1,8 +1,8 @@
 /* A policy compiled as `picket run` would compile it, for the commands that only ask about it. */
 #pragma once
 
+#include "launcher/identity.h"
 #include "policy/policy.h"
-#include "session/identity.h"
 
 struct policy_choice {
     const char *file;

@@ -3,8 +3,8 @@
 
 #include "base/io.h"
 #include "cli/command.h"
-#include "forensics/retest.h"
-#include "forensics/source.h"
+#include "forensics/advise/retest.h"
+#include "forensics/source/source.h"
 
 static int test_dns(const struct policy *policy, const char *queries, struct error *error)
 {

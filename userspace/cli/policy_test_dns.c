@@ -3,8 +3,8 @@
 
 #include "base/io.h"
 #include "base/mem.h"
-#include "policy/dns_client.h"
-#include "policy/dns_table.h"
+#include "policy/eval/dns_client.h"
+#include "policy/parse/dns_table.h"
 
 #include <fcntl.h>
 

@@ -3,8 +3,8 @@
 #include <poll.h>
 
 #include "base/io.h"
-#include "session/link.h"
-#include "session/policy_message.h"
+#include "ipc/link.h"
+#include "ipc/policy_message.h"
 
 /* The descriptor comes with the reply's first bytes, which link_receive() would read without it. */
 static int receive_pipe(struct link *link, struct error *error)

@@ -1,4 +1,4 @@
-#include "forensics/replay.h"
+#include "forensics/report/replay.h"
 #include "cli/command.h"
 
 static int run_replay(const struct command *command, int argc, char **argv)

@@ -1,6 +1,6 @@
-#include "forensics/report.h"
+#include "forensics/report/report.h"
 #include "cli/command.h"
-#include "forensics/html.h"
+#include "forensics/report/html.h"
 
 /* `page` is null for the other formats. */
 static int gather(struct source *source, struct report *report, struct html *page,

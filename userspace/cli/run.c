@@ -1,13 +1,13 @@
 #include <sys/stat.h>
 
 #include "base/mem.h"
+#include "base/strings.h"
 #include "cli/allow.h"
 #include "cli/client.h"
-#include "detect/detect.h"
+#include "ingest/ingest.h"
+#include "ipc/policy_message.h"
+#include "launcher/launch.h"
 #include "policy/launchers.h"
-#include "policy/variables.h"
-#include "session/launch.h"
-#include "session/policy_message.h"
 
 struct run_options {
     const char *policy, *profile, *mode, *engine, *record, *log, *format, *state, *user;

@@ -6,7 +6,7 @@
 #include "daemon/listing.h"
 #include "event/describe.h"
 #include "event/names.h"
-#include "forensics/source.h"
+#include "forensics/source/source.h"
 
 /* Retention can remove the start, and the stop is absent until a collector has seen the end. */
 struct past {

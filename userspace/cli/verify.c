@@ -8,8 +8,8 @@
 #include "cli/command.h"
 #include "cli/verify_copy.h"
 #include "event/names.h"
-#include "forensics/lines.h"
-#include "forensics/source.h"
+#include "forensics/source/lines.h"
+#include "forensics/source/source.h"
 
 enum {
     KEY_FILE_MAX = 4096,

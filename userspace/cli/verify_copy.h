@@ -1,7 +1,7 @@
 /* Checks a log or a topic, which has numbers and checkpoints but no hashes. */
 #pragma once
 
-#include "forensics/source.h"
+#include "forensics/source/source.h"
 #include "journal/verify.h"
 
 /* With a key and a session, open the source with `checkpoints`. Faults are counted in `result`. */

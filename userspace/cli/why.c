@@ -1,4 +1,4 @@
-#include "forensics/why.h"
+#include "forensics/advise/why.h"
 #include "cli/command.h"
 #include "cli/query.h"
 

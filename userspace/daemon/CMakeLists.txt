@@ -1,1 +1,1 @@
-picket_layer(daemon picket_session picket_detect picket_journal picket_exporters Threads::Threads)
+picket_layer(daemon picket_launcher picket_sensor picket_ingest picket_exporters Threads::Threads)

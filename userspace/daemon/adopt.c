@@ -5,10 +5,10 @@
 #include <fcntl.h>
 
 #include "daemon/announce.h"
+#include "daemon/members.h"
 #include "daemon/store.h"
 #include "journal/reader.h"
 #include "sensor/grants.h"
-#include "session/members.h"
 
 enum {
     LAUNCHER_GRACE_MS = 30000,

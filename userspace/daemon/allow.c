@@ -2,10 +2,10 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/mountinfo.h"
 #include "daemon/grant_draft.h"
 #include "event/lift.h"
 #include "journal/reader.h"
-#include "policy/mounts.h"
 
 void drafts_free(struct drafts *drafts)
 {

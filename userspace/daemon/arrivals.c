@@ -5,10 +5,10 @@
 #include "container/identify.h"
 #include "daemon/admit.h"
 #include "daemon/lobby.h"
+#include "daemon/members.h"
 #include "daemon/start.h"
 #include "daemon/surroundings.h"
 #include "sensor/arrivals.h"
-#include "session/members.h"
 
 enum {
     SOON_MS = 2,

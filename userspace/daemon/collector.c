@@ -13,8 +13,8 @@
 #include "daemon/lobby.h"
 #include "daemon/store.h"
 #include "event/lift.h"
+#include "ipc/link.h"
 #include "sensor/metrics_port.h"
-#include "session/link.h"
 
 enum {
     DESCRIPTORS_WANTED = 1 << 18,

@@ -7,9 +7,9 @@
 #include "base/mem.h"
 #include "base/table.h"
 #include "daemon/config.h"
-#include "detect/detect.h"
-#include "session/message.h"
-#include "session/state.h"
+#include "ingest/ingest.h"
+#include "ipc/message.h"
+#include "ipc/state.h"
 
 struct collector;
 

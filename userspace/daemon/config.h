@@ -3,9 +3,9 @@
 
 #include <netinet/in.h>
 
-#include "exporters/sink.h"
-#include "policy/document.h"
+#include "exporters/sink/sink.h"
 #include "sensor/sensor.h"
+#include "yaml/document.h"
 
 #define SINKS_MAX 16
 #define RUN_CURSOR_PREFIX "run-"

@@ -4,7 +4,7 @@
 #include "base/mem.h"
 #include "daemon/config.h"
 #include "event/names.h"
-#include "exporters/encoder.h"
+#include "exporters/format/encoder.h"
 
 enum {
     NAME_BYTES_MAX = 64,

@@ -1,11 +1,11 @@
 /* The configuration's list of watches. */
 #include "abi/watch.h"
 #include "base/mem.h"
+#include "base/strings.h"
 #include "container/identify.h"
 #include "daemon/config.h"
-#include "policy/variables.h"
-#include "session/policy_message.h"
-#include "session/watch_spec.h"
+#include "ipc/policy_message.h"
+#include "ipc/watch_spec.h"
 
 static int put_list(struct buf *spec, const struct doc_node *map, const char *key,
                     enum message_tag tag, struct error *error)

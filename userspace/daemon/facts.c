@@ -4,7 +4,7 @@
 
 #include "base/mem.h"
 #include "event/mask.h"
-#include "exporters/encoder.h"
+#include "exporters/format/encoder.h"
 #include "policy/policy.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* What a start request says of the session to be, checked and bounded. */
 #pragma once
 
-#include "session/message.h"
+#include "ipc/message.h"
 
 /* Appends the command with its secrets masked, its folders and its variables. */
 int facts_from_request(struct buf *facts, const struct message *request, struct error *error);

@@ -6,10 +6,10 @@
 #include "event/describe.h"
 #include "event/lift.h"
 #include "policy/address.h"
-#include "policy/dns.h"
-#include "policy/judge.h"
+#include "policy/compile/dns.h"
+#include "policy/eval/judge.h"
+#include "policy/parse/reader.h"
 #include "policy/presets.h"
-#include "policy/reader.h"
 #include "policy/zones.h"
 
 /* A grant for a destination also lifts the rules for egress, which are operations. */

@@ -5,10 +5,11 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include "base/strings.h"
 #include "daemon/grant_path.h"
-#include "policy/judge.h"
-#include "policy/variables.h"
-#include "session/members.h"
+#include "daemon/members.h"
+#include "launcher/masks.h"
+#include "policy/eval/judge.h"
 
 static bool is_granted_rule(const struct grants *grants, uint64_t rule)
 {
@@ -112,7 +113,7 @@ static int set_mask(struct collector *collector, struct session *session, const 
             (covered && !strings_have(&session->grants.namespaces, name)))
             continue;
         strings_add(&seen, name);
-        r = sensor_mask_set(namespace, path, covered);
+        r = mask_set(namespace, path, covered);
         if (r < 0)
             return error_errno(error, r, "cannot %s the socket %s", covered ? "hide" : "uncover",
                                path);

@@ -7,10 +7,10 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
+#include "base/mountinfo.h"
+#include "base/paths.h"
+#include "daemon/members.h"
 #include "logic/grant.h"
-#include "policy/mounts.h"
-#include "policy/variables.h"
-#include "session/members.h"
 
 #define KERNEL_MINOR_BITS 20
 

@@ -1,11 +1,11 @@
 #include "daemon/grants.h"
 
 #include "base/clock.h"
+#include "base/strings.h"
 #include "daemon/announce.h"
 #include "daemon/grant_masks.h"
 #include "daemon/store.h"
 #include "event/lift.h"
-#include "policy/variables.h"
 #include "sensor/grants.h"
 
 void grant_add_key(struct grant *grant, uint64_t key, uint8_t access)

@@ -5,8 +5,8 @@
 
 #include "base/table.h"
 #include "daemon/request.h"
+#include "launcher/agent_hooks.h"
 #include "sensor/tool_access.h"
-#include "session/agent_hooks.h"
 
 static int take_claim(struct request *request)
 {

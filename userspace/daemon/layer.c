@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <malloc.h>
 
+#include "base/strings.h"
 #include "daemon/session.h"
-#include "policy/variables.h"
 
 /* A wrapper that starts a session for each command finds its policy still loaded. */
 #define REST_MS 10000

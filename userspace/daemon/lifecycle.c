@@ -5,9 +5,9 @@
 #include "daemon/client.h"
 #include "daemon/health.h"
 #include "daemon/lobby.h"
+#include "daemon/members.h"
 #include "daemon/store.h"
 #include "sensor/arrivals.h"
-#include "session/members.h"
 
 enum {
     FLUSH_MS = 3000,

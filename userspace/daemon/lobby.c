@@ -4,14 +4,14 @@
 #include <fcntl.h>
 
 #include "base/json.h"
+#include "base/strings.h"
 #include "container/identify.h"
 #include "daemon/admit.h"
 #include "daemon/start.h"
 #include "daemon/surroundings.h"
-#include "policy/variables.h"
+#include "ipc/link.h"
+#include "ipc/watch_spec.h"
 #include "sensor/arrivals.h"
-#include "session/link.h"
-#include "session/watch_spec.h"
 
 #define WATCHES_HEADING                                                                            \
     "WATCH           FROM     SESSIONS  MODE     POLICY         WHILE DOWN  CGROUPS\n"

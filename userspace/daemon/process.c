@@ -10,7 +10,7 @@
 #include "base/io.h"
 #include "base/list.h"
 #include "base/rooted.h"
-#include "detect/lookups.h"
+#include "ingest/lookups.h"
 #include "sensor/arrivals.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* Freezing, thawing and killing sessions: on request, and when a protection is lost. */
 #include "daemon/announce.h"
+#include "daemon/members.h"
 #include "daemon/store.h"
-#include "session/members.h"
 
 enum {
     KILL_AGAIN_MS = 20,

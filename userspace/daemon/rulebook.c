@@ -1,6 +1,6 @@
 #include "daemon/rulebook.h"
 
-#include "session/policy_message.h"
+#include "ipc/policy_message.h"
 
 struct rulebook *rulebook_share(struct rulebook *book)
 {

@@ -6,14 +6,14 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "base/strings.h"
 #include "daemon/admit.h"
 #include "daemon/allow.h"
 #include "daemon/facts.h"
 #include "daemon/grant_masks.h"
 #include "daemon/store.h"
+#include "launcher/agent_hooks.h"
 #include "policy/launchers.h"
-#include "policy/variables.h"
-#include "session/agent_hooks.h"
 
 static uint64_t parent_pid(uint32_t pid)
 {

@@ -6,12 +6,12 @@
 
 #include "base/io.h"
 #include "base/list.h"
+#include "base/mountinfo.h"
 #include "base/rooted.h"
+#include "base/strings.h"
+#include "container/image_home.h"
 #include "daemon/facts.h"
 #include "daemon/start.h"
-#include "policy/mounts.h"
-#include "policy/variables.h"
-#include "session/image_home.h"
 
 enum {
     PASSWD_BYTES_MAX = 4 << 20,

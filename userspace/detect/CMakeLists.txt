@@ -1,5 +1,4 @@
-pkg_check_modules(detect_libraries REQUIRED IMPORTED_TARGET libelf yaml-0.1 jansson)
-picket_layer(detect picket_container picket_policy PkgConfig::detect_libraries Threads::Threads)
+picket_layer(detect picket_policy picket_event picket_ingest)
 
 set(catalog ${PROJECT_SOURCE_DIR}/rules/findings/joined.yaml)
 set_source_files_properties(catalog.c PROPERTIES OBJECT_DEPENDS ${PICKET_GENERATED}/findings.inc)

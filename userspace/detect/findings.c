@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "detect/state.h"
 #include "event/describe.h"
+#include "ingest/state.h"
 
 /* Past either bound, a rule's further targets share one finding. */
 #define TARGETS_MAX 512

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "detect/catalog.h"
-#include "detect/detect.h"
+#include "ingest/ingest.h"
 
 struct findings *findings_new(void);
 void findings_free(struct findings *findings);

@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 
 #include "detect/findings.h"
-#include "detect/state.h"
+#include "ingest/state.h"
 #include "policy/address.h"
 
 #define DESTINATIONS_MAX 4096

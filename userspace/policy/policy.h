@@ -7,13 +7,9 @@
 #include "abi/image.h"
 #include "base/buf.h"
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/table.h"
-#include "policy/document.h"
-
-struct strings {
-    char **items;
-    size_t count;
-};
+#include "yaml/document.h"
 
 /* Limits, over a policy and all that it extends. */
 #define POLICY_FILES_MAX 16

@@ -3,6 +3,8 @@
 #include <limits.h>
 
 #include "base/mem.h"
+#include "base/paths.h"
+#include "base/strings.h"
 
 /* A longer list is cut: every entry costs a chain of nodes in each pattern that uses it. */
 #define LIST_ENTRIES_MAX 64
@@ -42,29 +44,6 @@ static const struct variable variables[] = {
     {"SCREENDIR", ".screen", false},
 };
 
-void strings_add(struct strings *strings, const char *text)
-{
-    if (!strings_have(strings, text))
-        *ARRAY_PUSH(strings->items, strings->count) = xstrdup(text);
-}
-
-bool strings_have(const struct strings *strings, const char *text)
-{
-    for (size_t i = 0; i < strings->count; i++) {
-        if (strcmp(strings->items[i], text) == 0)
-            return true;
-    }
-    return false;
-}
-
-void strings_free(struct strings *strings)
-{
-    for (size_t i = 0; i < strings->count; i++)
-        free(strings->items[i]);
-    free(strings->items);
-    *strings = (struct strings){0};
-}
-
 static const struct variable *find_variable(struct text name)
 {
     for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
@@ -92,28 +71,6 @@ const char *variable_nearest(const char *name)
     for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
         names[i] = variables[i].name;
     return nearest_word(name, names);
-}
-
-char *path_plain(const char *path)
-{
-    struct buf out = {0};
-
-    for (const char *at = path; *(at += strspn(at, "/"));) {
-        struct text name = {at, strcspn(at, "/")};
-
-        if (text_equal(name, text_of(".."))) {
-            const char *slash = out.size ? memrchr(out.data, '/', out.size) : NULL;
-
-            out.size = slash ? (size_t)(slash - out.data) : 0;
-        } else if (!text_equal(name, text_of("."))) {
-            buf_putc(&out, '/');
-            buf_append(&out, name.data, name.size);
-        }
-        at += name.size;
-    }
-    if (!out.size)
-        buf_putc(&out, '/');
-    return buf_string(&out);
 }
 
 /* People switch a file off by naming /dev/null, and pass one as /dev/stdin or /dev/fd/N. */

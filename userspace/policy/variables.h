@@ -9,16 +9,9 @@
 /* With policy_context.every_home: a component of an expansion that stands for any name. */
 #define VARIABLE_ANY_NAME "\1"
 
-void strings_add(struct strings *strings, const char *text);
-bool strings_have(const struct strings *strings, const char *text);
-void strings_free(struct strings *strings);
-
 bool variable_exists(const char *name);
 /* The variable that `name` is most likely a slip for, or null. */
 const char *variable_nearest(const char *name);
 
 /* Adds the distinct absolute paths, in plain form, that `start` ("~" or "$NAME") stands for. */
 void variable_expand(struct text start, const struct policy_context *context, struct strings *out);
-
-/* An absolute path without `.`, `..`, or slashes to spare. It looks at no file. */
-char *path_plain(const char *path);

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "base/rooted.h"
-#include "policy/dns.h"
+#include "policy/compile/dns.h"
 #include "sensor/state.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"

@@ -2,7 +2,7 @@
  */
 #include <sys/mman.h>
 
-#include "sensor/leftover.h"
+#include "sensor/fanotify/leftover.h"
 #include "sensor/state.h"
 
 static size_t page_size(void)

@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "policy/variables.h"
+#include "base/strings.h"
 #include "policy/zones.h"
 #include "sensor/destroy.h"
 #include "sensor/hold.h"

@@ -88,7 +88,7 @@ struct guard_request {
 };
 
 struct guard_report {
-    struct strings masks; /* compat: sockets for the launcher to cover with sensor_mask_sockets() */
+    struct strings masks; /* compat: sockets for the launcher to cover with masks_apply() */
     struct strings gaps;  /* what this scan could not cover, a sentence each */
 };
 
@@ -104,10 +104,6 @@ bool sensor_policy_is_fresh(struct sensor *sensor, uint32_t slot,
 void guard_report_free(struct guard_report *report);
 /* Makes an open file one of picket's own for the policy's sessions. */
 int sensor_policy_guard_log(struct sensor *sensor, uint32_t slot, int fd, struct error *error);
-/* In the process that will run the command, while it is still root. */
-int sensor_mask_sockets(const struct strings *masks, struct error *error);
-/* Puts a mask back in that mount namespace, or takes it away. Gives 1 if that changed anything. */
-int sensor_mask_set(int namespace, const char *path, bool covered);
 
 /* Sessions ------------------------------------------------------------------------------------ */
 

@@ -1,5 +1,5 @@
 /* The kernel's table of sessions, and their members. */
-#include "policy/dns.h"
+#include "policy/compile/dns.h"
 #include "sensor/nscd.h"
 #include "sensor/resolvers.h"
 #include "sensor/state.h"

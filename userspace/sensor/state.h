@@ -6,8 +6,9 @@
 
 #include "abi/control.h"
 #include "base/mem.h"
+#include "base/paths.h"
 #include "logic/set.h"
-#include "policy/trail.h"
+#include "policy/scan/trail.h"
 #include "sensor/sensor.h"
 
 #define BPFFS "/sys/fs/bpf"
@@ -252,11 +253,3 @@ void events_tick(struct sensor *sensor);
 
 /* gaps.c */
 struct gap *gaps_list(const struct sensor *sensor);
-
-/* A path that leads to what a descriptor is open on. */
-#define FD_PATH_SIZE 64
-static inline char *fd_path(char out[static FD_PATH_SIZE], int fd)
-{
-    snprintf(out, FD_PATH_SIZE, "/proc/self/fd/%d", fd);
-    return out;
-}

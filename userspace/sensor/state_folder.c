@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "sensor/responder.h"
+#include "sensor/fanotify/responder.h"
 #include "sensor/state.h"
 
 bool sensor_state_is_whole(const struct sensor *sensor)

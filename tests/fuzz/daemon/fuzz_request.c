@@ -1,8 +1,8 @@
 /* The bytes of a request, through all that reads them before the kernel is involved. */
 #include "daemon/facts.h"
 #include "event/names.h"
+#include "ipc/policy_message.h"
 #include "policy/launchers.h"
-#include "session/policy_message.h"
 
 static void read_request(const struct message *request)
 {

@@ -1,9 +1,9 @@
 /* Whatever is read from a log can be written again as a line that reads. */
 #include "../memory_file.h"
 #include "event/describe.h"
-#include "exporters/ecs.h"
-#include "exporters/ocsf.h"
-#include "forensics/lines.h"
+#include "exporters/format/ecs.h"
+#include "exporters/format/ocsf.h"
+#include "forensics/source/lines.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

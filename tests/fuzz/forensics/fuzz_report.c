@@ -1,8 +1,8 @@
 /* Whatever a log holds, the report of it has nothing that a terminal or a page would act on. */
 #include "../memory_file.h"
-#include "exporters/ocsf.h"
-#include "forensics/html.h"
-#include "forensics/lines.h"
+#include "exporters/format/ocsf.h"
+#include "forensics/report/html.h"
+#include "forensics/source/lines.h"
 
 static void require_inert(const char *text, size_t size, bool markup)
 {

@@ -1,6 +1,6 @@
 /* A table of queries is read, or refused with a cause. */
-#include "policy/dns_client.h"
-#include "policy/dns_table.h"
+#include "policy/eval/dns_client.h"
+#include "policy/parse/dns_table.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

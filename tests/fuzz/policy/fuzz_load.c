@@ -1,6 +1,6 @@
 /* Any bytes are a policy that compiles, or an error with a place. */
 #include "base/text.h"
-#include "policy/advice.h"
+#include "policy/eval/advice.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "../scratch.h"
-#include "exporters/ocsf.h"
-#include "exporters/sink.h"
+#include "exporters/format/ocsf.h"
+#include "exporters/sink/sink.h"
 
 struct received {
     uint64_t next[16]; /* by session: the last number, which must rise by one but for losses */

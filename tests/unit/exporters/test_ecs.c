@@ -2,7 +2,7 @@
 
 #include "../samples.h"
 #include "base/json.h"
-#include "exporters/ecs.h"
+#include "exporters/format/ecs.h"
 
 /* Notes the JSON type of each name below `value`, and fails if a name has had another. */
 static void note_types(json_t *types, const char *name, json_t *value)

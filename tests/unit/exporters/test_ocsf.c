@@ -1,8 +1,8 @@
 #include <jansson.h>
 
 #include "../samples.h"
-#include "exporters/ecs.h"
-#include "exporters/ocsf.h"
+#include "exporters/format/ecs.h"
+#include "exporters/format/ocsf.h"
 #include "journal/members.h"
 
 TEST(every_member_survives_and_no_line_acts_on_a_terminal)

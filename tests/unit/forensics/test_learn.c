@@ -1,6 +1,6 @@
-#include "forensics/learn.h"
-#include "forensics/retest.h"
-#include "policy/variables.h"
+#include "base/strings.h"
+#include "forensics/advise/learn.h"
+#include "forensics/advise/retest.h"
 #include "recorded.h"
 
 static struct event *events[256];

@@ -1,5 +1,5 @@
 /* The changes that `picket why` suggests for the kinds of event that test_why.py does not apply. */
-#include "forensics/remedy.h"
+#include "forensics/advise/remedy.h"
 #include "recorded.h"
 
 /* `expected` is in the suggested policy; if it is null there is none. */

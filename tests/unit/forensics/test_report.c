@@ -1,7 +1,7 @@
 /* The report's arithmetic and limits, which a recorded story does not reach. */
-#include "forensics/html.h"
-#include "forensics/lineage.h"
-#include "forensics/report.h"
+#include "forensics/report/html.h"
+#include "forensics/report/lineage.h"
+#include "forensics/report/report.h"
 #include "recorded.h"
 
 static const struct source_notes no_notes = {.name = "test"};

@@ -1,4 +1,4 @@
-#include "forensics/retest.h"
+#include "forensics/advise/retest.h"
 #include "recorded.h"
 
 static struct policy *policy;

@@ -2,9 +2,9 @@
 #include <zstd.h>
 
 #include "../scratch.h"
-#include "exporters/ocsf.h"
-#include "forensics/lines.h"
-#include "forensics/source.h"
+#include "exporters/format/ocsf.h"
+#include "forensics/source/lines.h"
+#include "forensics/source/source.h"
 
 #define PATH "/caf\xc3\xa9/\xf0\x9f\x94\x91"
 #define ONE(path) {(char *[]){(char *)(path)}, 1}

@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 
 #include "base/list.h"
-#include "forensics/report.h"
+#include "forensics/report/report.h"
 #include "recorded.h"
 
 #define AGENT 100

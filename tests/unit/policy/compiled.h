@@ -5,7 +5,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "policy/judge.h"
+#include "policy/eval/judge.h"
 
 struct compiled {
     struct policy *policy;

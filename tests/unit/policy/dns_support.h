@@ -3,7 +3,7 @@
 
 #include "../unit.h"
 #include "base/mem.h"
-#include "policy/dns_client.h"
+#include "policy/eval/dns_client.h"
 
 #define BYTES(literal) (literal), sizeof(literal) - 1
 

@@ -3,7 +3,7 @@
 
 #include <fnmatch.h>
 
-#include "policy/tree.h"
+#include "policy/compile/tree.h"
 
 /* The node of a canonical absolute pattern. */
 static uint64_t key_of(const char *pattern)

@@ -1,8 +1,8 @@
 /* Name lists, zones, and tables of queries. */
 #include "base/clock.h"
 #include "dns_support.h"
-#include "policy/dns.h"
-#include "policy/dns_table.h"
+#include "policy/compile/dns.h"
+#include "policy/parse/dns_table.h"
 #include "policy/zones.h"
 
 static const char lists[] = "dns: {default: deny, allow: [pypi.org, '*.example.com'],\n"

@@ -1,7 +1,7 @@
 /* The budgets. The figures on whole streams are in tests/e2e/test_dns_targets.py. */
 #include "base/clock.h"
 #include "dns_support.h"
-#include "policy/dns.h"
+#include "policy/compile/dns.h"
 
 #include <pthread.h>
 

@@ -1,7 +1,7 @@
 /* How documents are laid over each other, and the hash of the result. */
 #include "tests/unit/policy/compiled.h"
 
-#include "policy/reader.h"
+#include "policy/parse/reader.h"
 
 #define AUTO_POLICY CLEANUP(policy_free_p) struct policy *
 

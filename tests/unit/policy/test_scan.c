@@ -5,8 +5,8 @@
 #include <ftw.h>
 
 #include "base/io.h"
-#include "policy/trail.h"
-#include "policy/tree.h"
+#include "policy/compile/tree.h"
+#include "policy/scan/trail.h"
 
 #define HOME "/home/ann/"
 

@@ -1,9 +1,9 @@
 /* The packs' tiers and traps, by name alone. */
 #include "tests/unit/policy/compiled.h"
 
+#include "policy/compile/tree.h"
+#include "policy/compile/witness.h"
 #include "policy/shipped.h"
-#include "policy/tree.h"
-#include "policy/witness.h"
 
 #define HOME "/home/ann/"
 

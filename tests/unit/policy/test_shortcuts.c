@@ -3,7 +3,7 @@
 
 #include <fnmatch.h>
 
-#include "policy/tree.h"
+#include "policy/compile/tree.h"
 
 #define LONGEST 5
 

@@ -1,0 +1,329 @@
+#include "exporters/format/ecs.h"
+
+#include <sys/stat.h>
+
+#include "abi/image.h"
+#include "base/list.h"
+#include "base/mem.h"
+#include "exporters/format/ecs_parts.h"
+
+/*
+ * Each type is one that ECS expects in that category. A finding stays out of the category of the
+ * event that it repeats, or a rule for that category would count the act twice.
+ */
+static const struct {
+    const char *category, *type, *second_type;
+} classes[EVENT_TYPE_LAST + 1] = {
+    [EVENT_EXEC] = {"process", "start", NULL},
+    [EVENT_EXIT] = {"process", "end", NULL},
+    [EVENT_FILE] = {"file", "change", NULL},
+    [EVENT_CONNECT] = {"network", "connection", "start"},
+    [EVENT_LISTEN] = {"network", "start", NULL},
+    [EVENT_UNIX] = {"network", "connection", "start"},
+    [EVENT_DNS] = {"network", "protocol", "info"},
+    [EVENT_OPERATION] = {"process", "access", NULL},
+    [EVENT_FINDING] = {"intrusion_detection", "allowed", NULL},
+    [EVENT_START] = {"session", "start", NULL},
+    [EVENT_STOP] = {"session", "end", NULL},
+    [EVENT_POLICY] = {"configuration", "change", NULL},
+    [EVENT_HEARTBEAT] = {"session", "info", NULL},
+    [EVENT_STATUS] = {"session", "info", NULL},
+    [EVENT_LOSS] = {"session", "info", NULL},
+    [EVENT_CHECKPOINT] = {"session", "info", NULL},
+    [EVENT_TOOL_CALL] = {"api", "start", NULL},
+    [EVENT_PROXY] = {"network", "connection", "start"},
+    [EVENT_ATTEMPT] = {"file", "access", NULL},
+};
+
+static const char *type_of(const struct event *event)
+{
+    if (event->type == EVENT_FILE && event->op == PK_FILE_OPEN)
+        return event->access & PK_ACCESS_WRITE ? "change" : "access";
+    if (event->type == EVENT_FILE && (event->op == PK_FILE_CREATE || event->op == PK_FILE_LINK))
+        return "creation";
+    if (event->type == EVENT_FILE && event->op == PK_FILE_DELETE)
+        return "deletion";
+    if (event->type == EVENT_FINDING && event->outcome == PK_DENIED)
+        return "denied";
+    if (event->type == EVENT_TOOL_CALL &&
+        text_equal(event_field_text(event, "tool_call.phase"), text_of("after")))
+        return "end";
+    return classes[event->type].type;
+}
+
+static bool is_network(enum event_type type)
+{
+    return (type >= EVENT_CONNECT && type <= EVENT_DNS) || type == EVENT_PROXY;
+}
+
+static void put_classification(struct buf *out, const struct event *event)
+{
+    enum event_type subject = event_subject(event);
+
+    json_put_string(out, "kind", event->type == EVENT_FINDING ? "alert" : "event");
+    json_begin_list(out, "category");
+    json_put_string(out, NULL, classes[event->type].category);
+    json_end_list(out);
+    json_begin_list(out, "type");
+    json_put_string(out, NULL, type_of(event));
+    if (classes[event->type].second_type)
+        json_put_string(out, NULL, classes[event->type].second_type);
+    if (is_network(event->type) && event->outcome == PK_DENIED)
+        json_put_string(out, NULL, "denied");
+    json_end_list(out);
+    put_keyword(out, "code", WORDS_TYPE, event->type);
+    if (subject == EVENT_FILE && event->op == PK_FILE_OPEN && event->access & PK_ACCESS_WRITE)
+        json_put_string(out, "action", "write");
+    else if (subject == EVENT_FILE || subject == EVENT_OPERATION)
+        put_keyword(out, "action", subject == EVENT_FILE ? WORDS_FILE_OP : WORDS_OPERATION,
+                    event->op);
+    else
+        put_keyword(out, "action", WORDS_TYPE, subject ?: event->type);
+}
+
+static void put_event(struct buf *out, const struct event *event)
+{
+    json_put_raw(out, "event", "{\"module\":\"picket\",\"dataset\":\"picket.events\"");
+    begin_event_id(out, "id", event->session, event->sequence);
+    buf_putc(out, '"');
+    put_integer(out, "sequence", event->sequence);
+    put_classification(out, event);
+    json_put_number(out, "severity", MAX_OF(event->severity, 1));
+    /* Other calls are judged before they run, so picket does not know how they ended. */
+    if (event->outcome == PK_DENIED || event->type == EVENT_ATTEMPT)
+        json_put_string(out, "outcome", "failure");
+    else if (event->type == EVENT_EXEC)
+        json_put_string(out, "outcome", "success");
+    json_end(out);
+}
+
+static void put_host(struct buf *out, const struct event_session *session)
+{
+    size_t before;
+
+    json_put_raw(out, "host", "{\"os\":{\"type\":\"linux\"}");
+    json_put_optional(out, "name", session->hostname);
+    json_put_optional(out, "id", session->machine_id);
+    before = begin_optional(out, "boot");
+    json_put_optional(out, "id", session->boot_id);
+    end_optional(out, before);
+    json_end(out);
+}
+
+static void put_container(struct buf *out, const struct workload *workload)
+{
+    size_t before;
+
+    json_begin(out, "container");
+    json_put_text(out, "id", workload->container_id);
+    json_put_optional(out, "name", workload->container_name);
+    json_put_optional(out, "runtime", workload->runtime);
+    before = begin_optional(out, "image");
+    json_put_optional(out, "name", workload->image);
+    if (workload->image_id.size) {
+        json_put_raw(out, "hash", "{\"all\":[");
+        json_put_text(out, NULL, workload->image_id);
+        buf_puts(out, "]}");
+    }
+    end_optional(out, before);
+    json_end(out);
+}
+
+static void put_workload(struct buf *out, const struct workload *workload)
+{
+    if (workload->container_id.size)
+        put_container(out, workload);
+    if (!workload->pod_uid.size && !workload->pod_name.size && !workload->pod_namespace.size)
+        return;
+    json_put_raw(out, "orchestrator", "{\"type\":\"kubernetes\"");
+    json_put_optional(out, "namespace", workload->pod_namespace);
+    json_put_raw(out, "resource", "{\"type\":\"pod\"");
+    json_put_optional(out, "name", workload->pod_name);
+    json_put_optional(out, "id", workload->pod_uid);
+    buf_puts(out, "}}");
+}
+
+static const char *file_type(uint16_t mode)
+{
+    switch (mode & S_IFMT) {
+    case S_IFREG:
+        return "file";
+    case S_IFDIR:
+        return "dir";
+    case S_IFLNK:
+        return "symlink";
+    case S_IFSOCK:
+        return "socket";
+    case S_IFIFO:
+        return "fifo";
+    case S_IFCHR:
+    case S_IFBLK:
+        return "device";
+    default:
+        return NULL;
+    }
+}
+
+static void put_file(struct buf *out, struct text path, uint16_t mode)
+{
+    const char *end = path.data + path.size;
+    const char *slash = memrchr(path.data, '/', path.size);
+    const char *name = slash ? slash + 1 : path.data;
+    const char *dot = memrchr(name, '.', (size_t)(end - name));
+    char octal[sizeof("7777")];
+
+    json_begin(out, "file");
+    json_put_text(out, "path", path);
+    json_put_optional(out, "name", (struct text){name, (size_t)(end - name)});
+    if (slash)
+        json_put_text(out, "directory",
+                      (struct text){path.data, MAX_OF((size_t)(slash - path.data), 1)});
+    if (dot && dot > name)
+        json_put_optional(out, "extension", (struct text){dot + 1, (size_t)(end - dot - 1)});
+    if (file_type(mode))
+        json_put_string(out, "type", file_type(mode));
+    if (mode & ALLPERMS) {
+        snprintf(octal, sizeof(octal), "%03o", mode & ALLPERMS);
+        json_put_string(out, "mode", octal);
+    }
+    json_end(out);
+}
+
+static void put_endpoint(struct buf *out, const struct event *event, enum event_type subject)
+{
+    char address[ADDRESS_TEXT_SIZE];
+
+    json_begin(out, subject == EVENT_LISTEN ? "server" : "destination");
+    if (!event_lacks_address(event))
+        json_put_string(out, "ip", address_format(&event->address, address));
+    json_put_number(out, "port", event->port);
+    if (subject == EVENT_CONNECT || subject == EVENT_PROXY)
+        json_put_optional(out, "domain", event->target);
+    json_end(out);
+
+    json_begin(out, "network");
+    json_put_string(out, "direction", subject == EVENT_LISTEN ? "ingress" : "egress");
+    if (!event_lacks_address(event))
+        json_put_string(out, "type", strchr(address, ':') ? "ipv6" : "ipv4");
+    json_put_optional(out, "transport", text_of(word_for(WORDS_PROTOCOL, event->protocol)));
+    if (event->protocol)
+        put_digits_as_text(out, "iana_number", event->protocol);
+    if (subject == EVENT_DNS)
+        json_put_string(out, "protocol", "dns");
+    json_end(out);
+}
+
+static void put_socket(struct buf *out, struct text path)
+{
+    json_begin(out, "destination");
+    json_put_text(out, "address", path);
+    json_end(out);
+    json_put_raw(out, "network", "{\"transport\":\"unix\"}");
+}
+
+static void put_question(struct buf *out, const struct event *event)
+{
+    json_put_raw(out, "dns", "{\"type\":\"query\",\"question\":{");
+    json_put_text(out, "name", event->target);
+    if (event->query_type)
+        put_keyword(out, "type", WORDS_QUERY_TYPE, event->query_type);
+    buf_puts(out, "}}");
+}
+
+static void put_subject(struct buf *out, const struct event *event)
+{
+    enum event_type subject = event_subject(event);
+
+    if (subject == EVENT_UNIX)
+        put_socket(out, event->target);
+    else if (is_network(subject))
+        put_endpoint(out, event, subject);
+    else if (has_new_name(event))
+        put_file(out, event->second, event->mode);
+    else if (event->target.size && subject != EVENT_TOOL_CALL)
+        put_file(out, event->target, event->mode);
+    if (subject == EVENT_DNS)
+        put_question(out, event);
+}
+
+static void put_agent_and_tool(struct buf *out, const struct event *event)
+{
+    size_t all = begin_optional(out, "gen_ai"), part = begin_optional(out, "agent"), call;
+
+    json_put_optional(out, "name", event->session->agent);
+    end_optional(out, part);
+    part = begin_optional(out, "tool");
+    if (event_subject(event) == EVENT_TOOL_CALL)
+        json_put_optional(out, "name", event->target);
+    call = begin_optional(out, "call");
+    json_put_optional(out, "id", event_field_text(event, "tool_call.id"));
+    end_optional(out, call);
+    end_optional(out, part);
+    end_optional(out, all);
+}
+
+static void put_rule(struct buf *out, const struct event *event)
+{
+    size_t before = begin_optional(out, "rule");
+
+    json_put_optional(out, "id", event->rule);
+    if (event->type == EVENT_FINDING)
+        json_put_optional(out, "name", event->message);
+    json_put_optional(out, "ruleset", event->policy_name);
+    json_put_optional(out, "version", event->policy_hash);
+    end_optional(out, before);
+}
+
+static void put_threat(struct buf *out, struct text attacks)
+{
+    struct text rest = attacks, id;
+
+    json_put_raw(out, "threat", "{\"framework\":\"MITRE ATT&CK\",\"technique\":{\"id\":[");
+    while (list_next(&rest, &id)) {
+        const char *dot = memchr(id.data, '.', id.size);
+
+        json_put_text(out, NULL, (struct text){id.data, dot ? (size_t)(dot - id.data) : id.size});
+    }
+    json_end_list(out);
+    if (memchr(attacks.data, '.', attacks.size)) {
+        json_put_raw(out, "subtechnique", "{\"id\":[");
+        while (list_next(&attacks, &id)) {
+            if (memchr(id.data, '.', id.size))
+                json_put_text(out, NULL, id);
+        }
+        buf_puts(out, "]}");
+    }
+    buf_puts(out, "}}");
+}
+
+static void put_place(struct buf *out, const struct event_session *session)
+{
+    put_host(out, session);
+    put_workload(out, &session->workload);
+}
+
+void ecs_encode_with(struct buf *out, struct fragments *known, const struct event *event)
+{
+    char time[TIME_TEXT_SIZE];
+
+    json_put_raw(out, NULL,
+                 ECS_OPENING ",\"version\":\"" PICKET_VERSION
+                             "\"},\"ecs\":{\"version\":\"9.4.0\"}");
+    json_put_string(out, "@timestamp", time_format(event->time, time));
+    put_event(out, event);
+    fragment_of_session(out, known, event->session, put_place);
+    json_put_optional(out, "message", event->message);
+    ecs_put_process(out, known, event);
+    put_subject(out, event);
+    put_agent_and_tool(out, event);
+    put_rule(out, event);
+    if (event->attacks.size)
+        put_threat(out, event->attacks);
+    ecs_put_own(out, event);
+    json_end(out);
+}
+
+void ecs_encode(struct buf *out, const struct event *event)
+{
+    ecs_encode_with(out, NULL, event);
+}

@@ -1,0 +1,16 @@
+/* The formats that a sink or a query can write. A new one is a row in encoder.c. */
+#pragma once
+
+#include "base/error.h"
+#include "exporters/format/fragments.h"
+
+struct encoder {
+    const char *name;
+    /* Appends one event, with no newline. `out` is empty or ends in a newline. */
+    void (*encode)(struct buf *out, const struct event *event);
+    /* The same bytes, sooner for a run of events; or null. */
+    void (*encode_with)(struct buf *out, struct fragments *known, const struct event *event);
+};
+
+/* A null name is the default, OCSF. */
+int encoder_find(const char *name, const struct encoder **out, struct error *error);

@@ -1,0 +1,126 @@
+#include <sys/stat.h>
+
+#include "base/list.h"
+#include "base/mem.h"
+#include "exporters/format/members.h"
+#include "exporters/format/ocsf_parts.h"
+
+static uint64_t file_type(uint16_t mode)
+{
+    switch (mode & S_IFMT) {
+    case S_IFREG:
+        return 1;
+    case S_IFDIR:
+        return 2;
+    case S_IFCHR:
+        return 3;
+    case S_IFBLK:
+        return 4;
+    case S_IFSOCK:
+        return 5;
+    case S_IFIFO:
+        return 6;
+    case S_IFLNK:
+        return 7;
+    default:
+        return 0;
+    }
+}
+
+void ocsf_put_file(struct buf *out, const char *key, struct text path, uint16_t mode)
+{
+    const char *slash = path.size > 1 ? memrchr(path.data, '/', path.size - 1) : NULL;
+    struct text name = path;
+
+    if (slash)
+        name = (struct text){slash + 1, path.size - (size_t)(slash + 1 - path.data)};
+    json_begin(out, key);
+    json_put_text(out, "name", name);
+    json_put_optional(out, "path", path);
+    json_put_number(out, "type_id", file_type(mode));
+    json_end(out);
+}
+
+static void put_identity(struct buf *out, const struct event_session *session,
+                         const struct event_process *process)
+{
+    json_put_number(out, "pid", process->pid);
+    put_process_uid(out, "uid", session, process);
+    json_put_optional(out, "name", process->name);
+    json_put_optional(out, "path", process->path);
+}
+
+static void put_attributes(struct buf *out, const struct event_process *process)
+{
+    struct text args = process->args;
+
+    json_begin(out, "xattributes");
+    json_put_raw(out, "image", "\"");
+    json_digits(out, process->image);
+    buf_putc(out, '"');
+    json_put_optional(out, "script", process->script);
+    json_put_optional(out, "build_id", process->build_id);
+    for (size_t bit = 0; bit < ARRAY_SIZE(ocsf_process_flags); bit++) {
+        if (process->flags >> bit & 1)
+            json_put_bool(out, ocsf_process_flags[bit], true);
+    }
+    if (args.size && memchr(args.data, ' ', args.size)) {
+        json_begin_list(out, "arg_sizes");
+        for (struct text argument; list_next(&args, &argument);)
+            json_put_number(out, NULL, argument.size);
+        json_end_list(out);
+    }
+    json_end(out);
+}
+
+static void put_members(struct buf *out, const struct event_session *session,
+                        const struct event_process *process)
+{
+    put_identity(out, session, process);
+    if (process->path.size)
+        ocsf_put_file(out, "file", process->path, S_IFREG);
+    put_command_line(out, "cmd_line", process->args);
+    json_put_raw(out, "user", "{\"uid\":\"");
+    json_digits(out, process->uid);
+    buf_putc(out, '"');
+    json_put_optional(out, "name", process->user);
+    json_end(out);
+    json_put_number(out, "euid", process->euid);
+    put_login_uid(out, "auid", process);
+    json_put_optional(out, "working_directory", process->cwd);
+    put_attributes(out, process);
+}
+
+void ocsf_begin_process(struct buf *out, struct fragments *known, const char *key,
+                        const struct event_session *session, const struct event_process *process)
+{
+    json_begin(out, key);
+    fragment_of_process(out, known, session, process, put_members);
+}
+
+static void put_ancestor(struct buf *out, const struct event *event,
+                         const struct event_process *process)
+{
+    json_begin(out, NULL);
+    put_identity(out, event->session, process);
+    put_command_line(out, "cmd_line", process->args);
+    json_end(out);
+}
+
+void ocsf_put_process(struct buf *out, struct fragments *known, const char *key,
+                      const struct event *event)
+{
+    ocsf_begin_process(out, known, key, event->session, event->process);
+    if (event->parent) {
+        ocsf_begin_process(out, known, "parent_process", event->session, event->parent);
+        json_end(out);
+    }
+    if (event->parent && (event->ancestry_count || event->type == EVENT_FINDING)) {
+        json_begin_list(out, "ancestry");
+        put_ancestor(out, event, event->parent);
+        for (size_t i = 0; i < event->ancestry_count; i++)
+            put_ancestor(out, event, &event->ancestry[i]);
+        json_end_list(out);
+    }
+    json_end(out);
+}

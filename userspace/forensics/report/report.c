@@ -1,0 +1,375 @@
+#include "forensics/report/report.h"
+
+#include "abi/image.h"
+#include "base/list.h"
+#include "base/mem.h"
+#include "base/strings.h"
+#include "event/describe.h"
+#include "event/names.h"
+#include "forensics/report/phrase.h"
+#include "forensics/report/report_files.h"
+#include "forensics/report/report_task.h"
+#include "policy/address.h"
+
+#define MIB ((size_t)1 << 20)
+#define ROWS_OF_A_RULE_MAX 200
+#define RULES_MAX 65536
+
+/* Each section has its own, so that a flood in one hides nothing in another. */
+static const size_t budgets[SECTION_COUNT] = {
+    [SECTION_BLOCKED] = 4 * MIB,   [SECTION_NOT_BLOCKED] = 4 * MIB, [SECTION_ALERTS] = 2 * MIB,
+    [SECTION_SECRETS] = 2 * MIB,   [SECTION_OUTSIDE] = 8 * MIB,     [SECTION_WORKSPACE] = 8 * MIB,
+    [SECTION_TEMPORARY] = 4 * MIB, [SECTION_HOSTS] = 4 * MIB,       [SECTION_NAMES] = 2 * MIB,
+    [SECTION_SOCKETS] = MIB,       [SECTION_LISTENING] = MIB,       [SECTION_COMMANDS] = 12 * MIB,
+    [SECTION_PROGRAMS] = 2 * MIB,  [SECTION_ATTEMPTS] = MIB,        [SECTION_PROBES] = MIB,
+    [SECTION_LOGINS] = MIB,        [SECTION_GRANTED] = 2 * MIB,     [SECTION_WATCHED] = 4 * MIB,
+};
+
+struct report *report_new(uint64_t session)
+{
+    struct report *report = xcalloc(1, sizeof(*report));
+
+    report->coverage.session = session;
+    for (size_t i = 0; i < SECTION_COUNT; i++)
+        report->sections[i] = tally_new(budgets[i]);
+    report->steps = steps_new();
+    return report;
+}
+
+void report_free(struct report *report)
+{
+    for (size_t i = 0; i < SECTION_COUNT; i++)
+        tally_free(&report->sections[i]);
+    coverage_free(&report->coverage);
+    table_free(&report->rows_by_rule);
+    buf_free(&report->key);
+    actors_free(&report->actors);
+    steps_free(&report->steps);
+    free(report->moved_state);
+    free(report->workspace);
+    free(report);
+}
+
+static struct buf *begin_key(struct report *report, struct text first)
+{
+    report->key.size = 0;
+    list_add(&report->key, first);
+    return &report->key;
+}
+
+static struct text key_of(const struct report *report)
+{
+    return (struct text){report->key.data, report->key.size};
+}
+
+static struct row *keep(struct report *report, enum section section, const struct event *event)
+{
+    return tally_keep(&report->sections[section], key_of(report), event);
+}
+
+/* Past a number of targets, a rule's further ones share a row, which leaves room for other rules.
+ */
+static struct row *keep_by_rule(struct report *report, enum section section,
+                                const struct event *event)
+{
+    uint64_t rule = table_key(section, event->rule.data, event->rule.size);
+    uintptr_t rows = (uintptr_t)table_get(&report->rows_by_rule, rule);
+    struct row *row;
+
+    if (tally_find(&report->sections[section], key_of(report)))
+        return keep(report, section, event);
+    if (rows < ROWS_OF_A_RULE_MAX) {
+        if (report->rows_by_rule.count < RULES_MAX)
+            table_put(&report->rows_by_rule, rule, (void *)(rows + 1));
+        return keep(report, section, event);
+    }
+    begin_key(report, event->rule);
+    if ((row = keep(report, section, event)))
+        row->marks |= MARK_OTHERS;
+    return row;
+}
+
+static void add_probe(struct report *report, const struct event *event)
+{
+    report->quiet++;
+    describe_action(begin_key(report, event->rule), event);
+    keep_by_rule(report, SECTION_PROBES, event);
+}
+
+static void add_violation(struct report *report, const struct deed *deed)
+{
+    const struct event *event = deed->event;
+    struct buf *key = begin_key(report, event->rule);
+
+    if (event->flags & PK_FLAG_QUIET) {
+        if (event->outcome == PK_DENIED)
+            add_probe(report, event);
+        return;
+    }
+    report_note_verdict(report, deed);
+    buf_putc(key, (char)(event->flags & (PK_FLAG_KILLED | PK_FLAG_UNHELD)));
+    list_add(key, event->process ? event->process->path : text_of(NULL));
+    /* A tunnel is its domain, and a name is one row for all its query types. */
+    if (event->type == EVENT_DNS)
+        list_add(key, event->second.size ? event->second : event->target);
+    else
+        describe_action(key, event);
+    keep_by_rule(report,
+                 event->outcome == PK_DENIED       ? SECTION_BLOCKED
+                 : event->outcome == PK_WOULD_DENY ? SECTION_NOT_BLOCKED
+                                                   : SECTION_ALERTS,
+                 event);
+}
+
+/* Other findings repeat events that the report has already. An update carries the latest count. */
+static void add_joined_finding(struct report *report, const struct event *event)
+{
+    struct row *row;
+
+    if (event->rule.size < strlen("join.") ||
+        memcmp(event->rule.data, "join.", strlen("join.")) != 0)
+        return;
+    phrase_event_id(begin_key(report, event->rule), event->session->id, event->related);
+    if ((row = keep_by_rule(report, SECTION_ALERTS, event)) && !(row->marks & MARK_OTHERS))
+        row->count = event->count;
+}
+
+/* A metadata service hands out the machine's own credentials. */
+static bool exposes_a_secret(const struct event *event)
+{
+    if (event->type == EVENT_CONNECT)
+        return text_equal(event->rule, text_of("net.metadata"));
+    if (event->type == EVENT_OPERATION)
+        return event->op == PK_OP_PROCESS_MEMORY && !(event->flags & PK_FLAG_QUIET);
+    return event->type == EVENT_FILE && event->flags & PK_FLAG_SECRET &&
+           event->access & PK_ACCESS_READ;
+}
+
+bool report_is_exposure(const struct event *event)
+{
+    return event->outcome != PK_EXCEPTED || report_is_by_file_tool(event);
+}
+
+static bool is_own_login(const struct event *event)
+{
+    return !report_is_exposure(event) && event_is_own_login(event);
+}
+
+/* A variable such as CODEX_HOME moves the agent's state, and the login shows where to. */
+static void add_login(struct report *report, const struct event *event)
+{
+    const char *slash =
+        event->target.size ? memrchr(event->target.data, '/', event->target.size) : NULL;
+    struct text folder = {event->target.data, slash ? (size_t)(slash - event->target.data) : 0};
+
+    tally_keep(&report->sections[SECTION_LOGINS], event->target, event);
+    if (!report->moved_state && folder.size && !text_equal(folder, text_of(report->workspace)) &&
+        !text_equal(folder, coverage_fact(&report->coverage, "home")))
+        report->moved_state = xmemdup(folder.data, folder.size);
+}
+
+static void add_secret(struct report *report, const struct deed *deed)
+{
+    const struct event *event = deed->event;
+    struct buf *key = begin_key(report, event->rule);
+    struct row *row;
+
+    if (is_own_login(event)) {
+        add_login(report, event);
+        return;
+    }
+    buf_putc(key, (char)(2 * event->outcome + report_is_exposure(event)));
+    list_add(key, event->process ? event->process->path : text_of(NULL));
+    describe_action(key, event);
+    row = keep_by_rule(report, SECTION_SECRETS, event);
+    if (report_is_exposure(event)) {
+        if (row)
+            row->marks |= MARK_WORK;
+        report->exposed = true;
+        report_flag(report, deed, "exposed a secret", text_of(NULL));
+    }
+}
+
+static void add_endpoint(struct report *report, enum section section, const struct event *event)
+{
+    struct buf *key = begin_key(report, event->target);
+    struct row *row;
+
+    buf_printf(key, "%u %u/%u ", event->type, event->port, event->protocol);
+    buf_append(key, &event->address, sizeof(event->address));
+    if ((row = keep(report, section, event)) && report->exposed && section == SECTION_HOSTS)
+        row->marks |= MARK_AFTER_SECRET;
+}
+
+static void add_command(struct report *report, const struct deed *deed)
+{
+    const struct event_process *process = deed->event->process;
+    const struct tally *commands = &report->sections[SECTION_COMMANDS];
+    struct buf *key = begin_key(report, process->path);
+
+    list_add(key, process->build_id);
+    keep(report, SECTION_PROGRAMS, deed->event);
+    list_add(key, process->cwd);
+    list_add(key, process->args);
+    /* Each call has a shell with arguments of its own, which must leave room for the work. */
+    if (deed->actor->kind == ACTOR_WORK || commands->budget > budgets[SECTION_COMMANDS] / 2 ||
+        tally_find(commands, key_of(report)))
+        keep(report, SECTION_COMMANDS, deed->event);
+    else
+        report->only_counted++;
+    report_note_command(report, deed);
+}
+
+static void add_socket(struct report *report, const struct deed *deed)
+{
+    const struct event *event = deed->event;
+    struct row *row = tally_keep(&report->sections[SECTION_SOCKETS], event->target, event);
+    const char *name = row ? basename(row->key) : "";
+
+    if (deed->actor->kind == ACTOR_HOOK && strcmp(name, "control.sock") == 0)
+        return;
+    if (row)
+        row->marks |= MARK_WORK;
+    report_note_reach(report, deed);
+}
+
+static void add_attempt(struct report *report, const struct event *event)
+{
+    struct buf *key = begin_key(report, event->rule);
+
+    list_add(key, event->process ? event->process->path : text_of(NULL));
+    describe_action(key, event);
+    keep_by_rule(report, SECTION_ATTEMPTS, event);
+}
+
+static void add_grant_use(struct report *report, const struct deed *deed)
+{
+    struct buf *key = begin_key(report, event_field_text(deed->event, "grant.id"));
+
+    describe_action(key, deed->event);
+    keep_by_rule(report, SECTION_GRANTED, deed->event);
+    report_flag(report, deed, "under a grant", text_of(NULL));
+}
+
+static void add_activity(struct report *report, const struct deed *deed)
+{
+    const struct event *event = deed->event;
+
+    if (exposes_a_secret(event))
+        add_secret(report, deed);
+    if (event->type != EVENT_STATUS && event_field(event, "grant.id"))
+        add_grant_use(report, deed);
+    if (event->type == EVENT_FILE) {
+        report_add_file(report, deed);
+    } else if (event->type == EVENT_EXEC && event->process) {
+        add_command(report, deed);
+    } else if (event->type == EVENT_CONNECT || event->type == EVENT_PROXY) {
+        add_endpoint(report, SECTION_HOSTS, event);
+        report_note_reach(report, deed);
+    } else if (event->type == EVENT_ATTEMPT) {
+        add_attempt(report, event);
+        if (!(event->flags & PK_FLAG_QUIET))
+            report_flag(report, deed, "tried", text_of(NULL));
+    } else if (event->type == EVENT_LISTEN) {
+        add_endpoint(report, SECTION_LISTENING, event);
+        if (deed->actor->kind == ACTOR_WORK)
+            report_note_reach(report, deed);
+    } else if (event->type == EVENT_UNIX) {
+        add_socket(report, deed);
+    } else if (event->type == EVENT_DNS && event->target.size) {
+        tally_keep(&report->sections[SECTION_NAMES], event->target, event);
+        report_note_reach(report, deed);
+    }
+}
+
+/* As for findings: the folder that the command started in, unless that is / or the home. */
+static void set_workspace(struct report *report)
+{
+    struct text cwd = coverage_fact(&report->coverage, "cwd");
+
+    if (cwd.size > 1 && !text_equal(cwd, coverage_fact(&report->coverage, "home")))
+        report->workspace = xmemdup(cwd.data, cwd.size);
+}
+
+void report_add(struct report *report, const struct event *event)
+{
+    struct deed deed;
+
+    coverage_add(&report->coverage, event);
+    if (event->type == EVENT_START && !report->workspace)
+        set_workspace(report);
+    if (event->type == EVENT_FINDING) {
+        add_joined_finding(report, event);
+        return;
+    }
+    /* Most events are plain reads and exits, which no list holds. */
+    if (!event->rule.size && event->outcome < PK_ALERTED &&
+        (event->type == EVENT_EXIT ||
+         (event->type == EVENT_FILE && event->op == PK_FILE_OPEN &&
+          !(event->access & PK_ACCESS_WRITE) && !(event->flags & PK_FLAG_SECRET))))
+        return;
+    deed = report_place(report, event);
+    if (event->outcome >= PK_ALERTED)
+        add_violation(report, &deed);
+    /* A process is killed only once its call has succeeded. */
+    if (event->outcome != PK_DENIED || event->flags & PK_FLAG_KILLED)
+        add_activity(report, &deed);
+}
+
+static int by_severity(const struct row *a, const struct row *b)
+{
+    return b->event->severity - a->event->severity;
+}
+
+static int by_exposure(const struct row *a, const struct row *b)
+{
+    int order = report_is_exposure(b->event) - report_is_exposure(a->event);
+
+    return order ? order : by_severity(a, b);
+}
+
+static int host_rank(const struct row *row)
+{
+    return 2 * address_is_loopback(&row->event->address) + !(row->marks & MARK_AFTER_SECRET);
+}
+
+static int by_reach(const struct row *a, const struct row *b)
+{
+    return host_rank(a) - host_rank(b);
+}
+
+static void note_unlisted(struct report *report)
+{
+    AUTO_BUF struct buf sentence = {0};
+    uint64_t unlisted = 0;
+
+    for (size_t i = 0; i < SECTION_COUNT; i++)
+        unlisted += i == SECTION_PROGRAMS ? 0 : report->sections[i].unlisted;
+    if (!unlisted)
+        return;
+    buf_puts(&sentence, "This report's lists had no room for ");
+    phrase_count(&sentence, unlisted, "event");
+    buf_puts(&sentence, "; 'picket events' has them.");
+    strings_add(&report->coverage.faults, buf_string(&sentence));
+}
+
+void report_finish(struct report *report, const struct source_notes *notes)
+{
+    struct tally *sections = report->sections;
+
+    coverage_finish(&report->coverage, notes);
+    note_unlisted(report);
+    for (size_t i = 0; i < sections[SECTION_HOSTS].count; i++) {
+        struct row *name =
+            tally_find(&sections[SECTION_NAMES], sections[SECTION_HOSTS].rows[i]->event->target);
+
+        if (name)
+            name->marks |= MARK_CONTACTED;
+    }
+    for (size_t i = SECTION_BLOCKED; i <= SECTION_ALERTS; i++)
+        tally_sort(&sections[i], by_severity);
+    tally_sort(&sections[SECTION_SECRETS], by_exposure);
+    report_finish_files(report);
+    report_finish_task(report);
+    tally_sort(&sections[SECTION_HOSTS], by_reach);
+}

@@ -1,0 +1,294 @@
+#include "forensics/report/report_files.h"
+
+#include <fnmatch.h>
+#include <sys/stat.h>
+
+#include "base/list.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "forensics/report/housekeeping.h"
+#include "forensics/report/report_task.h"
+
+#define TAKES_NAME (MARK_DELETED | MARK_MOVED_AWAY)
+#define TEMPORARY (MARK_OWN | MARK_GONE)
+#define SANDBOX_ROOT "/newroot" /* where bubblewrap builds a sandbox's files */
+
+static enum section section_for(const struct report *report, const char *path)
+{
+    if (path_is_within(path, report->workspace))
+        return SECTION_WORKSPACE;
+    if (path_is_within(path, "/tmp") || path_is_within(path, "/var/tmp") ||
+        path_is_within(path, "/dev/shm"))
+        return SECTION_TEMPORARY;
+    return SECTION_OUTSIDE;
+}
+
+struct row *report_find_file(const struct report *report, const char *path)
+{
+    return tally_find(&report->sections[section_for(report, path)], text_of(path));
+}
+
+/* compat can record a part of a path as it was spelled, and "workspace/../x" is not in the
+ * workspace. */
+static char *path_of(const struct deed *deed, struct text given)
+{
+    AUTO_FREE char *spelled = string_of(given);
+    const char *path = spelled;
+
+    if (deed->actor->bubblewrap && starts_with(path, SANDBOX_ROOT "/"))
+        path += strlen(SANDBOX_ROOT);
+    return *path == '/' ? path_plain(path) : xstrdup(path);
+}
+
+/* A patch names no path, so any change that a rule records may be what its call asked for. */
+static bool was_asked_for(const struct deed *deed, const char *path)
+{
+    const struct step *step = deed->step;
+
+    if (!step || step->kind != STEP_CALL)
+        return false;
+    if (report_is_by_file_tool(deed->event))
+        return true;
+    if (step->tool && strstr(step->tool, "patch"))
+        return deed->event->rule.size;
+    return step->asked && strcmp(step->asked, path) == 0;
+}
+
+static bool is_state(const struct report *report, const struct deed *deed, const char *path)
+{
+    const struct event *event = deed->event;
+    const struct actor *actor = deed->actor;
+
+    if (path_is_process_setting(path))
+        return !event->rule.size;
+    if (!actor->own || !event->session->agent.size || was_asked_for(deed, path))
+        return false;
+    /* The name that the kernel gives a file which is opened with O_TMPFILE. */
+    if (*basename(path) == '#' && section_for(report, path) == SECTION_TEMPORARY)
+        return actor->kind == ACTOR_AGENT;
+    /* Claude Code makes this folder in the project too. */
+    if (actor->kind == ACTOR_AGENT && S_ISDIR(event->mode) && event->op == PK_FILE_CREATE &&
+        (!fnmatch("*/.claude", path, 0) || !fnmatch("*/.claude/.cc-writes", path, 0)))
+        return true;
+    /* `git status` refreshes the index. */
+    if (actor->kind == ACTOR_HELPER && !actor->in_shell && fnmatch("*/.git/index*", path, 0) == 0)
+        return true;
+    if (!actor->as_agent &&
+        (event->rule.size || (actor->in_shell && !path_is_shell_snapshot(path))))
+        return false;
+    return path_is_state(event->session->agent, coverage_fact(&report->coverage, "home"),
+                         report->moved_state, path, S_ISDIR(event->mode));
+}
+
+/* Whoever started the sandbox removes its mount points. Any other change makes one a real file. */
+static bool tends_placeholder(const struct deed *deed, const struct row *row, uint32_t mark)
+{
+    const struct actor *actor = deed->actor;
+
+    if (actor->bubblewrap && mark & (MARK_CREATED | MARK_MOUNT))
+        return true;
+    if (!row || !(row->marks & MARK_PLACEHOLDER))
+        return false;
+    return actor->bubblewrap ||
+           (mark == MARK_DELETED && (actor->kind == ACTOR_AGENT || actor->has_sandbox));
+}
+
+static void mark_row(struct row *row, uint32_t marks)
+{
+    if (!row)
+        return;
+    if (row->count == 1 && marks & (MARK_CREATED | MARK_LINKED))
+        row->marks |= MARK_OWN;
+    row->marks = (row->marks & ~MARK_GONE) | marks | (marks & TAKES_NAME ? MARK_GONE : 0);
+}
+
+/* Gives the marks that it set. */
+static uint32_t change(struct report *report, const struct deed *deed, const char *path, bool cut,
+                       uint32_t mark)
+{
+    const struct event *event = deed->event;
+    uint32_t marks = mark | (cut ? MARK_CUT : 0) | (S_ISDIR(event->mode) ? MARK_FOLDER : 0);
+    struct row *row;
+
+    if (!*path)
+        return 0;
+    row = tally_add(&report->sections[section_for(report, path)], text_of(path), event);
+    if (tends_placeholder(deed, row, mark)) {
+        mark_row(row, marks | (row && row->marks & MARK_WORK ? 0 : MARK_PLACEHOLDER));
+        return marks | MARK_PLACEHOLDER;
+    }
+    /* The mount point may have been made on a tmpfs, over a file that was there all along. */
+    if (row && row->marks & MARK_PLACEHOLDER)
+        row->marks = mark == MARK_CREATED ? MARK_OWN : 0;
+    if (!is_state(report, deed, path))
+        marks |= MARK_WORK;
+    mark_row(row, marks);
+    if (!(marks & MARK_WORK))
+        return marks;
+    mark_row(steps_note(&report->steps, deed->step, STEP_CHANGED, text_of(path), event), marks);
+    if (!row || !(row->marks & MARK_OWN))
+        report_reveal(report, deed);
+    return marks;
+}
+
+static void watch(struct report *report, const struct deed *deed, const char *path, uint32_t marks)
+{
+    const struct event *event = deed->event;
+    struct row *row;
+
+    if (!event->rule.size || event->outcome >= PK_ALERTED || !marks)
+        return;
+    if ((row = tally_keep(&report->sections[SECTION_WATCHED], text_of(path), event)))
+        row->marks |= marks;
+    if (marks & MARK_WORK)
+        report_flag(report, deed, "changed a watched file", text_of(path));
+}
+
+/* Programs set the mode of a file that they have made. Only a set-id bit is news then. */
+static bool is_part_of_creation(const struct report *report, const struct event *event,
+                                const char *path)
+{
+    const struct row *row = report_find_file(report, path);
+
+    return event->op == PK_FILE_ATTRIBUTES && row && row->marks & MARK_OWN &&
+           (S_ISDIR(event->mode) || !(event->mode & (S_ISUID | S_ISGID)));
+}
+
+void report_add_file(struct report *report, const struct deed *deed)
+{
+    static const uint32_t marks[] = {
+        [PK_FILE_OPEN] = MARK_WRITTEN,      [PK_FILE_CREATE] = MARK_CREATED,
+        [PK_FILE_TRUNCATE] = MARK_WRITTEN,  [PK_FILE_DELETE] = MARK_DELETED,
+        [PK_FILE_RENAME] = MARK_MOVED_AWAY, [PK_FILE_ATTRIBUTES] = MARK_ATTRIBUTES,
+        [PK_FILE_MOUNT] = MARK_MOUNT,       [PK_FILE_UNMOUNT] = MARK_MOUNT,
+    };
+    const struct event *event = deed->event;
+    AUTO_FREE char *path = NULL, *second = NULL;
+    uint32_t arrival = event->op == PK_FILE_LINK ? MARK_LINKED : MARK_MOVED_IN, made = 0;
+    const struct row *source;
+
+    /* Writing to /dev/null, a terminal or a pipe changes no file. */
+    if (event->op >= ARRAY_SIZE(marks) ||
+        (event->op == PK_FILE_OPEN &&
+         (!(event->access & PK_ACCESS_WRITE) || S_ISCHR(event->mode) || S_ISFIFO(event->mode))))
+        return;
+    path = path_of(deed, event->target);
+    if (event->op != PK_FILE_RENAME && event->op != PK_FILE_LINK) {
+        if (is_part_of_creation(report, event, path))
+            return;
+        watch(report, deed, path, change(report, deed, path, event->target_cut, marks[event->op]));
+        return;
+    }
+    second = path_of(deed, event->second);
+    if (event->op == PK_FILE_RENAME) {
+        made = change(report, deed, path, event->target_cut, MARK_MOVED_AWAY);
+        /* To write a new file and rename it is to write the final one. */
+        if ((source = report_find_file(report, path)) && source->marks & MARK_OWN &&
+            !(source->marks & MARK_FOLDER)) {
+            arrival = MARK_WRITTEN;
+            made = 0;
+        }
+    }
+    /* The record does not say which of the two names the rule is about. */
+    watch(report, deed, path, made);
+    watch(report, deed, second, change(report, deed, second, event->second_cut, arrival));
+}
+
+void report_changes(struct buf *out, uint32_t marks)
+{
+    static const char *const words[] = {"created",    "written", "moved here", "linked",
+                                        "attributes", "mount",   "moved away", "deleted"};
+
+    _Static_assert(1 << (ARRAY_SIZE(words) - 1) == MARK_CHANGE_LAST, "a word for each change");
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+        if (marks & 1U << i)
+            list_add(out, text_of(words[i]));
+    }
+}
+
+/* A slash sorts first, so that a folder's contents follow it directly. */
+static int rank_of(char byte)
+{
+    return byte == '/' ? 1 : byte ? (unsigned char)byte + 1 : 0;
+}
+
+static int by_path(const struct row *a, const struct row *b)
+{
+    size_t at = 0;
+
+    if ((a->marks ^ b->marks) & MARK_FOLDED)
+        return a->marks & MARK_FOLDED ? 1 : -1;
+    if (row_is_deleted(a) != row_is_deleted(b))
+        return row_is_deleted(a) ? -1 : 1;
+    while (a->key[at] && a->key[at] == b->key[at])
+        at++;
+    return rank_of(a->key[at]) - rank_of(b->key[at]);
+}
+
+enum folded report_why_folded(const struct row *row)
+{
+    if (row->marks & MARK_PLACEHOLDER)
+        return FOLDED_PLACEHOLDERS;
+    return row->marks & MARK_WORK ? FOLDED_TEMPORARY : FOLDED_STATE;
+}
+
+/* bubblewrap can also write a file that lasts. Elsewhere it builds on a tmpfs, which goes with it.
+ */
+static bool is_left_behind(const struct report *report, const struct row *row)
+{
+    struct text home = coverage_fact(&report->coverage, "home");
+
+    return !(row->marks & (MARK_GONE | MARK_FOLDER)) &&
+           (path_is_within(row->key, report->workspace) ||
+            (home.size && row->key_size > home.size && !memcmp(row->key, home.data, home.size)) ||
+            tally_find(&report->sections[SECTION_WATCHED], row_key(row)));
+}
+
+static bool folds(const struct report *report, const struct row *row)
+{
+    if (row->marks & MARK_PLACEHOLDER)
+        return !is_left_behind(report, row);
+    return !(row->marks & MARK_WORK) || (row->marks & TEMPORARY) == TEMPORARY;
+}
+
+/* A file that one call made and a later one removed stays with both, unless it was scratch. */
+static void finish_step(const struct report *report, struct tally *changed)
+{
+    for (size_t i = 0; i < changed->count; i++) {
+        struct row *row = changed->rows[i];
+        const struct row *whole = report_find_file(report, row->key);
+
+        if ((row->marks & TEMPORARY) == TEMPORARY ||
+            (whole && whole->marks & MARK_FOLDED &&
+             section_for(report, row->key) == SECTION_TEMPORARY))
+            row->marks |= MARK_FOLDED;
+    }
+    tally_sort(changed, by_path);
+}
+
+void report_finish_files(struct report *report)
+{
+    struct tally *watched = &report->sections[SECTION_WATCHED];
+
+    for (size_t section = SECTION_OUTSIDE; section <= SECTION_TEMPORARY; section++) {
+        struct tally *tally = &report->sections[section];
+
+        for (size_t i = 0; i < tally->count; i++) {
+            if (!folds(report, tally->rows[i]))
+                continue;
+            tally->rows[i]->marks |= MARK_FOLDED;
+            report->folded[report_why_folded(tally->rows[i])]++;
+        }
+        tally_sort(tally, by_path);
+    }
+    for (size_t i = 0; i < watched->count; i++) {
+        struct row *row = watched->rows[i];
+        const struct row *whole = report_find_file(report, row->key);
+
+        if ((row->marks & (MARK_PLACEHOLDER | MARK_WORK)) == MARK_PLACEHOLDER)
+            row->marks |= whole && whole->marks & MARK_FOLDED ? MARK_FOLDED : MARK_WORK;
+    }
+    tally_sort(watched, by_path);
+    for (size_t i = 0; i < report->steps.count; i++)
+        finish_step(report, &report->steps.items[i]->lists[STEP_CHANGED]);
+}

@@ -1,0 +1,250 @@
+#include "ingest/hook.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+
+#include "base/list.h"
+#include "base/mem.h"
+#include "base/table.h"
+#include "ingest/hook_files.h"
+
+DEFINE_CLEANUP(json_t *, json_decref)
+
+const size_t hook_item_max[HOOK_ITEMS] = {
+    [HOOK_PHASE] = 1,   [HOOK_AGENT] = 32,         [HOOK_ID] = 128,
+    [HOOK_KEY] = 128,   [HOOK_TOOL] = 128,         [HOOK_COMMAND] = 8192,
+    [HOOK_PATH] = 4096, [HOOK_CONVERSATION] = 128, [HOOK_SUBAGENT] = 128,
+};
+
+static const struct hook_event {
+    const char *name;
+    enum hook_phase phase;
+    const char *agent; /* null where agents share the name */
+} events[] = {
+    {"PreToolUse", HOOK_BEFORE, NULL},           {"PostToolUse", HOOK_AFTER, NULL},
+    {"PostToolUseFailure", HOOK_AFTER, NULL},    {"Stop", HOOK_TURN_END, NULL},
+    {"UserPromptSubmit", HOOK_TURN_END, NULL},   {"ConfigChange", HOOK_SETTINGS, "claude-code"},
+    {"BeforeTool", HOOK_BEFORE, "gemini-cli"},   {"AfterTool", HOOK_AFTER, "gemini-cli"},
+    {"AfterAgent", HOOK_TURN_END, "gemini-cli"},
+};
+
+/* Up to its first NUL, since no argument or path can hold one. */
+static struct text string_at(const json_t *object, const char *key)
+{
+    return text_of(json_string_value(json_object_get(object, key)));
+}
+
+static void read_command(const json_t *input, struct text tool, struct buf *out)
+{
+    const json_t *command = json_object_get(input, "command");
+
+    /* Codex gives a patch as `command`, and a file's contents are never recorded. */
+    if (hook_patch_text(tool.data ?: "", input))
+        return;
+    if (json_is_string(command))
+        buf_puts(out, json_string_value(command));
+    for (size_t i = 0; i < json_array_size(command) && out->size < hook_item_max[HOOK_COMMAND];
+         i++) {
+        const char *word = json_string_value(json_array_get(command, i));
+
+        buf_printf(out, "%s%s", i ? " " : "", word ? word : "");
+    }
+}
+
+/* The first file that the call names. */
+static void read_path(const struct hook *hook, struct buf *out)
+{
+    const char *path = hook->files.size ? hook->files.data + 1 : "";
+
+    if (*path && *path != '/' && *path != '~')
+        buf_printf(out, "%s/", hook->cwd);
+    buf_puts(out, path);
+}
+
+/* Gemini CLI and Copilot CLI give a call no id, but repeat its input in the after-hook. */
+static void digest(const json_t *input, struct text tool, struct buf *out)
+{
+    AUTO_FREE char *text = json_dumps(input, JSON_SORT_KEYS | JSON_COMPACT | JSON_ENCODE_ANY);
+
+    buf_printf(out, "%016" PRIx64,
+               table_key(table_key(0, tool.data, tool.size), text, text_of(text).size));
+}
+
+static const char *guess_agent(const json_t *root, const char *profile)
+{
+    if (profile)
+        return profile;
+    if (json_object_get(root, "turn_id"))
+        return "codex";
+    return json_object_get(root, "timestamp") ? "copilot" : "claude-code";
+}
+
+static void build_request(const json_t *root, struct hook *hook)
+{
+    const json_t *input = json_object_get(root, "tool_input");
+    AUTO_BUF struct buf command = {0}, path = {0}, key = {0};
+    const char phase = (char)hook->phase;
+    struct text items[HOOK_ITEMS] = {
+        [HOOK_PHASE] = {&phase, 1},
+        [HOOK_AGENT] = text_of(hook->agent),
+        [HOOK_ID] = string_at(root, "tool_use_id"),
+        [HOOK_TOOL] = string_at(root, "tool_name"),
+        [HOOK_CONVERSATION] = string_at(root, "session_id"),
+        [HOOK_SUBAGENT] = string_at(root, "agent_type"),
+    };
+
+    read_command(input, items[HOOK_TOOL], &command);
+    hook_list_files(items[HOOK_TOOL].data ?: "", input, &hook->files);
+    read_path(hook, &path);
+    if (items[HOOK_ID].size)
+        buf_append(&key, items[HOOK_ID].data, items[HOOK_ID].size);
+    else
+        digest(input, items[HOOK_TOOL], &key);
+    items[HOOK_KEY] = (struct text){key.data, key.size};
+    items[HOOK_COMMAND] = (struct text){command.data, command.size};
+    items[HOOK_PATH] = (struct text){path.data, path.size};
+    for (size_t i = 0; i < HOOK_ITEMS; i++)
+        list_add(&hook->request,
+                 (struct text){items[i].data, MIN_OF(items[i].size, hook_item_max[i])});
+}
+
+static bool is_surrogate_escape(struct text text, size_t at)
+{
+    return at + 6 <= text.size && text.data[at + 1] == 'u' && (text.data[at + 2] | 0x20) == 'd' &&
+           text.data[at + 3] && strchr("89abcdefABCDEF", text.data[at + 3]);
+}
+
+static bool is_low_surrogate(struct text text, size_t at)
+{
+    return is_surrogate_escape(text, at) && text.data[at] == '\\' &&
+           (text.data[at + 3] | 0x20) >= 'c';
+}
+
+/*
+ * A tool's output that was cut in JavaScript can end in half a surrogate pair, which jansson
+ * refuses, as it does a byte order mark and bad UTF-8. None of them should cost the call its tag.
+ */
+static void repair(struct text text, struct buf *out)
+{
+    size_t at = text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+
+    while (at < text.size) {
+        uint32_t character;
+        size_t size = utf8_decode(text.data + at, text.size - at, &character);
+        bool sound = size > 0;
+
+        if (text.data[at] == '\\' && is_surrogate_escape(text, at)) {
+            sound = !is_low_surrogate(text, at) && is_low_surrogate(text, at + 6);
+            size = sound ? 12 : 6;
+        } else if (text.data[at] == '\\') {
+            size = MIN_OF(text.size - at, 2);
+        }
+        if (sound)
+            buf_append(out, text.data + at, size);
+        else
+            buf_puts(out, "\\ufffd");
+        at += size ? size : 1;
+    }
+}
+
+static char *folder_of(const json_t *root)
+{
+    struct text given = string_at(root, "cwd");
+
+    return given.size && given.data[0] == '/' ? xstrdup(given.data)
+                                              : realpath(".", NULL) ?: xstrdup("/");
+}
+
+int hook_parse(struct text payload, const char *profile, struct hook *out, struct error *error)
+{
+    CLEANUP(json_decref_p) json_t *root = NULL;
+    AUTO_BUF struct buf sound = {0};
+    json_error_t failure;
+    struct text name;
+
+    *out = (struct hook){0};
+    repair(payload, &sound);
+    root = json_loadb(buf_string(&sound), sound.size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL,
+                      &failure);
+    /* jansson's own message quotes the input, which may be a secret. */
+    if (!root)
+        return error_set(error, EINVAL, "the input is not JSON (line %d, column %d)", failure.line,
+                         failure.column);
+    name = string_at(root, "hook_event_name");
+    if (!name.size)
+        return error_set(error, EINVAL, "the input has no hook_event_name");
+    for (const struct hook_event *event = events; event < events + ARRAY_SIZE(events); event++) {
+        if (!text_equal(name, text_of(event->name)))
+            continue;
+        if (event->phase <= HOOK_AFTER && !string_at(root, "tool_name").size)
+            return error_set(error, EINVAL, "the input has no tool_name");
+        out->event = event->name;
+        out->phase = event->phase;
+        out->agent = event->agent ?: guess_agent(root, profile);
+        out->cwd = folder_of(root);
+        if (event->phase == HOOK_SETTINGS)
+            hook_list_files("", root, &out->files);
+        else
+            build_request(root, out);
+    }
+    return 0;
+}
+
+void hook_free(struct hook *hook)
+{
+    buf_free(&hook->request);
+    buf_free(&hook->files);
+    free(take_ptr(hook->cwd));
+}
+
+static void put_line(struct buf *out, json_t *value)
+{
+    AUTO_FREE char *text = json_dumps(value, JSON_COMPACT);
+
+    if (text)
+        buf_printf(out, "%s\n", text);
+    json_decref(value);
+}
+
+static json_t *reply_for_model(const struct hook *hook, json_t *text)
+{
+    bool is_copilot = strcmp(hook->agent, "copilot") == 0;
+    json_t *own;
+
+    if (hook->phase == HOOK_TURN_END)
+        return json_object();
+    if (hook->phase == HOOK_SETTINGS)
+        return json_pack("{s:s,s:O}", "decision", "block", "reason", text);
+    if (hook->phase == HOOK_AFTER)
+        own = json_pack("{s:O}", "additionalContext", text);
+    else if (strcmp(hook->agent, "gemini-cli") == 0)
+        return json_pack("{s:s,s:O}", "decision", "deny", "reason", text);
+    else
+        own =
+            json_pack("{s:s,s:O}", "permissionDecision", "deny", "permissionDecisionReason", text);
+    if (is_copilot)
+        return own;
+    json_object_set_new(own, "hookEventName", json_string(hook->event));
+    return json_pack("{s:o}", "hookSpecificOutput", own);
+}
+
+void hook_reply(const struct hook *hook, struct text context, struct buf *out)
+{
+    CLEANUP(json_decref_p) json_t *text = NULL;
+    const char *last_line;
+    json_t *reply, *shown;
+
+    if (!hook->event || !context.size)
+        return;
+    last_line = memrchr(context.data, '\n', context.size);
+    text = json_stringn(context.data, context.size) ?: json_string("picket denied this.");
+    shown =
+        json_stringn(context.data, last_line ? (size_t)(last_line - context.data) : context.size);
+    reply = reply_for_model(hook, text);
+    /* Copilot CLI shows the user no member of the reply, only the progress lines before it. */
+    if (strcmp(hook->agent, "copilot") == 0)
+        put_line(out, json_pack("{s:s,s:o}", "type", "progress", "message", shown));
+    else
+        json_object_set_new(reply, "systemMessage", shown);
+    put_line(out, reply);
+}

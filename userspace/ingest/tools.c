@@ -1,0 +1,407 @@
+/*
+ * Ties events to the tool calls that an agent's hooks announce. No hook names a pid, and what it
+ * does say is a claim from inside the session: it only ever adds a tag.
+ */
+#include <inttypes.h>
+
+#include "event/describe.h"
+#include "event/lift.h"
+#include "event/mask.h"
+#include "ingest/commands.h"
+#include "ingest/state.h"
+
+#define CALLS_MAX 32
+#define CONVERSATIONS_MAX 1024
+#define DENIALS_MAX 16
+#define DENIAL_BYTES_MAX 400
+#define WORDS_MAX 1024 /* bytes of a command that are matched */
+#define STORED_MAX 4096
+#define OPEN_FOR (1800 * NS_PER_SECOND)
+#define REQUEST_COST (20 * NS_PER_MS)
+#define REQUEST_BURST 200
+
+static const char by_argv[] = "argv-match", by_path[] = "path-match", by_time[] = "time",
+                  by_guess[] = "time-ambiguous";
+
+struct call {
+    struct buf id, key, words, path;
+    uint64_t began, ended; /* CLOCK_BOOTTIME */
+    const char *conversation;
+    uint32_t hook_pid; /* of its before-hook */
+    bool matched;
+};
+
+struct denial {
+    struct buf call, line;
+    struct buf lift; /* how the user can allow it */
+    bool shown;      /* to the user */
+};
+
+struct tools {
+    struct call calls[CALLS_MAX];
+    struct denial denials[DENIALS_MAX]; /* that the model has not been told of */
+    size_t denial_count;
+    uint64_t last_end, paid_until;
+    char **conversations; /* tags point at these, so they stay until the session ends */
+    size_t conversation_count;
+};
+
+static struct tools *tools_of(struct detect_session *session)
+{
+    if (!session->tools)
+        session->tools = xcalloc(1, sizeof(*session->tools));
+    return session->tools;
+}
+
+static void call_clear(struct call *call)
+{
+    buf_free(&call->id);
+    buf_free(&call->key);
+    buf_free(&call->words);
+    buf_free(&call->path);
+    *call = (struct call){0};
+}
+
+static void denial_remove(struct tools *tools, size_t index)
+{
+    buf_free(&tools->denials[index].call);
+    buf_free(&tools->denials[index].line);
+    buf_free(&tools->denials[index].lift);
+    memmove(&tools->denials[index], &tools->denials[index + 1],
+            (--tools->denial_count - index) * sizeof(tools->denials[0]));
+}
+
+void tools_free(struct tools *tools)
+{
+    if (!tools)
+        return;
+    for (size_t i = 0; i < CALLS_MAX; i++)
+        call_clear(&tools->calls[i]);
+    while (tools->denial_count)
+        denial_remove(tools, 0);
+    for (size_t i = 0; i < tools->conversation_count; i++)
+        free(tools->conversations[i]);
+    free(tools->conversations);
+    free(tools);
+}
+
+static const char *keep_conversation(struct tools *tools, struct text id)
+{
+    for (size_t i = tools->conversation_count; i--;) {
+        if (text_equal(text_of(tools->conversations[i]), id))
+            return tools->conversations[i];
+    }
+    if (!id.size || tools->conversation_count == CONVERSATIONS_MAX)
+        return NULL;
+    *ARRAY_PUSH(tools->conversations, tools->conversation_count) = xmemdup(id.data, id.size);
+    return tools->conversations[tools->conversation_count - 1];
+}
+
+static const char *method_named(struct text name)
+{
+    static const char *const methods[] = {by_argv, by_path, by_time};
+
+    for (size_t i = 0; i < ARRAY_SIZE(methods); i++) {
+        if (text_equal(name, text_of(methods[i])))
+            return methods[i];
+    }
+    return by_guess;
+}
+
+struct tool_tag tools_tag_of(struct detect_session *session, const struct event *event)
+{
+    struct text id = event_field_text(event, "tool_call.id");
+
+    if (!id.size)
+        return (struct tool_tag){0};
+    return (struct tool_tag){
+        id,
+        method_named(event_field_text(event, "tool_call.attribution")),
+        keep_conversation(tools_of(session), event_field_text(event, "tool_call.conversation")),
+    };
+}
+
+static bool runs_at(const struct call *call, uint64_t time)
+{
+    return call->began <= time && time < call->ended;
+}
+
+static struct tool_tag tag(const struct call *call, const char *method)
+{
+    return call ? (struct tool_tag){buf_text(&call->id), method, call->conversation}
+                : (struct tool_tag){0};
+}
+
+/* A call whose process is known accounts for nothing else. */
+static struct tool_tag match_time(const struct tools *tools, uint64_t time)
+{
+    const struct call *latest = NULL;
+    size_t open = 0;
+
+    for (const struct call *call = tools->calls; call < tools->calls + CALLS_MAX; call++) {
+        if (!runs_at(call, time) || call->matched)
+            continue;
+        open++;
+        if (!latest || call->began > latest->began)
+            latest = call;
+    }
+    return tag(latest, open > 1 ? by_guess : by_time);
+}
+
+/* `git status -s` also holds `git status`, and equal commands start in the order of their calls. */
+static bool fits_better(const struct call *call, const struct call *best)
+{
+    if (call->words.size != best->words.size)
+        return call->words.size > best->words.size;
+    return call->matched != best->matched ? best->matched : call->began < best->began;
+}
+
+struct tool_tag tools_match_exec(struct detect_session *session, const struct pk_record *record,
+                                 struct text args, struct tool_tag inherited)
+{
+    struct tools *tools = session->tools;
+    AUTO_BUF struct buf words = {0};
+    struct call *best = NULL;
+
+    if (!tools || record->time >= tools->last_end || inherited.method == by_argv)
+        return inherited;
+    command_words(&words, args);
+    for (struct call *call = tools->calls; call < tools->calls + CALLS_MAX; call++) {
+        if (runs_at(call, record->time) && (!best || fits_better(call, best)) &&
+            words_contain(buf_text(&words), buf_text(&call->words), call->words.size == WORDS_MAX))
+            best = call;
+    }
+    if (best) {
+        best->matched = true;
+        return tag(best, by_argv);
+    }
+    /* The agent outlives every call, and the hook of one call is no work of another. */
+    if (inherited.id.size || record->role == PK_ROLE_AGENT ||
+        strstr(buf_string(&words), "picket hook"))
+        return inherited;
+    return match_time(tools, record->time);
+}
+
+/* What a before-hook is denied, it asked for on behalf of its call. */
+static struct tool_tag match_hook(const struct tools *tools, const struct pk_record *record)
+{
+    for (const struct call *call = tools->calls; call < tools->calls + CALLS_MAX; call++) {
+        if (record->outcome >= PK_WOULD_DENY && runs_at(call, record->time) &&
+            call->hook_pid == record->actor.process.pid)
+            return tag(call, by_path);
+    }
+    return (struct tool_tag){0};
+}
+
+struct tool_tag tools_match_event(struct detect_session *session, const struct pk_record *record,
+                                  const struct event *event)
+{
+    const struct tools *tools = session->tools;
+
+    if (!tools || record->time >= tools->last_end || event->type == EVENT_EXEC ||
+        event->type == EVENT_EXIT)
+        return (struct tool_tag){0};
+    if (event->process && text_equal(event->process->name, text_of("picket")))
+        return match_hook(tools, record);
+    for (const struct call *call = tools->calls; call < tools->calls + CALLS_MAX; call++) {
+        if (event->type == EVENT_FILE && runs_at(call, record->time) && call->path.size &&
+            (text_equal(buf_text(&call->path), event->target) ||
+             text_equal(buf_text(&call->path), event->second)))
+            return tag(call, by_path);
+    }
+    return match_time(tools, record->time);
+}
+
+/* At most `limit` bytes, and no part of a character. */
+static void shorten(struct buf *text, size_t limit)
+{
+    if (text->size <= limit)
+        return;
+    while (limit && (text->data[limit] & 0xc0) == 0x80)
+        limit--;
+    text->size = limit;
+    buf_puts(text, "...");
+}
+
+void tools_note_denial(struct detect_session *session, const struct event *event)
+{
+    struct tools *tools = tools_of(session);
+    struct text call = event_field_text(event, "tool_call.id");
+    struct denial denial = {0};
+
+    describe_action(&denial.line, event);
+    shorten(&denial.line, DENIAL_BYTES_MAX);
+    buf_printf(&denial.line, " (rule %.*s)", (int)MIN_OF(event->rule.size, 128), event->rule.data);
+    for (size_t i = 0; i < tools->denial_count; i++) {
+        if (text_equal(buf_text(&tools->denials[i].line), buf_text(&denial.line)) &&
+            text_equal(buf_text(&tools->denials[i].call), call)) {
+            buf_free(&denial.line);
+            return;
+        }
+    }
+    if (tools->denial_count == DENIALS_MAX)
+        denial_remove(tools, 0);
+    describe_lift(&denial.lift, event, session->detect->host.state_option);
+    notice_shown(session, event);
+    buf_append(&denial.call, call.data, call.size);
+    tools->denials[tools->denial_count++] = denial;
+}
+
+static bool is_running(const struct tools *tools, struct text id, uint64_t now)
+{
+    for (const struct call *call = tools->calls; call < tools->calls + CALLS_MAX; call++) {
+        if (runs_at(call, now) && text_equal(buf_text(&call->id), id))
+            return true;
+    }
+    return false;
+}
+
+static void put_denial(struct denial *denial, struct buf *reply)
+{
+    if (!reply->size)
+        buf_puts(reply, HOOK_HEADING);
+    buf_printf(reply, "- %s%s\n", buf_string(&denial->line), buf_string(&denial->lift));
+    denial->shown = true;
+}
+
+/* A call that is still running will get its own denials; all others are told now. */
+static void tell_denials(struct tools *tools, uint64_t now, struct buf *reply)
+{
+    for (size_t i = 0; i < tools->denial_count;) {
+        if (is_running(tools, buf_text(&tools->denials[i].call), now)) {
+            i++;
+            continue;
+        }
+        put_denial(&tools->denials[i], reply);
+        denial_remove(tools, i);
+    }
+    if (reply->size)
+        buf_puts(reply, HOOK_ADVICE);
+}
+
+/* At the end of a turn only the user can be told. The model is after its next call. */
+static void show_denials(struct tools *tools, struct buf *reply)
+{
+    for (size_t i = 0; i < tools->denial_count; i++) {
+        if (!tools->denials[i].shown)
+            put_denial(&tools->denials[i], reply);
+    }
+}
+
+/* Takes an unused place, or that of the oldest call: a finished one if there is any. */
+static struct call *open_call(struct detect_session *session, const struct text *items,
+                              uint64_t now)
+{
+    struct tools *tools = session->tools;
+    struct call *call = tools->calls;
+
+    for (struct call *other = tools->calls; other < tools->calls + CALLS_MAX; other++) {
+        if (other->ended < call->ended)
+            call = other;
+    }
+    call_clear(call);
+    call->began = now;
+    call->conversation = keep_conversation(tools, items[HOOK_CONVERSATION]);
+    call->ended = now + OPEN_FOR;
+    if (items[HOOK_ID].size)
+        buf_append(&call->id, items[HOOK_ID].data, items[HOOK_ID].size);
+    else
+        buf_printf(&call->id, "call-%" PRIu64,
+                   (uint64_t)__atomic_load_n(&session->live->sequence, __ATOMIC_RELAXED) + 1);
+    buf_append(&call->key, items[HOOK_KEY].data, items[HOOK_KEY].size);
+    buf_append(&call->path, items[HOOK_PATH].data, items[HOOK_PATH].size);
+    command_words(&call->words, items[HOOK_COMMAND]);
+    call->words.size = MIN_OF(call->words.size, WORDS_MAX);
+    return call;
+}
+
+static struct call *close_call(struct detect_session *session, const struct text *items,
+                               uint64_t now)
+{
+    struct tools *tools = session->tools;
+    struct call *oldest = NULL;
+
+    for (struct call *call = tools->calls; call < tools->calls + CALLS_MAX; call++) {
+        if (runs_at(call, now) && text_equal(buf_text(&call->key), items[HOOK_KEY]) &&
+            (!oldest || call->began < oldest->began))
+            oldest = call;
+    }
+    if (!oldest)
+        oldest = open_call(session, items, now);
+    oldest->ended = now;
+    return oldest;
+}
+
+static void emit_call(struct detect_session *session, const struct call *call,
+                      const struct text *items, uint32_t pid)
+{
+    enum hook_phase phase = (enum hook_phase)items[HOOK_PHASE].data[0];
+    AUTO_BUF struct buf input = {0};
+    struct event_field fields[6] = {
+        field_text("tool_call.id", buf_text(&call->id)),
+        field_text("tool_call.phase", text_of(phase == HOOK_BEFORE ? "before" : "after")),
+        field_text("tool_call.agent", items[HOOK_AGENT]),
+        field_number("tool_call.hook_pid", pid),
+    };
+    size_t count = 4;
+
+    if (items[HOOK_CONVERSATION].size)
+        fields[count++] = field_text("tool_call.conversation", items[HOOK_CONVERSATION]);
+    if (items[HOOK_SUBAGENT].size)
+        fields[count++] = field_text("tool_call.subagent", items[HOOK_SUBAGENT]);
+    mask_script(&input, items[items[HOOK_COMMAND].size ? HOOK_COMMAND : HOOK_PATH]);
+    detect_emit(session, &(struct event){
+                             .type = EVENT_TOOL_CALL,
+                             .op = phase == HOOK_BEFORE ? HOOK_BEFORE : HOOK_AFTER,
+                             .target = items[HOOK_TOOL],
+                             .second = {input.data, MIN_OF(input.size, STORED_MAX)},
+                             .second_cut = input.size > STORED_MAX,
+                             .fields = fields,
+                             .field_count = count,
+                         });
+}
+
+static bool split_request(struct text request, struct text items[HOOK_ITEMS])
+{
+    for (size_t i = 0; i < HOOK_ITEMS; i++) {
+        if (!list_next(&request, &items[i]) || items[i].size > hook_item_max[i])
+            return false;
+    }
+    return !request.size && items[HOOK_PHASE].size && items[HOOK_PHASE].data[0] >= HOOK_BEFORE &&
+           items[HOOK_PHASE].data[0] <= HOOK_REFUSED;
+}
+
+int detect_tool_call(struct detect_session *session, uint32_t pid, struct text request,
+                     struct buf *reply)
+{
+    uint64_t now = session->detect->host.clock(CLOCK_BOOTTIME);
+    struct tools *tools = tools_of(session);
+    struct text items[HOOK_ITEMS];
+    struct call *call;
+
+    if (!split_request(request, items))
+        return -EINVAL;
+    if (tools->paid_until >= now + REQUEST_BURST * REQUEST_COST)
+        return -EAGAIN;
+    tools->paid_until = MAX_OF(tools->paid_until, now) + REQUEST_COST;
+    switch (items[HOOK_PHASE].data[0]) {
+    case HOOK_BEFORE:
+        call = open_call(session, items, now);
+        call->hook_pid = pid;
+        emit_call(session, call, items, pid);
+        break;
+    case HOOK_AFTER:
+    case HOOK_REFUSED:
+        emit_call(session, close_call(session, items, now), items, pid);
+        tell_denials(tools, now, reply);
+        break;
+    default:
+        for (size_t i = 0; i < CALLS_MAX; i++)
+            tools->calls[i].ended = MIN_OF(tools->calls[i].ended, now);
+        show_denials(tools, reply);
+    }
+    tools->last_end = 0;
+    for (size_t i = 0; i < CALLS_MAX; i++)
+        tools->last_end = MAX_OF(tools->last_end, tools->calls[i].ended);
+    return 0;
+}

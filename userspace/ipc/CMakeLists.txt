@@ -1,0 +1,1 @@
+picket_layer(ipc picket_policy picket_event)

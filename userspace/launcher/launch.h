@@ -1,0 +1,18 @@
+/* `picket run`: enrols a child in a session, and stands in for it until it ends. */
+#pragma once
+
+#include "base/buf.h"
+#include "launcher/identity.h"
+
+struct launch_request {
+    const char *state;
+    const char *engine;
+    const struct identity *identity;
+    const struct buf *start; /* the MESSAGE_START */
+    int log;                 /* or -1 */
+    char **argv;
+    const char *agent; /* the name of the session's agent, or "default" */
+};
+
+/* Gives the exit status, or dies by the command's signal. */
+int launch(const struct launch_request *request);

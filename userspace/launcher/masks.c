@@ -1,0 +1,68 @@
+#include "launcher/masks.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "base/paths.h"
+
+int masks_apply(const struct strings *masks, struct error *error)
+{
+    if (!masks->count)
+        return 0;
+    /* As a slave it goes on seeing the host's mounts, and the masks stay out of the host. */
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
+        return error_errno(error, errno, "cannot make a mount namespace to hide sockets in");
+    for (size_t i = 0; i < masks->count; i++) {
+        AUTO_CLOSE int fd = open(masks->items[i], O_PATH | O_CLOEXEC);
+        char path[FD_PATH_SIZE];
+        struct stat facts;
+
+        /* It is gone, or is masked already under another name. */
+        if (fd < 0 || fstat(fd, &facts) < 0 || !S_ISSOCK(facts.st_mode))
+            continue;
+        if (mount("/dev/null", fd_path(path, fd), NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
+            return error_errno(error, errno, "cannot hide the socket %s", masks->items[i]);
+    }
+    return 0;
+}
+
+enum {
+    MASK_SECONDS = 5,
+    MASK_CHANGED = 255, /* as an exit status; others are 0 or an errno */
+};
+
+/* In a child of the collector, which has threads: it may only make system calls. */
+static int change_mask(int namespace, const char *path, bool covered)
+{
+    struct stat facts;
+
+    alarm(MASK_SECONDS);
+    if (setns(namespace, CLONE_NEWNS) < 0)
+        return errno;
+    if (lstat(path, &facts) < 0)
+        return 0;
+    if (covered && S_ISSOCK(facts.st_mode))
+        return mount("/dev/null", path, NULL, MS_BIND, NULL) < 0 ? errno : MASK_CHANGED;
+    if (!covered && S_ISCHR(facts.st_mode) && facts.st_rdev == makedev(1, 3))
+        return umount2(path, MNT_DETACH | UMOUNT_NOFOLLOW) < 0 ? errno : MASK_CHANGED;
+    return 0;
+}
+
+int mask_set(int namespace, const char *path, bool covered)
+{
+    pid_t child = fork();
+    int status;
+
+    if (child == 0)
+        _exit(change_mask(namespace, path, covered));
+    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
+        return -errno;
+    if (!WIFEXITED(status))
+        return -ETIMEDOUT;
+    return WEXITSTATUS(status) == MASK_CHANGED ? 1 : -WEXITSTATUS(status);
+}

@@ -1,0 +1,25 @@
+/* Makes the launcher stand in for its child: signals go down, stops and the exit status come up. */
+#pragma once
+
+#include <signal.h>
+
+#include "base/error.h"
+#include "launcher/witness.h"
+
+struct relay {
+    pid_t child;
+    int signals; /* readable when relay_step() has work */
+    struct witness witness;
+    sigset_t original_mask;
+    uint64_t ended;   /* when, by clock_ms(); or 0 */
+    bool interrupted; /* the user has tired of waiting since then */
+    int status;       /* as wait(2) gives it */
+};
+
+/* Blocks every signal. */
+int relay_start(struct relay *relay, pid_t child, struct error *error);
+void relay_step(struct relay *relay);
+/* Lets signals act on the launcher again. */
+void relay_stop(struct relay *relay);
+/* Gives the child's exit status, or dies by its signal. */
+int relay_exit_status(const struct relay *relay);

@@ -1,0 +1,126 @@
+#include "policy/compile/witness.h"
+
+#include "base/mem.h"
+#include "base/strings.h"
+#include "policy/compile/tree.h"
+#include "policy/variables.h"
+
+/* No pattern can hold a control character. */
+#define FILLER "\1"
+
+void witness_match(struct pk_match *match, const char *start, const char *pattern, bool inside)
+{
+    bool abstract = *pattern == '@';
+    const char *at = pattern + (abstract ? 1 : pattern_start(pattern).size);
+    struct component part;
+
+    pk_match_start(match, pk_root_key(abstract ? PK_ROOT_ABSTRACT : PK_ROOT_PATH));
+    match_path(match, start);
+    while (pattern_next(&at, abstract, &part)) {
+        if (part.kind == COMPONENT_DEEP) {
+            match_path(match, inside || *at ? FILLER "/" FILLER : "");
+            continue;
+        }
+        if (part.kind == COMPONENT_WILDCARD && part.size < PK_NAME_MAX) {
+            memmove(&part.bytes[part.prefix + 1], &part.bytes[part.prefix],
+                    part.size - part.prefix);
+            part.bytes[part.prefix] = *FILLER;
+            part.size++;
+        }
+        match_name(match, (struct text){part.bytes, part.size});
+    }
+}
+
+/* GNUPGHOME=$HOME must not put the whole home out of reach. */
+static bool is_too_wide(const char *start, const struct policy_context *context)
+{
+    CLEANUP(strings_free) struct strings homes = {0};
+
+    variable_expand(text_of("~"), context, &homes);
+    return strcmp(start, "/") == 0 || strings_have(&homes, start);
+}
+
+void witness_starts(const char *pattern, const struct policy_context *context, struct strings *out)
+{
+    struct text start = pattern_start(pattern);
+
+    if (!start.size) {
+        strings_add(out, "/");
+        return;
+    }
+    variable_expand(start, context, out);
+    if (*pattern != '$' || strcmp(pattern + start.size, "/**") != 0)
+        return;
+    for (size_t i = out->count; i-- > 0;) {
+        if (is_too_wide(out->items[i], context)) {
+            free(out->items[i]);
+            out->items[i] = out->items[--out->count];
+        }
+    }
+}
+
+static bool is_crowded(struct pk_match *match)
+{
+    pk_set_clear(&match->guards);
+    pk_match_collect(match);
+    return match->guards.overflowed;
+}
+
+static int check_patterns(const struct patterns *patterns, const struct policy_context *context,
+                          struct pk_match *match, struct error *error)
+{
+    for (size_t i = 0; i < patterns->count; i++) {
+        const struct pattern *pattern = &patterns->items[i];
+        CLEANUP(strings_free) struct strings starts = {0};
+
+        witness_starts(pattern->text, context, &starts);
+        for (size_t k = 0; k < starts.count; k++) {
+            witness_match(match, starts.items[k], pattern->text, false);
+            if (is_crowded(match))
+                return place_error(error, pattern->place,
+                                   "too many patterns or rules overlap at '%.200s': the kernel "
+                                   "follows %d at once; merge some",
+                                   pattern->text, PK_SET_MAX);
+        }
+    }
+    return 0;
+}
+
+static int check_ranges(const struct ranges *ranges, struct pk_match *match, struct error *error)
+{
+    for (size_t i = 0; i < ranges->count; i++) {
+        match->address = ranges->items[i].address;
+        match->port = ranges->items[i].port;
+        pk_match_address(match);
+        if (is_crowded(match))
+            return place_error(error, ranges->items[i].place,
+                               "too many ranges or rules overlap at this address: the kernel "
+                               "follows %d at once; merge some",
+                               PK_SET_MAX);
+    }
+    return 0;
+}
+
+int witness_check_crowding(const struct policy *policy, const struct policy_context *context,
+                           pk_image image, struct error *error)
+{
+    struct pk_match match = {0};
+    int r;
+
+    pk_match_open(&match, image);
+    r = check_ranges(&policy->egress_ranges, &match, error);
+    /* From the last, so that the blame falls on a user's rule before a shipped one. */
+    for (size_t i = policy->rule_count; r == 0 && i-- > 0;) {
+        const struct rule *rule = &policy->rules[i];
+
+        if (rule->action == PK_ACTION_OFF)
+            continue;
+        if ((r = check_patterns(&rule->files, context, &match, error)) == 0 &&
+            (r = check_patterns(&rule->sockets, context, &match, error)) == 0 &&
+            (r = check_patterns(&rule->except.paths, context, &match, error)) == 0 &&
+            (r = check_patterns(&rule->except.programs, context, &match, error)) == 0 &&
+            (r = check_ranges(&rule->except.addresses, &match, error)) == 0)
+            r = check_ranges(&rule->connects, &match, error);
+    }
+    return r;
+}

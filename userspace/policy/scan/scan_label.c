@@ -1,0 +1,210 @@
+/* What a scan says about each thing that it finds. */
+#include "base/mem.h"
+#include "policy/scan/scanner.h"
+
+struct pk_set scan_step(struct scanner *scanner, const struct pk_set *nodes, const char *name)
+{
+    scanner->match.nodes = *nodes;
+    match_name(&scanner->match, text_of(name));
+    return scanner->match.nodes;
+}
+
+struct pk_set scan_nodes_of(struct scanner *scanner, const char *path)
+{
+    pk_match_start(&scanner->match, pk_root_key(PK_ROOT_PATH));
+    match_path(&scanner->match, path);
+    return scanner->match.nodes;
+}
+
+/* With `for_good`, only by an exception that also covers all that is below. */
+static bool is_excepted(const struct scanner *scanner, const struct pk_set *nodes, uint64_t rule,
+                        bool for_good)
+{
+    const struct tree_node *node;
+
+    for (__u32 i = 0; (node = node_at(scanner, nodes, i)); i++) {
+        if (node->flags & PK_NODE_EXCEPTS && (!for_good || node->kind == COMPONENT_DEEP) &&
+            pk_find(scanner->match.image, pk_key(PK_KEY_EXCEPT, node->key, rule)))
+            return true;
+    }
+    return false;
+}
+
+bool scan_is_lifted(const struct scanner *scanner, const struct pk_set *nodes,
+                    const struct tree_node *node)
+{
+    if (node->kind != COMPONENT_DEEP)
+        return node->deep && !node->guard_count && !node->name_count && !node->wildcard_count &&
+               scan_is_lifted(scanner, nodes, node->deep);
+    if (node->name_count || node->wildcard_count)
+        return false;
+    for (size_t i = 0; i < node->guard_count; i++) {
+        if (!is_excepted(scanner, nodes, node->guards[i].guard.rule, true))
+            return false;
+    }
+    return true;
+}
+
+bool scan_leads_to_guard(const struct scanner *scanner, const struct pk_set *nodes)
+{
+    const struct tree_node *node;
+
+    for (__u32 i = 0; (node = node_at(scanner, nodes, i)); i++) {
+        if (leads(scanner, node) && node->flags & PK_NODE_TO_GUARD &&
+            !scan_is_lifted(scanner, nodes, node))
+            return true;
+    }
+    return false;
+}
+
+/* Takes the user's rights again after a callback that gave `result`. */
+static int resume(struct scanner *scanner, int result)
+{
+    int r;
+
+    if (result < 0)
+        return result;
+    r = rights_borrow(scanner->request->user, &scanner->rights);
+    return r < 0 ? error_errno(scanner->error, r, "cannot take the user's rights") : 0;
+}
+
+static int deliver(struct scanner *scanner, const struct spot *spot, struct scan_find *find)
+{
+    const struct scan_request *request = scanner->request;
+
+    find->fd = spot->fd;
+    find->real = *spot->real ? spot->real : "/";
+    find->path = *find->path ? find->path : "/";
+    find->mode = spot->mode;
+    find->links = spot->links;
+    find->device = spot->device;
+    find->inode = spot->inode;
+    find->by_search = scanner->searching;
+    rights_restore(&scanner->rights);
+    return resume(scanner, request->found(find, request->context));
+}
+
+/* A link from /usr/bin/su to one of these would except every command that it also is. */
+static bool is_many_programs(const char *path)
+{
+    static const char *const names[] = {"/busybox", "/toybox", "/coreutils", "/snap", "/env"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        if (strcmp(strrchr(path, '/'), names[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A process keeps few program nodes, so of those that mean the same an inode gets one. */
+static bool adds_program(struct scanner *scanner, const struct spot *file,
+                         const struct tree_node *node)
+{
+    uint64_t meaning[] = {file->device, file->inode, node->program_meaning, node->stage};
+
+    if (!(node->flags & PK_NODE_PROGRAM || node->stage) || !S_ISREG(file->mode) ||
+        is_many_programs(file->real))
+        return false;
+    return !table_put(&scanner->programs, table_key(0, meaning, sizeof(meaning)), scanner);
+}
+
+int scan_report_file(struct scanner *scanner, const struct spot *file, const struct visit *visit)
+{
+    struct scan_find find = {.path = visit->path, .linked = visit->linked};
+    const struct tree_node *node;
+
+    for (__u32 i = 0; (node = node_at(scanner, &visit->nodes, i)); i++) {
+        /* A pattern that starts with `**` is about a file's own names, not a link's. */
+        if (node->anywhere && visit->linked)
+            continue;
+        for (size_t k = 0; k < node->guard_count; k++) {
+            const struct pk_guard *guard = &node->guards[k].guard;
+
+            if (is_excepted(scanner, &visit->nodes, guard->rule, false))
+                continue;
+            pk_set_add(&find.label, node->guards[k].key);
+            if (guard->action == PK_ACTION_DENY) {
+                find.denied_access |= guard->access;
+                find.rule_flags |= guard->flags;
+            }
+        }
+        if (adds_program(scanner, file, node))
+            pk_set_add(&find.label, node->key);
+    }
+    return find.label.count ? deliver(scanner, file, &find) : 0;
+}
+
+/*
+ * The kernel adds a folder's label to the nodes of its own path. So a node that came through a
+ * link must not bring an exception that would lift what guards the folder where it really is.
+ */
+static bool would_lift(const struct scanner *scanner, const struct visit *visit,
+                       const struct tree_node *node)
+{
+    const struct tree_node *native;
+
+    if (!visit->linked || !(node->flags & PK_NODE_TO_EXCEPT) ||
+        pk_set_has(&visit->native, node->key))
+        return false;
+    if (node->flags & PK_NODE_EXCEPTS)
+        return true;
+    for (__u32 i = 0; (native = node_at(scanner, &visit->native, i)); i++) {
+        if (!native->anywhere && native->guarding & node->excepting)
+            return true;
+    }
+    return false;
+}
+
+static bool awaits(const struct tree_node *node)
+{
+    bool has_entries = node->name_count || node->wildcard_count || node->kind == COMPONENT_DEEP;
+
+    return has_entries && (node->searched || node->flags & PK_NODE_TO_PROGRAM);
+}
+
+int scan_report_folder(struct scanner *scanner, const struct spot *folder,
+                       const struct visit *visit)
+{
+    struct scan_find find = {.path = visit->path};
+    const struct tree_node *node;
+
+    for (__u32 i = 0; (node = node_at(scanner, &visit->nodes, i)); i++) {
+        if (node->key != pk_anywhere_key() && !visit->inherits && !would_lift(scanner, visit, node))
+            pk_set_add(&find.label, node->key);
+        if (!leads(scanner, node) ||
+            (node->guard_count && scan_is_lifted(scanner, &visit->nodes, node)))
+            continue;
+        find.denied_access |= node->denied;
+        find.denied_entries |= node->denied_entries;
+        find.rule_flags |= node->rule_flags;
+        find.awaited |= awaits(node);
+    }
+    return deliver(scanner, folder, &find);
+}
+
+int scan_report_holder(struct scanner *scanner, const struct spot *folder,
+                       const struct pk_set *nodes)
+{
+    struct scan_find find = {.path = folder->real};
+    const struct tree_node *node;
+
+    for (__u32 i = 0; (node = node_at(scanner, nodes, i)); i++) {
+        if (leads(scanner, node) && !scan_is_lifted(scanner, nodes, node))
+            find.denied_entries |= node->denied;
+    }
+    uint64_t identity[] = {folder->device, folder->inode, find.denied_entries};
+
+    if (table_put(&scanner->visited, table_key(1, identity, sizeof(identity)), scanner))
+        return 0;
+    return deliver(scanner, folder, &find);
+}
+
+int scan_report_step(struct scanner *scanner, const struct scan_step *step)
+{
+    const struct scan_request *request = scanner->request;
+
+    if (!request->stepped)
+        return 0;
+    rights_restore(&scanner->rights);
+    return resume(scanner, request->stepped(step, request->context));
+}
