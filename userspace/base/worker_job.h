@@ -1,0 +1,28 @@
+/* The worker's side of a job. base/worker.h is the caller's side. */
+#pragma once
+
+#include "base/confine.h"
+#include "base/pack.h"
+
+struct worker_job {
+    const char *name;     /* for errors, as in "the worker that <name> has crashed": "scans files" */
+    unsigned allowed;     /* enum confine_allowance */
+    unsigned deadline_ms; /* the worker is killed after this long */
+    /*
+     * Runs in the worker, already confined. `fds` are the caller's descriptors, in its order. A
+     * negative result and `error` reach the caller's `done`.
+     */
+    int (*run)(struct unpacker *request, const int *fds, size_t fd_count, struct error *error);
+};
+
+/* Defines `static const struct worker_job identifier`, and enters it in the program's table. */
+#define WORKER_JOB(identifier, ...)                                                                \
+    static const struct worker_job identifier = {__VA_ARGS__};                                     \
+    static const struct worker_job *const identifier##_entry                                       \
+        __attribute__((used, section("picket_jobs"))) = &identifier
+
+/* Sends the caller one message, with a copy of `fd` unless that is -1. It waits for room. */
+int worker_send(const struct buf *message, int fd);
+
+/* Every program that starts workers calls this first in main(). In a worker it never returns. */
+void worker_intercept(int argc, char **argv);
