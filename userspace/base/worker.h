@@ -15,7 +15,7 @@ struct worker_call {
     const struct worker_job *job;
     const struct user *user; /* whose rights it has, or null for nobody's */
     const struct buf *request;
-    const int *fds; /* at most MESSAGE_FDS_MAX - 1 */
+    const int *fds; /* at most WORKER_FDS_MAX */
     size_t fd_count;
 
     /*

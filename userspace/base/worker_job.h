@@ -2,11 +2,26 @@
 #pragma once
 
 #include "base/confine.h"
+#include "base/io.h"
 #include "base/pack.h"
 
+/* The request and the socket for the answer take two of a message's descriptors. */
+#define WORKER_FDS_MAX (MESSAGE_FDS_MAX - 2)
+#define WORKER_PACKET_MAX (32U << 10)
+/* The hidden command that runs the fork server, which has its socket as standard input. */
+#define WORKER_SERVER_COMMAND "__workers"
+
+/* The first byte of each packet that a worker sends. */
+enum worker_packet {
+    WORKER_STARTED, /* carries the worker's pidfd */
+    WORKER_PART,    /* of a message that goes on in the next packet */
+    WORKER_MESSAGE,
+    WORKER_RESULT, /* an errno and a sentence */
+};
+
 struct worker_job {
-    const char *name;     /* for errors, as in "the worker that <name> has crashed": "scans files" */
-    unsigned allowed;     /* enum confine_allowance */
+    const char *name; /* for errors, as in "the worker that <name> has crashed": "scans files" */
+    unsigned allowed; /* enum confine_allowance */
     unsigned deadline_ms; /* the worker is killed after this long */
     /*
      * Runs in the worker, already confined. `fds` are the caller's descriptors, in its order. A

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "base/worker_job.h"
 #include "cli/command.h"
 #include "cli/query.h"
 #include "forensics/source/remote.h"
@@ -96,6 +97,7 @@ int main(int argc, char **argv)
     int status = 0;
 
     hold_standard_descriptors();
+    worker_intercept(argc, argv);
     remote_set_connector(query_events);
     if (argc < 2)
         return usage("", NULL);
