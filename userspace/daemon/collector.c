@@ -180,7 +180,6 @@ static int start(struct collector *collector, struct error *error)
     /* A daemon that was killed has left its port in the kernel. */
     sensor_guard_metrics(collector->sensor, -1);
     metrics_keep_open(collector);
-    memory_shed();
     collector->started_at = clock_ms();
     collector->heartbeat_at = collector->started_at + 1000 * config->heartbeat_seconds;
     return loop_listen(collector, error);

@@ -6,9 +6,6 @@
 #include "base/strings.h"
 #include "daemon/session.h"
 
-/* A wrapper that starts a session for each command finds its policy still loaded. */
-#define REST_MS 10000
-
 /* Borrows the strings, and leaves a null pointer after them. */
 static void add_fields(struct strings *list, const struct message *message, enum message_tag tag)
 {
@@ -96,16 +93,13 @@ static bool is_shared(const struct collector *collector, const struct compiled *
            (known->users && !sensor_policy_is_worn(collector->sensor, known->slot));
 }
 
-static struct compiled *find_made_alike(struct collector *collector, const struct session *session,
-                                        const struct compiled *wanted, const uint32_t *held)
+static struct compiled *find_made_alike(struct collector *collector, const struct compiled *wanted,
+                                        const uint32_t *held)
 {
-    struct guard_request request = guard_request_of(session);
-
     for (struct compiled *known = collector->images; known; known = known->next) {
         if (known->book == wanted->book && known->enclosure == wanted->enclosure &&
             text_equal(message_view(&known->setting).body, message_view(&wanted->setting).body) &&
-            (known->users ? is_shared(collector, known, held)
-                          : sensor_policy_is_fresh(collector->sensor, known->slot, &request)))
+            is_shared(collector, known, held))
             return known;
     }
     return NULL;
@@ -163,7 +157,7 @@ int layer_compile(struct collector *collector, const struct session *session, st
     wanted->enclosure = message_number(&session->facts, TAG_ENCLOSED, 0) ? session->id : 0;
     wanted->book = rulebook_share(layer->book);
     describe_setting(session, &wanted->setting);
-    found = find_made_alike(collector, session, wanted, held);
+    found = find_made_alike(collector, wanted, held);
     if (!found && (r = compile(collector, session, layer, &wanted->image, error)) < 0)
         return r;
     found = found ?: find_equal(collector, wanted, held);
@@ -244,8 +238,8 @@ size_t layer_bytes(const struct layer *layer)
 
 void layer_release(struct layer *layer)
 {
-    if (layer->compiled && --layer->compiled->users == 0)
-        layer->compiled->idle_at = clock_ms();
+    if (layer->compiled)
+        layer->compiled->users--;
     rulebook_drop(&layer->book);
     *layer = (struct layer){0};
 }
@@ -264,17 +258,10 @@ static bool is_held(const struct collector *collector, uint32_t slot)
     return false;
 }
 
-static bool is_resting(const struct collector *collector, const struct compiled *compiled)
-{
-    return !compiled->enclosure && clock_ms() - compiled->idle_at < REST_MS &&
-           sensor_policy_may_rest(collector->sensor, compiled->slot);
-}
-
 static void sweep(struct collector *collector, bool all)
 {
     for (struct compiled **at = &collector->images, *compiled; (compiled = *at);) {
-        if (!all && (compiled->users || is_resting(collector, compiled) ||
-                     is_held(collector, compiled->slot))) {
+        if (!all && (compiled->users || is_held(collector, compiled->slot))) {
             at = &compiled->next;
             continue;
         }

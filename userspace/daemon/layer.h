@@ -8,7 +8,6 @@ struct session;
 struct compiled {
     struct compiled *next;
     unsigned users;
-    uint64_t idle_at; /* when the last user left */
 
     struct rulebook *book; /* with `setting`, all that the image was made from */
     struct buf setting;
