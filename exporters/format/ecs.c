@@ -46,7 +46,7 @@ static const char *type_of(const struct event *event)
     if (event->type == EVENT_FINDING && event->outcome == PK_DENIED)
         return "denied";
     if (event->type == EVENT_TOOL_CALL &&
-        text_equal(event_field_text(event, "tool_call.phase"), text_of("after")))
+        text_equal(event_field_text(event, FIELD_TOOL_CALL_PHASE), text_of("after")))
         return "end";
     return classes[event->type].type;
 }
@@ -256,7 +256,7 @@ static void put_agent_and_tool(struct buf *out, const struct event *event)
     if (event_subject(event) == EVENT_TOOL_CALL)
         json_put_optional(out, "name", event->target);
     call = begin_optional(out, "call");
-    json_put_optional(out, "id", event_field_text(event, "tool_call.id"));
+    json_put_optional(out, "id", event_field_text(event, FIELD_TOOL_CALL_ID));
     end_optional(out, call);
     end_optional(out, part);
     end_optional(out, all);

@@ -240,9 +240,9 @@ static void put_tool_call(struct buf *out, const struct event *event)
 {
     json_begin(out, "api");
     json_put_text(out, "operation", event->target);
-    if (event_field_text(event, "tool_call.id").size) {
+    if (event_field_text(event, FIELD_TOOL_CALL_ID).size) {
         json_begin(out, "request");
-        json_put_text(out, "uid", event_field_text(event, "tool_call.id"));
+        json_put_text(out, "uid", event_field_text(event, FIELD_TOOL_CALL_ID));
         json_end(out);
     }
     json_end(out);

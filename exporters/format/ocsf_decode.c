@@ -226,13 +226,14 @@ static void add_field(struct ocsf_decoder *decoder, struct text name, const json
     struct buf list = {0}, copy = {0};
 
     if (json_is_integer(value)) {
-        field = field_number("", (uint64_t)json_integer_value(value));
+        field = (struct event_field){.kind = FIELD_NUMBER,
+                                     .number = (uint64_t)json_integer_value(value)};
     } else if (json_is_boolean(value)) {
-        field = field_bool("", json_is_true(value));
+        field = (struct event_field){.kind = FIELD_BOOL, .number = json_is_true(value)};
     } else if (json_is_array(value)) {
         for (size_t i = 0; i < json_array_size(value); i++)
             list_add(&list, recover(decoder, parsed(json_array_get(value, i))));
-        field = field_list("", keep(decoder, &list));
+        field = (struct event_field){.kind = FIELD_LIST, .text = keep(decoder, &list)};
     } else if (!json_is_string(value)) {
         return;
     }

@@ -136,7 +136,7 @@ static void put_attempt(struct buf *out, const struct event *event)
         put_path(out, "connect ", event->target, event->target_cut);
     else
         put_file(out, event);
-    put_text(out, ": ", event_field_text(event, "attempt.error"));
+    put_text(out, ": ", event_field_text(event, FIELD_ATTEMPT_ERROR));
 }
 
 static void put_operation(struct buf *out, const struct event *event)

@@ -1,27 +1,102 @@
+#define EVENT_C
 #include "event/event.h"
 
 #include "abi/image.h"
-#include "base/mem.h"
+#include "event/members.h"
 
-const struct event_field *event_field(const struct event *event, const char *name)
+static const struct event_field empty_fields[] = {
+#define X(symbol, string, of_kind) {.kind = FIELD_##of_kind, .name = {string, sizeof(string) - 1}},
+    EVENT_FIELDS(X)
+#undef X
+};
+
+enum field_id field_id_of(const char *name)
+{
+    for (size_t id = 0; id < ARRAY_SIZE(empty_fields); id++) {
+        if (strcmp(name, empty_fields[id].name.data) == 0)
+            return id;
+    }
+    fprintf(stderr, "event/schema.h has no field %s\n", name);
+    abort();
+}
+
+const char *field_name(enum field_id id)
+{
+    return empty_fields[id].name.data;
+}
+
+bool field_is(const struct event_field *field, enum field_id id)
+{
+    struct text name = field->name, pattern = empty_fields[id].name;
+    const char *star = strchr(pattern.data, '*');
+    size_t before, after;
+
+    if (!star)
+        return text_equal(name, pattern);
+    before = (size_t)(star - pattern.data);
+    after = pattern.size - before - 1;
+    return name.size >= pattern.size && memcmp(name.data, pattern.data, before) == 0 &&
+           memcmp(name.data + name.size - after, star + 1, after) == 0;
+}
+
+struct event_field field_number(enum field_id id, uint64_t number)
+{
+    struct event_field field = empty_fields[id];
+
+    field.number = number;
+    return field;
+}
+
+struct event_field field_bool(enum field_id id, bool value)
+{
+    return field_number(id, value);
+}
+
+struct event_field field_text(enum field_id id, struct text text)
+{
+    struct event_field field = empty_fields[id];
+
+    field.text = text;
+    return field;
+}
+
+struct event_field field_list(enum field_id id, struct text texts)
+{
+    return field_text(id, texts);
+}
+
+struct event_field field_for(struct event_field field, const char *part, struct buf *name)
+{
+    name->size = 0;
+    for (size_t i = 0; i < field.name.size; i++) {
+        if (field.name.data[i] == '*')
+            buf_puts(name, part);
+        else
+            buf_putc(name, field.name.data[i]);
+    }
+    field.name = (struct text){name->data, name->size};
+    return field;
+}
+
+const struct event_field *event_field(const struct event *event, enum field_id id)
 {
     for (size_t i = 0; i < event->field_count; i++) {
-        if (text_equal(event->fields[i].name, text_of(name)))
+        if (text_equal(event->fields[i].name, empty_fields[id].name))
             return &event->fields[i];
     }
     return NULL;
 }
 
-struct text event_field_text(const struct event *event, const char *name)
+struct text event_field_text(const struct event *event, enum field_id id)
 {
-    const struct event_field *field = event_field(event, name);
+    const struct event_field *field = event_field(event, id);
 
     return field ? field->text : (struct text){0};
 }
 
-uint64_t event_field_number(const struct event *event, const char *name)
+uint64_t event_field_number(const struct event *event, enum field_id id)
 {
-    const struct event_field *field = event_field(event, name);
+    const struct event_field *field = event_field(event, id);
 
     return field ? field->number : 0;
 }
@@ -55,113 +130,109 @@ uint64_t session_outermost(const struct event_session *session)
 
 bool session_equal(const struct event_session *a, const struct event_session *b)
 {
-    return a->id == b->id && a->uid == b->uid && a->host == b->host &&
-           memcmp(a->ancestors, b->ancestors, sizeof(a->ancestors)) == 0 &&
-           text_equal(a->boot_id, b->boot_id) && text_equal(a->hostname, b->hostname) &&
-           text_equal(a->machine_id, b->machine_id) && text_equal(a->agent, b->agent) &&
-           workload_equal(&a->workload, &b->workload);
+    return a->id == b->id && memcmp(a->ancestors, b->ancestors, sizeof(a->ancestors)) == 0 &&
+           members_equal(a, b, MEMBERS(session)) &&
+           members_equal(&a->workload, &b->workload, MEMBERS(workload));
 }
 
 bool process_equal(const struct event_process *a, const struct event_process *b)
 {
-    if (!a || !b)
-        return a == b;
-    return a->start == b->start && a->image == b->image && a->pid == b->pid && a->uid == b->uid &&
-           a->euid == b->euid && a->login_uid == b->login_uid && a->flags == b->flags &&
-           text_equal(a->name, b->name) && text_equal(a->user, b->user) &&
-           text_equal(a->path, b->path) && text_equal(a->script, b->script) &&
-           text_equal(a->cwd, b->cwd) && text_equal(a->build_id, b->build_id) &&
-           text_equal(a->args, b->args);
+    return a && b ? members_equal(a, b, MEMBERS(process)) : a == b;
 }
 
-/* A copy is two walks over the same value: one with no room, which measures, and one that fills. */
-struct room {
+/* A copy takes two passes. In the first, `data` is null and the pass only measures. */
+struct arena {
     char *data;
     size_t used;
 };
 
-static void *place(struct room *room, const void *data, size_t size, size_t alignment)
+/* Returns the copy or, in the measuring pass, the original. */
+static void *place(struct arena *arena, const void *data, size_t size, size_t alignment)
 {
-    size_t at = (room->used + alignment - 1) & ~(alignment - 1);
+    size_t at = (arena->used + alignment - 1) & ~(alignment - 1);
 
     if (!data || !size)
         return NULL;
-    room->used = at + size;
-    return room->data ? memcpy(room->data + at, data, size) : (void *)data;
+    arena->used = at + size;
+    return arena->data ? memcpy(arena->data + at, data, size) : (void *)data;
 }
 
-#define PLACE(room, items, count)                                                                  \
-    place((room), (items), sizeof(*(items)) * (count), _Alignof(__typeof__(*(items))))
+#define PLACE(arena, items, count)                                                                 \
+    place((arena), (items), sizeof(*(items)) * (count), _Alignof(__typeof__(*(items))))
 
-static void place_texts(struct room *room, struct text *const *texts, size_t count)
+static inline void place_texts(struct arena *arena, void *copy, const struct member *members,
+                               size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        const char *copy = place(room, texts[i]->data, texts[i]->size, 1);
+#pragma GCC unroll 64
+    for (size_t id = 1; id < count; id++) {
+        if (members[id].kind == MEMBER_TEXT) {
+            struct text *text = member_in(copy, members[id]);
+            const char *data = place(arena, text->data, text->size, 1);
 
-        if (room->data)
-            texts[i]->data = copy;
+            if (arena->data)
+                text->data = data;
+        }
     }
 }
 
-#define PLACE_TEXTS(room, ...)                                                                     \
-    place_texts((room), (struct text *[]){__VA_ARGS__},                                            \
-                ARRAY_SIZE(((struct text *[]){__VA_ARGS__})))
-
-static void *place_processes(struct room *room, const struct event_process *from, size_t count)
+static void *place_processes(struct arena *arena, const struct event_process *from, size_t count)
 {
-    struct event_process *copy = PLACE(room, from, count);
+    struct event_process *copy = PLACE(arena, from, count);
 
-    for (struct event_process *p = copy; p && p < copy + count; p++)
-        PLACE_TEXTS(room, &p->name, &p->user, &p->path, &p->script, &p->cwd, &p->build_id,
-                    &p->args);
+    for (size_t i = 0; copy && i < count; i++)
+        place_texts(arena, &copy[i], MEMBERS(process));
     return copy;
 }
 
-static void *place_process(struct room *room, const void *from)
+static void *place_process(struct arena *arena, const void *from)
 {
-    return place_processes(room, from, 1);
+    return place_processes(arena, from, 1);
 }
 
-static void *place_session(struct room *room, const void *from)
+static void *place_session(struct arena *arena, const void *from)
 {
-    struct event_session *copy = PLACE(room, (const struct event_session *)from, 1);
+    struct event_session *copy = PLACE(arena, (const struct event_session *)from, 1);
 
-    if (copy)
-        PLACE_TEXTS(room, &copy->boot_id, &copy->hostname, &copy->machine_id, &copy->agent);
-    for (size_t i = 0; copy && i < WORKLOAD_MEMBERS; i++)
-        PLACE_TEXTS(room, workload_member(&copy->workload, i));
+    if (copy) {
+        place_texts(arena, copy, MEMBERS(session));
+        place_texts(arena, &copy->workload, MEMBERS(workload));
+    }
     return copy;
 }
 
-static void *place_event(struct room *room, const void *from)
+static void *place_event(struct arena *arena, const void *from)
 {
-    struct event e = *(const struct event *)from;
-    struct event *copy = PLACE(room, (const struct event *)from, 1);
-    struct event_field *fields = PLACE(room, e.fields, e.field_count);
+    struct event event = *(const struct event *)from;
+    struct event *copy = PLACE(arena, (const struct event *)from, 1);
+    struct event_field *fields = PLACE(arena, event.fields, event.field_count);
 
-    for (size_t i = 0; fields && i < e.field_count; i++)
-        PLACE_TEXTS(room, &fields[i].name, &fields[i].text);
-    e.fields = fields;
-    e.session = place_session(room, e.session);
-    e.process = place_process(room, e.process);
-    e.parent = place_process(room, e.parent);
-    e.ancestry = place_processes(room, e.ancestry, e.ancestry_count);
-    PLACE_TEXTS(room, &e.rule, &e.attacks, &e.policy_name, &e.policy_hash, &e.target, &e.second,
-                &e.message);
-    if (room->data && copy)
-        *copy = e;
+    for (size_t i = 0; fields && i < event.field_count; i++)
+        place_texts(arena, &fields[i], MEMBERS(field));
+    event.fields = fields;
+    event.session = place_session(arena, event.session);
+    event.ancestry = place_processes(arena, event.ancestry, event.ancestry_count);
+    for (size_t id = 1; id < ARRAY_SIZE(event_members); id++) {
+        if (event_members[id].kind == MEMBER_PROCESS) {
+            process_ref *process = member_in(&event, event_members[id]);
+
+            *process = place_process(arena, *process);
+        }
+    }
+    place_texts(arena, &event, MEMBERS(event));
+    if (arena->data && copy)
+        *copy = event;
     return copy;
 }
 
-static void *copy_with(void *(*walk)(struct room *room, const void *from), const void *from)
+static void *copy_with(void *(*pass)(struct arena *arena, const void *from), const void *from)
 {
-    struct room room = {0};
+    struct arena arena = {0};
 
     if (!from)
         return NULL;
-    walk(&room, from);
-    room = (struct room){.data = xcalloc(1, room.used)};
-    return walk(&room, from);
+    pass(&arena, from);
+    arena = (struct arena){.data = xcalloc(1, arena.used)};
+    return pass(&arena, from);
 }
 
 struct event *event_copy(const struct event *event)

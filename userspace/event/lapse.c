@@ -14,7 +14,7 @@ bool event_is_lapse(const struct event *event)
     if (event->type != EVENT_STATUS)
         return false;
     for (size_t i = 0; i < ARRAY_SIZE(statuses); i++) {
-        if (text_equal(event_field_text(event, "status"), text_of(statuses[i])))
+        if (text_equal(event_field_text(event, FIELD_STATUS), text_of(statuses[i])))
             return true;
     }
     return event->severity >= SEVERITY_HIGH && !event->rule.size;

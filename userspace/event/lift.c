@@ -40,11 +40,8 @@ char *state_option_for(const char *state, const char *default_state)
 
 bool event_is_liftable(const struct event *event)
 {
-    enum event_type type = event_subject(event);
-
     return event->outcome == PK_DENIED && !(event->flags & (PK_FLAG_NO_GRANTS | PK_FLAG_BOUND)) &&
-           (type == EVENT_FILE || type == EVENT_UNIX || type == EVENT_CONNECT ||
-            type == EVENT_DNS || type == EVENT_OPERATION || type == EVENT_EXEC);
+           type_has(event_subject(event), TRAIT_GRANTABLE);
 }
 
 void describe_lift_command(struct buf *out, const struct event *event, const char *state_option)

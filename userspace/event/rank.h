@@ -10,10 +10,6 @@ enum event_rank {
     RANK_FINDING,
 };
 
-#define CONTEXT_TYPES                                                                              \
-    (1U << EVENT_START | 1U << EVENT_STOP | 1U << EVENT_POLICY | 1U << EVENT_STATUS |              \
-     1U << EVENT_LOSS)
-
 /* Of the highest among some events: `types` has a bit for each, and `severity` is their highest. */
 static inline enum event_rank rank_of(uint32_t types, bool has_denial, uint8_t severity)
 {
@@ -21,7 +17,7 @@ static inline enum event_rank rank_of(uint32_t types, bool has_denial, uint8_t s
         return RANK_FINDING;
     if (has_denial)
         return RANK_DENIAL;
-    return types & CONTEXT_TYPES || severity > 1 ? RANK_CONTEXT : RANK_ROUTINE;
+    return types & types_with(TRAIT_CONTEXT) || severity > 1 ? RANK_CONTEXT : RANK_ROUTINE;
 }
 
 static inline enum event_rank event_rank(const struct event *event)
@@ -32,5 +28,5 @@ static inline enum event_rank event_rank(const struct event *event)
 /* Whether it must reach the sinks even while the disk is full. */
 static inline bool event_is_essential(const struct event *event)
 {
-    return event_rank(event) > RANK_ROUTINE || event->type == EVENT_HEARTBEAT;
+    return event_rank(event) > RANK_ROUTINE || type_has(event->type, TRAIT_ESSENTIAL);
 }

@@ -3,25 +3,9 @@
 #include "event/names.h"
 
 static const char *const types[] = {
-    [EVENT_EXEC] = "exec",
-    [EVENT_EXIT] = "exit",
-    [EVENT_FILE] = "file",
-    [EVENT_CONNECT] = "connect",
-    [EVENT_LISTEN] = "listen",
-    [EVENT_UNIX] = "unix",
-    [EVENT_DNS] = "dns",
-    [EVENT_OPERATION] = "operation",
-    [EVENT_FINDING] = "finding",
-    [EVENT_START] = "start",
-    [EVENT_STOP] = "stop",
-    [EVENT_POLICY] = "policy",
-    [EVENT_HEARTBEAT] = "heartbeat",
-    [EVENT_STATUS] = "status",
-    [EVENT_LOSS] = "loss",
-    [EVENT_CHECKPOINT] = "checkpoint",
-    [EVENT_TOOL_CALL] = "tool-call",
-    [EVENT_PROXY] = "proxy",
-    [EVENT_ATTEMPT] = "attempt",
+#define X(number, name, word, ...) [number] = (word),
+    EVENT_TYPES(X)
+#undef X
 };
 static const char *const severities[] = {NULL,   "informational", "low",  "medium",
                                          "high", "critical",      "fatal"};

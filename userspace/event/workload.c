@@ -2,26 +2,16 @@
 
 #include "base/json.h"
 #include "base/list.h"
-#include "base/mem.h"
+#include "event/members.h"
 
 enum {
     FULL_ID_SIZE = 64,
     SHORT_ID_SIZE = 12,
 };
 
-static const char *const member_names[] = {
-    "container_id", "container_name", "image",         "image_id", "runtime",
-    "unit",         "pod_name",       "pod_namespace", "pod_uid",
-};
-_Static_assert(ARRAY_SIZE(member_names) == WORKLOAD_MEMBERS, "each member needs a name");
-
 bool workload_equal(const struct workload *a, const struct workload *b)
 {
-    for (size_t i = 0; i < WORKLOAD_MEMBERS; i++) {
-        if (!text_equal(*workload_member(a, i), *workload_member(b, i)))
-            return false;
-    }
-    return true;
+    return members_equal(a, b, MEMBERS(workload));
 }
 
 void workload_pack(struct buf *out, const struct workload *workload)
@@ -78,6 +68,7 @@ void workload_describe(struct buf *out, const struct workload *workload)
 
 void workload_put_json(struct buf *out, const struct workload *workload)
 {
-    for (size_t i = 0; i < WORKLOAD_MEMBERS; i++)
-        json_put_optional(out, member_names[i], *workload_member(workload, i));
+#define X(id, type, name, ...) json_put_optional(out, #name, workload->name);
+    WORKLOAD_TEXTS(X)
+#undef X
 }

@@ -86,22 +86,22 @@ bool thinned_is_signed(const struct thinned_header *header)
     return is_signed(&statement, header->key, header->signature);
 }
 
-static struct event_field field_hex(const char *name, const void *data, size_t size, char *room)
+static struct event_field field_hex(enum field_id id, const void *data, size_t size, char *room)
 {
-    return field_text(name, text_of(hex_format(data, size, room)));
+    return field_text(id, text_of(hex_format(data, size, room)));
 }
 
 void checkpoint_to_event(const struct checkpoint *from, struct checkpoint_event *out)
 {
     struct event_field *field = out->fields;
 
-    *field++ = field_hex("checkpoint.journal", from->journal, JOURNAL_ID_SIZE, out->journal);
-    *field++ = field_number("checkpoint.first", from->first);
-    *field++ = field_number("checkpoint.blocks", from->blocks);
-    *field++ = field_number("checkpoint.events", from->events);
-    *field++ = field_hex("checkpoint.hash", from->hash, HASH_SIZE, out->hash);
-    *field++ = field_hex("checkpoint.key", from->key, PUBLIC_KEY_SIZE, out->key);
-    *field = field_hex("checkpoint.signature", from->signature, SIGNATURE_SIZE, out->signature);
+    *field++ = field_hex(FIELD_CHECKPOINT_JOURNAL, from->journal, JOURNAL_ID_SIZE, out->journal);
+    *field++ = field_number(FIELD_CHECKPOINT_FIRST, from->first);
+    *field++ = field_number(FIELD_CHECKPOINT_BLOCKS, from->blocks);
+    *field++ = field_number(FIELD_CHECKPOINT_EVENTS, from->events);
+    *field++ = field_hex(FIELD_CHECKPOINT_HASH, from->hash, HASH_SIZE, out->hash);
+    *field++ = field_hex(FIELD_CHECKPOINT_KEY, from->key, PUBLIC_KEY_SIZE, out->key);
+    *field = field_hex(FIELD_CHECKPOINT_SIGNATURE, from->signature, SIGNATURE_SIZE, out->signature);
     snprintf(out->message, sizeof(out->message), "journal signed up to event %" PRIu64,
              from->events);
     out->event = (struct event){
@@ -117,14 +117,14 @@ void checkpoint_to_event(const struct checkpoint *from, struct checkpoint_event 
 bool checkpoint_from_event(const struct event *event, struct checkpoint *out)
 {
     out->time = event->time;
-    out->first = event_field_number(event, "checkpoint.first");
-    out->blocks = event_field_number(event, "checkpoint.blocks");
-    out->events = event_field_number(event, "checkpoint.events");
-    return hex_parse(event_field_text(event, "checkpoint.journal"), out->journal,
+    out->first = event_field_number(event, FIELD_CHECKPOINT_FIRST);
+    out->blocks = event_field_number(event, FIELD_CHECKPOINT_BLOCKS);
+    out->events = event_field_number(event, FIELD_CHECKPOINT_EVENTS);
+    return hex_parse(event_field_text(event, FIELD_CHECKPOINT_JOURNAL), out->journal,
                      JOURNAL_ID_SIZE) &&
-           hex_parse(event_field_text(event, "checkpoint.hash"), out->hash, HASH_SIZE) &&
-           hex_parse(event_field_text(event, "checkpoint.key"), out->key, PUBLIC_KEY_SIZE) &&
-           hex_parse(event_field_text(event, "checkpoint.signature"), out->signature,
+           hex_parse(event_field_text(event, FIELD_CHECKPOINT_HASH), out->hash, HASH_SIZE) &&
+           hex_parse(event_field_text(event, FIELD_CHECKPOINT_KEY), out->key, PUBLIC_KEY_SIZE) &&
+           hex_parse(event_field_text(event, FIELD_CHECKPOINT_SIGNATURE), out->signature,
                      SIGNATURE_SIZE);
 }
 

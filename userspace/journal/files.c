@@ -36,8 +36,8 @@ bool journal_next_incident(struct journal *journal, struct journal_incident *out
 static void report(struct journal *journal, const char *reason, uint64_t count, const char *message)
 {
     const struct event_field fields[] = {
-        field_text("gap.reason", text_of(reason)),
-        field_number("gap.bytes", journal->store.torn_bytes),
+        field_text(FIELD_GAP_REASON, text_of(reason)),
+        field_number(FIELD_GAP_BYTES, journal->store.torn_bytes),
     };
 
     journal_add(journal, &(struct event){

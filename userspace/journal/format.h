@@ -145,7 +145,7 @@ static inline enum event_rank part_rank(const struct part_entry *part)
 
 static inline bool part_is_essential(const struct part_entry *part)
 {
-    return part_rank(part) > RANK_ROUTINE || part_has(part, EVENT_HEARTBEAT);
+    return part_rank(part) > RANK_ROUTINE || part->types & types_with(TRAIT_ESSENTIAL);
 }
 
 static inline bool bundle_holds(uint64_t session, const struct part_entry *part)

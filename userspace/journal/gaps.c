@@ -138,9 +138,9 @@ static void announce(const struct gap *gap, struct block_builder *block)
     AUTO_FREE char *message = xasprintf("%" PRIu64 " events lost: cannot write the journal: %s",
                                         record->count, strerror(record->cause));
     const struct event_field fields[] = {
-        field_text("gap.reason", text_of(full ? "disk_full" : "write_failed")),
-        field_number("gap.first", record->first),
-        field_number("gap.last", record->last),
+        field_text(FIELD_GAP_REASON, text_of(full ? "disk_full" : "write_failed")),
+        field_number(FIELD_GAP_FIRST, record->first),
+        field_number(FIELD_GAP_LAST, record->last),
     };
     const struct event event = {
         .type = EVENT_LOSS,

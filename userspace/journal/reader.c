@@ -40,7 +40,7 @@ bool part_begins_session(struct scanner *scanner, uint32_t part)
     if (scanner->parts[part].types != 1U << EVENT_LOSS)
         return part_has(&scanner->parts[part], EVENT_START);
     return scanner_decode(scanner, part, &loss, NULL) == 0 && loss.count &&
-           event_field_number(&loss.events[0].event, "gap.first") == 1;
+           event_field_number(&loss.events[0].event, FIELD_GAP_FIRST) == 1;
 }
 
 int journal_reader_open(const char *path, const struct journal_filter *filter,

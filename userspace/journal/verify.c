@@ -98,7 +98,7 @@ static void check_events(struct walk *walk)
         if (r > 0)
             check_checkpoint(walk, &checkpoint);
         if (event->type == EVENT_LOSS &&
-            text_equal(event_field_text(event, "gap.reason"), text_of("journal_cut")))
+            text_equal(event_field_text(event, FIELD_GAP_REASON), text_of("journal_cut")))
             fail_at(walk, "the collector found that events were gone from the journal");
     }
 }

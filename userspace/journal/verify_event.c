@@ -64,7 +64,7 @@ static int note_late_start(struct verification *verification, const struct event
 
 uint64_t first_number(const struct event *event)
 {
-    return (event->type == EVENT_LOSS ? event_field_number(event, "gap.first") : 0)
+    return (event->type == EVENT_LOSS ? event_field_number(event, FIELD_GAP_FIRST) : 0)
                ?: event->sequence;
 }
 

@@ -74,8 +74,9 @@ TEST(arguments_that_were_cut_or_unreadable_are_flagged)
 TEST(fields_nest_and_never_repeat_a_key)
 {
     const struct event_field fields[] = {
-        field_number("a.x", 1), field_number("b", 2),    field_number("a.y", 3),
-        field_number("b.z", 4), field_number("rule", 5), field_number("agent.name", 6),
+        foreign_field("a.x", FIELD_NUMBER, 1),  foreign_field("b", FIELD_NUMBER, 2),
+        foreign_field("a.y", FIELD_NUMBER, 3),  foreign_field("b.z", FIELD_NUMBER, 4),
+        foreign_field("rule", FIELD_NUMBER, 5), foreign_field("agent.name", FIELD_NUMBER, 6),
     };
 
     assert_has(encoded((struct event){.type = EVENT_START,
@@ -94,13 +95,13 @@ TEST(a_name_is_measured_in_its_bytes_and_not_in_their_escapes)
     const struct event event = {.type = EVENT_START, .fields = &field, .field_count = 1};
 
     memset(name, 0xff, 256);
-    field = field_number(name, 1);
+    field = foreign_field(name, FIELD_NUMBER, 1);
     assert_int_equal(ocsf_decode(&decoder, text_of(encoded(event)), NULL), 0);
     assert_int_equal(decoder.event.field_count, 1);
     assert_true(text_equal(decoder.event.fields[0].name, field.name));
 
     name[256] = 'a';
-    field = field_number(name, 1);
+    field = foreign_field(name, FIELD_NUMBER, 1);
     assert_int_equal(ocsf_decode(&decoder, text_of(encoded(event)), NULL), -EBADMSG);
 }
 

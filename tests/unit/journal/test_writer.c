@@ -23,7 +23,7 @@ static struct tally tally(struct scratch *s, uint64_t session)
 
     assert_ok(journal_reader_open(s->folder, &filter, &reader, &error));
     while ((r = journal_read(reader, &event, &error)) > 0) {
-        struct text reason = event_field_text(event, "gap.reason");
+        struct text reason = event_field_text(event, FIELD_GAP_REASON);
 
         sum.events += event->type != EVENT_LOSS;
         sum.lost += event->count;
