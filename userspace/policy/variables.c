@@ -91,13 +91,18 @@ static void add_path(struct strings *out, const char *path)
         strings_add(out, plain);
 }
 
+bool context_has_every_home(const struct policy_context *context)
+{
+    return context->every_home || context->uid == 0;
+}
+
 static void add_below_homes(struct strings *out, const struct policy_context *context,
                             const char *rest)
 {
     static const char *const usual[] = {"/root", "/home/" VARIABLE_ANY_NAME};
     const size_t own = ARRAY_SIZE(context->homes);
 
-    for (size_t i = 0; i < own + (context->every_home ? ARRAY_SIZE(usual) : 0); i++) {
+    for (size_t i = 0; i < own + (context_has_every_home(context) ? ARRAY_SIZE(usual) : 0); i++) {
         const char *home = i < own ? context->homes[i] : usual[i - own];
         AUTO_FREE char *path = home && *home ? xasprintf("%s/%s", home, rest) : NULL;
 

@@ -13,5 +13,8 @@ bool variable_exists(const char *name);
 /* The variable that `name` is most likely a slip for, or null. */
 const char *variable_nearest(const char *name);
 
+/* Whether `~` is also /root and each folder in /home. It always is for root, who can read them. */
+bool context_has_every_home(const struct policy_context *context);
+
 /* Adds the distinct absolute paths, in plain form, that `start` ("~" or "$NAME") stands for. */
 void variable_expand(struct text start, const struct policy_context *context, struct strings *out);

@@ -187,7 +187,7 @@ static struct tree_node *add_start(struct compiler *compiler, const char *path)
             return NULL;
         memcpy(part.bytes, path, part.size);
         path += part.size;
-        if (compiler->context->every_home && strcmp(part.bytes, VARIABLE_ANY_NAME) == 0)
+        if (context_has_every_home(compiler->context) && strcmp(part.bytes, VARIABLE_ANY_NAME) == 0)
             part = (struct component){.kind = COMPONENT_WILDCARD};
         node = tree_child(compiler->tree, &compiler->builder, node, &part);
     }
