@@ -62,6 +62,20 @@ def test_only_root_and_the_journals_group_may_read_it(new_picket, user, tmp_path
 
 
 @pytest.mark.sealed_only
+def test_a_group_that_the_configuration_no_longer_names_loses_the_journal(
+    new_picket, user, tmp_path
+):
+    config = tmp_path / "daemon.yaml"
+    config.write_text(f"journal: {{group: {user.name}}}\n")
+    picket = new_picket().start_daemon("--config", config)
+    segment = next((picket.state / "journal").glob("*.pkj"))
+    user.run(["cp", segment, "before"], check=True)
+    picket.stop_daemon()
+    picket.start_daemon()
+    assert "Permission denied" in user.run(["cp", segment, "after"]).stderr
+
+
+@pytest.mark.sealed_only
 def test_logrotate_loses_and_splits_no_line(new_picket, user, tmp_path):
     log = tmp_path / "events.jsonl"
     picket = new_picket().start_daemon("--log", log)

@@ -30,7 +30,7 @@ static int find_group(const char *name, gid_t *group, struct error *error)
     return 0;
 }
 
-/* With no group named, a folder keeps the one that it has. */
+/* If no group is named, the folder is closed to any group that was named before. */
 static int open_folder(struct store *store, const struct journal_options *options,
                        struct error *error)
 {
@@ -48,7 +48,7 @@ static int open_folder(struct store *store, const struct journal_options *option
     store->group = status.st_gid;
     if (options->group && (r = find_group(options->group, &store->group, error)) < 0)
         return r;
-    store->mode = options->group ? 0750 : status.st_mode & 0750;
+    store->mode = options->group ? 0750 : 0700;
     if ((store->group != status.st_gid && fchown(store->folder, (uid_t)-1, store->group) < 0) ||
         fchmod(store->folder, store->mode) < 0)
         return error_errno(error, errno, "cannot set the rights of %s", store->path);
