@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from harness import ROOT, User, new_log, policy_file
+from harness import PICKET, ROOT, User, new_log, policy_file
 from harness.place import PATH
 
 pytestmark = pytest.mark.sealed_only
@@ -98,3 +98,23 @@ def test_a_broken_sudo_uid_does_not_mean_root(daemon):
 def test_a_user_with_no_account(daemon):
     result = daemon.run("id -u; id -G", options=["--user", "54321"])
     assert result.stdout == "54321\n54321\n"
+
+
+def test_a_file_that_a_variable_names_is_guarded_though_sudo_drops_the_variable(sudo, user):
+    config = user.write("clusters/prod.yaml")
+    command = f'echo "${{KUBECONFIG-dropped}}"; cat {config}'
+    assert sudo(command).status == 0
+    result = sudo(command, env={"KUBECONFIG": config})
+    assert (result.status, result.stdout) == (1, "dropped\n")
+    assert "cred.kube" in result.stderr
+
+
+def test_a_root_session_is_denied_every_users_secrets(daemon, user):
+    secret = user.write(".aws/credentials")
+    notes = user.write("notes.txt")
+    ROOT.run(["cat", secret], check=True)
+    result = daemon.run(["cat", secret])
+    assert (result.status, result.stdout) == (1, "")
+    assert "cred.aws" in result.stderr
+    daemon.run(["cat", notes], check=True)
+    assert "cred.aws" in ROOT.run([PICKET, "policy", "explain", secret]).stdout

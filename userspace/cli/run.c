@@ -47,8 +47,9 @@ static const char *put_command(struct buf *start, char **argv)
     return profile_for_arguments((struct text){line.data, line.size});
 }
 
-static void put_surroundings(struct buf *start, const struct user *user)
+static void put_surroundings(struct buf *start, const struct identity *identity)
 {
+    const struct user *user = &identity->user;
     AUTO_FREE char *cwd = realpath(".", NULL);
     AUTO_BUF struct buf secrets = {0};
 
@@ -64,6 +65,8 @@ static void put_surroundings(struct buf *start, const struct user *user)
         if (policy_reads_variable(name))
             message_put_string(start, TAG_VARIABLE, *entry);
     }
+    for (size_t i = 0; i < identity->dropped.count; i++)
+        message_put_string(start, TAG_VARIABLE, identity->dropped.items[i]);
 }
 
 /* The caller frees `*agent`. */
@@ -92,7 +95,7 @@ static int prepare(const struct run_options *options, const struct identity *ide
     message_put_number(start, TAG_RECORD_ATTEMPTS, options->record_attempts);
     for (size_t i = 0; i < options->allow->count; i++)
         allow_put_word(start, options->allow->items[i]);
-    put_surroundings(start, &identity->user);
+    put_surroundings(start, identity);
     return 0;
 }
 

@@ -6,8 +6,10 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "base/list.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "policy/policy.h"
 
 static bool parse_id(const char *text, unsigned *out)
 {
@@ -21,31 +23,44 @@ static bool parse_id(const char *text, unsigned *out)
     return !*end && value < UINT_MAX;
 }
 
-/* What follows `prefix` in a NUL-separated file of the parent's, or null. */
-static char *parent_entry(const char *file, const char *prefix)
+/* Reads a file of the parent's in /proc, and leaves a NUL after it. */
+static struct text parent_file(const char *file, struct buf *out)
 {
     AUTO_FREE char *path = xasprintf("/proc/%d/%s", getppid(), file);
-    AUTO_BUF struct buf list = {0};
 
-    if (read_file(AT_FDCWD, path, 4 << 20, &list) < 0)
-        return NULL;
-    buf_string(&list);
-    for (size_t at = 0; at < list.size; at += strlen(list.data + at) + 1) {
-        if (starts_with(list.data + at, prefix))
-            return xstrdup(list.data + at + strlen(prefix));
-    }
-    return NULL;
+    if (read_file(AT_FDCWD, path, 4 << 20, out) < 0)
+        out->size = 0;
+    return (struct text){buf_string(out), out->size};
 }
 
-/* sudo replaces PATH, but its own process still shows the one that it was called with. */
-static void restore_caller_path(void)
+static bool sets_path(struct text arguments)
 {
-    AUTO_FREE char *is_sudo = parent_entry("comm", "sudo\n");
-    AUTO_FREE char *given = is_sudo ? parent_entry("cmdline", "PATH=") : NULL;
-    AUTO_FREE char *original = is_sudo ? parent_entry("environ", "PATH=") : NULL;
+    for (struct text word; list_next(&arguments, &word);) {
+        if (starts_with(word.data, "PATH="))
+            return true;
+    }
+    return false;
+}
 
-    if (original && !given)
-        setenv("PATH", original, 1);
+/* sudo replaces the environment, but its own process still shows the one that it was given. */
+static void recover_caller_environment(struct identity *identity)
+{
+    AUTO_BUF struct buf name = {0};
+    AUTO_BUF struct buf arguments = {0};
+    AUTO_BUF struct buf environment = {0};
+    struct text rest, entry;
+
+    if (!text_equal(parent_file("comm", &name), text_of("sudo\n")))
+        return;
+    for (rest = parent_file("environ", &environment); list_next(&rest, &entry);) {
+        AUTO_FREE char *variable = xmemdup(entry.data, strcspn(entry.data, "="));
+
+        if (policy_reads_variable(variable) && !getenv(variable))
+            strings_add(&identity->dropped, entry.data);
+        if (starts_with(entry.data, "PATH=") && identity->user.uid != 0 &&
+            !sets_path(parent_file("cmdline", &arguments)))
+            setenv("PATH", entry.data + strlen("PATH="), 1);
+    }
 }
 
 static void add_home_folders(const char *home)
@@ -89,7 +104,7 @@ static void set_environment(const struct user *user)
         add_home_folders(getenv("HOME"));
 }
 
-static int sudo_caller(struct user *out, struct error *error)
+static int sudo_caller(struct identity *out, struct error *error)
 {
     unsigned uid;
     unsigned gid;
@@ -98,9 +113,8 @@ static int sudo_caller(struct user *out, struct error *error)
     if (!parse_id(getenv("SUDO_UID"), &uid))
         return error_set(error, EINVAL, "SUDO_UID is '%s', which is not a user id",
                          getenv("SUDO_UID"));
-    user_by_uid(uid, parse_id(getenv("SUDO_GID"), &gid) ? gid : uid, out);
-    if (uid != 0)
-        restore_caller_path();
+    user_by_uid(uid, parse_id(getenv("SUDO_GID"), &gid) ? gid : uid, &out->user);
+    recover_caller_environment(out);
     return 0;
 }
 
@@ -113,7 +127,7 @@ int identity_choose(const char *name, struct identity *out, struct error *error)
     if (name)
         r = user_by_name(name, &out->user, error);
     else if (getuid() == 0 && getenv("SUDO_UID"))
-        r = sudo_caller(&out->user, error);
+        r = sudo_caller(out, error);
     else
         user_self(&out->user);
     if (r < 0)
@@ -129,6 +143,7 @@ int identity_choose(const char *name, struct identity *out, struct error *error)
 void identity_free(struct identity *identity)
 {
     user_free(&identity->user);
+    strings_free(&identity->dropped);
 }
 
 int identity_assume(const struct identity *identity, struct error *error)

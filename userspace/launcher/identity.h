@@ -3,11 +3,14 @@
 
 #include <stdbool.h>
 
+#include "base/strings.h"
 #include "base/user.h"
 
 struct identity {
     struct user user;
     bool changes; /* the launcher is root, and the command is not to be */
+    /* NAME=VALUE for each variable that policies read and that sudo has dropped. */
+    struct strings dropped;
 };
 
 /* The user `name` if it is not null, else sudo's caller, else this process's. Sets the environment.
