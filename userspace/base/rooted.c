@@ -1,7 +1,6 @@
 #include "base/rooted.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -10,32 +9,32 @@
 
 #define TRIES_MAX 16
 
-static int find(int root, const char *path, unsigned resolve)
+int open_resolved(int dir, const char *path, int flags, uint64_t resolve)
 {
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | resolve};
+    struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC, .resolve = resolve};
     int fd, tries = 0;
 
     /* A `..` fails this way when anything on the machine is renamed or mounted meanwhile. */
     do
-        fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+        fd = (int)syscall(SYS_openat2, dir, path, &how, sizeof(how));
     while (fd < 0 && errno == EAGAIN && ++tries < TRIES_MAX);
     return fd < 0 ? -errno : fd;
 }
 
 int rooted_find(int root, const char *path)
 {
-    return find(root, path, 0);
+    return open_resolved(root, path, O_PATH, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
 }
 
 int rooted_find_cached(int root, const char *path)
 {
-    return find(root, path, RESOLVE_CACHED);
+    return open_resolved(root, path, O_PATH,
+                         RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | RESOLVE_CACHED);
 }
 
 int rooted_read(int root, const char *path, size_t limit, struct buf *out)
 {
-    AUTO_CLOSE int found = find(root, path, 0);
+    AUTO_CLOSE int found = rooted_find(root, path);
     AUTO_FREE char *again = xasprintf("/proc/self/fd/%d", found);
     AUTO_CLOSE int fd = -1;
     struct stat facts;

@@ -1,7 +1,13 @@
 /* Files below a root folder that a stranger has filled, as a container's image does. */
 #pragma once
 
+#include <linux/openat2.h>
+#include <stdint.h>
+
 #include "base/buf.h"
+
+/* openat2(2) with O_CLOEXEC. `resolve` takes RESOLVE_ flags. Returns a descriptor or -errno. */
+int open_resolved(int dir, const char *path, int flags, uint64_t resolve);
 
 /*
  * Appends a regular file. Links stay inside the root, and it waits on no FIFO, device, lease or

@@ -10,7 +10,6 @@
 
 #define MAPPED_BITS 96
 #define PORT_SPAN_MAX 4096
-#define HOST_NAME_BYTES_MAX 253
 #define LABEL_BYTES_MAX 63
 
 struct port_span {
@@ -293,8 +292,8 @@ static int check_name(const char *name, struct error *error)
 {
     if (*name == '.')
         return error_set(error, EINVAL, "write \"*%.100s\" for the names below a domain", name);
-    if (strlen(name) > HOST_NAME_BYTES_MAX)
-        return error_set(error, EINVAL, "a name has at most %d bytes", HOST_NAME_BYTES_MAX);
+    if (strlen(name) > POLICY_HOST_NAME_MAX)
+        return error_set(error, EINVAL, "a name has at most %d bytes", POLICY_HOST_NAME_MAX);
     for (const char *at = name; *at; at++) {
         if ((unsigned char)*at >= 0x80)
             return error_set(error, EINVAL, "write an international name in its xn-- form");
@@ -381,12 +380,4 @@ int host_name_read(const struct doc_node *node, bool takes_port, struct host_nam
             (struct host_name){xstrdup(name.name), name.wildcard, (uint16_t)port, node->place};
     }
     return 0;
-}
-
-void host_names_free(struct host_names *names)
-{
-    for (size_t i = 0; i < names->count; i++)
-        free(names->items[i].name);
-    free(names->items);
-    *names = (struct host_names){0};
 }

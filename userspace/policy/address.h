@@ -13,7 +13,6 @@ int host_name_read(const struct doc_node *node, bool takes_port, struct host_nam
                    size_t *budget, struct error *error);
 /* One name, with a port or without, as on a command line. The caller frees out->name. */
 int host_name_parse(const char *text, struct host_name *out, struct error *error);
-void host_names_free(struct host_names *names);
 
 /* Whether the text is meant as an address, and not as a name. */
 bool looks_like_address(const char *text);

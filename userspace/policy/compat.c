@@ -23,11 +23,10 @@ int policy_check_compat(const struct policy *policy, struct error *error)
 {
     for (size_t i = 0; i < policy->rule_count; i++) {
         const struct rule *rule = &policy->rules[i];
-        struct place place = {rule->source, rule->line, rule->column};
         const char *shortfall = compat_shortfall(rule);
 
         if (shortfall && !rule->shipped && !rule->best_effort)
-            return place_error(error, place,
+            return place_error(error, rule_place(rule),
                                "the compat engine cannot hold rule '%s': %s; use the lsm engine, "
                                "or add 'best_effort: true'",
                                rule->id, shortfall);

@@ -269,16 +269,6 @@ int pattern_read(const struct doc_node *node, enum pattern_use use, struct patte
     return expand_braces(&reading, text, 0);
 }
 
-void patterns_free(struct patterns *patterns)
-{
-    for (size_t i = 0; i < patterns->count; i++) {
-        free(patterns->items[i].text);
-        free(patterns->items[i].argument);
-    }
-    free(patterns->items);
-    *patterns = (struct patterns){0};
-}
-
 struct text pattern_start(const char *pattern)
 {
     return (struct text){pattern, *pattern == '~' || *pattern == '$' ? strcspn(pattern, "/") : 0};
@@ -297,7 +287,7 @@ bool pattern_next(const char **at, bool abstract, struct component *out)
             stars++;
             out->prefix = out->size;
         } else if (out->size < PK_NAME_MAX) {
-            next += *next == '\\';
+            next += *next == '\\' && next[1];
             out->bytes[out->size++] = *next;
         }
     }

@@ -20,7 +20,6 @@ enum pattern_use {
 /* Adds what the node stands for, and takes their number from `*budget`. */
 int pattern_read(const struct doc_node *node, enum pattern_use use, struct patterns *out,
                  size_t *budget, struct error *error);
-void patterns_free(struct patterns *patterns);
 /* Takes one from `*budget`, or says that the policy is too large. */
 int pattern_charge(const struct doc_node *node, size_t *budget, struct error *error);
 

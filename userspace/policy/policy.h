@@ -9,12 +9,19 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/table.h"
+#include "policy/compile/compiled.h"
 #include "yaml/document.h"
 
 /* Limits, over a policy and all that it extends. */
 #define POLICY_FILES_MAX 16
 #define POLICY_RULES_MAX 12000
 #define POLICY_PATTERNS_MAX 20000 /* with braces and port ranges written out */
+
+#define POLICY_IDENTIFIER_MAX 96
+#define POLICY_TITLE_MAX 200
+#define POLICY_HOST_NAME_MAX 253
+#define POLICY_SHORT_LIST_MAX 32 /* entries of `attack`, `commands` and the like, in one file */
+#define RULE_SEVERITY_MAX 5
 
 /* A path pattern in the canonical form of pattern.h, or @ and an abstract socket's name. */
 struct pattern {
@@ -90,6 +97,18 @@ struct rule {
     uint64_t quiet_key;        /* names the rule in their records */
 };
 
+static inline struct place rule_place(const struct rule *rule)
+{
+    return (struct place){rule->source, rule->line, rule->column};
+}
+
+static inline void rule_set_place(struct rule *rule, struct place place)
+{
+    rule->source = place.source;
+    rule->line = place.line;
+    rule->column = place.column;
+}
+
 #define CHAIN_STEPS_MAX 8
 
 struct launch_chain {
@@ -123,15 +142,18 @@ struct policy {
 
     struct launch_chain chain;
     bool dns_default_deny;
+    struct place dns_default_place; /* valid if it denies */
     struct host_names dns_allow;
     struct host_names dns_deny;
     bool egress_default_deny;
+    struct place egress_default_place; /* valid if it denies */
     struct host_names egress_names;
     struct ranges egress_ranges;
     uint32_t min_ttl;
 
     struct table rules_by_key;
-    struct document **documents; /* which the places borrow from */
+    struct strings place_names; /* the file names that its places point to */
+    struct document **documents;
     size_t document_count;
 };
 
@@ -144,7 +166,21 @@ int policy_load_sources(const struct policy_sources *sources, struct policy **ou
 void policy_free(struct policy *policy);
 DEFINE_CLEANUP(struct policy *, policy_free)
 
+void policy_sources_free(struct policy_sources *sources);
+void patterns_free(struct patterns *patterns);
+void host_names_free(struct host_names *names);
+void launch_chain_free(struct launch_chain *chain);
+
+/* These return null if there is no such rule. The id may be in any letter case. */
 const struct rule *policy_rule(const struct policy *policy, uint64_t key);
+struct rule *find_rule(const struct policy *policy, const char *id);
+/*
+ * Sets the keys of one of the policy's rules from its id, and makes it findable. If another rule
+ * has one of those keys, it returns that rule instead.
+ */
+const struct rule *policy_index_rule(struct policy *policy, struct rule *rule);
+/* A key that is equal for ids that differ only in letter case. */
+uint64_t rule_folded_key(const char *id);
 
 /* PK_RULE_NO_GRANTS, PK_RULE_ROOT_GRANTS, or 0 for a rule that its session's user may lift. */
 uint8_t rule_locks(const struct rule *rule);
@@ -170,15 +206,5 @@ struct policy_context {
 /* Whether a pattern may use this environment variable, as in "$CODEX_HOME/auth.json". */
 bool policy_reads_variable(const char *name);
 
-struct pattern_tree;
-
-struct image {
-    union pk_cell *cells; /* equal policies in equal contexts give equal bytes */
-    size_t count;
-    uint64_t own_file_guard;   /* the guard to label a session's log with, or 0 */
-    struct pattern_tree *tree; /* the path patterns as text, for scans */
-};
-
 int policy_compile(const struct policy *policy, const struct policy_context *context,
                    struct image *out, struct error *error);
-void image_free(struct image *image);

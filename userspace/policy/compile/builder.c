@@ -3,10 +3,9 @@
 #include "base/cleanup.h"
 #include "base/mem.h"
 #include "logic/lookup.h"
+#include "policy/compile/compiled.h"
 
 #include <string.h>
-
-#define CELLS_MAX (1U << 22)
 
 void builder_init(struct builder *builder, const uint64_t seed[2])
 {
@@ -80,7 +79,7 @@ static bool place_all(const struct builder *builder, union pk_cell *cells, __u32
 int builder_finish(const struct builder *builder, union pk_cell **cells, size_t *count,
                    struct error *error)
 {
-    for (__u32 size = 16; size <= CELLS_MAX; size *= 2) {
+    for (__u32 size = 16; size <= COMPILED_CELLS_MAX; size *= 2) {
         AUTO_FREE union pk_cell *table = NULL;
 
         /* Most look-ups miss, and a miss ends at the first empty cell. */

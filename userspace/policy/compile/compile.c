@@ -9,7 +9,6 @@
 #include "policy/parse/reader.h"
 #include "policy/variables.h"
 
-#define NODES_MAX 250000
 /* What pk_node.shapes can count. */
 #define RANGE_SHAPES_MAX UINT8_MAX
 
@@ -212,9 +211,10 @@ static int add_pattern(struct compiler *compiler, const char *start, node_marker
                                "'%.200s'; merge some",
                                PK_SHAPES_MAX, compiler->text);
     }
-    if (compiler->tree->nodes.count > NODES_MAX)
+    if (compiler->tree->nodes.count > TREE_NODES_MAX)
         return place_error(compiler->error, compiler->place,
-                           "the patterns are past the limit of %d distinct components", NODES_MAX);
+                           "the patterns are past the limit of %d distinct components",
+                           TREE_NODES_MAX);
     return mark(compiler, node);
 }
 
@@ -268,7 +268,7 @@ static int add_operations(struct compiler *compiler, const struct rule *rule)
     int r = 0;
 
     compiler->text = NULL;
-    compiler->place = (struct place){rule->source, rule->line, rule->column};
+    compiler->place = rule_place(rule);
     for (unsigned op = 0; r == 0 && op < PK_OP_COUNT; op++) {
         if (rule->operations & 1U << op)
             r = mark_guard(compiler, tree_top(compiler->tree, pk_key(PK_KEY_OPERATION, op, 0)));
@@ -489,11 +489,4 @@ int policy_compile(const struct policy *policy, const struct policy_context *con
     out->cells = take_ptr(image.cells);
     out->tree = take_ptr(compiler.tree);
     return 0;
-}
-
-void image_free(struct image *image)
-{
-    free(image->cells);
-    tree_free(image->tree);
-    *image = (struct image){0};
 }

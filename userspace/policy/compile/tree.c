@@ -49,6 +49,17 @@ static uint64_t wildcard_edges(const struct component *component)
     return UINT64_MAX;
 }
 
+void tree_link(struct tree_node *parent, struct tree_node *node)
+{
+    node->parent = parent;
+    if (node->kind == COMPONENT_NAME)
+        *ARRAY_PUSH(parent->names, parent->name_count) = node;
+    else if (node->kind == COMPONENT_WILDCARD)
+        *ARRAY_PUSH(parent->wildcards, parent->wildcard_count) = node;
+    else
+        parent->deep = node;
+}
+
 struct tree_node *tree_child(struct pattern_tree *tree, const struct builder *builder,
                              struct tree_node *parent, const struct component *component)
 {
@@ -56,26 +67,23 @@ struct tree_node *tree_child(struct pattern_tree *tree, const struct builder *bu
 
     if (node->parent)
         return node;
-    node->parent = parent;
     node->kind = component->kind;
+    tree_link(parent, node);
     node->anywhere = parent->anywhere || node->key == pk_anywhere_key();
     node->flags = node->anywhere ? PK_NODE_OPEN_ENDED | PK_NODE_ANYWHERE : 0;
     switch (component->kind) {
     case COMPONENT_NAME:
         node->name = xstrdup(component->bytes);
         parent->flags |= PK_NODE_HAS_NAMES;
-        *ARRAY_PUSH(parent->names, parent->name_count) = node;
         break;
     case COMPONENT_WILDCARD:
         tree_add_shape(parent, (uint8_t)component->prefix,
                        (uint8_t)(component->size - component->prefix));
         parent->edges |= wildcard_edges(component);
-        *ARRAY_PUSH(parent->wildcards, parent->wildcard_count) = node;
         break;
     case COMPONENT_DEEP:
         node->flags |= PK_NODE_DEEP | PK_NODE_OPEN_ENDED;
         parent->flags |= PK_NODE_HAS_DEEP;
-        parent->deep = node;
         break;
     }
     return node;

@@ -8,6 +8,8 @@
 #include "policy/compile/builder.h"
 #include "policy/pattern.h"
 
+#define TREE_NODES_MAX 250000 /* for path patterns */
+
 struct tree_guard {
     uint64_t key;
     struct pk_guard guard;
@@ -63,6 +65,8 @@ static inline struct tree_node *tree_find(const struct pattern_tree *tree, uint6
 struct tree_node *tree_top(struct pattern_tree *tree, uint64_t key);
 struct tree_node *tree_child(struct pattern_tree *tree, const struct builder *builder,
                              struct tree_node *parent, const struct component *component);
+/* Makes `node` the child of `parent`. Its kind must be set. */
+void tree_link(struct tree_node *parent, struct tree_node *node);
 void tree_add_shape(struct tree_node *node, uint8_t first, uint8_t second);
 /* Writes every node, with its shapes and guards. */
 void tree_emit(struct pattern_tree *tree, struct builder *builder);

@@ -37,11 +37,6 @@ __attribute__((format(printf, 3, 4))) static void warn(struct adviser *adviser, 
     *ARRAY_PUSH(out->items, out->count) = (struct warning){place, buf_string(&text)};
 }
 
-static struct place place_of(const struct rule *rule)
-{
-    return (struct place){rule->source, rule->line, rule->column};
-}
-
 static bool ends_with(const char *text, const char *end)
 {
     return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
@@ -133,7 +128,7 @@ static void advise_on_agents(struct adviser *adviser, const struct rule *rule)
         AUTO_FREE char *hint =
             file ? xasprintf("did you mean '%s'?", file->name) : shipped_suggest(name);
 
-        warn(adviser, place_of(rule), "no profile describes an agent named '%s'; %s", name, hint);
+        warn(adviser, rule_place(rule), "no profile describes an agent named '%s'; %s", name, hint);
     }
 }
 
@@ -198,7 +193,7 @@ static void advise_on_default(struct adviser *adviser, bool denies, const char *
     const struct rule *rule = find_rule(adviser->policy, id);
 
     if (denies && rule->action != PK_ACTION_DENY)
-        warn(adviser, place_of(rule), "%s denies nothing, since rule '%s' does not", key, id);
+        warn(adviser, rule_place(rule), "%s denies nothing, since rule '%s' does not", key, id);
 }
 
 static void advise_on_network(struct adviser *adviser)

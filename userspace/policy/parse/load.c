@@ -93,6 +93,8 @@ static int apply_text(struct loader *loader, const char *path, const char *shown
 
     if (r < 0)
         return r;
+    /* The places in the policy point to the document's name, and outlive the document. */
+    *ARRAY_PUSH(policy->place_names.items, policy->place_names.count) = document->name;
     *ARRAY_PUSH(policy->documents, policy->document_count) = document;
     if ((r = check_root(document->root, loader->error)) < 0)
         return r;
@@ -222,30 +224,4 @@ int policy_load_profile(const char *name, struct policy **out, struct error *err
     if ((r = begin(&loader, file->name, error)) < 0 || (r = apply_shipped(&loader, file)) < 0)
         return r;
     return finish(&loader, out);
-}
-
-void policy_free(struct policy *policy)
-{
-    if (!policy)
-        return;
-    for (size_t i = 0; i < policy->rule_count; i++)
-        rule_free(&policy->rules[i]);
-    for (size_t i = 0; i < policy->sources.count; i++) {
-        free(policy->sources.items[i].name);
-        buf_free(&policy->sources.items[i].text);
-    }
-    for (size_t i = 0; i < policy->document_count; i++)
-        document_free(policy->documents[i]);
-    launch_chain_free(&policy->chain);
-    host_names_free(&policy->dns_allow);
-    host_names_free(&policy->dns_deny);
-    host_names_free(&policy->egress_names);
-    table_free(&policy->rules_by_key);
-    free(policy->egress_ranges.items);
-    free(policy->documents);
-    free(policy->sources.items);
-    free(policy->rules);
-    free(policy->agent);
-    free(policy->name);
-    free(policy);
 }

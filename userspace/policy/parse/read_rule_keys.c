@@ -7,10 +7,6 @@
 #include "policy/parse/reader.h"
 #include "policy/words.h"
 
-#define IDENTIFIER_MAX 96
-#define TITLE_MAX 200
-#define SHORT_LIST_MAX 32
-
 typedef int range_reader(const struct doc_node *, struct ranges *, size_t *, struct error *);
 
 bool is_empty_list(const struct doc_node *node)
@@ -67,10 +63,11 @@ int read_identifier(const struct policy_reader *reader, const struct doc_node *n
     if (r < 0 || !node)
         return r;
     for (const char *at = *out; *at; at++) {
-        if ((!isalnum((unsigned char)*at) && !strchr("._-", *at)) || at - *out == IDENTIFIER_MAX)
+        if ((!isalnum((unsigned char)*at) && !strchr("._-", *at)) ||
+            at - *out == POLICY_IDENTIFIER_MAX)
             return doc_error(reader->error, node,
                              "%s '%.100s' must be at most %d letters, digits, dots, '-' and '_'",
-                             what, *out, IDENTIFIER_MAX);
+                             what, *out, POLICY_IDENTIFIER_MAX);
     }
     return 0;
 }
@@ -78,10 +75,10 @@ int read_identifier(const struct policy_reader *reader, const struct doc_node *n
 static int check_short(const struct policy_reader *reader, const struct doc_node *list,
                        const char *what)
 {
-    if (doc_length(list) <= SHORT_LIST_MAX)
+    if (doc_length(list) <= POLICY_SHORT_LIST_MAX)
         return 0;
     return doc_error(reader->error, list, "%s is past the limit of %d entries", what,
-                     SHORT_LIST_MAX);
+                     POLICY_SHORT_LIST_MAX);
 }
 
 int read_strings(const struct policy_reader *reader, const struct doc_node *map, const char *key,
@@ -305,8 +302,9 @@ static int read_outcome(const struct policy_reader *reader, const struct doc_nod
         return r;
     rule->action = (enum pk_action)action;
     rule->severity = severity + 1;
-    if (title && strlen(title) > TITLE_MAX)
-        return doc_error(error, doc_get(map, "title"), "title is longer than %d bytes", TITLE_MAX);
+    if (title && strlen(title) > POLICY_TITLE_MAX)
+        return doc_error(error, doc_get(map, "title"), "title is longer than %d bytes",
+                         POLICY_TITLE_MAX);
     if (title) {
         free(rule->title);
         rule->title = xstrdup(title);
@@ -352,7 +350,7 @@ int change_rule(const struct policy_reader *reader, const struct doc_node *map, 
     uint8_t access = rule->access;
     int r;
 
-    set_rule_place(rule, map->place);
+    rule_set_place(rule, map->place);
     if ((r = read_subjects(reader, map, rule)) < 0 || (r = read_outcome(reader, map, rule)) < 0 ||
         (r = read_exceptions(reader, doc_get(map, "except"), rule)) < 0)
         return r;

@@ -8,13 +8,16 @@
 #define TTL_MAX 86400
 
 static int read_default(const struct policy_reader *reader, const struct doc_node *section,
-                        const char *what, bool *deny)
+                        const char *what, bool *deny, struct place *place)
 {
     static const char *const words[] = {"allow", "deny", NULL};
+    const struct doc_node *node = doc_get(section, "default");
     int choice = *deny;
-    int r = doc_choice(doc_get(section, "default"), what, words, &choice, reader->error);
+    int r = doc_choice(node, what, words, &choice, reader->error);
 
     *deny = choice;
+    if (node)
+        *place = node->place;
     return r;
 }
 
@@ -45,7 +48,7 @@ static int read_action(const struct policy_reader *reader, const struct doc_node
         return doc_error(reader->error, node, "%s contradicts the action of rule '%s' on line %d",
                          what, id, other->place.line);
     rule->action = (enum pk_action)action;
-    set_rule_place(rule, node->place);
+    rule_set_place(rule, node->place);
     return 0;
 }
 
@@ -69,7 +72,8 @@ static int read_dns(const struct policy_reader *reader, const struct doc_node *r
     if (is_empty_list(doc_get(dns, "allow")))
         host_names_free(&policy->dns_allow);
     if ((r = doc_check_map(dns, "'dns'", keys, reader->error)) < 0 ||
-        (r = read_default(reader, dns, "dns.default", &policy->dns_default_deny)) < 0 ||
+        (r = read_default(reader, dns, "dns.default", &policy->dns_default_deny,
+                          &policy->dns_default_place)) < 0 ||
         (r = read_names(reader, doc_get(dns, "allow"), &policy->dns_allow)) < 0 ||
         (r = read_names(reader, doc_get(dns, "deny"), &policy->dns_deny)) < 0 ||
         (r = read_action(reader, root, tunnel, "dns.tunnel", "dns.tunnel", false)) < 0)
@@ -108,7 +112,8 @@ static int read_egress(const struct policy_reader *reader, const struct doc_node
     int r;
 
     if ((r = doc_check_map(egress, "'egress'", keys, reader->error)) < 0 ||
-        (r = read_default(reader, egress, "egress.default", &policy->egress_default_deny)) < 0 ||
+        (r = read_default(reader, egress, "egress.default", &policy->egress_default_deny,
+                          &policy->egress_default_place)) < 0 ||
         (r = read_destinations(reader, doc_get(egress, "allow"))) < 0 ||
         (r = doc_number(doc_get(egress, "min_ttl"), "egress.min_ttl", 0, TTL_MAX, &ttl,
                         reader->error)) < 0)
@@ -130,16 +135,6 @@ static int read_chain(const struct policy_reader *reader, const struct doc_node 
     for (size_t i = 0; r == 0 && i < doc_length(steps); i++)
         r = read_patterns(reader, doc_at(steps, i), PATTERN_PROGRAM, &chain->steps[i]);
     return r;
-}
-
-void launch_chain_free(struct launch_chain *chain)
-{
-    strings_free(&chain->commands);
-    strings_free(&chain->packages);
-    strings_free(&chain->relaunch_with);
-    for (size_t i = 0; i < CHAIN_STEPS_MAX; i++)
-        patterns_free(&chain->steps[i]);
-    chain->relaunch = false;
 }
 
 static int read_agent(const struct policy_reader *reader, const struct doc_node *agent)

@@ -31,10 +31,4 @@ int read_identifier(const struct policy_reader *reader, const struct doc_node *n
 /* `[]`, which takes away inherited exceptions and allowances. */
 bool is_empty_list(const struct doc_node *node);
 
-/* In any letter case. */
-struct rule *find_rule(const struct policy *policy, const char *id);
-void set_rule_place(struct rule *rule, struct place place);
-void rule_free(struct rule *rule);
-void launch_chain_free(struct launch_chain *chain);
-
 void policy_digest(struct policy *policy);

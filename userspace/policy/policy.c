@@ -1,0 +1,138 @@
+#include "policy/policy.h"
+
+#include <ctype.h>
+
+#include "base/mem.h"
+#include "logic/keys.h"
+
+uint64_t rule_folded_key(const char *id)
+{
+    uint64_t key = 0;
+
+    for (; *id; id++)
+        key = pk_mix(key, (uint64_t)tolower((unsigned char)*id));
+    return key & ~1ULL; /* a rule's own key is odd, so the two share a table */
+}
+
+/* The table holds an index plus one, since the array moves. */
+static struct rule *rule_at_key(const struct policy *policy, uint64_t key)
+{
+    uintptr_t position = (uintptr_t)table_get(&policy->rules_by_key, key);
+
+    return position ? &policy->rules[position - 1] : NULL;
+}
+
+const struct rule *policy_rule(const struct policy *policy, uint64_t key)
+{
+    return key & 1 ? rule_at_key(policy, key) : NULL;
+}
+
+struct rule *find_rule(const struct policy *policy, const char *id)
+{
+    struct rule *rule = rule_at_key(policy, rule_folded_key(id));
+
+    return rule && strcasecmp(rule->id, id) == 0 ? rule : NULL;
+}
+
+const struct rule *policy_index_rule(struct policy *policy, struct rule *rule)
+{
+    AUTO_FREE char *quiet_id = xasprintf("%s quiet", rule->id);
+    const uint64_t keys[] = {pk_rule_key(rule->id), pk_rule_key(quiet_id),
+                             rule_folded_key(rule->id)};
+
+    for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+        if (rule_at_key(policy, keys[i]))
+            return rule_at_key(policy, keys[i]);
+    }
+    rule->key = keys[0];
+    rule->quiet_key = keys[1];
+    for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+        table_put(&policy->rules_by_key, keys[i], (void *)(uintptr_t)(rule - policy->rules + 1));
+    return NULL;
+}
+
+uint8_t rule_locks(const struct rule *rule)
+{
+    if (strncasecmp(rule->id, "tamper.", strlen("tamper.")) == 0)
+        return PK_RULE_NO_GRANTS;
+    return rule->root_grants ? PK_RULE_ROOT_GRANTS : 0;
+}
+
+void patterns_free(struct patterns *patterns)
+{
+    for (size_t i = 0; i < patterns->count; i++) {
+        free(patterns->items[i].text);
+        free(patterns->items[i].argument);
+    }
+    free(patterns->items);
+    *patterns = (struct patterns){0};
+}
+
+void host_names_free(struct host_names *names)
+{
+    for (size_t i = 0; i < names->count; i++)
+        free(names->items[i].name);
+    free(names->items);
+    *names = (struct host_names){0};
+}
+
+void launch_chain_free(struct launch_chain *chain)
+{
+    strings_free(&chain->commands);
+    strings_free(&chain->packages);
+    strings_free(&chain->relaunch_with);
+    for (size_t i = 0; i < CHAIN_STEPS_MAX; i++)
+        patterns_free(&chain->steps[i]);
+    chain->relaunch = false;
+}
+
+static void rule_free(struct rule *rule)
+{
+    free(rule->id);
+    free(rule->title);
+    strings_free(&rule->attacks);
+    patterns_free(&rule->files);
+    patterns_free(&rule->sockets);
+    free(rule->connects.items);
+    patterns_free(&rule->except.programs);
+    patterns_free(&rule->except.paths);
+    free(rule->except.addresses.items);
+    free(rule->except.ports.items);
+    strings_free(&rule->except.agents);
+    patterns_free(&rule->quiet_for);
+}
+
+void policy_sources_free(struct policy_sources *sources)
+{
+    for (size_t i = 0; i < sources->count; i++) {
+        free(sources->items[i].name);
+        buf_free(&sources->items[i].text);
+    }
+    free(sources->items);
+    *sources = (struct policy_sources){0};
+}
+
+void policy_free(struct policy *policy)
+{
+    if (!policy)
+        return;
+    for (size_t i = 0; i < policy->rule_count; i++)
+        rule_free(&policy->rules[i]);
+    policy_sources_free(&policy->sources);
+    launch_chain_free(&policy->chain);
+    host_names_free(&policy->dns_allow);
+    host_names_free(&policy->dns_deny);
+    host_names_free(&policy->egress_names);
+    table_free(&policy->rules_by_key);
+    free(policy->egress_ranges.items);
+    for (size_t i = 0; i < policy->document_count; i++) {
+        policy->documents[i]->name = NULL;
+        document_free(policy->documents[i]);
+    }
+    free(policy->documents);
+    strings_free(&policy->place_names);
+    free(policy->rules);
+    free(policy->agent);
+    free(policy->name);
+    free(policy);
+}
