@@ -12,12 +12,12 @@ ORDER = """
     abi logic lib net hooks
     base yaml event
     policy policy/parse policy/compile policy/scan policy/eval
-    journal container ipc launcher worker
+    journal container ipc launcher
     sensor sensor/fanotify sensor/labels sensor/engine
     detect ingest
-    exporters/format exporters/sink
+    exporters/format exporters/sink exporters/sink/exporter
     forensics/source forensics/report forensics/advise
-    daemon/config daemon/sessions daemon/watch daemon/control daemon cli
+    daemon/config daemon/core daemon/sessions daemon/watch daemon/control daemon cli
 """.split()
 KERNEL_ONLY = {"lib", "net", "hooks"}
 

@@ -23,17 +23,25 @@ static int keep_capabilities(uint32_t kept)
     return (int)syscall(SYS_capset, &header, sets);
 }
 
-int confine_rights(const struct user *user, struct error *error)
+static uint32_t needed_capabilities(const struct user *user, unsigned allowed)
+{
+    if (allowed & CONFINE_PROCESSES)
+        return CAP_TO_MASK(CAP_DAC_READ_SEARCH) | CAP_TO_MASK(CAP_SYS_PTRACE);
+    return user->uid == 0 ? CAP_TO_MASK(CAP_DAC_READ_SEARCH) : 0;
+}
+
+int confine_rights(const struct user *user, unsigned allowed, struct error *error)
 {
     static const struct user nobody = {.uid = NOBODY_ID, .gid = NOBODY_ID};
     bool is_root = geteuid() == 0;
 
     user = user ?: &nobody;
-    if (is_root && (setgroups(user->group_count, user->groups) < 0 ||
-                    setresgid(user->gid, user->gid, user->gid) < 0 ||
-                    setresuid(NOBODY_ID, user->uid, NOBODY_ID) < 0))
+    if (is_root &&
+        (prctl(PR_SET_KEEPCAPS, 1) < 0 || setgroups(user->group_count, user->groups) < 0 ||
+         setresgid(user->gid, user->gid, user->gid) < 0 ||
+         setresuid(NOBODY_ID, user->uid, NOBODY_ID) < 0))
         return error_errno(error, errno, "cannot become uid %u", user->uid);
-    if (keep_capabilities(is_root && user->uid == 0 ? CAP_TO_MASK(CAP_DAC_READ_SEARCH) : 0) < 0 ||
+    if (keep_capabilities(is_root ? needed_capabilities(user, allowed) : 0) < 0 ||
         prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_errno(error, errno, "cannot give up privileges");
     return 0;
@@ -106,7 +114,8 @@ int confine_system_calls(unsigned allowed, struct error *error)
     else if (allowed & CONFINE_READS)
         r = r ?: ALLOW_IF(openat, SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE | O_CREAT | O_TRUNC, 0));
     if (allowed & CONFINE_SOCKETS)
-        r = r ?: ALLOW(connecting) ?: ALLOW_IF(ioctl, SCMP_A1(SCMP_CMP_EQ, FIONREAD));
+        r = r ?: ALLOW(connecting) ?: ALLOW_IF(ioctl, SCMP_A1(SCMP_CMP_EQ, FIONREAD))
+ ?: ALLOW_IF(ioctl, SCMP_A1(SCMP_CMP_EQ, FIONBIO));
     if (allowed & CONFINE_THREADS)
         r = r ?: allow_threads(filter);
     r = r ?: seccomp_load(filter);

@@ -7,21 +7,23 @@
 /* The uid and gid of `nobody`, which owns no file. */
 #define NOBODY_ID 65534
 
-/*
- * Takes the user's rights to files and no others: no capability, no new privilege, no core dump and
- * no tracing. The real and saved uid become nobody's, so that the user cannot signal the process.
- * A null user is nobody. A process that is not root keeps its ids.
- *
- * If the user is root, the process keeps CAP_DAC_READ_SEARCH, to look where root can.
- */
-int confine_rights(const struct user *user, struct error *error);
-
 enum confine_allowance {
     CONFINE_READS = 1 << 0,   /* opening files for reading, listing folders, reading links */
     CONFINE_WRITES = 1 << 1,  /* making, changing, renaming and removing files */
     CONFINE_SOCKETS = 1 << 2, /* outgoing connections */
     CONFINE_THREADS = 1 << 3,
+    CONFINE_PROCESSES = 1 << 4, /* opening any process's files in /proc, with CONFINE_READS */
 };
+
+/*
+ * Takes the user's rights to files and no others: no capability, no new privilege, no core dump and
+ * no tracing. The real and saved uid become nobody's, so that the user cannot signal the process.
+ * A null user is nobody. A process that is not root keeps its ids.
+ *
+ * If the user is root, the process keeps CAP_DAC_READ_SEARCH, to look where root can. With
+ * CONFINE_PROCESSES in `allowed` it keeps that and CAP_SYS_PTRACE, whoever the user is.
+ */
+int confine_rights(const struct user *user, unsigned allowed, struct error *error);
 
 /*
  * Installs a seccomp filter. The process may compute and use the descriptors that it has, and do

@@ -73,7 +73,7 @@ static int cap_memory(struct error *error)
 
 static int confine(const struct worker_job *job, const struct user *user, struct error *error)
 {
-    int r = cap_memory(error) ?: confine_rights(user, error);
+    int r = cap_memory(error) ?: confine_rights(user, job->allowed, error);
 
     /* A change of uid clears this, so it comes afterwards. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
