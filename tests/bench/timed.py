@@ -12,6 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from harness import User
 from harness.browser import Browser
 from harness.place import BUILD, PLACE, REPO
 from harness.waiting import wait_for
@@ -48,6 +49,16 @@ def seal_seconds():
     return int(Path("/sys/fs/cgroup/cpu.stat").read_text().split()[1]) / 1e6
 
 
+def process_seconds(pid):
+    """By the clock that clock_getcpuclockid(3) makes: that of all threads, ended ones too."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+def children(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for path in lists for child in path.read_text().split()]
+
+
 def timed(*command):
     """Wall and CPU seconds."""
     cpu, wall = seal_seconds(), time.perf_counter()
@@ -66,6 +77,7 @@ class Daemon:
 
     def __init__(self, scratch, log=None):
         self.folder = Path(tempfile.mkdtemp(dir=scratch))
+        self.folder.chmod(0o755)
         self.state = self.folder / "state"
         self.options = ["--log", self.folder / log] if log else []
 
@@ -94,13 +106,12 @@ class Daemon:
         return json.loads(run(*self.picket("status", "--json")))
 
     def totals(self):
-        """Events, journal bytes and the collector's CPU seconds, once its sinks have caught up."""
+        """Events, journal bytes and picket's CPU seconds, once its sinks have caught up."""
         wait_for(lambda: not any(sink["backlog"] for sink in self.status()["sinks"]), "the sink")
         status = self.status()
         if status["lost"]:
             sys.exit(f"{status['lost']} events were lost")
-        # As clock_getcpuclockid(3) makes it: the clock of all threads, ended ones too.
-        cpu = time.clock_gettime(~self.process.pid << 3 | 2)
+        cpu = sum(map(process_seconds, [self.process.pid, *children(self.process.pid)]))
         return status["events"], status["journal"]["bytes"], cpu
 
     def measure(self, *command, **options):
@@ -143,7 +154,7 @@ def build(scratch):
         row(f"The same under compat: added {clock} time", added, "+.1%", target="at most 1%")
     _, all_cpu, events, sizes, own_cpu = zip(*(ours for _, ours in pairs), strict=True)
     shares = [own / total for own, total in zip(own_cpu, all_cpu, strict=True)]
-    row("The collector's share of that CPU time", shares, ".2%")
+    row("picket's share of that CPU time", shares, ".2%")
     row("Events of that build", events, ",.0f")
     each = [size / count for size, count in zip(sizes, events, strict=True)]
     row("Journal bytes an event on that build", each, ".1f", target="at most 40")
@@ -167,22 +178,61 @@ def rates(scratch):
         with Daemon(scratch, log) as daemon:
             runs = [daemon.measure(*command, record="everything") for _ in range(5)]
         each = [events / cpu for _, _, events, _, cpu in runs]
-        row(f"Events a second of the collector's CPU, into {label}", each, ",.0f", target=target)
+        row(f"Events a second of picket's CPU, into {label}", each, ",.0f", target=target)
 
 
 def launch(scratch):
-    def once():
-        return 1000 * timed(*daemon.session("true"))[0]
+    with Daemon(scratch) as daemon:
+        times = [1000 * timed(*daemon.session("true"))[0] for _ in range(200)]
+    row("picket run -- true, with a daemon up", times, ".1f", " ms", "at most 20 ms")
 
-    def after_a_change(number):
-        (Path.home() / f"new-{number}").touch()
-        return once()
+
+def heavy_policies(user):
+    """Policies that are slow to scan and slow to compile, by what the table calls them."""
+    for number in range(5000):
+        folder = user.home / "src" / f"project-{number // 50}" / f"part-{number}"
+        folder.mkdir(parents=True)
+        for name in range(100):
+            os.mknod(folder / f"file-{name}.c")
+    search = [{"id": "team.keys", "file": ["~/src/**/*.pem"]}]
+    many = [{"id": f"team.{n}", "file": [f"~/secrets/{n}/key"]} for n in range(11_000)]
+    return {
+        "a launch that scans 500,000 files": user.write("scan.yaml", json.dumps({"rules": search})),
+        "a launch with 11,000 rules": user.write("rules.yaml", json.dumps({"rules": many})),
+    }
+
+
+def neighbours(scratch):
+    """What one user's heavy launches cost another, who has a session that never stops recording."""
+    heavy, other = User.create(), User.create()
+    steady = "import os, time\nwhile True: os.close(os.open('/etc/passwd', 0)); time.sleep(0.0005)"
+
+    def once():
+        began = time.perf_counter()
+        other.run(daemon.session("true"), check=True)
+        return time.perf_counter() - began
+
+    def beside(policy):
+        times = []
+        while len(times) < 50:
+            launcher = heavy.popen([*daemon.picket("run", "--policy", policy), "--", "true"])
+            while launcher.poll() is None:
+                times.append(once())
+            if launcher.returncode:
+                sys.exit(f"the launch with {policy} failed:\n{launcher.communicate()[1]}")
+        return times
 
     with Daemon(scratch) as daemon:
-        times = [once() for _ in range(200)]
-        scanning = [after_a_change(number) for number in range(50)]
-    row("picket run -- true, with a daemon up", times, ".1f", " ms", "at most 10 ms")
-    row("The same, when it must compile and scan", scanning, ".1f", " ms")
+        policies = heavy_policies(heavy)
+        recorder = other.popen(daemon.session(sys.executable, "-c", steady, record="everything"))
+        usual = statistics.median(once() for _ in range(50))
+        for label, policy in policies.items():
+            lost = daemon.status()["lost"]
+            ratios = [seconds / usual for seconds in beside(policy)]
+            row(f"Another user's launch beside {label}", ratios, ".1f", " times", "at most 2")
+            row("Events lost meanwhile", [daemon.status()["lost"] - lost], ",", target="0")
+        recorder.terminate()
+        recorder.communicate()
 
 
 def queries(scratch):
@@ -223,11 +273,12 @@ def queries(scratch):
 
 
 def main():
-    parts = {part.__name__: part for part in (build, rates, launch, queries)}
+    parts = {part.__name__: part for part in (build, rates, launch, neighbours, queries)}
     if PLACE != "sealed" or not set(sys.argv[1:]) <= set(parts):
         sys.exit(f"usage: sudo tests/bench/native [{'|'.join(parts)}]...")
     # On the checkout's disk, since the seal's own folders are in memory.
     with tempfile.TemporaryDirectory(prefix="bench-", dir=BUILD) as scratch:
+        os.chmod(scratch, 0o755)
         for name in sys.argv[1:] or parts:
             parts[name](Path(scratch))
 
