@@ -4,35 +4,17 @@
 
 #include "abi/image.h"
 #include "base/list.h"
-#include "base/mem.h"
-#include "exporters/format/ecs_parts.h"
+#include "event/fields.h"
+#include "exporters/format/ecs_own.h"
+#include "exporters/format/ecs_process.h"
+#include "exporters/format/members.h"
 
-/*
- * Each type is one that ECS expects in that category. A finding stays out of the category of the
- * event that it repeats, or a rule for that category would count the act twice.
- */
 static const struct {
     const char *category, *type, *second_type;
-} classes[EVENT_TYPE_LAST + 1] = {
-    [EVENT_EXEC] = {"process", "start", NULL},
-    [EVENT_EXIT] = {"process", "end", NULL},
-    [EVENT_FILE] = {"file", "change", NULL},
-    [EVENT_CONNECT] = {"network", "connection", "start"},
-    [EVENT_LISTEN] = {"network", "start", NULL},
-    [EVENT_UNIX] = {"network", "connection", "start"},
-    [EVENT_DNS] = {"network", "protocol", "info"},
-    [EVENT_OPERATION] = {"process", "access", NULL},
-    [EVENT_FINDING] = {"intrusion_detection", "allowed", NULL},
-    [EVENT_START] = {"session", "start", NULL},
-    [EVENT_STOP] = {"session", "end", NULL},
-    [EVENT_POLICY] = {"configuration", "change", NULL},
-    [EVENT_HEARTBEAT] = {"session", "info", NULL},
-    [EVENT_STATUS] = {"session", "info", NULL},
-    [EVENT_LOSS] = {"session", "info", NULL},
-    [EVENT_CHECKPOINT] = {"session", "info", NULL},
-    [EVENT_TOOL_CALL] = {"api", "start", NULL},
-    [EVENT_PROXY] = {"network", "connection", "start"},
-    [EVENT_ATTEMPT] = {"file", "access", NULL},
+} classes[EVENT_TYPE_COUNT] = {
+#define X(number, symbol, word, traits, class, activity, name, ...) [number] = {__VA_ARGS__},
+    EVENT_TYPES(X)
+#undef X
 };
 
 static const char *type_of(const struct event *event)
@@ -51,11 +33,6 @@ static const char *type_of(const struct event *event)
     return classes[event->type].type;
 }
 
-static bool is_network(enum event_type type)
-{
-    return (type >= EVENT_CONNECT && type <= EVENT_DNS) || type == EVENT_PROXY;
-}
-
 static void put_classification(struct buf *out, const struct event *event)
 {
     enum event_type subject = event_subject(event);
@@ -68,7 +45,7 @@ static void put_classification(struct buf *out, const struct event *event)
     json_put_string(out, NULL, type_of(event));
     if (classes[event->type].second_type)
         json_put_string(out, NULL, classes[event->type].second_type);
-    if (is_network(event->type) && event->outcome == PK_DENIED)
+    if (type_has(event->type, TRAIT_NETWORK) && event->outcome == PK_DENIED)
         json_put_string(out, NULL, "denied");
     json_end_list(out);
     put_keyword(out, "code", WORDS_TYPE, event->type);
@@ -84,12 +61,11 @@ static void put_classification(struct buf *out, const struct event *event)
 static void put_event(struct buf *out, const struct event *event)
 {
     json_put_raw(out, "event", "{\"module\":\"picket\",\"dataset\":\"picket.events\"");
-    begin_event_id(out, "id", event->session, event->sequence);
-    buf_putc(out, '"');
+    put_event_id(out, "id", event->session, event->sequence);
     put_integer(out, "sequence", event->sequence);
     put_classification(out, event);
     json_put_number(out, "severity", MAX_OF(event->severity, 1));
-    /* Other calls are judged before they run, so picket does not know how they ended. */
+    /* Other calls are evaluated before they run, so picket does not know how they ended. */
     if (event->outcome == PK_DENIED || event->type == EVENT_ATTEMPT)
         json_put_string(out, "outcome", "failure");
     else if (event->type == EVENT_EXEC)
@@ -99,14 +75,9 @@ static void put_event(struct buf *out, const struct event *event)
 
 static void put_host(struct buf *out, const struct event_session *session)
 {
-    size_t before;
-
     json_put_raw(out, "host", "{\"os\":{\"type\":\"linux\"}");
-    json_put_optional(out, "name", session->hostname);
-    json_put_optional(out, "id", session->machine_id);
-    before = begin_optional(out, "boot");
-    json_put_optional(out, "id", session->boot_id);
-    end_optional(out, before);
+    PUT_PLAIN(out, ecs, "host.", session, session);
+    PUT_PLAIN_OBJECT(out, ecs, "host.", "boot", session, session);
     json_end(out);
 }
 
@@ -115,11 +86,9 @@ static void put_container(struct buf *out, const struct workload *workload)
     size_t before;
 
     json_begin(out, "container");
-    json_put_text(out, "id", workload->container_id);
-    json_put_optional(out, "name", workload->container_name);
-    json_put_optional(out, "runtime", workload->runtime);
+    PUT_PLAIN(out, ecs, "container.", workload, workload);
     before = begin_optional(out, "image");
-    json_put_optional(out, "name", workload->image);
+    PUT_PLAIN(out, ecs, "container.image.", workload, workload);
     if (workload->image_id.size) {
         json_put_raw(out, "hash", "{\"all\":[");
         json_put_text(out, NULL, workload->image_id);
@@ -136,10 +105,9 @@ static void put_workload(struct buf *out, const struct workload *workload)
     if (!workload->pod_uid.size && !workload->pod_name.size && !workload->pod_namespace.size)
         return;
     json_put_raw(out, "orchestrator", "{\"type\":\"kubernetes\"");
-    json_put_optional(out, "namespace", workload->pod_namespace);
+    PUT_PLAIN(out, ecs, "orchestrator.", workload, workload);
     json_put_raw(out, "resource", "{\"type\":\"pod\"");
-    json_put_optional(out, "name", workload->pod_name);
-    json_put_optional(out, "id", workload->pod_uid);
+    PUT_PLAIN(out, ecs, "orchestrator.resource.", workload, workload);
     buf_puts(out, "}}");
 }
 
@@ -236,7 +204,7 @@ static void put_subject(struct buf *out, const struct event *event)
 
     if (subject == EVENT_UNIX)
         put_socket(out, event->target);
-    else if (is_network(subject))
+    else if (type_has(subject, TRAIT_NETWORK))
         put_endpoint(out, event, subject);
     else if (has_new_name(event))
         put_file(out, event->second, event->mode);
@@ -248,10 +216,9 @@ static void put_subject(struct buf *out, const struct event *event)
 
 static void put_agent_and_tool(struct buf *out, const struct event *event)
 {
-    size_t all = begin_optional(out, "gen_ai"), part = begin_optional(out, "agent"), call;
+    size_t all = begin_optional(out, "gen_ai"), part, call;
 
-    json_put_optional(out, "name", event->session->agent);
-    end_optional(out, part);
+    PUT_PLAIN_OBJECT(out, ecs, "gen_ai.", "agent", session, event->session);
     part = begin_optional(out, "tool");
     if (event_subject(event) == EVENT_TOOL_CALL)
         json_put_optional(out, "name", event->target);
@@ -269,8 +236,7 @@ static void put_rule(struct buf *out, const struct event *event)
     json_put_optional(out, "id", event->rule);
     if (event->type == EVENT_FINDING)
         json_put_optional(out, "name", event->message);
-    json_put_optional(out, "ruleset", event->policy_name);
-    json_put_optional(out, "version", event->policy_hash);
+    PUT_PLAIN(out, ecs, "rule.", event, event);
     end_optional(out, before);
 }
 
@@ -296,13 +262,7 @@ static void put_threat(struct buf *out, struct text attacks)
     buf_puts(out, "}}");
 }
 
-static void put_place(struct buf *out, const struct event_session *session)
-{
-    put_host(out, session);
-    put_workload(out, &session->workload);
-}
-
-void ecs_encode_with(struct buf *out, struct fragments *known, const struct event *event)
+void ecs_encode(struct buf *out, const struct event *event)
 {
     char time[TIME_TEXT_SIZE];
 
@@ -311,9 +271,10 @@ void ecs_encode_with(struct buf *out, struct fragments *known, const struct even
                              "\"},\"ecs\":{\"version\":\"9.4.0\"}");
     json_put_string(out, "@timestamp", time_format(event->time, time));
     put_event(out, event);
-    fragment_of_session(out, known, event->session, put_place);
-    json_put_optional(out, "message", event->message);
-    ecs_put_process(out, known, event);
+    put_host(out, event->session);
+    put_workload(out, &event->session->workload);
+    PUT_PLAIN(out, ecs, "", event, event);
+    ecs_put_process(out, event);
     put_subject(out, event);
     put_agent_and_tool(out, event);
     put_rule(out, event);
@@ -321,9 +282,4 @@ void ecs_encode_with(struct buf *out, struct fragments *known, const struct even
         put_threat(out, event->attacks);
     ecs_put_own(out, event);
     json_end(out);
-}
-
-void ecs_encode(struct buf *out, const struct event *event)
-{
-    ecs_encode_with(out, NULL, event);
 }

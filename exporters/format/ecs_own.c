@@ -1,7 +1,10 @@
+#include "exporters/format/ecs_own.h"
+
 #include <sys/wait.h>
 
-#include "base/mem.h"
-#include "exporters/format/ecs_parts.h"
+#include "event/fields.h"
+#include "exporters/format/ecs_process.h"
+#include "exporters/format/members.h"
 
 static void put_session(struct buf *out, const struct event_session *session)
 {
@@ -10,40 +13,19 @@ static void put_session(struct buf *out, const struct event_session *session)
     json_begin(out, "session");
     json_put_string(out, "id", session_id_format(session->id, id));
     put_digits_as_text(out, "owner", session->uid);
-    json_put_optional(out, "unit", session->workload.unit);
-    if (session->host)
-        json_put_bool(out, "host", true);
-    if (session->ancestors[0]) {
-        json_begin_list(out, "parents");
-        for (size_t i = 0; i < ARRAY_SIZE(session->ancestors) && session->ancestors[i]; i++)
-            json_put_string(out, NULL, session_id_format(session->ancestors[i], id));
-        json_end_list(out);
-    }
+    PUT_PLAIN(out, ecs, "picket.session.", workload, &session->workload);
+    PUT_PLAIN(out, ecs, "picket.session.", session, session);
+    put_parent_sessions(out, "parents", session);
     json_end(out);
-}
-
-static void put_bits(struct buf *out, const char *key, enum vocabulary vocabulary, uint32_t bits)
-{
-    if (!bits)
-        return;
-    json_begin_list(out, key);
-    for (; bits; bits &= bits - 1)
-        put_keyword(out, NULL, vocabulary, (uint32_t)__builtin_ctz(bits));
-    json_end_list(out);
 }
 
 static void put_finding(struct buf *out, const struct event *event)
 {
     json_begin(out, "finding");
-    begin_event_id(out, "id", event->session, event->related);
-    buf_putc(out, ':');
-    json_escape(out, event->rule);
-    buf_putc(out, '"');
+    put_finding_id(out, "id", event);
     json_put_bool(out, "update", event->update);
-    if (event->related) {
-        begin_event_id(out, "event_id", event->session, event->related);
-        buf_putc(out, '"');
-    }
+    if (event->related)
+        put_event_id(out, "event_id", event->session, event->related);
     if (event->related_type)
         put_keyword(out, "event_code", WORDS_TYPE, event->related_type);
     json_end(out);
@@ -95,10 +77,9 @@ void ecs_put_own(struct buf *out, const struct event *event)
     put_session(out, event->session);
     if (event->role)
         put_keyword(out, "role", WORDS_ROLE, event->role);
-    if (event->outcome || event->type <= EVENT_FINDING || event->flags & PK_FLAG_CLAIMED)
+    if (has_verdict(event))
         put_keyword(out, "outcome", WORDS_OUTCOME, event->outcome);
-    put_bits(out, "access", WORDS_ACCESS, event->access);
-    put_bits(out, "flags", WORDS_FLAG, event->flags);
+    PUT_PLAIN(out, ecs, "picket.", event, event);
     if (event->count || event->type == EVENT_LOSS)
         put_integer(out, "count", event->count);
     if (event->type == EVENT_FINDING)

@@ -1,6 +1,6 @@
-#include <sys/wait.h>
+#include "exporters/format/ecs_process.h"
 
-#include "exporters/format/ecs_parts.h"
+#include "base/list.h"
 #include "exporters/format/members.h"
 
 static void put_arguments(struct buf *out, struct text args)
@@ -32,10 +32,10 @@ static void put_members(struct buf *out, const struct event_session *session,
     json_put_optional(out, "name", process->name);
     json_put_optional(out, "executable", process->path);
     put_arguments(out, process->args);
-    json_put_optional(out, "working_directory", process->cwd);
+    PUT_PLAIN(out, ecs, "process.", process, process);
 }
 
-/* Without a `user` of its own at the top of the event, a process carries it. */
+/* The top-level `user` belongs to the acting process, so a parent or ancestor carries its own. */
 static void put_relative(struct buf *out, const struct event_session *session,
                          const struct event_process *process)
 {
@@ -44,19 +44,17 @@ static void put_relative(struct buf *out, const struct event_session *session,
     json_end(out);
 }
 
-void ecs_put_process(struct buf *out, struct fragments *known, const struct event *event)
+void ecs_put_process(struct buf *out, const struct event *event)
 {
     size_t before = begin_optional(out, "process");
-    int status = (int)event->status;
 
     if (event->process)
-        fragment_of_process(out, known, event->session, event->process, put_members);
+        put_members(out, event->session, event->process);
     if (event->type == EVENT_EXIT)
-        json_put_number(out, "exit_code",
-                        WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+        put_exit_code(out, event);
     if (event->parent) {
         json_begin(out, "parent");
-        fragment_of_process(out, known, event->session, event->parent, put_relative);
+        put_relative(out, event->session, event->parent);
         json_end(out);
     }
     end_optional(out, before);
@@ -71,8 +69,7 @@ void ecs_put_process(struct buf *out, struct fragments *known, const struct even
 static void put_extras(struct buf *out, const struct event_process *process)
 {
     put_login_uid(out, "login_uid", process);
-    json_put_optional(out, "script", process->script);
-    json_put_optional(out, "build_id", process->build_id);
+    PUT_PLAIN(out, ecs, "picket.process.", process, process);
     if (process->flags & PROCESS_ARGS_CUT)
         json_put_bool(out, "args_cut", true);
     if (process->flags & PROCESS_ARGS_UNKNOWN)

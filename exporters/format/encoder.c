@@ -6,8 +6,8 @@
 #include "exporters/format/ocsf.h"
 
 static const struct encoder encoders[] = {
-    {"ocsf", ocsf_encode, ocsf_encode_with},
-    {"ecs", ecs_encode, ecs_encode_with},
+    {"ocsf", ocsf_encode, NULL},
+    {"ecs", ecs_encode, NULL},
     {"text", describe_line, NULL},
 };
 

@@ -8,7 +8,7 @@ struct encoder {
     const char *name;
     /* Appends one event, with no newline. `out` is empty or ends in a newline. */
     void (*encode)(struct buf *out, const struct event *event);
-    /* The same bytes, sooner for a run of events; or null. */
+    /* Always null, until exporters/sink stops using it. */
     void (*encode_with)(struct buf *out, struct fragments *known, const struct event *event);
 };
 

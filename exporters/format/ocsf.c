@@ -1,14 +1,17 @@
-/* Each function here clears in `rest` the members that it gave a place. What is left is unmapped.
+/*
+ * `rest` is a copy of the event. A function that gives a member a place in the event's class clears
+ * it there, and what remains is written under `unmapped`.
  */
 #include "exporters/format/ocsf.h"
 
-#include <sys/wait.h>
+#include <ctype.h>
 
 #include "abi/image.h"
 #include "base/clock.h"
 #include "base/list.h"
-#include "base/mem.h"
-#include "exporters/format/ocsf_parts.h"
+#include "event/fields.h"
+#include "exporters/format/members.h"
+#include "exporters/format/ocsf_process.h"
 
 #define PRODUCT                                                                                    \
     "{\"name\":\"picket\",\"vendor_name\":\"picket\",\"version\":\"" PICKET_VERSION "\"}"
@@ -25,31 +28,23 @@ enum {
 static const struct {
     uint16_t class, activity;
     const char *name; /* of ACTIVITY_OTHER */
-} classes[EVENT_TYPE_LAST + 1] = {
-    [EVENT_EXEC] = {CLASS_PROCESS, 1, NULL},
-    [EVENT_EXIT] = {CLASS_PROCESS, 2, NULL},
-    [EVENT_FILE] = {CLASS_FILE, ACTIVITY_OTHER, "Other"},
-    [EVENT_CONNECT] = {CLASS_NETWORK, 1, NULL},
-    [EVENT_LISTEN] = {CLASS_NETWORK, 7, NULL},
-    [EVENT_UNIX] = {CLASS_NETWORK, 1, NULL},
-    [EVENT_DNS] = {CLASS_DNS, 1, NULL},
-    [EVENT_OPERATION] = {CLASS_PROCESS, ACTIVITY_OTHER, "Privileged Operation"},
-    [EVENT_FINDING] = {CLASS_FINDING, 1, NULL},
-    [EVENT_START] = {CLASS_LIFECYCLE, 3, NULL},
-    [EVENT_STOP] = {CLASS_LIFECYCLE, 4, NULL},
-    [EVENT_POLICY] = {CLASS_LIFECYCLE, 8, NULL},
-    [EVENT_HEARTBEAT] = {CLASS_LIFECYCLE, ACTIVITY_OTHER, "Heartbeat"},
-    [EVENT_STATUS] = {CLASS_LIFECYCLE, ACTIVITY_OTHER, "Status"},
-    [EVENT_LOSS] = {CLASS_ERROR, 1, NULL},
-    [EVENT_CHECKPOINT] = {CLASS_LIFECYCLE, ACTIVITY_OTHER, "Checkpoint"},
-    [EVENT_TOOL_CALL] = {CLASS_API, ACTIVITY_OTHER, "Tool Call"},
-    [EVENT_PROXY] = {CLASS_NETWORK, 1, NULL},
-    [EVENT_ATTEMPT] = {CLASS_FILE, 14, NULL},
+} classes[EVENT_TYPE_COUNT] = {
+#define X(number, symbol, word, traits, class, activity, name, ...)                                \
+    [number] = {class, activity, name},
+    EVENT_TYPES(X)
+#undef X
 };
 
 uint32_t ocsf_class(enum event_type type)
 {
     return classes[type].class;
+}
+
+enum vocabulary ocsf_op_words(const struct event *event)
+{
+    if (event->type == EVENT_TOOL_CALL)
+        return WORDS_CALL_PHASE;
+    return event_subject(event) == EVENT_FILE ? WORDS_FILE_OP : WORDS_OPERATION;
 }
 
 static uint32_t activity_of(const struct event *event)
@@ -90,45 +85,46 @@ static void put_time(struct buf *out, uint64_t time)
     buf_putc(out, '"');
 }
 
-static void put_session_id(struct buf *out, const struct event_session *session)
+/* A static pod's uid is a bare hash, which the schema would refuse. */
+static bool is_uuid(struct text text)
 {
-    char id[SESSION_ID_SIZE];
+    static const char form[] = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
 
-    buf_puts(out, session_id_format(session->id, id));
+    if (text.size != sizeof(form) - 1)
+        return false;
+    for (size_t i = 0; i < text.size; i++) {
+        if (form[i] == '-' ? text.data[i] != '-' : !isxdigit((unsigned char)text.data[i]))
+            return false;
+    }
+    return true;
 }
 
-/* An event's id up to its number. Leaves the string open. */
-static void begin_uid(struct buf *out, const struct event_session *session)
+/* `device` is the one place for a container that every class has. */
+static void put_container(struct buf *out, const struct workload *workload)
 {
-    json_put_raw(out, "uid", "\"");
-    json_escape(out, session->boot_id);
-    buf_putc(out, ':');
-    put_session_id(out, session);
-    buf_putc(out, ':');
-}
-
-static void begin_metadata(struct buf *out, const struct event_session *session)
-{
-    json_put_raw(out, "metadata",
-                 "{\"version\":\"1.8.0\",\"product\":" PRODUCT ",\"profiles\":[\"host\","
-                 "\"security_control\",\"container\",\"linux/linux_users\",\"datetime\"]");
-    begin_uid(out, session);
-}
-
-static void put_correlation(struct buf *out, const struct event_session *session)
-{
-    json_put_raw(out, "correlation_uid", "\"");
-    put_session_id(out, session);
-    buf_putc(out, '"');
+    json_begin(out, "container");
+    PUT_PLAIN(out, ocsf, "device.container.", workload, workload);
+    if (workload->image.size || workload->image_id.size) {
+        json_begin(out, "image");
+        json_put_text(out, "uid", workload->image_id.size ? workload->image_id : workload->image);
+        PUT_PLAIN(out, ocsf, "device.container.image.", workload, workload);
+        json_end(out);
+    }
+    json_put_optional(out, "runtime", workload->runtime);
+    if (workload->pod_uid.size)
+        json_put_string(out, "orchestrator", "kubernetes");
+    if (is_uuid(workload->pod_uid))
+        json_put_text(out, "pod_uuid", workload->pod_uid);
+    json_end(out);
 }
 
 static void put_device(struct buf *out, const struct event_session *session)
 {
     json_put_raw(out, "device", "{\"type_id\":0");
     json_put_text(out, "hostname", session->hostname);
-    json_put_optional(out, "uid", session->machine_id);
-    json_put_optional(out, "boot_uid", session->boot_id);
-    ocsf_put_container(out, &session->workload);
+    PUT_PLAIN(out, ocsf, "device.", session, session);
+    if (session->workload.container_id.size)
+        put_container(out, &session->workload);
     json_end(out);
 }
 
@@ -137,55 +133,52 @@ static bool is_cut(const struct event_process *process)
     return process && process->flags & (PROCESS_ARGS_CUT | PROCESS_PATH_CUT);
 }
 
-static void put_metadata(struct buf *out, struct fragments *known, const struct event *event)
+static void put_metadata(struct buf *out, const struct event *event)
 {
-    fragment_of_session(out, known, event->session, begin_metadata);
-    json_digits(out, event->sequence);
-    buf_putc(out, '"');
+    char id[SESSION_ID_SIZE];
+
+    json_put_raw(out, "metadata",
+                 "{\"version\":\"1.8.0\",\"product\":" PRODUCT ",\"profiles\":[\"host\","
+                 "\"security_control\",\"container\",\"linux/linux_users\",\"datetime\"]");
+    put_event_id(out, "uid", event->session, event->sequence);
     put_integer(out, "sequence", event->sequence);
-    fragment_of_session(out, known, event->session, put_correlation);
+    json_put_string(out, "correlation_uid", session_id_format(event->session->id, id));
     json_put_string(out, "event_code", word_for(WORDS_TYPE, event->type));
     if (event->target_cut || event->second_cut || is_cut(event->process) || is_cut(event->parent))
         json_put_bool(out, "is_truncated", true);
     json_end(out);
-    fragment_of_session(out, known, event->session, put_device);
 }
 
-static void put_actor(struct buf *out, struct fragments *known, const struct event *event)
+static void put_actor(struct buf *out, const struct event *event)
 {
     enum event_type subject = event_subject(event);
     const struct event_process *alone = subject == EVENT_EXEC ? event->parent : event->process;
 
     json_begin(out, "actor");
-    if (event->process && subject != EVENT_EXEC && subject != EVENT_EXIT) {
-        ocsf_put_process(out, known, "process", event);
-    } else if (alone) {
-        ocsf_begin_process(out, known, "process", event->session, alone);
-        json_end(out);
-    }
+    if (event->process && subject != EVENT_EXEC && subject != EVENT_EXIT)
+        ocsf_put_process(out, "process", event);
+    else if (alone)
+        ocsf_put_lone_process(out, "process", event->session, alone);
     if (subject == EVENT_TOOL_CALL || out->data[out->size - 1] == '{')
         json_put_text(out, "app_name",
                       event->session->agent.size ? event->session->agent : text_of("unknown"));
     json_end(out);
 }
 
-static void put_process_activity(struct buf *out, struct fragments *known, struct event *rest)
+static void put_process_activity(struct buf *out, struct event *rest)
 {
-    int status = (int)rest->status;
-
     if (event_subject(rest) == EVENT_OPERATION && rest->target_pid) {
         json_begin(out, "process");
         json_put_number(out, "pid", rest->target_pid);
         json_end(out);
     } else if (rest->process) {
-        ocsf_put_process(out, known, "process", rest);
+        ocsf_put_process(out, "process", rest);
     } else {
         json_put_raw(out, "process", "{\"uid\":\"unknown\"}");
     }
     if (rest->type != EVENT_EXIT)
         return;
-    json_put_number(out, "exit_code",
-                    WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+    put_exit_code(out, rest);
     if (rest->status == (rest->status & 0xff00))
         rest->status = 0;
 }
@@ -251,17 +244,17 @@ static void put_tool_call(struct buf *out, const struct event *event)
     json_end(out);
 }
 
-/* Who did what. A finding has the same members, as its evidence. */
-static void put_subject(struct buf *out, struct fragments *known, struct event *rest)
+/* Writes who did what. A finding has the same members as its evidence. */
+static void put_subject(struct buf *out, struct event *rest)
 {
     enum event_type subject = event_subject(rest);
-    uint32_t class = subject <= EVENT_TYPE_LAST ? ocsf_class(subject) : 0;
+    uint32_t class = ocsf_class(subject);
 
     if (rest->process || rest->type == EVENT_FINDING || class / 1000 == 1 || class == CLASS_API)
-        put_actor(out, known, rest);
+        put_actor(out, rest);
     switch (class) {
     case CLASS_PROCESS:
-        put_process_activity(out, known, rest);
+        put_process_activity(out, rest);
         return;
     case CLASS_FILE:
         ocsf_put_file(out, "file", rest->target, rest->mode);
@@ -289,27 +282,22 @@ static void put_subject(struct buf *out, struct fragments *known, struct event *
     rest->target = (struct text){0};
 }
 
-static void put_finding(struct buf *out, struct fragments *known, struct event *rest)
+static void put_finding(struct buf *out, struct event *rest)
 {
     json_begin(out, "finding_info");
-    begin_uid(out, rest->session);
-    json_digits(out, rest->related);
-    buf_putc(out, ':');
-    json_escape(out, rest->rule);
-    buf_putc(out, '"');
+    put_finding_id(out, "uid", rest);
     json_put_optional(out, "title", rest->message);
     json_put_raw(out, "analytic", "{\"type_id\":1");
     json_put_text(out, "uid", rest->rule);
     json_end(out);
     if (rest->related) {
         json_put_raw(out, "related_events", "[{");
-        begin_uid(out, rest->session);
-        json_digits(out, rest->related);
-        buf_puts(out, "\"}]");
+        put_event_id(out, "uid", rest->session, rest->related);
+        buf_puts(out, "}]");
     }
     json_end(out);
     json_put_raw(out, "evidences", "[{");
-    put_subject(out, known, rest);
+    put_subject(out, rest);
     buf_puts(out, "}]");
     rest->update = false;
 }
@@ -331,20 +319,11 @@ static void put_attacks(struct buf *out, struct text attacks)
     json_end_list(out);
 }
 
-static void put_policy(struct buf *out, const struct event *event)
-{
-    json_begin(out, "policy");
-    json_put_optional(out, "name", event->policy_name);
-    json_put_optional(out, "uid", event->policy_hash);
-    json_end(out);
-}
-
 static void put_verdict(struct buf *out, const struct event *event)
 {
     bool finding = event->type == EVENT_FINDING;
 
-    if (event->outcome < ARRAY_SIZE(ocsf_outcomes) &&
-        (event->outcome || event->type <= EVENT_FINDING || event->flags & PK_FLAG_CLAIMED)) {
+    if (event->outcome < ARRAY_SIZE(ocsf_outcomes) && has_verdict(event)) {
         json_put_number(out, "action_id", ocsf_outcomes[event->outcome].action);
         json_put_number(out, "disposition_id", ocsf_outcomes[event->outcome].disposition);
     }
@@ -352,46 +331,72 @@ static void put_verdict(struct buf *out, const struct event *event)
         json_put_number(out, "status_id", STATUS_FAILURE);
     if (finding || (event->outcome >= PK_ALERTED && !(event->flags & PK_FLAG_QUIET)))
         json_put_bool(out, "is_alert", true);
-    if (event->policy_name.size || event->policy_hash.size)
-        put_policy(out, event);
+    PUT_PLAIN_OBJECT(out, ocsf, "", "policy", event, event);
     if (event->attacks.size)
         put_attacks(out, event->attacks);
 }
 
-static void put_ending(struct buf *out, const struct event *rest)
+static void put_own(struct buf *out, const struct event *rest)
 {
-    if (ocsf_class(rest->type) == CLASS_LIFECYCLE)
-        json_put_raw(out, "app", PRODUCT);
-    json_put_optional(out, "message", rest->message);
-    if (rest->count || rest->type == EVENT_LOSS)
-        put_integer(out, "count", rest->count);
-    put_verdict(out, rest);
-    ocsf_put_unmapped(out, rest);
+    const struct event_session *session = rest->session;
+
+    json_begin(out, "picket");
+    json_put_number(out, "owner", session->uid);
+    PUT_PLAIN(out, ocsf, "unmapped.picket.", session, session);
+    PUT_PLAIN(out, ocsf, "unmapped.picket.", workload, &session->workload);
+    PUT_PLAIN_OBJECT(out, ocsf, "unmapped.picket.", "pod", workload, &session->workload);
+    put_parent_sessions(out, "parent_sessions", session);
+    if (event_subject(rest) == EVENT_FILE || rest->op)
+        put_keyword(out, "op", ocsf_op_words(rest), rest->op);
+    PUT_PLAIN(out, ocsf, "unmapped.picket.", event, rest);
+    if (!rest->process && rest->parent)
+        ocsf_put_lone_process(out, "parent", session, rest->parent);
+    /* OCSF's own `ancestry` has room for only a few of a process's members. */
+    if (rest->ancestry_count) {
+        json_begin_list(out, "ancestry");
+        for (size_t i = 0; i < rest->ancestry_count; i++)
+            ocsf_put_lone_process(out, NULL, session, &rest->ancestry[i]);
+        json_end_list(out);
+    }
     json_end(out);
 }
 
-void ocsf_encode_with(struct buf *out, struct fragments *known, const struct event *event)
+static void put_unmapped(struct buf *out, const struct event *rest)
 {
-    struct event rest = {
-        .type = event->type, .op = event->op, .access = event->access, .update = event->update};
+    size_t before;
 
-    json_begin(out, NULL);
-    fragment_of_shape(out, known, &rest, put_classification);
-    put_time(out, event->time);
-    json_put_number(out, "severity_id", MIN_OF(MAX_OF(event->severity, 1), SEVERITY_HIGHEST));
-    put_metadata(out, known, event);
-    rest = *event;
-    if (event->type == EVENT_FINDING)
-        put_finding(out, known, &rest);
-    else
-        put_subject(out, known, &rest);
-    rest.time = rest.sequence = 0;
-    if (rest.process)
-        rest.process = rest.parent = NULL;
-    fragment_of_shape(out, known, &rest, put_ending);
+    json_begin(out, "unmapped");
+    before = begin_optional(out, "agent");
+    PUT_PLAIN(out, ocsf, "unmapped.agent.", session, rest->session);
+    PUT_PLAIN(out, ocsf, "unmapped.agent.", event, rest);
+    fields_put_nested(out, rest, "agent.");
+    end_optional(out, before);
+    PUT_PLAIN(out, ocsf, "unmapped.", event, rest);
+    fields_put_nested(out, rest, "");
+    put_own(out, rest);
+    json_end(out);
 }
 
 void ocsf_encode(struct buf *out, const struct event *event)
 {
-    ocsf_encode_with(out, NULL, event);
+    struct event rest = *event;
+
+    json_begin(out, NULL);
+    put_classification(out, event);
+    put_time(out, event->time);
+    json_put_number(out, "severity_id", MIN_OF(MAX_OF(event->severity, 1), SEVERITY_HIGHEST));
+    put_metadata(out, event);
+    put_device(out, event->session);
+    if (event->type == EVENT_FINDING)
+        put_finding(out, &rest);
+    else
+        put_subject(out, &rest);
+    if (ocsf_class(event->type) == CLASS_LIFECYCLE)
+        json_put_raw(out, "app", PRODUCT);
+    PUT_PLAIN(out, ocsf, "", event, event);
+    if (event->count || event->type == EVENT_LOSS)
+        put_integer(out, "count", event->count);
+    put_verdict(out, event);
+    put_unmapped(out, &rest);
+    json_end(out);
 }

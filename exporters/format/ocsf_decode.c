@@ -1,17 +1,20 @@
+#include "exporters/format/ocsf_decode.h"
+
 #include <jansson.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/list.h"
-#include "base/mem.h"
+#include "event/members.h"
 #include "exporters/format/ocsf.h"
-#include "exporters/format/ocsf_parts.h"
+#include "exporters/format/ocsf_process.h"
 
 enum {
     FIELDS_MAX = 1024,
     FIELD_NAME_MAX = 256,
 };
 
-/* These take a null or mistyped value as an absent one. */
+/* These treat a null or mistyped value as absent. */
 static json_t *get(const json_t *object, const char *key)
 {
     return json_object_get(object, key);
@@ -73,6 +76,51 @@ static uint32_t word_value(const json_t *value, enum vocabulary vocabulary)
                                  : (uint32_t)json_integer_value(value);
 }
 
+static const json_t *get_path(const json_t *object, const char *path)
+{
+    for (const char *dot; object && (dot = strchr(path, '.')); path = dot + 1)
+        object = json_object_getn(object, path, (size_t)(dot - path));
+    return get(object, path);
+}
+
+static uint64_t number_value(const json_t *value, struct member member)
+{
+    uint64_t bits = 0;
+
+    if (member.kind == MEMBER_BOOL)
+        return json_is_true(value);
+    if (member.kind == MEMBER_WORD)
+        return word_value(value, member.vocabulary);
+    if (member.kind != MEMBER_BITS || !json_is_array(value))
+        return (uint64_t)json_integer_value(value);
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        const json_t *bit = json_array_get(value, i);
+
+        if (is_numeric(bit) || word_number(member.vocabulary, parsed(bit)) >= 0)
+            bits |= 1ULL << word_value(bit, member.vocabulary) % 64;
+    }
+    return bits;
+}
+
+/* Reads the members that have an OCSF path in the schema. One that is absent keeps its value. */
+static void read_plain(struct ocsf_decoder *decoder, const json_t *root, void *object,
+                       const struct member *members, size_t count)
+{
+    for (size_t id = 1; id < count; id++) {
+        struct member member = members[id];
+        const json_t *value = member.ocsf && *member.ocsf ? get_path(root, member.ocsf) : NULL;
+
+        if (!value)
+            continue;
+        if (member.kind == MEMBER_TEXT)
+            *(struct text *)member_in(object, member) = recover(decoder, parsed(value));
+        else if (member.kind == MEMBER_ADDRESS)
+            address_parse(json_string_value(value) ?: "", member_in(object, member));
+        else
+            member_set_number(object, member, number_value(value, member));
+    }
+}
+
 static struct text read_args(struct ocsf_decoder *decoder, const json_t *line, const json_t *sizes)
 {
     struct buf args = {0};
@@ -113,13 +161,10 @@ static const struct event_process *read_process(struct ocsf_decoder *decoder, co
         .euid = (uint32_t)get_number(object, "euid"),
         .login_uid = get(object, "auid") ? (uint32_t)get_number(object, "auid") : UINT32_MAX,
         .name = get_text(decoder, object, "name"),
-        .user = get_text(decoder, get(object, "user"), "name"),
         .path = get_text(decoder, object, "path"),
-        .script = get_text(decoder, more, "script"),
-        .cwd = get_text(decoder, object, "working_directory"),
-        .build_id = get_text(decoder, more, "build_id"),
         .args = read_args(decoder, get(object, "cmd_line"), get(more, "arg_sizes")),
     };
+    read_plain(decoder, object, out, MEMBERS(process));
     for (size_t bit = 0; bit < ARRAY_SIZE(ocsf_process_flags); bit++)
         out->flags |= (uint32_t)json_is_true(get(more, ocsf_process_flags[bit])) << bit;
     return out;
@@ -194,32 +239,6 @@ static void read_subject(struct ocsf_decoder *decoder, const json_t *subject)
     }
 }
 
-static void read_leftover(struct ocsf_decoder *decoder, const json_t *own,
-                          const struct leftover *left)
-{
-    void *member = (char *)&decoder->event + left->offset;
-    const json_t *value = get(own, left->name);
-    uint64_t number = (uint64_t)json_integer_value(value);
-
-    if (!value)
-        return;
-    if (left->kind == LEFT_TEXT) {
-        *(struct text *)member = recover(decoder, parsed(value));
-        return;
-    }
-    if (left->kind == LEFT_BOOL)
-        number = json_is_true(value);
-    if (left->kind == LEFT_WORD)
-        number = word_value(value, left->vocabulary);
-    for (size_t i = 0; left->kind == LEFT_WORDS && i < json_array_size(value); i++) {
-        const json_t *bit = json_array_get(value, i);
-
-        if (is_numeric(bit) || word_number(left->vocabulary, parsed(bit)) >= 0)
-            number |= 1ULL << word_value(bit, left->vocabulary) % 64;
-    }
-    memcpy(member, &number, left->size);
-}
-
 static void add_field(struct ocsf_decoder *decoder, struct text name, const json_t *value)
 {
     struct event_field field = {.kind = FIELD_TEXT, .text = recover(decoder, parsed(value))};
@@ -288,45 +307,29 @@ static void read_verdict(struct ocsf_decoder *decoder, const json_t *root)
     }
     event->attacks = keep(decoder, &ids);
     event->severity = (uint8_t)get_number(root, "severity_id");
-    event->rule = get_text(decoder, get(root, "unmapped"), "rule");
-    event->role = (uint8_t)word_value(get(get(get(root, "unmapped"), "agent"), "role"), WORDS_ROLE);
-    event->policy_name = get_text(decoder, get(root, "policy"), "name");
-    event->policy_hash = get_text(decoder, get(root, "policy"), "uid");
 }
 
-static struct workload read_workload(struct ocsf_decoder *decoder, const json_t *container,
-                                     const json_t *own)
+static void read_workload(struct ocsf_decoder *decoder, const json_t *root)
 {
-    struct workload workload = {
-        .container_id = get_text(decoder, container, "uid"),
-        .container_name = get_text(decoder, container, "name"),
-        .image = get_text(decoder, get(container, "image"), "name"),
-        .image_id = get_text(decoder, get(container, "image"), "uid"),
-        .runtime = get_text(decoder, container, "runtime"),
-        .unit = get_text(decoder, own, "unit"),
-        .pod_name = get_text(decoder, get(own, "pod"), "name"),
-        .pod_namespace = get_text(decoder, get(own, "pod"), "namespace"),
-        .pod_uid = get_text(decoder, get(own, "pod"), "uid"),
-    };
+    struct workload *workload = &decoder->session.workload;
+    const json_t *container = get_path(root, "device.container");
 
-    /* OCSF requires an image's uid, so its name stands in for an unknown one. */
-    if (text_equal(workload.image_id, workload.image))
-        workload.image_id = (struct text){0};
-    return workload;
+    read_plain(decoder, root, workload, MEMBERS(workload));
+    workload->runtime = get_text(decoder, container, "runtime");
+    workload->image_id = get_text(decoder, get(container, "image"), "uid");
+    /* OCSF requires an image's uid, so the encoder writes its name for an unknown one. */
+    if (text_equal(workload->image_id, workload->image))
+        workload->image_id = (struct text){0};
 }
 
 static bool read_session(struct ocsf_decoder *decoder, const json_t *root, const json_t *own)
 {
     struct event_session *session = &decoder->session;
-    const json_t *device = get(root, "device");
 
     session->uid = (uint32_t)get_number(own, "owner");
-    session->host = json_is_true(get(own, "host"));
-    session->boot_id = get_text(decoder, device, "boot_uid");
-    session->hostname = get_text(decoder, device, "hostname");
-    session->machine_id = get_text(decoder, device, "uid");
-    session->agent = get_text(decoder, get(get(root, "unmapped"), "agent"), "name");
-    session->workload = read_workload(decoder, get(device, "container"), own);
+    session->hostname = get_text(decoder, get(root, "device"), "hostname");
+    read_plain(decoder, root, session, MEMBERS(session));
+    read_workload(decoder, root);
     for (size_t i = 0; i < ARRAY_SIZE(session->ancestors); i++) {
         const char *id = json_string_value(json_array_get(get(own, "parent_sessions"), i));
 
@@ -359,19 +362,15 @@ static int read_event(struct ocsf_decoder *decoder, const json_t *root, struct e
     if (!time_parse(get_string(root, "time_dt"), 0, &event->time))
         event->time = get_number(root, "time") * NS_PER_MS;
     event->count = get_number(root, "count");
-    event->message = get_text(decoder, root, "message");
     event->update = type == EVENT_FINDING && get_number(root, "activity_id") == 2;
     event->related_type = word_value(get(own, "related_type"), WORDS_TYPE);
-    if (event->related_type > EVENT_TYPE_LAST)
+    if (event->related_type >= EVENT_TYPE_COUNT)
         return error_set(error, EBADMSG, "its related_type is unknown");
     read_verdict(decoder, root);
     read_processes(decoder, type == EVENT_FINDING ? evidence : root, own);
     read_subject(decoder, type == EVENT_FINDING ? evidence : root);
-    for (size_t i = 0; i < ARRAY_SIZE(ocsf_leftovers); i++)
-        read_leftover(decoder, own, &ocsf_leftovers[i]);
-    event->op = word_value(get(own, "op"), op_vocabulary(event));
-    if (get(own, "address"))
-        address_parse(get_string(own, "address"), &event->address);
+    read_plain(decoder, root, event, MEMBERS(event));
+    event->op = word_value(get(own, "op"), ocsf_op_words(event));
     if (read_fields(decoder, get(root, "unmapped"), &name) < 0)
         return error_set(error, EBADMSG,
                          "`unmapped` has more than %d members, or a name past %d bytes", FIELDS_MAX,

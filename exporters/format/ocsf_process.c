@@ -1,9 +1,9 @@
+#include "exporters/format/ocsf_process.h"
+
 #include <sys/stat.h>
 
 #include "base/list.h"
-#include "base/mem.h"
 #include "exporters/format/members.h"
-#include "exporters/format/ocsf_parts.h"
 
 static uint64_t file_type(uint16_t mode)
 {
@@ -55,11 +55,8 @@ static void put_attributes(struct buf *out, const struct event_process *process)
     struct text args = process->args;
 
     json_begin(out, "xattributes");
-    json_put_raw(out, "image", "\"");
-    json_digits(out, process->image);
-    buf_putc(out, '"');
-    json_put_optional(out, "script", process->script);
-    json_put_optional(out, "build_id", process->build_id);
+    put_digits_as_text(out, "image", process->image);
+    PUT_PLAIN(out, ocsf, "xattributes.", process, process);
     for (size_t bit = 0; bit < ARRAY_SIZE(ocsf_process_flags); bit++) {
         if (process->flags >> bit & 1)
             json_put_bool(out, ocsf_process_flags[bit], true);
@@ -80,22 +77,22 @@ static void put_members(struct buf *out, const struct event_session *session,
     if (process->path.size)
         ocsf_put_file(out, "file", process->path, S_IFREG);
     put_command_line(out, "cmd_line", process->args);
-    json_put_raw(out, "user", "{\"uid\":\"");
-    json_digits(out, process->uid);
-    buf_putc(out, '"');
-    json_put_optional(out, "name", process->user);
+    json_begin(out, "user");
+    put_digits_as_text(out, "uid", process->uid);
+    PUT_PLAIN(out, ocsf, "user.", process, process);
     json_end(out);
     json_put_number(out, "euid", process->euid);
     put_login_uid(out, "auid", process);
-    json_put_optional(out, "working_directory", process->cwd);
+    PUT_PLAIN(out, ocsf, "", process, process);
     put_attributes(out, process);
 }
 
-void ocsf_begin_process(struct buf *out, struct fragments *known, const char *key,
-                        const struct event_session *session, const struct event_process *process)
+void ocsf_put_lone_process(struct buf *out, const char *key, const struct event_session *session,
+                           const struct event_process *process)
 {
     json_begin(out, key);
-    fragment_of_process(out, known, session, process, put_members);
+    put_members(out, session, process);
+    json_end(out);
 }
 
 static void put_ancestor(struct buf *out, const struct event *event,
@@ -107,14 +104,12 @@ static void put_ancestor(struct buf *out, const struct event *event,
     json_end(out);
 }
 
-void ocsf_put_process(struct buf *out, struct fragments *known, const char *key,
-                      const struct event *event)
+void ocsf_put_process(struct buf *out, const char *key, const struct event *event)
 {
-    ocsf_begin_process(out, known, key, event->session, event->process);
-    if (event->parent) {
-        ocsf_begin_process(out, known, "parent_process", event->session, event->parent);
-        json_end(out);
-    }
+    json_begin(out, key);
+    put_members(out, event->session, event->process);
+    if (event->parent)
+        ocsf_put_lone_process(out, "parent_process", event->session, event->parent);
     if (event->parent && (event->ancestry_count || event->type == EVENT_FINDING)) {
         json_begin_list(out, "ancestry");
         put_ancestor(out, event, event->parent);

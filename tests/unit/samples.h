@@ -3,8 +3,7 @@
 
 #include "abi/image.h"
 #include "base/list.h"
-#include "base/mem.h"
-#include "event/names.h"
+#include "event/members.h"
 #include "unit.h"
 
 #define TEXT(literal) ((struct text){(literal), sizeof(literal) - 1})
@@ -139,7 +138,7 @@ static inline void draw_details(uint64_t *seed, struct event *e)
     e->target_pid = (uint32_t)draw_number(seed);
     e->count = draw_number(seed);
     e->related = draw_number(seed);
-    e->related_type = (enum event_type)draw(seed, EVENT_TYPE_LAST + 1);
+    e->related_type = (enum event_type)draw(seed, EVENT_TYPE_COUNT);
     e->update = draw(seed, 2);
 }
 
@@ -155,7 +154,7 @@ static inline struct event *draw_event(uint64_t *seed, const struct event_sessio
     struct event_field fields[4];
 
     buf_reserve(&room, 65536);
-    e.type = (enum event_type)(1 + draw(seed, EVENT_TYPE_LAST));
+    e.type = (enum event_type)(1 + draw(seed, EVENT_TYPE_COUNT - 1));
     draw_details(seed, &e);
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
         *texts[i] = draw_text(seed, &room, true);
@@ -190,18 +189,15 @@ static inline void assert_same_lists(const struct event *a, const struct event *
 
 static inline void assert_same_event(const struct event *a, const struct event *b)
 {
-#define SAME(member) assert_int_equal(a->member, b->member)
-#define SAME_TEXT(member) assert_true(text_equal(a->member, b->member))
-    // clang-format off
-    SAME(type); SAME(sequence); SAME(time); SAME(severity); SAME(outcome); SAME(role); SAME(flags);
-    SAME(target_cut); SAME(second_cut); SAME(address.halves[0]); SAME(address.halves[1]);
-    SAME(port); SAME(query_type); SAME(mode); SAME(protocol); SAME(access); SAME(op); SAME(status);
-    SAME(target_pid); SAME(count); SAME(related); SAME(related_type); SAME(update);
-    SAME_TEXT(rule); SAME_TEXT(attacks); SAME_TEXT(policy_name); SAME_TEXT(policy_hash);
-    SAME_TEXT(target); SAME_TEXT(second); SAME_TEXT(message);
-    // clang-format on
-#undef SAME
-#undef SAME_TEXT
+    assert_int_equal(a->sequence, b->sequence);
+    assert_int_equal(a->time, b->time);
+    for (size_t id = 1; id < ARRAY_SIZE(event_members); id++) {
+        struct member member = event_members[id];
+
+        if (member.kind != MEMBER_PROCESS &&
+            !text_equal(member_bytes(a, member), member_bytes(b, member)))
+            fail_msg("the events differ in the member with id %zu", id);
+    }
     assert_true(session_equal(a->session, b->session));
     assert_true(process_equal(a->process, b->process));
     assert_true(process_equal(a->parent, b->parent));

@@ -4,35 +4,37 @@
 #include <stddef.h>
 
 #include "base/mem.h"
-#include "event/event.h"
+#include "event/names.h"
 
 enum member_kind {
     MEMBER_UNUSED, /* no member has this id */
-    MEMBER_NUMBER,
+    MEMBER_NUMBER, /* unsigned */
+    MEMBER_WORD,   /* a number that JSON shows as a word of its vocabulary */
+    MEMBER_BITS,   /* a number that JSON shows as a list, with a word for each bit */
     MEMBER_BOOL,
     MEMBER_TEXT,
     MEMBER_ADDRESS,
-    MEMBER_PROCESS,
+    MEMBER_PROCESS, /* only in an event */
 };
 
-/* These are numbers. JSON shows the first as a word, and the second as a word for each bit. */
-#define MEMBER_WORD(vocabulary) MEMBER_NUMBER
-#define MEMBER_BITS(vocabulary) MEMBER_NUMBER
+/* The schema writes WORD(ROLE) for a MEMBER_WORD of WORDS_ROLE. */
+#define MEMBER_WORD(words) MEMBER_WORD, .vocabulary = WORDS_##words
+#define MEMBER_BITS(words) MEMBER_BITS, .vocabulary = WORDS_##words
 
 struct member {
     uint16_t offset;
-    uint8_t size, kind;
+    uint8_t size, kind, vocabulary;
+    const char *ocsf, *ecs;
 };
 
-#define MEMBER_OF(parent, id, type, name, kind)                                                    \
-    [id] = {offsetof(struct parent, name), sizeof(type), kind},
-#define OF_EVENT(id, type, name, kind, ...) MEMBER_OF(event, id, type, name, MEMBER_##kind)
-#define OF_PROCESS(id, type, name, kind, ...)                                                      \
-    MEMBER_OF(event_process, id, type, name, MEMBER_##kind)
-#define OF_SESSION(id, type, name, kind, ...)                                                      \
-    MEMBER_OF(event_session, id, type, name, MEMBER_##kind)
-#define OF_WORKLOAD(id, type, name, kind, ...) MEMBER_OF(workload, id, type, name, MEMBER_##kind)
-#define OF_FIELD(id, type, name, kind, ...) MEMBER_OF(event_field, id, type, name, MEMBER_##kind)
+#define MEMBER_OF(parent, id, type, name, of_kind, ocsf_path, ecs_path)                            \
+    [id] = {offsetof(struct parent, name), sizeof(type), .kind = MEMBER_##of_kind,                 \
+            .ocsf = (ocsf_path), .ecs = (ecs_path)},
+#define OF_EVENT(...) MEMBER_OF(event, __VA_ARGS__)
+#define OF_PROCESS(...) MEMBER_OF(event_process, __VA_ARGS__)
+#define OF_SESSION(...) MEMBER_OF(event_session, __VA_ARGS__)
+#define OF_WORKLOAD(...) MEMBER_OF(workload, __VA_ARGS__)
+#define OF_FIELD(...) MEMBER_OF(event_field, __VA_ARGS__)
 
 /* Each is indexed by id, so -Woverride-init reports an id that is used twice. */
 static const struct member event_members[] = {EVENT_MEMBERS(OF_EVENT)};
@@ -66,12 +68,27 @@ static inline uint64_t member_number(const void *object, struct member member)
     }
 }
 
-/* A text's bytes, or those of any other member itself. */
+static inline void member_set_number(void *object, struct member member, uint64_t number)
+{
+    _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the low bytes must come first");
+    memcpy(member_in(object, member), &number, member.size);
+}
+
+/* Returns a text's contents. For any other kind, it returns the member's own bytes. */
 static inline struct text member_bytes(const void *object, struct member member)
 {
     const void *at = member_in(object, member);
 
     return member.kind == MEMBER_TEXT ? *(const struct text *)at : (struct text){at, member.size};
+}
+
+/* Whether it is other than zero, null or empty. */
+static inline bool member_is_set(const void *object, struct member member)
+{
+    static const char zeros[sizeof(union pk_address)];
+    struct text bytes = member_bytes(object, member);
+
+    return member.kind == MEMBER_TEXT ? bytes.size : memcmp(bytes.data, zeros, bytes.size) != 0;
 }
 
 /* Not for events, since it would compare their processes by address. */

@@ -1,11 +1,20 @@
 #include "journal/decode.h"
 
-#include "journal/members.h"
+#include "event/members.h"
 
-/* A read past the end, or a value out of range, sets `bad`; every later read gives zero. */
+/* Format 1 has no tags. It stores the members with ids 1 to these, in that order. */
+enum {
+    FORMAT_1_EVENT = 31,
+    FORMAT_1_PROCESS = 14,
+    FORMAT_1_SESSION = 5,
+    FORMAT_1_WORKLOAD = 9,
+    FORMAT_1_FIELD = 4,
+};
+
+/* A read past the end, or a value out of range, sets `bad`; every later read returns zero. */
 struct input {
     struct text rest;
-    bool bad;
+    bool bad, tagged;
     struct decoded *out;
     struct event_process **processes;
     size_t process_count;
@@ -68,30 +77,73 @@ static struct text take_text(struct input *in)
     return text;
 }
 
-static inline void take_member(struct input *in, void *object, struct member member)
+static inline enum wire_type wire_of(struct member member)
 {
-    void *at = (char *)object + member.offset;
+    if (member.kind == MEMBER_PROCESS)
+        return WIRE_PROCESS;
+    return member.kind == MEMBER_TEXT || member.kind == MEMBER_ADDRESS ? WIRE_BYTES : WIRE_NUMBER;
+}
 
-    if (member.kind == MEMBER_NUMBER) {
-        uint64_t number = take_number(in);
-
-        memcpy(at, &number, member.size);
-    } else if (member.kind == MEMBER_TEXT) {
-        *(struct text *)at = take_text(in);
-    } else {
+/* For any kind but MEMBER_PROCESS. */
+static inline void take_value(struct input *in, void *object, struct member member)
+{
+    if (member.kind == MEMBER_TEXT) {
+        *(struct text *)member_in(object, member) = take_text(in);
+    } else if (member.kind == MEMBER_ADDRESS) {
         struct text bytes = take_text(in);
 
         if (bytes.size == member.size)
-            memcpy(at, bytes.data, bytes.size);
+            memcpy(member_in(object, member), bytes.data, bytes.size);
         else
             reject(in);
+    } else {
+        uint64_t number = take_number(in);
+
+        if (member.kind == MEMBER_BOOL && number > 1)
+            reject(in);
+        else
+            member_set_number(object, member, number);
     }
 }
 
-static void take_members(struct input *in, void *object, const struct member *members, size_t count)
+/* Returns false at the struct's end. For an id that it does not know, `*member` is null. */
+static inline bool take_tag(struct input *in, const struct member *members, size_t count,
+                            const struct member **member, enum wire_type *wire)
 {
-    for (size_t i = 0; i < count; i++)
-        take_member(in, object, members[i]);
+    uint64_t tag = take_number(in), id = tag >> WIRE_BITS;
+
+    *wire = (enum wire_type)(tag & ((1 << WIRE_BITS) - 1));
+    *member = id < count && members[id].kind != MEMBER_UNUSED ? &members[id] : NULL;
+    if (*member && wire_of(**member) != *wire)
+        reject(in);
+    return tag && !in->bad;
+}
+
+static void skip_value(struct input *in, enum wire_type wire)
+{
+    if (wire == WIRE_NUMBER)
+        take_number(in);
+    else if (wire == WIRE_BYTES)
+        take_text(in);
+    else
+        reject(in);
+}
+
+/* For any struct but an event. None of them refers to a process, so the nesting is bounded. */
+static void take_struct(struct input *in, void *object, const struct member *members, size_t count,
+                        size_t format_1_count)
+{
+    const struct member *member;
+    enum wire_type wire;
+
+    for (size_t id = 1; !in->tagged && id <= format_1_count; id++)
+        take_value(in, object, members[id]);
+    while (in->tagged && take_tag(in, members, count, &member, &wire)) {
+        if (member)
+            take_value(in, object, *member);
+        else
+            skip_value(in, wire);
+    }
 }
 
 static const struct event_process *take_process(struct input *in)
@@ -106,9 +158,7 @@ static const struct event_process *take_process(struct input *in)
     }
     if (reference != PROCESS_NEW || !(process = own_items(in, 1, sizeof(*process))))
         return NULL;
-#pragma GCC unroll 16
-    for (size_t i = 0; i < ARRAY_SIZE(process_members); i++)
-        take_member(in, process, process_members[i]);
+    take_struct(in, process, MEMBERS(process), FORMAT_1_PROCESS);
     return *ARRAY_PUSH(in->processes, in->process_count) = process;
 }
 
@@ -126,7 +176,7 @@ static void take_lists(struct input *in, struct event *event)
             reject(in);
     }
     for (size_t i = 0; fields && i < event->field_count; i++) {
-        take_members(in, &fields[i], field_members, ARRAY_SIZE(field_members));
+        take_struct(in, &fields[i], MEMBERS(field), FORMAT_1_FIELD);
         if (fields[i].kind < FIELD_NUMBER || fields[i].kind > FIELD_LIST)
             reject(in);
     }
@@ -134,40 +184,59 @@ static void take_lists(struct input *in, struct event *event)
     event->fields = fields;
 }
 
-static bool is_bool(const bool *value)
+static inline void take_event_member(struct input *in, struct event *event, struct member member)
 {
-    return *(const uint8_t *)value <= 1;
+    if (member.kind == MEMBER_PROCESS)
+        *(process_ref *)member_in(event, member) = take_process(in);
+    else
+        take_value(in, event, member);
 }
 
-/* `event` holds the one before. */
+static void take_changes(struct input *in, struct event *event)
+{
+    const struct member *member;
+    enum wire_type wire;
+
+    while (take_tag(in, MEMBERS(event), &member, &wire)) {
+        if (member)
+            take_event_member(in, event, *member);
+        else if (wire == WIRE_PROCESS)
+            take_process(in); /* a later member may refer to it */
+        else
+            skip_value(in, wire);
+    }
+}
+
+/* A number with a bit for each changed member takes the place of the tags. */
+static void take_format_1_changes(struct input *in, struct event *event)
+{
+    uint64_t changes = take_number(in);
+
+    if (changes >> FORMAT_1_EVENT)
+        reject(in);
+    for (; changes && !in->bad; changes &= changes - 1)
+        take_event_member(in, event, event_members[1 + __builtin_ctzll(changes)]);
+}
+
+/* On entry, `event` holds the previous event. */
 static void take_event(struct input *in, struct event *event)
 {
-    uint64_t changes;
-
     event->time += take_difference(in);
     event->sequence += take_difference(in);
-    changes = take_number(in);
-    if (changes >> ARRAY_SIZE(event_members))
-        reject(in);
-    for (; changes && !in->bad; changes &= changes - 1) {
-        struct member member = event_members[__builtin_ctzll(changes)];
-
-        if (member.kind == MEMBER_PROCESS)
-            *(const struct event_process **)((char *)event + member.offset) = take_process(in);
-        else
-            take_member(in, event, member);
-    }
+    if (in->tagged)
+        take_changes(in, event);
+    else
+        take_format_1_changes(in, event);
     take_lists(in, event);
-    if (event->type < EVENT_EXEC || event->type > EVENT_TYPE_LAST ||
-        event->related_type > EVENT_TYPE_LAST || !is_bool(&event->target_cut) ||
-        !is_bool(&event->second_cut) || !is_bool(&event->update))
+    if (event->type == EVENT_NONE || event->type >= EVENT_TYPE_COUNT ||
+        event->related_type >= EVENT_TYPE_COUNT)
         reject(in);
 }
 
 int decode_raw_part(struct decoded *out, const struct part_entry *entry, struct text raw)
 {
     struct event_session *session = own(out, 1, sizeof(*session));
-    struct input in = {.rest = raw, .out = out};
+    struct input in = {.rest = raw, .tagged = entry->tagged, .out = out};
     struct decoded_event next = {.event.session = session};
 
     if (out->count + entry->count > out->capacity) {
@@ -177,9 +246,9 @@ int decode_raw_part(struct decoded *out, const struct part_entry *entry, struct 
     session->id = entry->session;
     session->host = entry->host;
     memcpy(session->ancestors, entry->ancestors, sizeof(session->ancestors));
-    take_members(&in, session, session_members, ARRAY_SIZE(session_members));
-    for (size_t i = 0; entry->workload && i < WORKLOAD_MEMBERS; i++)
-        *workload_member(&session->workload, i) = take_text(&in);
+    take_struct(&in, session, MEMBERS(session), FORMAT_1_SESSION);
+    if (entry->tagged || entry->workload)
+        take_struct(&in, &session->workload, MEMBERS(workload), FORMAT_1_WORKLOAD);
     for (size_t i = 0; i < entry->count && !in.bad; i++) {
         take_event(&in, &next.event);
         next.order = MAX_OF(next.order, next.event.time);

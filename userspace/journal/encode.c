@@ -13,9 +13,8 @@ enum {
 };
 
 struct known_process {
-    size_t index;
-    struct event_process given;                /* its texts are the caller's, and may be gone */
-    size_t texts[ARRAY_SIZE(process_members)]; /* where in `raw` each one's bytes are */
+    size_t index; /* from 1 */
+    struct event_process *copy;
 };
 
 static inline void put_number(struct buf *out, uint64_t number)
@@ -39,38 +38,33 @@ static void put_text(struct buf *out, struct text text)
     buf_append(out, text.data, text.size);
 }
 
-static uint64_t number_of(const void *object, struct member member)
+static inline void put_tag(struct buf *out, size_t id, enum wire_type wire)
 {
-    const void *at = (const char *)object + member.offset;
-
-    switch (member.size) {
-    case 1:
-        return *(const uint8_t *)at;
-    case 2:
-        return *(const uint16_t *)at;
-    case 4:
-        return *(const uint32_t *)at;
-    default:
-        return *(const uint64_t *)at;
-    }
+    put_number(out, id << WIRE_BITS | wire);
 }
 
-static struct text bytes_of(const void *object, struct member member)
+static inline bool is_bytes(struct member member)
 {
-    const void *at = (const char *)object + member.offset;
-
-    return member.kind == MEMBER_TEXT ? *(const struct text *)at : (struct text){at, member.size};
+    return member.kind == MEMBER_TEXT || member.kind == MEMBER_ADDRESS;
 }
 
-static inline void put_members(struct buf *out, const void *object, const struct member *members,
-                               size_t count)
+static void put_member(struct buf *out, const void *object, const struct member *members, size_t id)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (members[i].kind == MEMBER_TEXT)
-            put_text(out, bytes_of(object, members[i]));
-        else
-            put_number(out, number_of(object, members[i]));
+    put_tag(out, id, is_bytes(members[id]) ? WIRE_BYTES : WIRE_NUMBER);
+    if (is_bytes(members[id]))
+        put_text(out, member_bytes(object, members[id]));
+    else
+        put_number(out, member_number(object, members[id]));
+}
+
+static void put_struct(struct buf *out, const void *object, const struct member *members,
+                       size_t count)
+{
+    for (size_t id = 1; id < count; id++) {
+        if (member_is_set(object, members[id]))
+            put_member(out, object, members, id);
     }
+    put_number(out, 0);
 }
 
 static uint64_t process_key(const struct event_process *process)
@@ -78,40 +72,14 @@ static uint64_t process_key(const struct event_process *process)
     return (process->start * 31 + process->image) * 0x9e3779b97f4a7c15ULL + process->pid;
 }
 
-static inline bool is_fixed_by_image(struct member member)
+static void free_known(struct known_process *known)
 {
-    return member.offset == offsetof(struct event_process, path) ||
-           member.offset == offsetof(struct event_process, cwd) ||
-           member.offset == offsetof(struct event_process, args);
+    if (known)
+        free(known->copy);
+    free(known);
 }
 
-/* What an image fixes can be long. It is not read again if it is shown at the same address. */
-static bool is_same_process(const struct part_builder *part, const struct known_process *known,
-                            const struct event_process *process)
-{
-#pragma GCC unroll 16
-    for (size_t i = 0; i < ARRAY_SIZE(process_members); i++) {
-        struct member member = process_members[i];
-        struct text now, then;
-
-        if (member.kind == MEMBER_NUMBER) {
-            if (number_of(process, member) != number_of(&known->given, member))
-                return false;
-            continue;
-        }
-        now = bytes_of(process, member);
-        then = bytes_of(&known->given, member);
-        if (now.size != then.size)
-            return false;
-        if (process->image && now.data == then.data && is_fixed_by_image(member))
-            continue;
-        if (!text_equal(now, (struct text){part->raw.data + known->texts[i], now.size}))
-            return false;
-    }
-    return true;
-}
-
-/* 0 for none, UINT64_MAX for one that the part lacks, else its index plus one. */
+/* Returns the process's index in the part, 0 for no process, or UINT64_MAX for a new one. */
 static uint64_t find_process(const struct part_builder *part, const struct event_process *process)
 {
     const struct known_process *known;
@@ -119,10 +87,10 @@ static uint64_t find_process(const struct part_builder *part, const struct event
     if (!process)
         return 0;
     known = table_get(&part->processes, process_key(process));
-    return known && is_same_process(part, known, process) ? known->index + 1 : UINT64_MAX;
+    return known && process_equal(known->copy, process) ? known->index : UINT64_MAX;
 }
 
-/* Gives what find_process() now would. */
+/* Returns its index, as find_process() would afterwards. */
 static uint64_t put_process(struct part_builder *part, const struct event_process *process)
 {
     uint64_t found = find_process(part, process);
@@ -133,83 +101,51 @@ static uint64_t put_process(struct part_builder *part, const struct event_proces
         return found;
     }
     put_number(&part->raw, PROCESS_NEW);
-    known = (struct known_process){.index = part->process_count++, .given = *process};
-#pragma GCC unroll 16
-    for (size_t i = 0; i < ARRAY_SIZE(process_members); i++) {
-        put_members(&part->raw, process, &process_members[i], 1);
-        if (process_members[i].kind == MEMBER_TEXT)
-            known.texts[i] = part->raw.size - bytes_of(process, process_members[i]).size;
-    }
-    free(table_put(&part->processes, process_key(process), xmemdup(&known, sizeof(known))));
-    return part->process_count;
+    put_struct(&part->raw, process, MEMBERS(process));
+    known = (struct known_process){++part->process_count, event_process_copy(process)};
+    free_known(table_put(&part->processes, process_key(process), xmemdup(&known, sizeof(known))));
+    return known.index;
 }
 
-static const struct event_process *process_of(const struct event *event, struct member member)
+static inline void put_if_changed(struct part_builder *part, const struct event *event, size_t id)
 {
-    return *(const struct event_process *const *)((const char *)event + member.offset);
-}
+    const struct member member = event_members[id];
+    __typeof__(*part->last) *last = &part->last[id];
 
-static inline bool has_changed(const struct part_builder *part, const struct event *event, size_t i)
-{
-    static const union pk_address no_address;
-    struct member member = event_members[i];
-    struct text last = {part->raw.data + part->last[i].value, part->last[i].size};
+    if (member.kind == MEMBER_PROCESS) {
+        process_ref process = *(process_ref *)member_in(event, member);
 
-    if (member.kind == MEMBER_ADDRESS && !last.size)
-        last = (struct text){(const char *)&no_address, sizeof(no_address)};
-    return !text_equal(bytes_of(event, member), last);
-}
+        if (find_process(part, process) == last->value)
+            return;
+        put_tag(&part->raw, id, WIRE_PROCESS);
+        last->value = put_process(part, process);
+    } else if (is_bytes(member)) {
+        struct text bytes = member_bytes(event, member);
 
-static uint64_t changes_of(const struct part_builder *part, const struct event *event, bool alike)
-{
-    uint64_t changes = 0;
-
-#pragma GCC unroll 64
-    for (size_t i = 0; i < ARRAY_SIZE(event_members); i++) {
-        struct member member = event_members[i];
-        bool changed;
-
-        if (member.kind == MEMBER_NUMBER)
-            changed = number_of(event, member) != part->last[i].value;
-        else if (member.kind == MEMBER_PROCESS)
-            changed =
-                !alike && find_process(part, process_of(event, member)) != part->last[i].value;
-        else
-            changed = has_changed(part, event, i);
-        changes |= (uint64_t)changed << i;
-    }
-    return changes;
-}
-
-static void put_member(struct part_builder *part, const struct event *event, size_t i)
-{
-    struct member member = event_members[i];
-
-    if (member.kind == MEMBER_NUMBER) {
-        part->last[i].value = number_of(event, member);
-        put_number(&part->raw, part->last[i].value);
-    } else if (member.kind == MEMBER_PROCESS) {
-        part->last[i].value = put_process(part, process_of(event, member));
-    } else {
-        put_text(&part->raw, bytes_of(event, member));
-        part->last[i].size = bytes_of(event, member).size;
-        part->last[i].value = part->raw.size - part->last[i].size;
+        if (last->size ? text_equal(bytes, (struct text){part->raw.data + last->value, last->size})
+                       : !member_is_set(event, member))
+            return;
+        put_member(&part->raw, event, event_members, id);
+        last->size = bytes.size;
+        last->value = part->raw.size - bytes.size;
+    } else if (member.kind != MEMBER_UNUSED && member_number(event, member) != last->value) {
+        put_member(&part->raw, event, event_members, id);
+        last->value = member_number(event, member);
     }
 }
 
-static void put_event(struct part_builder *part, const struct event *event, bool alike)
+static void put_event(struct part_builder *part, const struct event *event)
 {
-    uint64_t changes = changes_of(part, event, alike);
-
     put_difference(&part->raw, event->time - part->time);
     put_difference(&part->raw, event->sequence - part->sequence);
-    put_number(&part->raw, changes);
-    for (; changes; changes &= changes - 1)
-        put_member(part, event, (size_t)__builtin_ctzll(changes));
+#pragma GCC unroll 64
+    for (size_t id = 1; id < ARRAY_SIZE(event_members); id++)
+        put_if_changed(part, event, id);
+    put_number(&part->raw, 0);
     for (size_t i = 0; i < event->ancestry_count; i++)
         put_process(part, &event->ancestry[i]);
     for (size_t i = 0; i < event->field_count; i++)
-        put_members(&part->raw, &event->fields[i], field_members, ARRAY_SIZE(field_members));
+        put_struct(&part->raw, &event->fields[i], MEMBERS(field));
     part->time = event->time;
     part->sequence = event->sequence;
 }
@@ -222,12 +158,11 @@ static struct part_builder *start_part(struct block_builder *builder, const stru
     part->session = event_session_copy(session);
     part->entry.session = session->id;
     part->entry.host = session->host;
+    part->entry.tagged = true;
     part->entry.first = event->sequence;
     memcpy(part->entry.ancestors, session->ancestors, sizeof(session->ancestors));
-    put_members(&part->raw, session, session_members, ARRAY_SIZE(session_members));
-    part->entry.workload = !workload_is_empty(&session->workload);
-    for (size_t i = 0; part->entry.workload && i < WORKLOAD_MEMBERS; i++)
-        put_text(&part->raw, *workload_member(&session->workload, i));
+    put_struct(&part->raw, session, MEMBERS(session));
+    put_struct(&part->raw, &session->workload, MEMBERS(workload));
     builder->raw_size += part->raw.size;
     table_put(&builder->by_session, session->id, part);
     *ARRAY_PUSH(builder->parts, builder->part_count) = part;
@@ -264,12 +199,13 @@ bool block_builder_has_room(const struct block_builder *builder, const struct ev
     return !is_full_for(builder, event);
 }
 
-static void add_to_part(struct block_builder *builder, struct part_builder *part,
-                        const struct event *event, bool alike)
+void block_builder_add(struct block_builder *builder, const struct event *event)
 {
+    struct part_builder *part =
+        table_get(&builder->by_session, event->session->id) ?: start_part(builder, event);
     size_t before = part->raw.size;
 
-    put_event(part, event, alike);
+    put_event(part, event);
     part->weight += event->type == EVENT_LOSS ? event->count : 1;
     part->routine += event_rank(event) == RANK_ROUTINE;
     part->entry.count++;
@@ -283,22 +219,6 @@ static void add_to_part(struct block_builder *builder, struct part_builder *part
     builder->raw_size += part->raw.size - before;
     builder->items += items_of(event);
     builder->events++;
-    builder->last_part = part;
-}
-
-void block_builder_add(struct block_builder *builder, const struct event *event)
-{
-    struct part_builder *part = table_get(&builder->by_session, event->session->id);
-
-    add_to_part(builder, part ? part : start_part(builder, event), event, false);
-}
-
-bool block_builder_add_alike(struct block_builder *builder, const struct event *event)
-{
-    if (!builder->last_part || is_full_for(builder, event) || !may_join(builder->last_part, event))
-        return false;
-    add_to_part(builder, builder->last_part, event, true);
-    return true;
 }
 
 static int compress_part(struct block_builder *builder, struct part_builder *part, struct buf *out)
@@ -357,8 +277,11 @@ void block_builder_clear(struct block_builder *builder)
 {
     for (size_t i = 0; i < builder->part_count; i++) {
         struct part_builder *part = builder->parts[i];
+        const struct table_entry *entry;
 
-        table_free_values(&part->processes);
+        for (size_t at = 0; (entry = table_next(&part->processes, &at));)
+            free_known(entry->value);
+        table_free(&part->processes);
         buf_free(&part->raw);
         free(part->session);
         free(part);

@@ -1,13 +1,22 @@
 /*
- * The journal on disk, format 1. docs/journal.md describes it.
+ * The journal on disk. docs/journal.md describes it.
  *
  *   segment = segment_header block...
  *   block   = block_header part_entry... payload...      (one part for each session)
  *
- * Retention replaces an old segment by a thinned one, format 2, which has only some of its parts.
+ * Retention replaces an old segment by a thinned one, which keeps only some of its parts.
  *
  *   thinned = segment_header thinned_header held...
  *   held    = block_header part_entry... byte... payload...   (a byte a part: 1 if it is here)
+ *
+ * A payload is one zstd frame, which holds:
+ *
+ *   payload = session workload event...
+ *   event   = time_difference sequence_difference struct process_ref... field...
+ *   struct  = (tag value)... 0                           (tag = member id << 2 | enum wire_type)
+ *
+ * Session, workload, process and field are structs that leave out their zero members. An event's
+ * struct has the members that differ from the previous event's. Format 1 had no tags.
  */
 #pragma once
 
@@ -18,8 +27,7 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "the format is these structs as they are");
 
-#define JOURNAL_FORMAT 1
-#define JOURNAL_FORMAT_THINNED 2
+#define JOURNAL_FORMAT 2
 #define JOURNAL_FOLDER "journal"
 #define JOURNAL_HEAD "head"
 #define JOURNAL_PUBLIC_KEY "key.pub"
@@ -39,10 +47,29 @@ enum {
     BLOCK_STORED_MAX = BLOCK_RAW_MAX + (1 << 20),
 };
 
+/* How a value is stored. A reader needs only this to skip a member that it does not know. */
+enum wire_type {
+    WIRE_NUMBER,  /* LEB128 */
+    WIRE_BYTES,   /* a number, then that many bytes */
+    WIRE_PROCESS, /* an enum process_reference */
+};
+
+#define WIRE_BITS 2
+
+enum process_reference {
+    PROCESS_NONE,
+    PROCESS_NEW,   /* the process's struct follows */
+    PROCESS_KNOWN, /* the part's latest new process; each higher number is the one before */
+};
+
+enum segment_flag {
+    SEGMENT_THINNED = 1 << 0,
+};
+
 struct segment_header {
     char magic[8];
     uint32_t format;
-    uint32_t unused;
+    uint32_t flags;
     uint8_t journal[JOURNAL_ID_SIZE];
     uint64_t created;
     uint64_t block, events; /* how many came before this segment */
@@ -86,8 +113,9 @@ struct part_entry {
     uint16_t count;
     uint8_t severity; /* the highest */
     uint8_t host : 1;
-    uint8_t workload : 1; /* its members follow the session's */
-    uint8_t denial : 1;   /* it has a denial or an alert; 0 in older journals */
+    uint8_t workload : 1; /* format 1 only: a workload follows the session */
+    uint8_t denial : 1;   /* it has a denial or an alert; may be 0 in format 1 */
+    uint8_t tagged : 1;   /* the payload has format 2; bundles and thinned segments mix formats */
     uint32_t raw_size, stored_size;
     uint8_t hash[HASH_SIZE]; /* of the stored payload, which is one zstd frame */
 };

@@ -217,13 +217,6 @@ void journal_add(struct journal *journal, const struct event *event)
     journal->session_ended |= event->type == EVENT_STOP;
 }
 
-void journal_add_alike(struct journal *journal, const struct event *event)
-{
-    if (event->type == EVENT_STOP || journal->store.no_room ||
-        !block_builder_add_alike(&journal->open, event))
-        journal_add(journal, event);
-}
-
 int journal_checkpoint(struct journal *journal, struct error *error)
 {
     int r = journal_commit(journal, error);

@@ -45,8 +45,7 @@ void journal_close(struct journal *journal);
 
 /* Copies the event into the open block, which is committed by itself when it is full. */
 void journal_add(struct journal *journal, const struct event *event);
-/* The same but faster, for an event with the session, process and parent of the last one added. */
-void journal_add_alike(struct journal *journal, const struct event *event);
+#define journal_add_alike journal_add /* until its last caller is gone */
 /*
  * Writes the open block, if it has events. On failure they are counted for their sessions, and
  * announced by an EVENT_LOSS once there is room: the caller goes on, and advances the ring. On a

@@ -208,10 +208,10 @@ static int read_segment_header(struct scanner *scanner, struct error *error)
         return error_set(error, EINVAL, "%s is not a picket bundle, or its header is damaged",
                          name);
     }
-    if (header.format != JOURNAL_FORMAT && header.format != JOURNAL_FORMAT_THINNED)
+    if (!header.format || header.format > JOURNAL_FORMAT)
         return error_set(error, EPROTONOSUPPORT,
                          "%s has format %" PRIu32 ", and this picket reads formats up to %d", name,
-                         header.format, JOURNAL_FORMAT_THINNED);
+                         header.format, JOURNAL_FORMAT);
     scanner->segment = header;
     if (!scanner->chained) {
         scanner->next.block = header.block;
@@ -219,7 +219,7 @@ static int read_segment_header(struct scanner *scanner, struct error *error)
         memcpy(scanner->next.previous, header.previous, HASH_SIZE);
         scanner->chained = true;
     }
-    return header.format == JOURNAL_FORMAT_THINNED ? enter_thinned(scanner, error) : 1;
+    return header.flags & SEGMENT_THINNED ? enter_thinned(scanner, error) : 1;
 }
 
 /* Opens the segment of `next`, or else the first after it. Gives 1, or 0 if there is none. */

@@ -82,8 +82,7 @@ static void read_start(const struct store *store, struct stored_segment *segment
     if (memcmp(hash, header.hash, HASH_SIZE) != 0)
         return;
     segment->from = segment_start(&header);
-    if (header.format != JOURNAL_FORMAT_THINNED ||
-        read(fd, &thinned, sizeof(thinned)) != sizeof(thinned))
+    if (!(header.flags & SEGMENT_THINNED) || read(fd, &thinned, sizeof(thinned)) != sizeof(thinned))
         return;
     thinned_header_hash(&header, &thinned, hash);
     if (memcmp(hash, thinned.hash, HASH_SIZE) == 0)
@@ -149,6 +148,7 @@ static void note_segment(struct store *store, const struct scanner *scanner)
 
     memcpy(store->id, header->journal, JOURNAL_ID_SIZE);
     store->created = header->created;
+    store->format = header->format;
     if (store->end.offset && store->end.segment == scanner->next.segment)
         return;
     store->end = (struct journal_position){.block = header->block,
@@ -360,6 +360,7 @@ static int start_segment(struct store *store, struct text block)
     close_fd(&store->fd);
     store->fd = take_fd(&fd);
     store->created = header.created;
+    store->format = header.format;
     store->end.segment = header.block;
     store->end.offset = sizeof(header);
     *ARRAY_PUSH(store->segments, store->segment_count) =
@@ -385,7 +386,7 @@ static bool needs_segment(const struct store *store, uint64_t now)
         return true;
     if (store->no_room)
         return false;
-    return store->end.offset >= store->segment_bytes ||
+    return store->format != JOURNAL_FORMAT || store->end.offset >= store->segment_bytes ||
            now > store->created + MIN_OF(store->max_age / 8, NS_PER_DAY);
 }
 

@@ -29,6 +29,7 @@ struct store {
     uint8_t id[JOURNAL_ID_SIZE];
     struct journal_position end;
     uint64_t created; /* of the last segment */
+    uint32_t format;  /* of the last segment */
     uint64_t max_bytes, max_age, segment_bytes;
     struct stored_segment *segments;
     size_t segment_count;

@@ -211,7 +211,7 @@ static int thin_segment(struct store *store, size_t index, struct evp_pkey_st *k
     };
     int r = choose_blocks(store, &thinning);
 
-    start.format = JOURNAL_FORMAT_THINNED;
+    start.flags = SEGMENT_THINNED;
     segment_header_hash(&start, start.hash);
     memcpy(thinning.header.end_hash, end.previous, HASH_SIZE);
     thinned_header_hash(&start, &thinning.header, thinning.header.hash);

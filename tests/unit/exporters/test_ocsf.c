@@ -3,7 +3,6 @@
 #include "../samples.h"
 #include "exporters/format/ecs.h"
 #include "exporters/format/ocsf.h"
-#include "journal/members.h"
 
 TEST(every_member_survives_and_no_line_acts_on_a_terminal)
 {
@@ -105,32 +104,67 @@ TEST(a_name_is_measured_in_its_bytes_and_not_in_their_escapes)
     assert_int_equal(ocsf_decode(&decoder, text_of(encoded(event)), NULL), -EBADMSG);
 }
 
-TEST(kept_fragments_change_no_byte)
+static const json_t *json_at(const json_t *object, const char *path)
 {
-    const struct event_session sessions[] = {sample_session(1, 0), sample_session(2, 1)};
-    CLEANUP(fragments_free_p) struct fragments *known = fragments_new();
-    struct event *events[300];
-    uint64_t seed = 1;
+    for (const char *dot; (dot = strchr(path, '.')); path = dot + 1)
+        object = json_object_getn(object, path, (size_t)(dot - path));
+    return json_object_get(object, path);
+}
 
-    for (size_t i = 0; i < ARRAY_SIZE(events); i++)
-        events[i] = draw_event(&seed, &sessions[i % 2], i);
-    for (size_t i = 0; i < 20000; i++) {
-        /* Neighbours recur, each time with one member of another event. */
-        struct event event = *events[(i / 100 + draw(&seed, 3)) % ARRAY_SIZE(events)];
-        struct member member = event_members[draw(&seed, ARRAY_SIZE(event_members))];
-        AUTO_BUF struct buf plain = {0}, quick = {0};
+/* `prefix` is the path at which the struct's own OCSF paths start. */
+static void assert_paths(const struct event *event, const char *prefix,
+                         const struct member *members, size_t count)
+{
+    AUTO_BUF struct buf ocsf = {0}, ecs = {0};
+    json_t *ocsf_root, *ecs_root;
 
-        if (member.kind != MEMBER_PROCESS && member.offset != offsetof(struct event, field_count) &&
-            member.offset != offsetof(struct event, ancestry_count))
-            memcpy((char *)&event + member.offset,
-                   (char *)events[draw(&seed, ARRAY_SIZE(events))] + member.offset, member.size);
-        event.time = event.sequence = i;
-        ocsf_encode(&plain, &event);
-        ocsf_encode_with(&quick, known, &event);
-        assert_string_equal(buf_string(&quick), buf_string(&plain));
+    ocsf_encode(&ocsf, event);
+    ecs_encode(&ecs, event);
+    assert_non_null(ocsf_root = json_loadb(ocsf.data, ocsf.size, JSON_REJECT_DUPLICATES, NULL));
+    assert_non_null(ecs_root = json_loadb(ecs.data, ecs.size, JSON_REJECT_DUPLICATES, NULL));
+    for (const struct member *m = members; m < members + count; m++) {
+        if (m->kind && *m->ocsf &&
+            !json_at(*prefix ? json_at(ocsf_root, prefix) : ocsf_root, m->ocsf))
+            fail_msg("no PUT_PLAIN() writes the OCSF path %s", m->ocsf);
+        if (m->kind && *m->ecs && !json_at(ecs_root, m->ecs))
+            fail_msg("no PUT_PLAIN() writes the ECS path %s", m->ecs);
     }
-    for (size_t i = 0; i < ARRAY_SIZE(events); i++)
-        free(events[i]);
+    json_decref(ocsf_root);
+    json_decref(ecs_root);
+}
+
+static void set_plain_members(void *object, const struct member *members, size_t count)
+{
+    for (const struct member *m = members; m < members + count; m++) {
+        if (!m->kind || (!*m->ocsf && !*m->ecs))
+            continue;
+        if (m->kind == MEMBER_TEXT)
+            *(struct text *)member_in(object, *m) = TEXT("x");
+        else
+            *(uint8_t *)member_in(object, *m) = 1;
+    }
+}
+
+TEST(every_path_of_the_schema_is_written_and_read_back)
+{
+    CLEANUP(ocsf_decoder_free) struct ocsf_decoder decoder = {0};
+    struct event_session session = {.id = 1};
+    struct event_process process = {0};
+    struct event event = {
+        .type = EVENT_STATUS, .severity = 1, .session = &session, .process = &process};
+    AUTO_BUF struct buf line = {0};
+
+    set_plain_members(&event, MEMBERS(event));
+    set_plain_members(&process, MEMBERS(process));
+    set_plain_members(&session, MEMBERS(session));
+    set_plain_members(&session.workload, MEMBERS(workload));
+    assert_paths(&event, "", MEMBERS(event));
+    assert_paths(&event, "actor.process", MEMBERS(process));
+    assert_paths(&event, "", MEMBERS(session));
+    assert_paths(&event, "", MEMBERS(workload));
+    ocsf_encode(&line, &event);
+    assert_int_equal(ocsf_decode(&decoder, (struct text){line.data, line.size}, NULL), 0);
+    assert_same_event(&event, &decoder.event);
 }
 
 /* An index gives a member the type of its first value, and a list that of its items. */
@@ -200,7 +234,7 @@ int main(void)
         cmocka_unit_test(arguments_that_were_cut_or_unreadable_are_flagged),
         cmocka_unit_test(fields_nest_and_never_repeat_a_key),
         cmocka_unit_test(a_name_is_measured_in_its_bytes_and_not_in_their_escapes),
-        cmocka_unit_test(kept_fragments_change_no_byte),
+        cmocka_unit_test(every_path_of_the_schema_is_written_and_read_back),
         cmocka_unit_test(each_member_has_one_type),
         cmocka_unit_test(a_process_with_no_login_has_no_login_uid),
     };

@@ -345,7 +345,7 @@ TEST(a_run_by_one_process_comes_back_across_blocks)
     for (uint64_t i = 0; i < count; i++) {
         event.sequence = event.target_pid = i + 1;
         cc.pid = i / run;
-        (i % run ? journal_add_alike : journal_add)(s.journal, &event);
+        journal_add(s.journal, &event);
     }
     scratch_close(&s);
     assert_ok(
