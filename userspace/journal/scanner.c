@@ -136,10 +136,15 @@ static int find_segment(struct scanner *scanner, uint64_t least, uint64_t *found
     int r;
 
     *found = 0;
-    if (scanner->folder < 0)
+    if (scanner_reads_one_file(scanner))
         return least == 0;
-    scanner_follow_folder(scanner);
-    if ((r = segments_list(scanner->folder, &segments, &count)) < 0)
+    if (scanner->source.list) {
+        r = scanner->source.list(scanner->source.context, &segments, &count);
+    } else {
+        scanner_follow_folder(scanner);
+        r = segments_list(scanner->folder, &segments, &count);
+    }
+    if (r < 0)
         return scanner_refuse(-r, scanner->path, error);
     for (size_t i = 0; i < count; i++) {
         if (segments[i] >= least) {
@@ -203,7 +208,7 @@ static int read_segment_header(struct scanner *scanner, struct error *error)
     segment_header_hash(&header, hash);
     if (memcmp(hash, header.hash, HASH_SIZE) != 0) {
         scanner->segment.session = scanner->segment.format = 0;
-        if (scanner->folder >= 0)
+        if (!scanner_reads_one_file(scanner))
             return scanner_blame(scanner, 0, error, "the segment's header is damaged");
         return error_set(error, EINVAL, "%s is not a picket bundle, or its header is damaged",
                          name);
@@ -222,10 +227,22 @@ static int read_segment_header(struct scanner *scanner, struct error *error)
     return header.flags & SEGMENT_THINNED ? enter_thinned(scanner, error) : 1;
 }
 
+static int open_segment(const struct scanner *scanner, uint64_t segment)
+{
+    char name[SEGMENT_NAME_SIZE];
+    int fd;
+
+    if (scanner->source.open)
+        return scanner->source.open(scanner->source.context, segment);
+    fd = scanner->folder < 0 ? open(scanner->path, O_RDONLY | O_CLOEXEC)
+                             : openat(scanner->folder, segment_name(segment, name),
+                                      O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return fd < 0 ? -errno : fd;
+}
+
 /* Opens the segment of `next`, or else the first after it. Gives 1, or 0 if there is none. */
 static int enter_segment(struct scanner *scanner, struct error *error)
 {
-    char name[SEGMENT_NAME_SIZE];
     uint64_t found;
 
     /* Retention may remove a segment between the listing and the open. */
@@ -235,11 +252,10 @@ static int enter_segment(struct scanner *scanner, struct error *error)
 
         if (r <= 0)
             return r;
-        scanner->fd = scanner->folder < 0 ? open(scanner->path, O_RDONLY | O_CLOEXEC)
-                                          : openat(scanner->folder, segment_name(found, name),
-                                                   O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-        if (scanner->fd < 0 && (errno != ENOENT || scanner->folder < 0))
-            return scanner_refuse(errno, scanner->path, error);
+        if ((r = open_segment(scanner, found)) >= 0)
+            scanner->fd = r;
+        else if (r != -ENOENT || scanner_reads_one_file(scanner))
+            return scanner_refuse(-r, scanner->path, error);
     }
     if (found != scanner->next.segment || !scanner->next.offset)
         scanner->next.offset = sizeof(struct segment_header);

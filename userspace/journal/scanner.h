@@ -5,10 +5,20 @@
 #include "base/progress.h"
 #include "journal/decode.h"
 
+/* Supplies the segments of a journal to a process that may not open its folder. */
+struct segment_source {
+    /* As segments_list(). */
+    int (*list)(void *context, uint64_t **segments, size_t *count);
+    /* Returns a descriptor for reading, or a negative errno. */
+    int (*open)(void *context, uint64_t segment);
+    void *context;
+};
+
 struct scanner {
     char *path;
-    int folder; /* -1 for a single file */
-    int fd;     /* -1 before the first segment */
+    struct segment_source source; /* if set, it stands in for `folder` */
+    int folder;                   /* -1 for a single file */
+    int fd;                       /* -1 before the first segment */
     struct segment_header segment;
     struct thinned_header thinned; /* zeros for a segment that is whole */
     uint8_t digest[HASH_SIZE];     /* of its blocks so far */
@@ -35,6 +45,11 @@ struct scanner {
 };
 
 #define SCANNER_INIT {.folder = -1, .fd = -1}
+
+static inline bool scanner_reads_one_file(const struct scanner *scanner)
+{
+    return scanner->folder < 0 && !scanner->source.list;
+}
 
 /* `path` is a state folder, a journal folder, a segment or a bundle. */
 int scanner_open(struct scanner *scanner, const char *path, struct error *error);

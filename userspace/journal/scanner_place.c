@@ -11,7 +11,7 @@ char *scanner_file_name(const struct scanner *scanner)
 {
     char name[SEGMENT_NAME_SIZE];
 
-    if (scanner->folder < 0)
+    if (scanner_reads_one_file(scanner))
         return xstrdup(scanner->path);
     return xasprintf("%s/%s", scanner->path, segment_name(scanner->next.segment, name));
 }
