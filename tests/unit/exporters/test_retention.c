@@ -108,7 +108,7 @@ TEST(any_edit_or_cut_of_a_thinned_segment_fails_verification)
         scratch_block(&s, 1, 50);
     scratch_close(&s);
     bytes = slurp(path);
-    assert_int_equal(bytes.data[offsetof(struct segment_header, format)], JOURNAL_FORMAT_THINNED);
+    assert_int_equal(bytes.data[offsetof(struct segment_header, flags)], SEGMENT_THINNED);
     assert_int_equal(problems(&s), 0);
     for (size_t at = 0; at < bytes.size; at += 8) {
         bytes.data[at] ^= 1;
