@@ -15,7 +15,7 @@ from pathlib import Path
 
 from . import scene
 from .meter import OUT, Sampler, busy, settle
-from .monitors import AppArmor, Auditd, Bare, Landlock, Picket, Watch, policy_file
+from .monitors import AppArmor, Auditd, Bare, Landlock, Picket, policy_file
 from .rows import BURST, POLICIES, ROWS, SESSIONS
 
 parts = set(sys.argv[1:])
@@ -148,11 +148,6 @@ def measure_peer(peer):
         measure_rows(monitor, [row for row in rows if peer is Bare or peer.name in row.peers])
 
 
-def measure_watch():
-    with Watch() as watch:
-        measure_rows(watch, [row for row in rows if row.name in ("outside", "calls")])
-
-
 def went_well(step, *arguments):
     """One monitor's failure need not cost the figures of the others."""
     try:
@@ -164,7 +159,7 @@ def went_well(step, *arguments):
 
 
 scene.prepare(with_new_files="new" in parts)
-steps = [(measure_peer, Bare), (measure_watch,), (measure_picket,)]
+steps = [(measure_peer, Bare), (measure_picket,)]
 if "policy" in parts:
     steps.append((measure_policies,))
 if "peers" in parts:

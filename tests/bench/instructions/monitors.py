@@ -1,7 +1,6 @@
 """picket and its peers. Each shows that it denies or logs every credential before it is used."""
 
 import contextlib
-import ctypes
 import json
 import os
 import re
@@ -47,21 +46,6 @@ class Bare:
     def recorded(self, row):
         """How many records of this row it has written, or None if it keeps none."""
         return None
-
-
-class Watch(Bare):
-    """No monitor, but an inotify watch on the home, as picket's collector and any desktop have."""
-
-    name = "watch"
-
-    def __enter__(self):
-        libc, create = ctypes.CDLL(None), 0x100
-        self.fd = libc.inotify_init1(os.O_CLOEXEC)
-        assert libc.inotify_add_watch(self.fd, HOME.encode(), create) >= 0
-        return self
-
-    def __exit__(self, *error):
-        os.close(self.fd)
 
 
 class Landlock(Bare):

@@ -25,9 +25,6 @@ def costs(figures):
         if "collector" in found:
             label = "Of which, the collector's own"
             lines.append([label, "", f"{found['collector']:,.0f}", *[""] * len(columns)])
-        if "watch" in found:
-            label = "Of which, what any inotify watch on the filesystem costs"
-            lines.append([label, "", added(found, "watch"), *[""] * len(columns)])
     return markdown(["Instructions added to", "Bare", "picket", "Target", *columns[1:]], lines)
 
 
