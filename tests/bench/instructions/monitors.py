@@ -172,20 +172,30 @@ class Picket(Bare):
             subprocess.run([PICKET, "events"], stdout=events, check=True)
         return count_lines(row.marker, "/tmp/events")
 
+    def processes(self):
+        """The collector, and then its children: the exporter and the workers' fork server."""
+        lists = Path(f"/proc/{self.daemon.pid}/task").glob("*/children")
+        return [self.daemon.pid, *(int(pid) for path in lists for pid in path.read_text().split())]
+
     def instructions(self):
-        """Of all the daemon's threads, from the clock that clock_getcpuclockid(3) would give."""
-        return time.clock_gettime_ns(~self.daemon.pid << 3 | 2)
+        """Of all their threads, from the clocks that clock_getcpuclockid(3) would give."""
+        return sum(time.clock_gettime_ns(~pid << 3 | 2) for pid in self.processes())
 
     def memory(self):
-        """In bytes. What the daemon maps of a BPF map is counted once, with the map."""
-        areas = re.findall(
-            r"^[0-9a-f]+-(.*)\n(?:.*\n)*?Rss: +(\d+)",
-            Path(f"/proc/{self.daemon.pid}/smaps").read_text(),
-            re.MULTILINE,
+        """In bytes. A BPF map is counted once, and a child adds only its private pages."""
+        collector, *children = self.processes()
+        resident = area_bytes(collector, "Rss") + sum(
+            area_bytes(pid, kind) for pid in children for kind in ("Private_Clean", "Private_Dirty")
         )
-        resident = sum(int(size) * 1024 for name, size in areas if "bpf-map" not in name)
         maps = json.loads(run("bpftool", "--json", "map", "show"))
         return resident + sum(entry["bytes_memlock"] for entry in maps)
+
+
+def area_bytes(pid, kind):
+    """The sum of one line of smaps, over all areas that are not BPF maps."""
+    pattern = rf"^[0-9a-f]+-(.*)\n(?:.*\n)*?{kind}: +(\d+)"
+    areas = re.findall(pattern, Path(f"/proc/{pid}/smaps").read_text(), re.MULTILINE)
+    return sum(int(size) * 1024 for name, size in areas if "bpf-map" not in name)
 
 
 def policy_file(rules):

@@ -23,7 +23,7 @@ def costs(figures):
             picket, *peers = (added(found, column) for column in columns)
             lines.append([row.label, f"{found['bare']:,.0f}", picket, row.target, *peers])
         if "collector" in found:
-            label = "Of which, the collector's own"
+            label = "Of which, in picket's own processes"
             lines.append([label, "", f"{found['collector']:,.0f}", *[""] * len(columns)])
     return markdown(["Instructions added to", "Bare", "picket", "Target", *columns[1:]], lines)
 
