@@ -1,7 +1,9 @@
-/* The names that systemd, the container managers and the kubelet give to cgroups. */
-#include "container/parts.h"
+#include "container/cgroup.h"
+
+#include "container/values.h"
 
 enum {
+    CONTAINER_ID_SIZE = 64,
     POD_UID_MIN = 32, /* a static pod's is a hash, and any other's a UUID */
     POD_UID_MAX = 36,
 };

@@ -1,7 +1,7 @@
 #include "container/hook_state.h"
 
 #include "base/mem.h"
-#include "container/parts.h"
+#include "container/values.h"
 
 static bool is_allowed(const char *allowed, struct text name)
 {

@@ -1,8 +1,12 @@
 /* Sources are asked in the order of trust: the cgroup and the kubelet, a manager, annotations. */
+#include "container/identify.h"
+
 #include <fcntl.h>
 #include <limits.h>
 
-#include "container/parts.h"
+#include "container/cgroup.h"
+#include "container/pods.h"
+#include "container/runtimes.h"
 
 void container_free(struct container *container)
 {
@@ -47,7 +51,7 @@ int container_from_oci_state(struct container *out, const char *host_root, struc
                              const char *cgroup, struct error *error)
 {
     AUTO_CLOSE int root = open(host_root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    AUTO_JSON json_t *parsed = NULL;
+    json_auto_t *parsed = NULL;
     json_error_t fault;
     int r;
 

@@ -5,20 +5,13 @@
 #pragma once
 
 #include "base/error.h"
+#include "container/cgroup.h"
+#include "container/pods.h"
 #include "event/workload.h"
 
 #define CONTAINER_NAME_MAX 512 /* bytes of each name; the rest is cut */
 #define CONTAINER_COMMAND_MAX 8192
 #define CONTAINER_FILE_MAX (8U << 20) /* a larger file is not read */
-
-enum cgroup_kind {
-    CGROUP_OTHER,
-    CGROUP_UNIT, /* a service or a scope */
-    CGROUP_SLICE,
-    CGROUP_POD,
-    CGROUP_CONTAINER,
-    CGROUP_MONITOR, /* conmon, which runs the runtime on the host for a container */
-};
 
 /* Zero is a valid empty one. It owns all that it points to. */
 struct container {
@@ -39,9 +32,6 @@ struct container {
 
 void container_free(struct container *container);
 
-/* What the last component of a path below the cgroup2 mount is, by its name. */
-enum cgroup_kind container_classify(const char *cgroup);
-
 /*
  * Fills in as much as can be found. `host_root` is the folder that holds the host's /run and /var.
  * A cgroup below a container's or a unit's is taken for that one.
@@ -51,8 +41,3 @@ void container_from_cgroup(struct container *out, const char *host_root, const c
 /* The same from the state that an OCI hook reads. `cgroup` is its process's, or null. */
 int container_from_oci_state(struct container *out, const char *host_root, struct text state,
                              const char *cgroup, struct error *error);
-
-/* A pattern is NAMESPACE/NAME, each a shell pattern. */
-int pod_pattern_check(const char *pattern, struct error *error);
-/* A pod whose names could not be found matches every pattern, so that it is not left out. */
-bool pod_matches(const struct workload *workload, const char *pattern);

@@ -1,8 +1,9 @@
-/* A pod's names, and choosing pods by them. */
+#include "container/pods.h"
+
 #include <fcntl.h>
 #include <fnmatch.h>
 
-#include "container/parts.h"
+#include "container/values.h"
 
 enum {
     LOG_FOLDERS_MAX = 65536,

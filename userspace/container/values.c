@@ -1,5 +1,6 @@
-/* Bounded reads of files and values that someone else wrote. */
-#include "container/parts.h"
+#include "container/values.h"
+
+#include "container/opaque.h"
 
 void name_set(struct text *member, struct text value)
 {

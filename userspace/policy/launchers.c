@@ -4,7 +4,6 @@
 
 #include "base/list.h"
 #include "base/mem.h"
-#include "policy/policy.h"
 #include "policy/shipped.h"
 
 /* The most words that are looked up, since each look-up searches every profile. */

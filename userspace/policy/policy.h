@@ -1,4 +1,4 @@
-/* A policy, from its YAML sources to the image that the kernel reads. */
+/* A policy's rules and settings, with all that it extends merged in. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,7 +9,6 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/table.h"
-#include "policy/compile/compiled.h"
 #include "yaml/document.h"
 
 /* Limits, over a policy and all that it extends. */
@@ -157,12 +156,6 @@ struct policy {
     size_t document_count;
 };
 
-/* Errors read "FILE:LINE:COLUMN: cause". Files are read with the calling thread's rights. */
-int policy_load_file(const char *path, struct policy **out, struct error *error);
-int policy_load_profile(const char *name, struct policy **out, struct error *error);
-/* Opens no file: `extends` finds files among the sources alone. */
-int policy_load_sources(const struct policy_sources *sources, struct policy **out,
-                        struct error *error);
 void policy_free(struct policy *policy);
 DEFINE_CLEANUP(struct policy *, policy_free)
 
@@ -185,9 +178,6 @@ uint64_t rule_folded_key(const char *id);
 /* PK_RULE_NO_GRANTS, PK_RULE_ROOT_GRANTS, or 0 for a rule that its session's user may lift. */
 uint8_t rule_locks(const struct rule *rule);
 
-/* Refuses, with its place, a user's rule that the compat engine cannot hold. */
-int policy_check_compat(const struct policy *policy, struct error *error);
-
 /* What a policy is compiled for. */
 struct policy_context {
     uint64_t seed[2];
@@ -203,8 +193,7 @@ struct policy_context {
     char *const *own_secrets; /* likewise, and not to be read either: for tamper.state */
 };
 
-/* Whether a pattern may use this environment variable, as in "$CODEX_HOME/auth.json". */
-bool policy_reads_variable(const char *name);
-
-int policy_compile(const struct policy *policy, const struct policy_context *context,
-                   struct image *out, struct error *error);
+#include "policy/compat.h"
+#include "policy/compile/compile.h"
+#include "policy/parse/load.h"
+#include "policy/variables.h"

@@ -4,7 +4,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "policy/policy.h"
+#include "yaml/document.h"
 
 /* `key` is a list of the profile's `agent`. */
 static bool agent_lists(const struct shipped_file *file, const char *key, const char *name)

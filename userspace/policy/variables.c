@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/strings.h"
+#include "policy/pattern.h"
 
 /* A longer list is cut: every entry costs a chain of nodes in each pattern that uses it. */
 #define LIST_ENTRIES_MAX 64
@@ -135,7 +136,9 @@ static void add_value(struct strings *out, const struct policy_context *context,
     }
 }
 
-void variable_expand(struct text start, const struct policy_context *context, struct strings *out)
+/* Adds the distinct absolute paths, in plain form, that `start` ("~" or "$NAME") stands for. */
+static void variable_expand(struct text start, const struct policy_context *context,
+                            struct strings *out)
 {
     const struct variable *variable = find_variable((struct text){start.data + 1, start.size - 1});
     char *const *own = NULL;
@@ -160,4 +163,33 @@ void variable_expand(struct text start, const struct policy_context *context, st
     }
     if ((value = value_of(context, variable->name)))
         add_value(out, context, variable, value);
+}
+
+/* GNUPGHOME=$HOME must not put the whole home out of reach. */
+static bool is_too_wide(const char *start, const struct policy_context *context)
+{
+    CLEANUP(strings_free) struct strings homes = {0};
+
+    variable_expand(text_of("~"), context, &homes);
+    return strcmp(start, "/") == 0 || strings_have(&homes, start);
+}
+
+void variable_expand_start(const char *pattern, const struct policy_context *context,
+                           struct strings *out)
+{
+    struct text start = pattern_start(pattern);
+
+    if (!start.size) {
+        strings_add(out, "/");
+        return;
+    }
+    variable_expand(start, context, out);
+    if (*pattern != '$' || strcmp(pattern + start.size, "/**") != 0)
+        return;
+    for (size_t i = out->count; i-- > 0;) {
+        if (is_too_wide(out->items[i], context)) {
+            free(out->items[i]);
+            out->items[i] = out->items[--out->count];
+        }
+    }
 }

@@ -9,6 +9,9 @@
 /* With policy_context.every_home: a component of an expansion that stands for any name. */
 #define VARIABLE_ANY_NAME "\1"
 
+/* Whether a pattern may use this environment variable, as in "$CODEX_HOME/auth.json". */
+bool policy_reads_variable(const char *name);
+/* The same, but also true for picket's own two variables. */
 bool variable_exists(const char *name);
 /* The variable that `name` is most likely a slip for, or null. */
 const char *variable_nearest(const char *name);
@@ -16,5 +19,6 @@ const char *variable_nearest(const char *name);
 /* Whether `~` is also /root and each folder in /home. It always is for root, who can read them. */
 bool context_has_every_home(const struct policy_context *context);
 
-/* Adds the distinct absolute paths, in plain form, that `start` ("~" or "$NAME") stands for. */
-void variable_expand(struct text start, const struct policy_context *context, struct strings *out);
+/* Adds the absolute paths that a pattern's `~` or variable stands for, or "/" if it has neither. */
+void variable_expand_start(const char *pattern, const struct policy_context *context,
+                           struct strings *out);

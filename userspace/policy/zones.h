@@ -1,14 +1,4 @@
-/* What is known about DNS zones: the Public Suffix List, and the lists in rules/dns. */
 #pragma once
 
-#include "base/text.h"
+#include "policy/compile/zones.h"
 #include "policy/policy.h"
-
-/* The image for PK_ZONES_SLOT. Policies must be compiled with the same seed. */
-int zones_compile(const uint64_t seed[2], struct image *out);
-
-/* Whether strangers can get names below `zone`, a lower-case name with no final dot. */
-bool zones_open_to_anyone(const char *zone);
-
-/* The key of a dotted name, as pk_dns_key() gives it for the same name in a packet. */
-uint64_t zones_name_key(const uint64_t seed[2], struct text name);

@@ -1,6 +1,9 @@
 /* Any bytes are a policy that compiles, or an error with a place. */
 #include "base/text.h"
+#include "policy/compat.h"
+#include "policy/compile/compile.h"
 #include "policy/eval/advice.h"
+#include "policy/parse/load.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -3,9 +3,12 @@
  * the input is a list of edits to a valid answer: three bytes of position, and a new byte.
  */
 #include "base/mem.h"
+#include "policy/compat.h"
+#include "policy/compile/compile.h"
 #include "policy/compile/tree.h"
 #include "policy/eval/judge.h"
 #include "policy/pack.h"
+#include "policy/parse/load.h"
 
 static const struct policy_context context = {.homes = {"/home/ann"}};
 

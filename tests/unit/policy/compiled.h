@@ -5,7 +5,11 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "policy/compat.h"
+#include "policy/compile/compile.h"
 #include "policy/eval/judge.h"
+#include "policy/parse/load.h"
+#include "policy/variables.h"
 
 struct compiled {
     struct policy *policy;

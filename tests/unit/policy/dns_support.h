@@ -3,7 +3,9 @@
 
 #include "../unit.h"
 #include "base/mem.h"
+#include "policy/compile/compile.h"
 #include "policy/eval/dns_client.h"
+#include "policy/parse/load.h"
 
 #define BYTES(literal) (literal), sizeof(literal) - 1
 

@@ -2,8 +2,8 @@
 #include "base/clock.h"
 #include "dns_support.h"
 #include "policy/compile/dns.h"
+#include "policy/compile/zones.h"
 #include "policy/parse/dns_table.h"
-#include "policy/zones.h"
 
 static const char lists[] = "dns: {default: deny, allow: [pypi.org, '*.example.com'],\n"
                             "      deny: [bad.example.com]}\n"

@@ -1,7 +1,7 @@
 /* The parser of queries and answers. */
 #include "dns_support.h"
 #include "logic/dns_answer.h"
-#include "policy/zones.h"
+#include "policy/compile/zones.h"
 
 #include <arpa/inet.h>
 

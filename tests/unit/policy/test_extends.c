@@ -1,8 +1,6 @@
 /* How documents are laid over each other, and the hash of the result. */
 #include "tests/unit/policy/compiled.h"
 
-#include "policy/parse/reader.h"
-
 #define AUTO_POLICY CLEANUP(policy_free_p) struct policy *
 
 TEST(a_policy_without_extends_has_the_default_rules)

@@ -2,7 +2,7 @@
 
 #include "policy/compile/tree.h"
 #include "policy/pack.h"
-#include "policy/parse/reader.h"
+#include "policy/parse/digest.h"
 #include "policy/shipped.h"
 
 /* Sets every member that a policy has. */

@@ -1,8 +1,8 @@
 /* The packs' tiers and traps, by name alone. */
 #include "tests/unit/policy/compiled.h"
 
+#include "policy/compile/sample.h"
 #include "policy/compile/tree.h"
-#include "policy/compile/witness.h"
 #include "policy/shipped.h"
 
 #define HOME "/home/ann/"
@@ -129,7 +129,7 @@ static int step_of(const char *profile, const char *program)
     int step = 0;
 
     pk_match_open(&match, compiled.image.cells);
-    witness_match(&match, program, "/", false);
+    sample_match(&match, program, "/", false);
     for (__u32 i = 0; i < match.nodes.count; i++)
         step = MAX_OF(step, tree_find(compiled.image.tree, match.nodes.keys[i])->stage);
     return step;

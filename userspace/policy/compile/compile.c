@@ -1,12 +1,13 @@
-/* From a policy and its context to the image that bpf/logic reads. */
+#include "policy/compile/compile.h"
+
 #include "base/mem.h"
 #include "base/strings.h"
 #include "policy/address.h"
 #include "policy/compile/dns.h"
+#include "policy/compile/guard.h"
+#include "policy/compile/sample.h"
 #include "policy/compile/tree.h"
-#include "policy/compile/witness.h"
 #include "policy/launchers.h"
-#include "policy/parse/reader.h"
 #include "policy/variables.h"
 
 /* What pk_node.shapes can count. */
@@ -230,7 +231,7 @@ static int add_patterns(struct compiler *compiler, const struct patterns *patter
         compiler->written = (size_t)patterns->items[i].written;
         compiler->place = patterns->items[i].place;
         compiler->argument = patterns->items[i].argument;
-        witness_starts(compiler->text, compiler->context, &starts);
+        variable_expand_start(compiler->text, compiler->context, &starts);
         for (size_t k = 0; r == 0 && k < starts.count; k++)
             r = add_pattern(compiler, starts.items[k], mark);
     }
@@ -276,21 +277,12 @@ static int add_operations(struct compiler *compiler, const struct rule *rule)
     return r;
 }
 
-/* A file that may not be written could not be put back, so it may not be taken away either. */
-static uint8_t file_access(const struct rule *rule)
-{
-    bool keeps = rule->action == PK_ACTION_DENY && rule->access & PK_ACCESS_WRITE;
-
-    return rule->access | (keeps ? PK_ACCESS_DELETE : 0);
-}
-
 /* Adds all that the rule names and excepts, under compiler->guard. */
 static int add_guards(struct compiler *compiler, const struct rule *rule)
 {
     const struct exceptions *except = &rule->except;
     int r;
 
-    compiler->guard.access = file_access(rule);
     if ((r = add_patterns(compiler, &rule->files, mark_guard)) < 0)
         return r;
     compiler->guard.access = PK_ACCESS_CONNECT;
@@ -306,45 +298,9 @@ static int add_guards(struct compiler *compiler, const struct rule *rule)
     return add_patterns(compiler, &except->programs, mark_program);
 }
 
-static bool guards_a_secret(const struct rule *rule)
+static const char *agent_name(const struct compiler *compiler)
 {
-    /* The techniques of ATT&CK's Credential Access tactic that a file can serve. */
-    static const char *const techniques[] = {"T1003", "T1528", "T1539", "T1552",
-                                             "T1555", "T1558", "T1606", "T1649"};
-
-    if (!rule->files.count || !(rule->access & PK_ACCESS_READ))
-        return false;
-    for (size_t i = 0; i < rule->attacks.count; i++) {
-        for (size_t k = 0; k < ARRAY_SIZE(techniques); k++) {
-            if (starts_with(rule->attacks.items[i], techniques[k]))
-                return true;
-        }
-    }
-    return strncasecmp(rule->id, "cred.", 5) == 0;
-}
-
-static uint8_t excepted_roles(const struct compiler *compiler, const struct rule *rule)
-{
-    for (size_t i = 0; compiler->agent && i < rule->except.agents.count; i++) {
-        if (strcasecmp(rule->except.agents.items[i], compiler->agent->agent) == 0)
-            return rule->except.roles | PK_ROLE_AGENT;
-    }
-    return rule->except.roles;
-}
-
-static struct pk_guard guard_of(const struct compiler *compiler, const struct rule *rule)
-{
-    return (struct pk_guard){
-        .rule = rule->key,
-        .action = (__u8)rule->action,
-        .access = file_access(rule),
-        .except_roles = excepted_roles(compiler, rule),
-        .severity = (__u8)rule->severity,
-        .flags = rule_locks(rule) | (rule->quiet ? PK_RULE_QUIET : 0) |
-                 (rule->except.own_servers ? PK_RULE_OWN_SERVERS : 0) |
-                 (guards_a_secret(rule) ? PK_RULE_SECRET : 0) |
-                 (rule->except.programs.count ? PK_RULE_PROGRAMS : 0),
-    };
+    return compiler->agent ? compiler->agent->agent : NULL;
 }
 
 static int add_rule(struct compiler *compiler, const struct rule *rule)
@@ -353,14 +309,14 @@ static int add_rule(struct compiler *compiler, const struct rule *rule)
 
     compiler->rule = rule;
     compiler->rule_bit = rule->except.paths.count ? 1ULL << compiler->excepting_rules++ % 64 : 0;
-    compiler->guard = guard_of(compiler, rule);
+    compiler->guard = guard_of(rule, agent_name(compiler));
     if (rule->quiet_for.count && !rule->quiet && rule->action >= PK_ACTION_ALERT) {
         /* The rule excepts those programs, and a quiet twin under a second key does not. */
         compiler->guard.flags |= PK_RULE_PROGRAMS;
         if ((r = add_patterns(compiler, &rule->quiet_for, mark_program)) < 0 ||
             (r = add_guards(compiler, rule)) < 0)
             return r;
-        compiler->guard = guard_of(compiler, rule);
+        compiler->guard = guard_of(rule, agent_name(compiler));
         compiler->guard.rule = rule->quiet_key;
         compiler->guard.flags |= PK_RULE_QUIET | PK_RULE_PROBE;
     }
@@ -424,7 +380,7 @@ static uint64_t add_own_file_guard(struct compiler *compiler, const struct polic
         return 0;
     node = tree_top(compiler->tree, pk_key(PK_KEY_OPERATION, PK_OP_NONE, 0));
     compiler->rule = rule;
-    compiler->guard = guard_of(compiler, rule);
+    compiler->guard = guard_of(rule, agent_name(compiler));
     compiler->text = VARIABLE_OWN_FILES;
     compiler->written = strlen(VARIABLE_OWN_FILES);
     mark_guard(compiler, node);
@@ -483,7 +439,7 @@ int policy_compile(const struct policy *policy, const struct policy_context *con
     if ((r = builder_finish(&compiler.builder, &image.cells, &image.count, error)) < 0)
         return r;
     if (policy->sources.count &&
-        (r = witness_check_crowding(policy, context, image.cells, error)) < 0)
+        (r = sample_check_overlap(policy, context, image.cells, error)) < 0)
         return r;
     *out = image;
     out->cells = take_ptr(image.cells);

@@ -4,8 +4,7 @@
 
 #include "base/mem.h"
 #include "base/rooted.h"
-#include "policy/eval/dns_client.h"
-#include "policy/zones.h"
+#include "policy/compile/zones.h"
 
 #define RESOLV_CONF_MAX 65536
 
@@ -96,43 +95,4 @@ bool dns_has_resolver(const struct pk_session *session, const union pk_address *
             return true;
     }
     return false;
-}
-
-static const char *reason_for(const struct pk_dns *dns, __u32 lists)
-{
-    if (lists & PK_DNS_DENY)
-        return "dns.deny lists it";
-    if (lists & PK_DNS_ALLOW)
-        return "dns.allow lists it";
-    if (dns->layers[0].features & PK_FEATURE_DNS_DENY)
-        return "dns.default is deny, and dns.allow lacks it";
-    if (dns->is_tunnel)
-        return "its subdomain alone is over the budget of a domain";
-    if (!dns->scored)
-        return "no list holds it, and dns.tunnel is off";
-    if (!dns->score.has_domain)
-        return "no stranger serves its zone, so it is not scored";
-    return "no list holds it, so it passes unless its domain is judged a tunnel";
-}
-
-int dns_explain(const struct image *image, bool audit, const char *name, uint16_t port,
-                struct dns_explanation *out, struct error *error)
-{
-    CLEANUP(dns_client_free_p) struct dns_client *client = NULL;
-    AUTO_BUF struct buf query = {0};
-    int result;
-
-    if ((result = dns_query_build(text_of(name), PK_DNS_A, &query, error)) < 0 ||
-        (result = dns_client_new(image, audit, &client, error)) < 0)
-        return result;
-    struct pk_verdict verdict = dns_client_send(client, query.data, query.size, 0);
-    __u32 lists = pk_dns_lists(&client->dns, image->cells);
-    const struct pk_set *egress = &client->dns.listing.egress;
-
-    *out = (struct dns_explanation){.rule = verdict.rule,
-                                    .outcome = verdict.outcome,
-                                    .reason = reason_for(&client->dns, lists)};
-    for (__u32 i = 0; i < egress->count; i++)
-        out->egress_listed |= pk_dns_opens_port(image->cells, pk_set_at(egress, i), port);
-    return 0;
 }

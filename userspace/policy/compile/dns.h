@@ -4,6 +4,7 @@
 #include "abi/dns.h"
 #include "abi/session.h"
 #include "policy/compile/builder.h"
+#include "policy/eval/dns_client.h"
 #include "policy/policy.h"
 
 /* Adds the lists to an image, and the features that follow from them to its header. */
@@ -16,14 +17,3 @@ void dns_search_keys(const uint64_t seed[2], const char *resolv_conf,
 /* Fills in the resolvers and the search domains from the resolv.conf below `root`. */
 void dns_find_resolvers(const uint64_t seed[2], int root, struct pk_session *session);
 bool dns_has_resolver(const struct pk_session *session, const union pk_address *address);
-
-/* What a new session's first look-up of a name meets, at its own resolver. */
-struct dns_explanation {
-    uint64_t rule;      /* 0 if no rule objects */
-    uint8_t outcome;    /* enum pk_outcome */
-    const char *reason; /* a phrase, such as "dns.allow lists it" */
-    bool egress_listed; /* egress.allow opens its addresses, on the port asked about */
-};
-
-int dns_explain(const struct image *image, bool audit, const char *name, uint16_t port,
-                struct dns_explanation *out, struct error *error);

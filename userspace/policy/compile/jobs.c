@@ -2,7 +2,11 @@
 
 #include "base/mem.h"
 #include "base/worker.h"
+#include "policy/compat.h"
+#include "policy/compile/compile.h"
 #include "policy/pack.h"
+#include "policy/parse/load.h"
+#include "yaml/encoding.h"
 
 #define DEADLINE_MS 60000
 
@@ -124,6 +128,13 @@ static int run_compile(struct unpacker *request, const int *fds, size_t fd_count
 
 WORKER_JOB(load_job, "reads policies", 0, DEADLINE_MS, run_load);
 WORKER_JOB(compile_job, "compiles policies", 0, DEADLINE_MS, run_compile);
+
+/* The job that parses may open no file, so the process that it is forked from loads iconv. */
+__attribute__((constructor)) static void prepare_workers(int argc, char **argv)
+{
+    if (argc == 2 && strcmp(argv[1], WORKER_SERVER_COMMAND) == 0)
+        encoding_preload();
+}
 
 static int receive(void *context, struct unpacker *message, int fd, struct error *error)
 {

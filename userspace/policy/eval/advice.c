@@ -2,12 +2,12 @@
 
 #include "base/mem.h"
 #include "base/strings.h"
+#include "policy/compile/sample.h"
 #include "policy/compile/tree.h"
-#include "policy/compile/witness.h"
+#include "policy/compile/zones.h"
 #include "policy/eval/dns_client.h"
-#include "policy/parse/reader.h"
 #include "policy/shipped.h"
-#include "policy/zones.h"
+#include "policy/variables.h"
 
 struct adviser {
     const struct policy *policy;
@@ -45,7 +45,7 @@ static bool ends_with(const char *text, const char *end)
 static bool is_lifted(struct adviser *adviser, const struct rule *rule, const char *start,
                       const char *pattern, bool inside)
 {
-    witness_match(&adviser->match, start, pattern, inside);
+    sample_match(&adviser->match, start, pattern, inside);
     return pk_match_excepts(&adviser->match, rule->key);
 }
 
@@ -55,7 +55,7 @@ static void advise_on_subject(struct adviser *adviser, const struct rule *rule,
     CLEANUP(strings_free) struct strings starts = {0};
     const char *text = pattern->text;
 
-    witness_starts(text, adviser->context, &starts);
+    variable_expand_start(text, adviser->context, &starts);
     if (!starts.count)
         warn(adviser, pattern->place, "'%.*s' names nothing here, since %.*s has no usable value",
              pattern->written, text, (int)pattern_start(text).size, text);
@@ -81,9 +81,9 @@ static void advise_on_exception(struct adviser *adviser, const struct rule *rule
 
     if (star && (star == pattern->text || strcmp(star, "**") != 0))
         return;
-    witness_starts(pattern->text, adviser->context, &starts);
+    variable_expand_start(pattern->text, adviser->context, &starts);
     for (size_t i = 0; i < starts.count; i++) {
-        witness_match(&adviser->match, starts.items[i], pattern->text, false);
+        sample_match(&adviser->match, starts.items[i], pattern->text, false);
         for (__u32 k = 0; k < nodes->count; k++) {
             const struct tree_node *node = tree_find(adviser->image->tree, nodes->keys[k]);
 

@@ -1,6 +1,7 @@
 /* What is enforced as written, but is unlikely to be what its writer meant. */
 #pragma once
 
+#include "policy/compile/compiled.h"
 #include "policy/policy.h"
 
 struct warning {

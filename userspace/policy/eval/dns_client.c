@@ -1,9 +1,7 @@
 #include "policy/eval/dns_client.h"
 
 #include "base/mem.h"
-#include "policy/zones.h"
-
-#include <ctype.h>
+#include "policy/compile/zones.h"
 
 int dns_client_new(const struct image *image, bool audit, struct dns_client **out,
                    struct error *error)
@@ -45,66 +43,41 @@ struct pk_verdict dns_client_send(struct dns_client *client, const void *message
     return dns->verdict;
 }
 
-/* The byte that the escape at name.data[*at] stands for, or -1. Moves to its last character. */
-static int unescape(struct text name, size_t *at)
+static const char *reason_for(const struct pk_dns *dns, __u32 lists)
 {
-    const unsigned char *rest = (const unsigned char *)name.data + *at + 1;
-    size_t left = name.size - *at - 1;
-    int value = 0;
-
-    if (left && !isdigit(rest[0])) {
-        *at += 1;
-        return rest[0];
-    }
-    for (size_t i = 0; i < 3; i++) {
-        if (i >= left || !isdigit(rest[i]))
-            return -1;
-        value = value * 10 + rest[i] - '0';
-    }
-    *at += 3;
-    return value <= UINT8_MAX ? value : -1;
+    if (lists & PK_DNS_DENY)
+        return "dns.deny lists it";
+    if (lists & PK_DNS_ALLOW)
+        return "dns.allow lists it";
+    if (dns->layers[0].features & PK_FEATURE_DNS_DENY)
+        return "dns.default is deny, and dns.allow lacks it";
+    if (dns->is_tunnel)
+        return "its subdomain alone is over the budget of a domain";
+    if (!dns->scored)
+        return "no list holds it, and dns.tunnel is off";
+    if (!dns->score.has_domain)
+        return "no stranger serves its zone, so it is not scored";
+    return "no list holds it, so it passes unless its domain is judged a tunnel";
 }
 
-static int append_name(struct text name, struct buf *out, struct error *error)
+int dns_explain(const struct image *image, bool audit, const char *name, uint16_t port,
+                struct dns_explanation *out, struct error *error)
 {
-    size_t start = out->size, label = start;
-
-    buf_putc(out, 0);
-    if (text_equal(name, text_of(".")))
-        return 0;
-    for (size_t at = 0; at < name.size; at++) {
-        int byte = (unsigned char)name.data[at];
-
-        if (byte == '.') {
-            if (!out->data[label])
-                return error_set(error, EINVAL, "the name has an empty label");
-            label = out->size;
-            buf_putc(out, 0);
-            continue;
-        }
-        if (byte == '\\' && (byte = unescape(name, &at)) < 0)
-            return error_set(error, EINVAL, "the name has an escape that is not \\000 to \\255");
-        if (out->data[label]++ == PK_DNS_LABEL_MAX)
-            return error_set(error, EINVAL, "the name has a label of more than 63 bytes");
-        buf_putc(out, (char)byte);
-        if (out->size - start >= PK_NAME_MAX)
-            return error_set(error, EINVAL, "the name is longer than 253 bytes");
-    }
-    if (out->data[label])
-        buf_putc(out, 0);
-    return 0;
-}
-
-int dns_query_build(struct text name, uint16_t type, struct buf *out, struct error *error)
-{
-    static const uint8_t header[PK_DNS_HEADER_SIZE] = {[2] = 1, [5] = 1};
-    const uint8_t tail[] = {type >> 8, type & 0xff, 0, PK_DNS_CLASS_IN};
+    CLEANUP(dns_client_free_p) struct dns_client *client = NULL;
+    AUTO_BUF struct buf query = {0};
     int result;
 
-    out->size = 0;
-    buf_append(out, header, sizeof(header));
-    if ((result = append_name(name, out, error)) < 0)
+    if ((result = dns_query_build(text_of(name), PK_DNS_A, &query, error)) < 0 ||
+        (result = dns_client_new(image, audit, &client, error)) < 0)
         return result;
-    buf_append(out, tail, sizeof(tail));
+    struct pk_verdict verdict = dns_client_send(client, query.data, query.size, 0);
+    __u32 lists = pk_dns_lists(&client->dns, image->cells);
+    const struct pk_set *egress = &client->dns.listing.egress;
+
+    *out = (struct dns_explanation){.rule = verdict.rule,
+                                    .outcome = verdict.outcome,
+                                    .reason = reason_for(&client->dns, lists)};
+    for (__u32 i = 0; i < egress->count; i++)
+        out->egress_listed |= pk_dns_opens_port(image->cells, pk_set_at(egress, i), port);
     return 0;
 }

@@ -3,7 +3,8 @@
 
 #include "base/text.h"
 #include "logic/dns.h"
-#include "policy/policy.h"
+#include "policy/compile/compiled.h"
+#include "policy/parse/dns_query.h"
 
 struct dns_client {
     pk_image image; /* borrowed */
@@ -26,5 +27,13 @@ void dns_client_restart(struct dns_client *client);
 struct pk_verdict dns_client_send(struct dns_client *client, const void *message, size_t size,
                                   uint64_t now);
 
-/* Replaces `out` with a query for a dotted name, which may hold escapes as in RFC 1035. */
-int dns_query_build(struct text name, uint16_t type, struct buf *out, struct error *error);
+/* What a new session's first look-up of a name meets, at its own resolver. */
+struct dns_explanation {
+    uint64_t rule;      /* 0 if no rule objects */
+    uint8_t outcome;    /* enum pk_outcome */
+    const char *reason; /* a phrase, such as "dns.allow lists it" */
+    bool egress_listed; /* egress.allow opens its addresses, on the port asked about */
+};
+
+int dns_explain(const struct image *image, bool audit, const char *name, uint16_t port,
+                struct dns_explanation *out, struct error *error);

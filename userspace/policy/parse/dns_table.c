@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "policy/eval/dns_client.h"
+#include "policy/parse/dns_query.h"
 #include "yaml/encoding.h"
 
 #include <strings.h>

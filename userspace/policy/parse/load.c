@@ -1,9 +1,10 @@
-/* Follows `extends`, and lays each document over those that it names. */
+#include "policy/parse/load.h"
+
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/strings.h"
-#include "policy/address.h"
-#include "policy/parse/reader.h"
+#include "policy/parse/digest.h"
+#include "policy/parse/sections.h"
 #include "policy/shipped.h"
 
 /* What every policy starts from, whatever it extends. */

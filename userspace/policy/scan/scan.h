@@ -9,6 +9,7 @@
 
 #include "base/user.h"
 #include "logic/set.h"
+#include "policy/compile/compiled.h"
 #include "policy/policy.h"
 
 struct scan_find {

@@ -1,8 +1,9 @@
-/* A document's keys other than `rules` and `extends`. */
+#include "policy/parse/sections.h"
+
 #include "base/mem.h"
 #include "base/strings.h"
 #include "policy/address.h"
-#include "policy/parse/reader.h"
+#include "policy/parse/rules.h"
 #include "policy/words.h"
 
 #define TTL_MAX 86400

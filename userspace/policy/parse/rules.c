@@ -1,31 +1,15 @@
-/* The keys of one entry of `rules`. Its lists add to those that the rule has. */
+#include "policy/parse/rules.h"
+
 #include <ctype.h>
 
 #include "base/mem.h"
 #include "base/strings.h"
 #include "policy/address.h"
-#include "policy/parse/reader.h"
 #include "policy/words.h"
 
+#define DEFAULT_SEVERITY 3
+
 typedef int range_reader(const struct doc_node *, struct ranges *, size_t *, struct error *);
-
-bool is_empty_list(const struct doc_node *node)
-{
-    return node && node->kind == DOC_LIST && node->count == 0;
-}
-
-int read_patterns(const struct policy_reader *reader, const struct doc_node *list,
-                  enum pattern_use use, struct patterns *out)
-{
-    size_t first = out->count;
-    int r = 0;
-
-    for (size_t i = 0; r == 0 && i < doc_length(list); i++)
-        r = pattern_read(doc_at(list, i), use, out, reader->budget, reader->error);
-    for (size_t i = first; i < out->count; i++)
-        out->items[i].shipped = reader->shipped;
-    return r;
-}
 
 static int read_ranges(const struct policy_reader *reader, const struct doc_node *list,
                        range_reader *read_one, struct ranges *out)
@@ -55,47 +39,6 @@ static int read_words(const struct policy_reader *reader, const struct doc_node 
     return bits;
 }
 
-int read_identifier(const struct policy_reader *reader, const struct doc_node *node,
-                    const char *what, const char **out)
-{
-    int r = doc_string(node, what, out, reader->error);
-
-    if (r < 0 || !node)
-        return r;
-    for (const char *at = *out; *at; at++) {
-        if ((!isalnum((unsigned char)*at) && !strchr("._-", *at)) ||
-            at - *out == POLICY_IDENTIFIER_MAX)
-            return doc_error(reader->error, node,
-                             "%s '%.100s' must be at most %d letters, digits, dots, '-' and '_'",
-                             what, *out, POLICY_IDENTIFIER_MAX);
-    }
-    return 0;
-}
-
-static int check_short(const struct policy_reader *reader, const struct doc_node *list,
-                       const char *what)
-{
-    if (doc_length(list) <= POLICY_SHORT_LIST_MAX)
-        return 0;
-    return doc_error(reader->error, list, "%s is past the limit of %d entries", what,
-                     POLICY_SHORT_LIST_MAX);
-}
-
-int read_strings(const struct policy_reader *reader, const struct doc_node *map, const char *key,
-                 struct strings *out)
-{
-    const struct doc_node *list = doc_get(map, key);
-    int r = check_short(reader, list, key);
-
-    for (size_t i = 0; r == 0 && i < doc_length(list); i++) {
-        const char *text = "";
-
-        if ((r = doc_string(doc_at(list, i), key, &text, reader->error)) == 0)
-            strings_add(out, text);
-    }
-    return r;
-}
-
 static bool is_technique(const char *id)
 {
     static const char digits[] = "0123456789";
@@ -108,7 +51,7 @@ static bool is_technique(const char *id)
 static int read_attacks(const struct policy_reader *reader, const struct doc_node *list,
                         struct strings *out)
 {
-    int r = check_short(reader, list, "attack");
+    int r = check_short_list(reader, list, "attack");
 
     if (list)
         strings_free(out);
@@ -132,7 +75,7 @@ static int read_attacks(const struct policy_reader *reader, const struct doc_nod
 static int read_agents(const struct policy_reader *reader, const struct doc_node *list,
                        struct strings *out)
 {
-    int r = check_short(reader, list, "except.agents");
+    int r = check_short_list(reader, list, "except.agents");
 
     for (size_t i = 0; r == 0 && i < doc_length(list); i++) {
         const char *name = "";
@@ -338,13 +281,15 @@ static int check_keys_apply(const struct policy_reader *reader, const struct doc
     return 0;
 }
 
-bool names_something(const struct doc_node *map)
+static bool names_something(const struct doc_node *map)
 {
     return doc_length(doc_get(map, "file")) || doc_length(doc_get(map, "socket")) ||
            doc_length(doc_get(map, "connect")) || doc_length(doc_get(map, "operation"));
 }
 
-int change_rule(const struct policy_reader *reader, const struct doc_node *map, struct rule *rule)
+/* Applies one entry of `rules`. Its lists add to those that the rule already has. */
+static int change_rule(const struct policy_reader *reader, const struct doc_node *map,
+                       struct rule *rule)
 {
     enum pk_action action = rule->action;
     uint8_t access = rule->access;
@@ -358,4 +303,80 @@ int change_rule(const struct policy_reader *reader, const struct doc_node *map, 
                              (rule->action == PK_ACTION_DENY && action != PK_ACTION_DENY)))
         rule->shipped = false;
     return check_keys_apply(reader, map, rule);
+}
+
+static int refuse_no_subject(const struct policy_reader *reader, const struct doc_node *id)
+{
+    const struct policy *policy = reader->policy;
+    AUTO_FREE const char **ids = xcalloc(policy->rule_count + 1, sizeof(*ids));
+    const char *nearest;
+
+    for (size_t i = 0; i < policy->rule_count; i++)
+        ids[i] = policy->rules[i].id;
+    if ((nearest = nearest_word(id->text, ids)))
+        return doc_error(reader->error, id, "there is no rule '%s' to change; did you mean '%s'?",
+                         id->text, nearest);
+    return doc_error(reader->error, id,
+                     "there is no rule '%s' to change, and a new one needs 'file', 'connect', "
+                     "'socket' or 'operation'",
+                     id->text);
+}
+
+static int add_rule(const struct policy_reader *reader, const struct doc_node *map,
+                    const struct doc_node *id, struct rule **out)
+{
+    struct policy *policy = reader->policy;
+    const struct rule *other;
+
+    if (!names_something(map))
+        return refuse_no_subject(reader, id);
+    if (policy->rule_count == POLICY_RULES_MAX)
+        return doc_error(reader->error, id, "the policy is past the limit of %d rules",
+                         POLICY_RULES_MAX);
+    *out = ARRAY_PUSH(policy->rules, policy->rule_count);
+    **out = (struct rule){.id = xstrdup(id->text),
+                          .action = PK_ACTION_DENY,
+                          .severity = DEFAULT_SEVERITY,
+                          .access = PK_ACCESS_READ,
+                          .shipped = reader->shipped};
+    if ((other = policy_index_rule(policy, *out)))
+        return doc_error(reader->error, id, "id '%s' has the same hash as '%s'; rename it",
+                         id->text, other->id);
+    return 0;
+}
+
+static int read_rule(const struct policy_reader *reader, const struct doc_node *map,
+                     struct table *seen)
+{
+    static const char *const keys[] = {"id",        "file",        "access",    "connect",
+                                       "socket",    "operation",   "action",    "except",
+                                       "attack",    "severity",    "title",     "quiet",
+                                       "quiet_for", "best_effort", "grantable", NULL};
+    const struct doc_node *id_node = doc_get(map, "id"), *first;
+    const char *id = NULL;
+    struct rule *rule;
+    int r;
+
+    if ((r = doc_check_map(map, "a rule", keys, reader->error)) < 0 ||
+        (r = read_identifier(reader, id_node, "id", &id)) < 0)
+        return r;
+    if (!id)
+        return doc_error(reader->error, map, "a rule needs an 'id', such as team.deploy-keys");
+    if ((first = table_put(seen, rule_folded_key(id), (void *)id_node)))
+        return doc_error(reader->error, id_node, "duplicate rule id '%s'; the first is on line %d",
+                         id, first->place.line);
+    rule = find_rule(reader->policy, id);
+    if (!rule && (r = add_rule(reader, map, id_node, &rule)) < 0)
+        return r;
+    return change_rule(reader, map, rule);
+}
+
+int read_rules(const struct policy_reader *reader, const struct doc_node *list)
+{
+    CLEANUP(table_free) struct table seen = {0};
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < doc_length(list); i++)
+        r = read_rule(reader, doc_at(list, i), &seen);
+    return r;
 }

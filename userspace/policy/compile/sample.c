@@ -1,4 +1,4 @@
-#include "policy/compile/witness.h"
+#include "policy/compile/sample.h"
 
 #include "base/mem.h"
 #include "base/strings.h"
@@ -8,7 +8,7 @@
 /* No pattern can hold a control character. */
 #define FILLER "\1"
 
-void witness_match(struct pk_match *match, const char *start, const char *pattern, bool inside)
+void sample_match(struct pk_match *match, const char *start, const char *pattern, bool inside)
 {
     bool abstract = *pattern == '@';
     const char *at = pattern + (abstract ? 1 : pattern_start(pattern).size);
@@ -31,35 +31,7 @@ void witness_match(struct pk_match *match, const char *start, const char *patter
     }
 }
 
-/* GNUPGHOME=$HOME must not put the whole home out of reach. */
-static bool is_too_wide(const char *start, const struct policy_context *context)
-{
-    CLEANUP(strings_free) struct strings homes = {0};
-
-    variable_expand(text_of("~"), context, &homes);
-    return strcmp(start, "/") == 0 || strings_have(&homes, start);
-}
-
-void witness_starts(const char *pattern, const struct policy_context *context, struct strings *out)
-{
-    struct text start = pattern_start(pattern);
-
-    if (!start.size) {
-        strings_add(out, "/");
-        return;
-    }
-    variable_expand(start, context, out);
-    if (*pattern != '$' || strcmp(pattern + start.size, "/**") != 0)
-        return;
-    for (size_t i = out->count; i-- > 0;) {
-        if (is_too_wide(out->items[i], context)) {
-            free(out->items[i]);
-            out->items[i] = out->items[--out->count];
-        }
-    }
-}
-
-static bool is_crowded(struct pk_match *match)
+static bool has_too_many_guards(struct pk_match *match)
 {
     pk_set_clear(&match->guards);
     pk_match_collect(match);
@@ -73,10 +45,10 @@ static int check_patterns(const struct patterns *patterns, const struct policy_c
         const struct pattern *pattern = &patterns->items[i];
         CLEANUP(strings_free) struct strings starts = {0};
 
-        witness_starts(pattern->text, context, &starts);
+        variable_expand_start(pattern->text, context, &starts);
         for (size_t k = 0; k < starts.count; k++) {
-            witness_match(match, starts.items[k], pattern->text, false);
-            if (is_crowded(match))
+            sample_match(match, starts.items[k], pattern->text, false);
+            if (has_too_many_guards(match))
                 return place_error(error, pattern->place,
                                    "too many patterns or rules overlap at '%.200s': the kernel "
                                    "follows %d at once; merge some",
@@ -92,7 +64,7 @@ static int check_ranges(const struct ranges *ranges, struct pk_match *match, str
         match->address = ranges->items[i].address;
         match->port = ranges->items[i].port;
         pk_match_address(match);
-        if (is_crowded(match))
+        if (has_too_many_guards(match))
             return place_error(error, ranges->items[i].place,
                                "too many ranges or rules overlap at this address: the kernel "
                                "follows %d at once; merge some",
@@ -101,8 +73,8 @@ static int check_ranges(const struct ranges *ranges, struct pk_match *match, str
     return 0;
 }
 
-int witness_check_crowding(const struct policy *policy, const struct policy_context *context,
-                           pk_image image, struct error *error)
+int sample_check_overlap(const struct policy *policy, const struct policy_context *context,
+                         pk_image image, struct error *error)
 {
     struct pk_match match = {0};
     int r;

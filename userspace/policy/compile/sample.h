@@ -9,11 +9,8 @@
  * that no other pattern spells. `start` replaces its `~` or variable. With `inside`, a closing `**`
  * stands for two such names, and otherwise for none.
  */
-void witness_match(struct pk_match *match, const char *start, const char *pattern, bool inside);
-
-/* What a pattern's start stands for: "/" alone if it has no `~` or variable. */
-void witness_starts(const char *pattern, const struct policy_context *context, struct strings *out);
+void sample_match(struct pk_match *match, const char *start, const char *pattern, bool inside);
 
 /* Refuses a pattern or range whose matches would be too many for the kernel to weigh. */
-int witness_check_crowding(const struct policy *policy, const struct policy_context *context,
-                           pk_image image, struct error *error);
+int sample_check_overlap(const struct policy *policy, const struct policy_context *context,
+                         pk_image image, struct error *error);

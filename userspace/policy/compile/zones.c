@@ -1,4 +1,4 @@
-#include "policy/zones.h"
+#include "policy/compile/zones.h"
 
 #include "base/mem.h"
 #include "logic/dns_zones.h"

@@ -1,9 +1,9 @@
-/* Typed values from a document's nodes. */
+#include "yaml/node.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 
 #include "base/mem.h"
-#include "yaml/document.h"
 
 #define WORD_MAX 128
 

@@ -1,4 +1,6 @@
-# Embeds the Public Suffix List and rules/dns in the policy layer.
+picket_layer(policy_compile picket_policy_parse)
+
+# zones.c embeds the Public Suffix List and rules/dns.
 find_file(PUBLIC_SUFFIX_LIST public_suffix_list.dat PATHS /usr/share/publicsuffix REQUIRED
           DOC "The Public Suffix List, from the package publicsuffix")
 set(dns_rules ${PROJECT_SOURCE_DIR}/rules/dns)

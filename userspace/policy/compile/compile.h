@@ -1,0 +1,8 @@
+/* Turns a policy and its context into the table that bpf/logic reads. */
+#pragma once
+
+#include "policy/compile/compiled.h"
+#include "policy/policy.h"
+
+int policy_compile(const struct policy *policy, const struct policy_context *context,
+                   struct image *out, struct error *error);

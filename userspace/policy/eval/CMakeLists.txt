@@ -1,0 +1,1 @@
+picket_layer(policy_eval picket_policy_scan)

@@ -1,0 +1,1 @@
+picket_layer(policy_scan picket_policy_compile)
