@@ -1,11 +1,11 @@
-/* What keeps refused bytes in their sockets once picket has unloaded: see hooks/hold.h. */
+/* State that keeps denied bytes from being sent after picket has unloaded: see hooks/hold.h. */
 #pragma once
 
 #define PK_HELD_STREAMS_MAX 4096
 
-/* The entries of the map `hold`, of 64 bits each. */
+/* The indexes of the map `hold`, whose values have 64 bits. */
 enum pk_hold {
-    PK_HOLD_ACTIVE,   /* not 0 once nothing else judges packets */
-    PK_HOLD_UNLISTED, /* how many held sockets found no room in `held_streams` */
+    PK_HOLD_ACTIVE,   /* set when picket unloads; only then are packets dropped */
+    PK_HOLD_UNLISTED, /* number of held sockets that did not fit in `held_streams` */
     PK_HOLD_COUNT,
 };

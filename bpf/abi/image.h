@@ -1,10 +1,12 @@
 /*
- * A compiled policy: an array of cells. Cell 0 is the header; the rest is a hash table with linear
- * probing, at most PK_PROBES_MAX long, in which key 0 is an empty cell.
+ * A compiled policy is an array of cells. Cell 0 is the header. The rest is a hash table with
+ * linear probing, in which key 0 marks an empty cell and no look-up needs more than PK_PROBES_MAX
+ * probes.
  *
- * Everything that a rule can name is a node. A path pattern is a chain of nodes, one a component;
- * an address range or an operation is one node. A guard ties a rule to a node. Keys are keyed
- * hashes of what they stand for (logic/keys.h), so they stay the same when a policy is replaced.
+ * Everything that a rule can name is a node. A path pattern is a chain of nodes, one for each
+ * component, and an address range or an operation is a single node. A guard attaches a rule to a
+ * node. Keys are keyed hashes of what they stand for (logic/keys.h), so they stay the same when a
+ * policy is replaced.
  */
 #pragma once
 
@@ -38,7 +40,7 @@ enum pk_operation {
     PK_OP_DNS_TUNNEL,
     PK_OP_DNS_NAME,       /* a name that the lists refuse */
     PK_OP_DNS_MALFORMED,  /* bytes to port 53 that are not a plain query */
-    PK_OP_EGRESS,         /* a destination that egress.allow lacks, with egress.default: deny */
+    PK_OP_EGRESS,         /* a destination that is not in egress.allow, with egress.default: deny */
     PK_OP_AFTER_EXPOSURE, /* a new destination after a secret was read */
     PK_OP_RAW_NETWORK,    /* packets whose true destination picket cannot see */
     PK_OP_PROCESS_MEMORY, /* memory, environment or descriptors of an outsider, or of the agent */
@@ -55,7 +57,7 @@ enum pk_operation {
 enum pk_feature {
     PK_FEATURE_EXEC_RULES = 1 << 0,
     PK_FEATURE_AGENT = 1 << 1,         /* the session's profile describes an agent */
-    PK_FEATURE_RELAUNCH = 1 << 2,      /* that agent may start itself again, once */
+    PK_FEATURE_RELAUNCH = 1 << 2,      /* that agent may execute itself again, once */
     PK_FEATURE_DNS_DENY = 1 << 3,      /* dns.default: deny */
     PK_FEATURE_EGRESS_DENY = 1 << 4,   /* egress.default: deny */
     PK_FEATURE_EGRESS_NAMES = 1 << 5,  /* egress.allow holds a name */
@@ -65,48 +67,48 @@ enum pk_feature {
 
 struct pk_header {
     __u64 seed[2];
-    __u32 mask; /* the table's size, a power of two, less one */
+    __u32 mask; /* the table's size (a power of two) minus one */
     __u32 features;
-    __u32 min_ttl; /* seconds that a DNS answer opens an address for, at least */
+    __u32 min_ttl; /* least time for which a DNS answer allows an address, in seconds */
     __u32 unused;
 };
 
 enum pk_node_flag {
     PK_NODE_HAS_DEEP = 1 << 0,   /* has a `**` child */
-    PK_NODE_DEEP = 1 << 1,       /* is one: it stays in the set at every step */
+    PK_NODE_DEEP = 1 << 1,       /* is a `**` node, which stays in the matched set at every step */
     PK_NODE_HAS_NAMES = 1 << 2,  /* has a child without a wildcard */
     PK_NODE_EXCEPTS = 1 << 3,    /* ends a path or address exception */
     PK_NODE_PROGRAM = 1 << 4,    /* ends a program exception */
     PK_NODE_ALLOWED = 1 << 5,    /* an address range in egress.allow */
-    PK_NODE_OPEN_ENDED = 1 << 6, /* `**`, or below one that starts a pattern */
-    PK_NODE_LAUNCHER = 1 << 7,   /* ends the name of a program that agents are started through */
-    /* The node, or one below it, ends such a pattern. */
+    PK_NODE_OPEN_ENDED = 1 << 6, /* is a `**` node, or is below a leading `**` */
+    PK_NODE_LAUNCHER = 1 << 7,   /* ends the pattern of a program that agents are started through */
+    /* Each PK_NODE_TO flag says that the node, or one below it, ends a pattern of that kind. */
     PK_NODE_TO_GUARD = 1 << 8,
     PK_NODE_TO_DENY = 1 << 9,
     PK_NODE_TO_DENY_WRITE = 1 << 10,
     PK_NODE_TO_DENY_DELETE = 1 << 11,
     PK_NODE_TO_EXCEPT = 1 << 12,
-    PK_NODE_TO_PROGRAM = 1 << 13, /* a program exception, or a step of the launch chain */
-    PK_NODE_ANYWHERE = 1 << 14,   /* a leading `**`, or below one */
-    PK_NODE_SCANNED = 1 << 15,    /* a scan looks for what it leads to */
+    PK_NODE_TO_PROGRAM = 1 << 13, /* a program exception, or a stage of the launch chain */
+    PK_NODE_ANYWHERE = 1 << 14,   /* is a leading `**`, or is below one */
+    PK_NODE_SCANNED = 1 << 15,    /* the scan looks for the files that this node leads to */
 };
 
 struct pk_node {
     __u32 flags;
     __u16 guards; /* length of its PK_KEY_GUARD_ITEM list */
     __u8 shapes;  /* length of its PK_KEY_SHAPE_ITEM list */
-    __u8 stage;   /* the step of the agent's launch chain that it ends, from 1, or 0 */
-    __u64 zero;   /* where a guard has its access, which tells the two apart */
-    __u64 edges;  /* a filter of its wildcard children: see pk_edge_bits() */
+    __u8 stage;   /* the stage of the agent's launch chain that it ends, from 1, or 0 */
+    __u64 zero;   /* overlaps pk_guard.access, so that a node can be told from a guard */
+    __u64 edges;  /* a Bloom filter of its wildcard children: see pk_edge_bits() */
 };
 
-/* Below a path node: a wildcard with this many fixed bytes around it. */
+/* The lengths of the fixed text before and after the `*` in a wildcard child of a path node. */
 struct pk_shape {
     __u8 prefix;
     __u8 suffix;
 };
 
-/* Below PK_ROOT_ADDRESS: a prefix length in use, of 128 bits. */
+/* A prefix length, out of 128 bits, that some address range of the policy uses. */
 struct pk_range_shape {
     __u8 bits;
     __u8 has_port;
@@ -117,9 +119,9 @@ enum pk_rule_flag {
     PK_RULE_OWN_SERVERS = 1 << 1, /* does not cover sockets that the session serves */
     PK_RULE_SECRET = 1 << 2,      /* an allowed read exposes a secret */
     PK_RULE_PROGRAMS = 1 << 3,    /* has program exceptions */
-    PK_RULE_PROBE = 1 << 4,       /* it is quiet only because of who asks */
-    PK_RULE_ROOT_GRANTS = 1 << 6, /* only a grant of root's lifts it */
-    PK_RULE_NO_GRANTS = 1 << 7,   /* no grant does */
+    PK_RULE_PROBE = 1 << 4,       /* quiet only because the program asking is known to probe */
+    PK_RULE_ROOT_GRANTS = 1 << 6, /* only a grant that root made can lift it */
+    PK_RULE_NO_GRANTS = 1 << 7,   /* no grant can lift it */
 };
 
 struct pk_guard {

@@ -1,4 +1,4 @@
-/* Where the daemon serves its metrics, which members may not read. */
+/* The address on which the daemon serves metrics. Members may not connect to it. */
 #pragma once
 
 #include "abi/types.h"
@@ -6,6 +6,6 @@
 struct pk_metrics_port {
     union pk_address address;
     __u32 net_namespace;
-    __u32 port; /* 0 while it serves none */
+    __u32 port; /* 0 while the daemon serves no metrics */
 };
 PK_ASSERT_SIZE(struct pk_metrics_port, 24);

@@ -1,4 +1,4 @@
-/* Where members' connects to nscd are sent instead: see hooks/nscd.h. */
+/* The relay socket to which members' connects to nscd are redirected: see hooks/nscd.h. */
 #pragma once
 
 #include "abi/types.h"

@@ -1,4 +1,8 @@
-/* Sessions and their members. The collector maps the session table into its own memory. */
+/*
+ * Sessions and their members. A session is one monitored process tree, a member is a task in a
+ * session, and every other task is an outsider. Each policy that applies to a session is one of its
+ * layers. The collector maps the session table into its own memory.
+ */
 #pragma once
 
 #include "abi/dns.h"
@@ -19,22 +23,25 @@ enum pk_ring {
 
 enum pk_loss {
     PK_LOSS_ALERT_RING,    /* the ring, or the session's share of it, was full */
-    PK_LOSS_ACTIVITY_RING, /* likewise */
-    PK_LOSS_SCRATCH,       /* no work area was free */
+    PK_LOSS_ACTIVITY_RING, /* the same, for the activity ring */
+    PK_LOSS_SCRATCH,       /* no scratch area was free */
     PK_LOSS_COUNT,
 };
 
-/* A layer is a policy slot and a mode in one word, so that one store replaces it. */
+/* A layer holds a policy slot and a mode in one word, so that a single store replaces both. */
 #define PK_LAYER_AUDIT 0x80000000U
 #define PK_LAYER_SLOT(layer) ((layer) & ~PK_LAYER_AUDIT)
 
-/* Why a session records attempts that were refused before any hook was asked. */
+/* Why a session records calls that failed before any hook ran. */
 enum pk_attempts {
     PK_ATTEMPTS_BY_OPTION = 1 << 0,
     PK_ATTEMPTS_BY_POLICY = 1 << 1,
 };
 
-/* An entry of `quotas`: a user's entries in the member map. The first counts those of everyone. */
+/*
+ * An entry of `quotas`, which counts one user's entries in the member map. Entry 0 counts all
+ * users'.
+ */
 struct pk_quota {
     __u64 held;
     __u64 uid; /* 0 in an entry that was never used */
@@ -44,39 +51,40 @@ struct pk_session {
     __u64 id; /* 0 in a free slot */
     __u32 layers[PK_LAYERS_MAX];
     __u8 layer_count;
-    __u8 inherited_layers; /* the first ones, from parent sessions: to them, all are tools */
-    __u8 record;           /* enum pk_record_level */
+    /* The first layers come from parent sessions, and treat every member as a tool. */
+    __u8 inherited_layers;
+    __u8 record; /* enum pk_record_level */
     __u8 resolver_count;
-    __u32 net_namespace; /* at launch: where its resolvers are */
-    __u32 root_slot;     /* of the outermost session, which owns the DNS budget and exposure */
-    __u16 parent_slot;   /* its own slot if it has no parent */
-    __u16 attempts;      /* enum pk_attempts */
+    __u32 net_namespace; /* the namespace at launch, in which its resolvers are reachable */
+    __u32 root_slot;   /* slot of the outermost session, which owns the DNS budget and `exposed` */
+    __u16 parent_slot; /* its own slot if it has no parent */
+    __u16 attempts;    /* enum pk_attempts */
     union pk_address resolvers[PK_RESOLVERS_MAX];
     __u64 search[PK_DNS_SEARCH_MAX]; /* keys of the resolver's search domains */
-    __u64 twin;   /* the session that members last moved to or from: its id leads here too */
+    __u64 twin;   /* the session that members last moved to or from; its id also finds this slot */
     __u32 lobby;  /* enum pk_lobby */
-    __u32 closed; /* it is ending, and takes no newcomer */
-    __u64 grants; /* the id of the outermost session while that has grants; else 0 */
-    __u32 uid;    /* whose command it runs */
-    __u32 quota;  /* that user's entry in `quotas`; 0 for root, and if picket did not launch it */
-    __u32 follows_host; /* its resolv.conf is the collector's */
+    __u32 closed; /* the session is ending, so no task may join */
+    __u64 grants; /* the outermost session's id while that session has grants, or 0 */
+    __u32 uid;    /* the user whose command it runs */
+    __u32 quota;  /* that user's index in `quotas`; 0 for root, or if picket did not launch it */
+    __u32 follows_host; /* it uses the same resolv.conf as the collector */
     __u32 had_root;     /* the kernel has seen a member run as root */
 
     /* The kernel changes these atomically. */
-    __u64 sequence; /* the last event number given out; the collector draws from it too */
+    __u64 sequence; /* the last event number issued; the collector also takes numbers from it */
     __u64 tasks;    /* members that have not exited */
-    __u64 held;     /* entries in the member map, with those of the sessions below it */
-    __u64 exposed;  /* not 0 once a member has read a secret */
+    __u64 held;     /* entries in the member map, including those of nested sessions */
+    __u64 exposed;  /* nonzero once a member has read a secret */
     __u64 queued[PK_RING_COUNT];
     __u64 lost[PK_LOSS_COUNT];
 
-    /* The collector keeps these here so that they outlive it. */
+    /* The collector keeps these counters here so that they survive its restart. */
     __u64 drained[PK_RING_COUNT];
     __u64 announced[PK_LOSS_COUNT];
 };
 PK_ASSERT_SIZE(struct pk_session, 368);
 
-/* Who is asking, as far as a rule's exceptions care. */
+/* The properties of a process that a rule's exceptions can test. */
 struct pk_subject {
     __u64 programs[PK_PROGRAMS_MAX]; /* the program nodes that it matched, then zeros */
     __u8 role;
@@ -84,51 +92,54 @@ struct pk_subject {
 };
 
 enum pk_member_flag {
-    PK_MEMBER_LAUNCHING = 1 << 0, /* enrolled, and yet to run the command */
-    PK_MEMBER_VIA_ENV = 1 << 1,   /* a script whose interpreter is env(1) is about to go on */
+    PK_MEMBER_LAUNCHING = 1 << 0, /* enrolled, but has not yet executed the command */
+    /* env(1) is running as a script's interpreter, and will exec the real one. */
+    PK_MEMBER_VIA_ENV = 1 << 1,
     PK_MEMBER_RELAUNCHED = 1 << 2,
-    PK_MEMBER_DOOMED = 1 << 3, /* compat: over the task quota, and to be killed */
-    PK_MEMBER_RAN = 1 << 4,    /* it, or what it was forked from, ran before it had its session */
+    PK_MEMBER_DOOMED = 1 << 3, /* compat: forked over the task quota, and will be killed */
+    /* It, or the task it was forked from, ran before it joined its session. */
+    PK_MEMBER_RAN = 1 << 4,
 };
 
-/* Who takes a member off its session's count of tasks. */
-enum pk_census {
-    PK_CENSUS_COUNTED,
-    PK_CENSUS_MOVING, /* whoever is moving it, should it exit meanwhile */
-    PK_CENSUS_RETIRED,
+/* Decides who decrements a session's task count when an exit races with a move between sessions. */
+enum pk_count_state {
+    PK_COUNT_RUNNING,
+    PK_COUNT_MOVING, /* if the member exits now, the task that is moving it decrements the count */
+    PK_COUNT_RETIRED,
 };
 
-/* What an executable or a script is to the policies of a session. */
+/* What an executable or a script matches in the policies of a session. */
 struct pk_program {
     __u64 identity; /* a hash of its inode, or of a script's name */
     __u64 nodes[PK_PROGRAMS_MAX];
-    __u32 stage;    /* the step of the launch chain that it matches, or 0 */
-    __u32 launcher; /* it is one that agents are started through */
+    __u32 stage;    /* the stage of the launch chain that it matches, or 0 */
+    __u32 launcher; /* it is a program that agents are started through */
 };
 
 struct pk_member {
     __u64 session;
-    __u64 account;    /* the outermost session, whose quota it counts against */
-    __u64 image;      /* names the exec that it runs; a fork keeps it */
-    __u64 program;    /* that program's identity */
-    __u64 launch;     /* of an agent: a hash of its executable and script, to know a relaunch */
-    __u64 outer_rule; /* the rule that its last open of an overlay file reported */
-    __u64 anchor;     /* the cgroup or namespace by which it, or an ancestor, joined */
+    __u64 account; /* the outermost session, whose quota it counts against */
+    __u64 image;   /* identifies the exec that it runs; a fork inherits it */
+    __u64 program; /* pk_program.identity of the program that it runs */
+    __u64 launch;  /* agent only: a hash of its executable and script, to recognise a relaunch */
+    /* The rule that its last open reported, which overlayfs's inner open must not repeat. */
+    __u64 outer_rule;
+    __u64 anchor; /* the cgroup or pid namespace through which it, or an ancestor, joined */
     struct pk_subject subject;
-    struct pk_program script; /* lsm: the script of the exec that is under way */
+    struct pk_program script; /* lsm: the script of the exec that is in progress */
     __u16 slot;
     __u16 account_slot;
-    __u32 pid; /* as the collector numbers them; 0 until the fork completes */
+    __u32 pid; /* in the collector's pid namespace; 0 until the fork completes */
     __u32 tid;
     __u32 exited;
-    __u32 reported; /* on a process's first thread: its exit record is out */
-    __u32 census;   /* enum pk_census */
-    __u32 halt;     /* enum pk_halt */
-    __u32 step_pid; /* of an agent: the process that last went on with its launch */
+    __u32 reported;    /* on a thread group leader: the exit record has been sent */
+    __u32 count_state; /* enum pk_count_state */
+    __u32 halt;        /* enum pk_stop_reason */
+    __u32 step_pid;    /* agent only: the process that last advanced the launch chain */
     __u16 flags;
-    __u16 stage;    /* of the launch chain */
-    __u32 launcher; /* of an agent: it runs a launcher, and no step yet */
-    __u32 quota;    /* of its account, which may end before this entry goes */
+    __u16 stage;    /* the stage of the launch chain that it has reached */
+    __u32 launcher; /* agent only: it runs a launcher, and has reached no stage yet */
+    __u32 quota;    /* a copy of its account's `quota`, since the account may end first */
     __u32 unused;
 };
 PK_ASSERT_SIZE(struct pk_member, 192);

@@ -5,7 +5,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Changes with any layout in this folder. Pinned state carries it. */
+/*
+ * Increment this when any layout in this folder changes. The path of the pinned state includes it.
+ */
 #define PK_ABI_VERSION 2
 
 #define PK_ASSERT_SIZE(type, bytes) _Static_assert(sizeof(type) == (bytes), #type " changed size")

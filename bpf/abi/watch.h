@@ -1,6 +1,7 @@
 /*
- * Watches on cgroups. A watch has a session of its own, its lobby, which every newcomer joins in
- * the kernel. The collector then gives the newcomer's cgroup a session, and binds the cgroup to it.
+ * Watches on cgroups. Each watch has a holding session, which the kernel puts a task in as soon as
+ * it enters a watched cgroup. The collector then creates a session for that cgroup, moves the task
+ * there, and binds the cgroup to the new session.
  */
 #pragma once
 
@@ -8,52 +9,62 @@
 
 #define PK_WATCH_PATTERNS_MAX 128
 #define PK_WATCH_PATTERN_MAX 496 /* bytes, with the NUL */
-#define PK_WATCH_DEPTH_MAX 16    /* cgroups deeper than this count as their ancestor here */
+#define PK_WATCH_DEPTH_MAX 16    /* a deeper cgroup counts as its ancestor at this depth */
 #define PK_BINDINGS_MAX 8192
 
-/* The first patterns name cgroups that no watch applies to, without those below them. */
+/*
+ * The first patterns name cgroups that are exempt from every watch. The cgroups below them are not
+ * exempt.
+ */
 enum {
     PK_SPARED_INIT,
     PK_SPARED_DAEMON,
-    PK_SPARED_COLLECTOR, /* one that is no daemon */
+    PK_SPARED_COLLECTOR, /* a collector that is not the daemon */
     PK_SPARED_COUNT,
 };
 
-/* Those of one watch are adjacent, with its exceptions first. */
+/* The patterns of one watch are adjacent, and its exceptions come first. */
 struct pk_watch_pattern {
-    __u64 lobby; /* 0 in a free entry */
+    __u64 lobby; /* the id of the watch's holding session; 0 in a free entry */
     __u32 slot;
     __u32 excepts;
-    char text[PK_WATCH_PATTERN_MAX]; /* "/a/b-*.scope", from the root of picket's cgroups */
+    char text[PK_WATCH_PATTERN_MAX]; /* such as "/a/b-*.scope", from picket's root cgroup */
 };
 PK_ASSERT_SIZE(struct pk_watch_pattern, 512);
 
-/* What a lobby does with a newcomer while there is no collector. */
+/* What a holding session does with a new task while no collector is running. */
 enum pk_lobby {
-    PK_LOBBY_NONE, /* an ordinary session */
+    PK_LOBBY_NONE, /* this is an ordinary session */
     PK_LOBBY_CONFINE,
     PK_LOBBY_WAIT,
     PK_LOBBY_IGNORE,
 };
 
-/* An anchor is a cgroup's id, or this and the start time of a pid namespace's first process. */
+/*
+ * An anchor identifies what a task joins a session by. It is either a cgroup's id, or this bit plus
+ * the start time of a pid namespace's init process.
+ */
 #define PK_ANCHOR_NAMESPACE (1ULL << 63)
 
-/* Where the outsiders that come to an anchor go. */
+/* The session that outsiders join when they enter the cgroup or pid namespace of an anchor. */
 struct pk_binding {
     __u64 session;
     __u32 slot;
-    __u32 spared; /* `session` is a lobby, which has chosen to leave them alone */
+    /* `session` is a holding session, and its watch leaves this anchor's tasks alone. */
+    __u32 spared;
 };
 
-/* Why the kernel stopped a member of a lobby, for the collector to look at it. */
-enum pk_halt {
-    PK_HALT_NONE,
-    PK_HALT_EXEC, /* that exec is yet to be recorded */
-    PK_HALT_MOVE,
+/* Why the kernel stopped a task in a holding session until the collector has dealt with it. */
+enum pk_stop_reason {
+    PK_STOP_NONE,
+    PK_STOP_EXEC, /* stopped at an exec, which has not been recorded yet */
+    PK_STOP_MOVE,
 };
 
-/* While the collector enrols running tasks one by one, the kernel enrols what they fork. */
+/*
+ * While the collector enrols running tasks one by one, the kernel enrols the children that they
+ * fork.
+ */
 enum pk_gathering {
     PK_GATHER_NONE,
     PK_GATHER_TREE,
@@ -61,16 +72,16 @@ enum pk_gathering {
 };
 
 struct pk_watching {
-    __u64 root;      /* the id of the cgroup that is the root to picket */
-    __u64 collector; /* its first thread, while it looks after lobbies */
-    __u64 arrivals;  /* goes up when a task is stopped, or joins a lobby */
-    __u64 missed;    /* tasks that should have joined, and found no room */
+    __u64 root;      /* the id of picket's root cgroup */
+    __u64 collector; /* the collector's main thread, while it serves holding sessions */
+    __u64 arrivals;  /* incremented when a task joins a holding session or is stopped in one */
+    __u64 missed;    /* tasks that should have joined a session, but did not fit */
     __u32 root_level;
-    __u32 end; /* no pattern has this index or a later one; 0 until the first watch */
+    __u32 end; /* one past the last pattern in use; 0 until the first watch */
     __u32 gathering;
-    __u32 gather_slot; /* for a tree */
-    __u32 gather_uid;  /* likewise: whose tasks, or -1 for anyone's */
+    __u32 gather_slot; /* for PK_GATHER_TREE: the session to enrol children in */
+    __u32 gather_uid;  /* for PK_GATHER_TREE: the user whose tasks to enrol, or -1 for any */
     __u32 unused;
-    char name[256]; /* the answer to PK_REQUEST_CGROUP */
+    char name[256]; /* the cgroup name that PK_REQUEST_CGROUP returns */
     struct pk_watch_pattern patterns[PK_WATCH_PATTERNS_MAX];
 };

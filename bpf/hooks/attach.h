@@ -1,11 +1,11 @@
 /*
- * The collector's requests about tasks that are running. Each names its task by a descriptor of a
- * folder in /proc, which holds the struct pid, so a reused number cannot mislead.
+ * The collector's requests about running tasks. Each request names its task by a descriptor of the
+ * task's folder in /proc. That pins the struct pid, so pid reuse cannot select the wrong task.
  */
 #pragma once
 
-#include "hooks/arrival.h"
 #include "hooks/exec.h"
+#include "hooks/join.h"
 
 PK_FUNCTION __u64 folder_task(int fd)
 {
@@ -29,12 +29,12 @@ PK_INLINE int request_root(int fd)
     return 0;
 }
 
-PK_FUNCTION __u64 watching_lobby(__u64 cgroup)
+PK_FUNCTION __u64 holding_session_of(__u64 cgroup)
 {
-    struct placement place = {.cgroup = cgroup};
+    struct placement placement = {.cgroup = cgroup};
 
-    placement_match(&place);
-    return place.spared ? 0 : place.session;
+    placement_match(&placement);
+    return placement.spared ? 0 : placement.session;
 }
 
 PK_INLINE int request_cgroup(struct pk_request *request)
@@ -48,7 +48,7 @@ PK_INLINE int request_cgroup(struct pk_request *request)
     const struct pk_member *member = member_of(task);
 
     request->session = member ? member->session : 0;
-    request->lobby = watching_lobby(task_cgroup(task));
+    request->lobby = holding_session_of(task_cgroup(task));
     request->anchor = request->depth ? cgroup_id(step) : namespace_anchor(task);
     bpf_probe_read_kernel_str(watching->name, sizeof(watching->name), (void *)cgroup_name(step));
     return step || !request->depth ? 0 : ENOENT;
@@ -65,8 +65,8 @@ PK_INLINE void member_take_program(struct pk_member *member, const struct pk_mem
     member->image = model->image;
 }
 
-/* Gives the process's program to one of its other threads. */
-PK_FUNCTION int thread_settle(__u64 task)
+/* Copies the thread group leader's program and role to another thread of its process. */
+PK_FUNCTION int thread_copy_program(__u64 task)
 {
     struct pk_member *member = member_of(task);
     const struct pk_member *leader = member_of(task_leader(task));
@@ -85,31 +85,34 @@ PK_INLINE int request_join(int fd, __u32 slot, __u32 flags)
     if (!task)
         return ESRCH;
     if (member) {
-        thread_settle(task);
+        thread_copy_program(task);
         return member->slot == slot ? EEXIST : EBUSY;
     }
     if (flags & PK_JOIN_NEVER)
         return ENOENT;
     if (flags & PK_JOIN_BY_CGROUP) {
-        int result = arrive(task);
+        int result = join_by_cgroup(task);
 
-        if (result == ARRIVAL_UNWATCHED)
+        if (result == JOIN_UNWATCHED)
             return ENOENT;
-        failure = result == ARRIVAL_NO_ROOM ? ENOSPC : 0;
-    } else if (is_untouchable(task)) {
+        failure = result == JOIN_NO_ROOM ? ENOSPC : 0;
+    } else if (is_never_enrolled(task)) {
         return EPERM;
     } else if (!(flags & PK_JOIN_FIRST) && !descends_from(task, slot)) {
         return ENOENT;
-    } else if (!newcomer_add(task, slot, 0)) {
+    } else if (!outsider_enrol(task, slot, 0)) {
         failure = ENOSPC;
     }
-    /* One that began to exit meanwhile may have passed the hooks that would remove it. */
+    /*
+     * If the task began to exit meanwhile, it may already have passed the hooks that would remove
+     * it.
+     */
     if (!failure && folder_task(fd) != task)
         failure = ESRCH;
     if (failure)
         member_release(task);
     else
-        thread_settle(task);
+        thread_copy_program(task);
     return failure;
 }
 
@@ -120,7 +123,10 @@ struct transfer {
     __u32 release;
 };
 
-/* The member may be running. pk_session.twin covers a hook that reads it half changed. */
+/*
+ * The member may be running. If a hook sees the new slot with the old id, pk_session.twin still
+ * finds the session.
+ */
 PK_FUNCTION int member_move(__u64 task, __u32 slot)
 {
     struct pk_member *member = member_of(task);
@@ -128,8 +134,8 @@ PK_FUNCTION int member_move(__u64 task, __u32 slot)
     struct pk_session *to = session_at(slot);
 
     if (!from || !to ||
-        __sync_val_compare_and_swap(&member->census, PK_CENSUS_COUNTED, PK_CENSUS_MOVING) !=
-            PK_CENSUS_COUNTED)
+        __sync_val_compare_and_swap(&member->count_state, PK_COUNT_RUNNING, PK_COUNT_MOVING) !=
+            PK_COUNT_RUNNING)
         return 0;
     __sync_fetch_and_add(&to->tasks, 1);
     __sync_fetch_and_add(&to->held, 1);
@@ -137,8 +143,8 @@ PK_FUNCTION int member_move(__u64 task, __u32 slot)
     member->session = member->account = to->id;
     __sync_fetch_and_add(&from->tasks, -1);
     __sync_fetch_and_add(&from->held, -1);
-    if (__sync_val_compare_and_swap(&member->census, PK_CENSUS_MOVING, PK_CENSUS_COUNTED) !=
-        PK_CENSUS_MOVING)
+    if (__sync_val_compare_and_swap(&member->count_state, PK_COUNT_MOVING, PK_COUNT_RUNNING) !=
+        PK_COUNT_MOVING)
         __sync_fetch_and_add(&to->tasks, -1);
     return 0;
 }
@@ -164,14 +170,14 @@ PK_FUNCTION int request_transfer(__u64 lobby, __u64 anchor, __u32 slot, __u32 re
 }
 
 /*
- * Gives the member the role that it would have had, had its session seen it start. That is worked
- * out on a copy, since the member may be running.
+ * Sets the role that the member would have if its session had seen it start. The member may be
+ * running, so the role is computed on a copy.
  */
-PK_FUNCTION int member_derive(struct work *work, struct pk_member *member, __u32 first)
+PK_FUNCTION int member_derive(struct scratch *scratch, struct pk_member *member, __u32 first)
 {
-    if (!work || !member)
+    if (!scratch || !member)
         return 0;
-    const struct pk_member *parent = member_of(task_parent(work->task));
+    const struct pk_member *parent = member_of(task_parent(scratch->task));
     bool may_be_agent = !member->image || member->subject.role == PK_ROLE_AGENT;
     struct pk_member copy = {.session = member->session,
                              .slot = member->slot,
@@ -184,52 +190,55 @@ PK_FUNCTION int member_derive(struct work *work, struct pk_member *member, __u32
         copy.flags = PK_MEMBER_LAUNCHING;
     } else if (may_be_agent && parent && parent->slot == member->slot) {
         member_take_program(&copy, parent);
-        forked = parent->subject.role == PK_ROLE_AGENT && launch_hash(work) == parent->launch;
+        forked = parent->subject.role == PK_ROLE_AGENT && launch_hash(scratch) == parent->launch;
     }
     if (!forked)
-        member_become(work, &copy);
-    copy.image = pk_mix(bpf_ktime_get_boot_ns(), work->task) | 1;
+        member_become(scratch, &copy);
+    copy.image = pk_mix(bpf_ktime_get_boot_ns(), scratch->task) | 1;
     member_take_program(member, &copy);
-    work->subject = copy.subject;
+    scratch->subject = copy.subject;
     return 0;
 }
 
-PK_FUNCTION int program_find(struct work *work, __u64 file)
+PK_FUNCTION int program_find(struct scratch *scratch, __u64 file)
 {
-    if (work)
-        program_of_file(work, file);
+    if (scratch)
+        program_of_file(scratch, file);
     return 0;
 }
 
-/* As an exec would, from what the collector has read in /proc. */
-PK_INLINE void describe(struct work *work, const struct pk_request *request)
+/*
+ * Builds the record and the program that an exec would have produced, from what the collector read
+ * in /proc.
+ */
+PK_INLINE void describe(struct scratch *scratch, const struct pk_request *request)
 {
-    __u64 file = KPOINTER(mm_struct, KPOINTER(task_struct, work->task, mm), exe_file);
+    __u64 file = KPOINTER(mm_struct, KPOINTER(task_struct, scratch->task, mm), exe_file);
     __u64 script = current_file(request->script_fd);
 
-    place_set(&work->place, file_path(file));
-    place_set(&work->new_place, task_folder(work->task));
-    work->inode = KPOINTER(file, file, f_inode);
-    work->record.detail.exec.inode = KREAD(inode, work->inode, i_ino);
-    if (KREAD(inode, work->inode, i_nlink) == 0)
-        work->record.flags |= PK_FLAG_MEMORY;
-    text_add_path(work, 0, &work->place);
-    if (!request->args_size || !text_add_bytes(work, 1, request->args, request->args_size, true))
-        work->record.flags |= PK_FLAG_UNREADABLE;
-    text_add_path(work, 2, &work->new_place);
+    location_set(&scratch->location, file_path(file));
+    location_set(&scratch->new_location, task_folder(scratch->task));
+    scratch->inode = KPOINTER(file, file, f_inode);
+    scratch->record.detail.exec.inode = KREAD(inode, scratch->inode, i_ino);
+    if (KREAD(inode, scratch->inode, i_nlink) == 0)
+        scratch->record.flags |= PK_FLAG_MEMORY;
+    text_add_path(scratch, 0, &scratch->location);
+    if (!request->args_size || !text_add_bytes(scratch, 1, request->args, request->args_size, true))
+        scratch->record.flags |= PK_FLAG_UNREADABLE;
+    text_add_path(scratch, 2, &scratch->new_location);
     if (request->script) {
-        name_read(work, request->script, true);
-        text_add_bytes(work, 3, address_of(work->name), work->name_size, false);
-        work->program = (struct pk_program){0};
+        name_read(scratch, request->script, true);
+        text_add_bytes(scratch, 3, address_of(scratch->name), scratch->name_size, false);
+        scratch->program = (struct pk_program){0};
     }
     if (script || !request->script)
-        program_find(work, script ?: file);
-    if (!request->script && read_node_script(work))
-        work->program.identity = 0;
-    if (!work->program.identity || request->script)
-        program_add_spelled(work);
-    program_add_argument(work);
-    work->inode = KPOINTER(file, file, f_inode);
+        program_find(scratch, script ?: file);
+    if (!request->script && read_node_script(scratch))
+        scratch->program.identity = 0;
+    if (!scratch->program.identity || request->script)
+        program_add_pathname(scratch);
+    program_add_argument(scratch);
+    scratch->inode = KPOINTER(file, file, f_inode);
 }
 
 PK_INLINE int request_describe(const struct pk_request *request)
@@ -239,26 +248,26 @@ PK_INLINE int request_describe(const struct pk_request *request)
 
     if (!task || !member || member->slot != request->slot)
         return ESRCH;
-    struct work *work = work_for(member, task, PK_EXEC);
+    struct scratch *scratch = scratch_for(member, task, PK_EXEC);
 
-    if (!work)
+    if (!scratch)
         return EAGAIN;
-    describe(work, request);
-    member_derive(work, member, request->flags & PK_JOIN_FIRST);
-    if (member->halt != PK_HALT_EXEC || record_level(work) == PK_RECORD_VIOLATIONS)
-        work->record.flags |= PK_FLAG_CONTEXT;
-    emit(work);
-    work_release(work);
+    describe(scratch, request);
+    member_derive(scratch, member, request->flags & PK_JOIN_FIRST);
+    if (member->halt != PK_STOP_EXEC || record_level(scratch) == PK_RECORD_VIOLATIONS)
+        scratch->record.flags |= PK_FLAG_CONTEXT;
+    emit(scratch);
+    scratch_release(scratch);
     return 0;
 }
 
-/* The caller wakes the task if this gives 0. */
+/* If this returns 0, the caller continues the stopped task. */
 PK_INLINE int request_resume(int fd)
 {
     struct pk_member *member = member_of(folder_task(fd));
 
     if (!member || !member->halt)
         return ESRCH;
-    member->halt = PK_HALT_NONE;
+    member->halt = PK_STOP_NONE;
     return 0;
 }

@@ -1,4 +1,4 @@
-/* compat: a change to the tree of files, judged and recorded once the call has made it. */
+/* compat: evaluates and records a change to the file tree after the system call has made it. */
 #pragma once
 
 #include "hooks/control.h"
@@ -8,12 +8,15 @@
 
 #define AT_SYMLINK_FOLLOW 0x400
 
-/* Where a call has its paths, as argument numbers. With no folder it is the working one. */
+/*
+ * The argument numbers of a call's paths and folder descriptors. If the folder is NONE, the path is
+ * relative to the working folder.
+ */
 #define NONE 0xff
 struct path_arguments {
     __u8 op;
     __u8 folder, path, new_folder, new_path;
-    __u16 mode; /* for when the thing cannot be found */
+    __u16 mode; /* used if the inode cannot be found */
 };
 
 PK_INLINE struct path_arguments arguments_of(enum call call)
@@ -51,114 +54,120 @@ PK_INLINE struct path_arguments arguments_of(enum call call)
     }
 }
 
-/* Follows one path of the call, and keeps what is left of it as name number `index`. */
-PK_FUNCTION int change_resolve(struct work *work, __u32 index, __u32 folder, __u32 path, __u32 last)
+/* Resolves one path of the call, and saves its unresolved remainder in resolution.names[index]. */
+PK_FUNCTION int change_resolve(struct scratch *scratch, __u32 index, __u32 folder, __u32 path,
+                               __u32 last)
 {
-    if (!work)
+    if (!scratch)
         return 0;
-    resolve(work, folder == NONE ? AT_FDCWD : (int)task_argument(work->task, folder),
-            path == NONE ? 0 : task_argument(work->task, path), last);
-    bpf_probe_read_kernel_str(work->resolution.names[pk_index(index, 2)], PK_PATH_MAX, work->name);
+    resolve(scratch, folder == NONE ? AT_FDCWD : (int)task_argument(scratch->task, folder),
+            path == NONE ? 0 : task_argument(scratch->task, path), last);
+    bpf_probe_read_kernel_str(scratch->resolution.names[pk_index(index, 2)], PK_PATH_MAX,
+                              scratch->name);
     return 0;
 }
 
-PK_INLINE void change_recall(struct work *work, __u32 index, const struct place *place)
+PK_INLINE void change_recall(struct scratch *scratch, __u32 index, const struct location *location)
 {
-    work->place = *place;
-    name_read(work, address_of(work->resolution.names[index]), false);
+    scratch->location = *location;
+    name_read(scratch, address_of(scratch->resolution.names[index]), false);
 }
 
-/* As walk_place(), for w->name below w->place. */
-PK_INLINE void change_walk(struct work *work, __u64 inode)
+/* Like walk_location(), for the path scratch->name below scratch->location. */
+PK_INLINE void change_walk(struct scratch *scratch, __u64 inode)
 {
-    struct pk_match *match = &work->match;
-    struct place within = {.dentry = work->place.dentry};
+    struct pk_match *match = &scratch->match;
+    struct location within = {.dentry = scratch->location.dentry};
 
-    pk_set_clear(&work->visible_nodes);
-    if (is_partial_mount(work->place.mount)) {
-        walk_spelled(work, &within);
+    pk_set_clear(&scratch->visible_nodes);
+    if (is_partial_mount(scratch->location.mount)) {
+        walk_pathname(scratch, &within);
         pk_match_collect(match);
-        work->visible_nodes = match->nodes;
+        scratch->visible_nodes = match->nodes;
     }
-    walk_spelled(work, &work->place);
+    walk_pathname(scratch, &scratch->location);
     pk_match_collect(match);
-    for (__u32 i = 0; i < PK_SET_MAX && i < work->visible_nodes.count; i++)
-        pk_set_add(&match->nodes, work->visible_nodes.keys[i]);
-    /* No hook removes a dead inode's label here, and such an inode cannot be told from its heir. */
+    for (__u32 i = 0; i < PK_SET_MAX && i < scratch->visible_nodes.count; i++)
+        pk_set_add(&match->nodes, scratch->visible_nodes.keys[i]);
+    /*
+     * compat has no hook to remove the label of a freed inode. Without a generation number, a label
+     * could belong to an earlier inode with the same number.
+     */
     if (KREAD(inode, inode, i_generation))
-        label_apply(work, inode, false);
+        label_apply(scratch, inode, false);
 }
 
-PK_INLINE void change_match(struct work *work, __u64 inode)
+PK_INLINE void change_match(struct scratch *scratch, __u64 inode)
 {
-    change_walk(work, inode);
-    if (work->name_size)
-        missing_lift(work);
+    change_walk(scratch, inode);
+    if (scratch->name_size)
+        missing_lift(scratch);
     else
-        lift_path(work, &work->place);
+        lift_path(scratch, &scratch->location);
 }
 
-PK_INLINE void change_add_text(struct work *work, __u32 index, const struct place *place)
+PK_INLINE void change_add_text(struct scratch *scratch, __u32 index,
+                               const struct location *location)
 {
-    change_recall(work, index, place);
-    if (work->name_size)
-        text_add_spelled(work, index, &work->place);
+    change_recall(scratch, index, location);
+    if (scratch->name_size)
+        text_add_pathname(scratch, index, &scratch->location);
     else
-        text_add_path(work, index, &work->place);
+        text_add_path(scratch, index, &scratch->location);
 }
 
-PK_INLINE enum resolve_last first_path_last(const struct work *work, enum call call, __u8 op)
+PK_INLINE enum resolve_last first_path_last(const struct scratch *scratch, enum call call, __u8 op)
 {
     if (op == PK_FILE_DELETE || op == PK_FILE_RENAME)
         return RESOLVE_GONE;
     if (op == PK_FILE_TRUNCATE || op == PK_FILE_ATTRIBUTES ||
-        (call == CALL_LINKAT && task_argument(work->task, 4) & AT_SYMLINK_FOLLOW))
+        (call == CALL_LINKAT && task_argument(scratch->task, 4) & AT_SYMLINK_FOLLOW))
         return RESOLVE_TARGET;
     return RESOLVE_ENTRY;
 }
 
-PK_INLINE int changed(struct work *work, enum call call)
+PK_INLINE int changed(struct scratch *scratch, enum call call)
 {
     const struct path_arguments at = arguments_of(call);
     bool paired = at.op == PK_FILE_RENAME || at.op == PK_FILE_LINK;
-    bool exchange = call == CALL_RENAMEAT2 && task_argument(work->task, 4) & RENAME_EXCHANGE;
+    bool exchange = call == CALL_RENAMEAT2 && task_argument(scratch->task, 4) & RENAME_EXCHANGE;
 
-    change_resolve(work, 0, at.folder, at.path, first_path_last(work, call, at.op));
-    const struct place old = work->place;
+    change_resolve(scratch, 0, at.folder, at.path, first_path_last(scratch, call, at.op));
+    const struct location old = scratch->location;
 
     if (paired)
-        change_resolve(work, 1, at.new_folder, at.new_path, RESOLVE_ENTRY);
-    work->new_place = work->place;
-    work->inode = work->resolution.inode;
-    change_prepare(work, at.op, at.mode);
-    if (at.op == PK_FILE_ATTRIBUTES && !work->inode)
-        work->record.detail.file.mode =
-            task_argument(work->task, call == CALL_FCHMODAT ? 2 : 1) & ~S_IFMT;
+        change_resolve(scratch, 1, at.new_folder, at.new_path, RESOLVE_ENTRY);
+    scratch->new_location = scratch->location;
+    scratch->inode = scratch->resolution.inode;
+    change_prepare(scratch, at.op, at.mode);
+    if (at.op == PK_FILE_ATTRIBUTES && !scratch->inode)
+        scratch->record.detail.file.mode =
+            task_argument(scratch->task, call == CALL_FCHMODAT ? 2 : 1) & ~S_IFMT;
     if (exchange)
-        work->record.detail.file.access |= PK_ACCESS_WRITE;
-    for_each_layer (work) {
-        change_recall(work, 0, &old);
-        change_match(work, work->inode);
-        change_weigh_name(work);
-        if (!has_new_name(work))
+        scratch->record.detail.file.access |= PK_ACCESS_WRITE;
+    for_each_layer (scratch) {
+        change_recall(scratch, 0, &old);
+        change_match(scratch, scratch->inode);
+        change_evaluate_name(scratch);
+        if (!has_new_name(scratch))
             continue;
-        change_recall(work, 1, &work->new_place);
-        change_match(work, 0);
-        change_weigh_new_name(work, exchange ? S_IFREG : 0);
+        change_recall(scratch, 1, &scratch->new_location);
+        change_match(scratch, 0);
+        change_evaluate_new_name(scratch, exchange ? S_IFREG : 0);
     }
-    /* It may have been a folder, and cached verdicts for the files in it no longer hold. */
-    if (work->record.detail.file.op == PK_FILE_RENAME)
+    /* If a folder was renamed, the cached verdicts for the files in it are stale. */
+    if (scratch->record.detail.file.op == PK_FILE_RENAME)
         epoch_advance();
-    verdict_unheld(work);
-    if (!is_wanted(work) || is_routine_attribute(work))
+    verdict_unheld(scratch);
+    if (!is_wanted(scratch) || is_routine_attribute(scratch))
         return 0;
-    change_add_text(work, 0, &old);
-    if (has_new_name(work))
-        change_add_text(work, 1, &work->new_place);
-    return emit(work);
+    change_add_text(scratch, 0, &old);
+    if (has_new_name(scratch))
+        change_add_text(scratch, 1, &scratch->new_location);
+    return emit(scratch);
 }
 
 PK_INLINE void after_change(const struct pk_member *member, enum call call)
 {
-    JUDGE(member, PK_FILE, changed(work, call));
+    EVALUATE(member, PK_FILE, changed(scratch, call));
 }

@@ -1,11 +1,12 @@
-/* compat: members' sockets, through the hooks of the root cgroup. They give 1 to allow. */
+/* compat: socket hooks on the root cgroup. Each returns 1 to allow the call. */
 #pragma once
 
+#include "hooks/compat_proxy.h"
 #include "hooks/nscd.h"
-#include "lib/destination.h"
 #include "lib/operation.h"
 #include "lib/server.h"
 #include "lib/unix_call.h"
+#include "net/destination.h"
 
 SEC("cgroup/sock_create")
 int on_socket(struct bpf_sock *sock)
@@ -17,7 +18,7 @@ int on_socket(struct bpf_sock *sock)
     if (is_tap(sock->family, sock->type, sock->protocol) &&
         operation_denied(PK_OP_RAW_NETWORK, 0, sock->family))
         return cgroup_answer(true);
-    /* The streams under an MPTCP socket would carry no mark. With this errno, callers fall back. */
+    /* MPTCP subflows would carry no mark. This errno makes callers fall back to TCP. */
     if (sock->protocol == PROTOCOL_MPTCP && is_enforcing(member->session, member->slot)) {
         bpf_set_retval(-EPROTONOSUPPORT);
         return 0;
@@ -25,7 +26,7 @@ int on_socket(struct bpf_sock *sock)
     return cgroup_answer(!mark_claim(sock, member));
 }
 
-PK_INLINE int judge_call(struct bpf_sock_addr *call, int family, bool sending)
+PK_INLINE int check_call(struct bpf_sock_addr *call, int family, bool sending)
 {
     const struct pk_member *member = current_member();
     struct destination to = {.port = bpf_ntohs(call->user_port)};
@@ -40,7 +41,7 @@ PK_INLINE int judge_call(struct bpf_sock_addr *call, int family, bool sending)
         to.address.words[2] = call->user_ip6[2];
         to.address.words[3] = call->user_ip6[3];
     }
-    /* A connect to AF_UNSPEC only undoes an earlier one. */
+    /* A connect to AF_UNSPEC only disconnects the socket. */
     if (!sending && call->user_family != (__u32)family)
         return 1;
     return cgroup_answer(call_denied(call->sk, member, &to, sending));
@@ -49,72 +50,75 @@ PK_INLINE int judge_call(struct bpf_sock_addr *call, int family, bool sending)
 SEC("cgroup/connect4")
 int on_connect4(struct bpf_sock_addr *call)
 {
-    return judge_call(call, AF_INET, false);
+    return check_call(call, AF_INET, false);
 }
 
 SEC("cgroup/connect6")
 int on_connect6(struct bpf_sock_addr *call)
 {
-    return judge_call(call, AF_INET6, false);
+    return check_call(call, AF_INET6, false);
 }
 
 SEC("cgroup/sendmsg4")
 int on_send4(struct bpf_sock_addr *call)
 {
-    return judge_call(call, AF_INET, true);
+    return check_call(call, AF_INET, true);
 }
 
 SEC("cgroup/sendmsg6")
 int on_send6(struct bpf_sock_addr *call)
 {
-    return judge_call(call, AF_INET6, true);
+    return check_call(call, AF_INET6, true);
 }
 
 /*
- * This runs before the name is looked up, so neither the server nor whether there is one is known.
- * Rules that spare the session's own servers wait for the call's return, and so does all that is
- * allowed. But a probe does without its server, so it is refused here unless the session has
- * listened on that name. A quiet denial is recorded only if the scan found such a socket, since the
- * C library tries some whether or not they are there.
+ * This hook runs before the kernel looks the name up, so it cannot tell who serves the socket or
+ * whether it exists. If a rule exempts the session's own servers, the decision is therefore left to
+ * the system call's return, where every allowed connect is checked too. Quiet denials are the
+ * exception: the program does not need the server, so it is refused here unless the session has
+ * listened on that name. The C library tries some sockets whether or not they exist, so a quiet
+ * denial is recorded only if the scan found the socket.
  */
-PK_INLINE int spelled_denied(struct work *work, const struct pk_member *member, __u64 call)
+PK_INLINE int unix_name_denied(struct scratch *scratch, const struct pk_member *member, __u64 call)
 {
-    spelled_read(work, call);
-    bool served = is_served_name(work);
-    bool known = spelled_weigh(work, served);
+    unix_name_read(scratch, call);
+    bool served = is_served_name(scratch);
+    bool known = unix_name_evaluate(scratch, served);
 
-    if (!served && is_denied(work) && work->verdict.rule_flags & PK_RULE_OWN_SERVERS &&
-        !(work->verdict.flags & PK_FLAG_QUIET))
-        known = spelled_weigh(work, true);
-    if (!is_denied(work))
+    if (!served && is_denied(scratch) && scratch->verdict.rule_flags & PK_RULE_OWN_SERVERS &&
+        !(scratch->verdict.flags & PK_FLAG_QUIET))
+        known = unix_name_evaluate(scratch, true);
+    if (!is_denied(scratch))
         return 0;
-    if (work->verdict.flags & PK_FLAG_QUIET && (!known || !is_news(work, member->program, 0)))
+    if (scratch->verdict.flags & PK_FLAG_QUIET &&
+        (!known || !should_record(scratch, member->program, 0)))
         return 1;
-    if (work->place.dentry)
-        text_add_spelled(work, 0, &work->place);
+    if (scratch->location.dentry)
+        text_add_pathname(scratch, 0, &scratch->location);
     else
-        text_add_bytes(work, 0, address_of(work->name), work->name_size, false);
-    emit(work);
+        text_add_bytes(scratch, 0, address_of(scratch->name), scratch->name_size, false);
+    emit(scratch);
     return 1;
 }
 
-PK_INLINE int judge_unix_call(struct bpf_sock_addr *call)
+PK_INLINE int check_unix_call(struct bpf_sock_addr *call)
 {
     const struct pk_member *member = current_member();
 
-    return cgroup_answer(member &&
-                         JUDGE(member, PK_UNIX, spelled_denied(work, member, address_of(call))));
+    return cgroup_answer(
+        member && EVALUATE(member, PK_UNIX, unix_name_denied(scratch, member, address_of(call))));
 }
 
-/* libbpf 1.1 has no section names for these two; the loader gives them their real attach types. */
+/* libbpf 1.1 has no section names for these two; the loader returns them their real attach types.
+ */
 SEC("cgroup/connect4")
 int on_unix_connect(struct bpf_sock_addr *call)
 {
-    return nscd_divert(call) ? cgroup_answer(false) : judge_unix_call(call);
+    return nscd_divert(call) ? cgroup_answer(false) : check_unix_call(call);
 }
 
 SEC("cgroup/sendmsg4")
 int on_unix_send(struct bpf_sock_addr *call)
 {
-    return judge_unix_call(call);
+    return check_unix_call(call);
 }

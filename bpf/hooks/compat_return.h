@@ -1,56 +1,61 @@
 /*
- * compat: what a member's system call has done, seen as it returns. This is the record of files,
- * and the last line of defence: an open or a connect that should have been denied kills the caller.
+ * compat: inspects a member's system call as it returns. File events are recorded here. This is
+ * also the last line of defence: if an open or a connect should have been denied, the caller is
+ * killed.
  */
 #pragma once
 
 #include "hooks/compat_change.h"
-#include "lib/destination.h"
 #include "lib/server.h"
-#include "lib/stray.h"
 #include "lib/syscall.h"
+#include "lib/untracked.h"
+#include "net/destination.h"
 
 /*
- * Before Linux 6.5, overlayfs opens the real file under the overlay's own path and hides that from
- * fanotify. This gives such a file, or 0.
+ * Before Linux 6.5, overlayfs opens the underlying file with the overlay's own path, and hides that
+ * open from fanotify. Returns such a file, or 0.
  */
-PK_INLINE __u64 hidden_real_file(const struct work *work, __u64 file)
+PK_INLINE __u64 hidden_real_file(const struct scratch *scratch, __u64 file)
 {
     __u64 real = KPOINTER(file, file, private_data);
 
-    return inode_magic(work->inode) == OVERLAYFS_SUPER_MAGIC &&
-                   KPOINTER(file, real, f_path.dentry) == work->place.dentry
+    return inode_magic(scratch->inode) == OVERLAYFS_SUPER_MAGIC &&
+                   KPOINTER(file, real, f_path.dentry) == scratch->location.dentry
                ? real
                : 0;
 }
 
-PK_INLINE void weigh_opened(struct work *work, const struct pk_member *member)
+PK_INLINE void evaluate_opened(struct scratch *scratch, const struct pk_member *member)
 {
-    /* No hook removes a dead inode's label here, and such an inode cannot be told from its heir. */
-    work->names_only = KREAD(inode, work->inode, i_generation) == 0;
-    open_weigh(work, member);
+    /*
+     * compat has no hook to remove the label of a freed inode. Without a generation number, a label
+     * could belong to an earlier inode with the same number.
+     */
+    scratch->names_only = KREAD(inode, scratch->inode, i_generation) == 0;
+    open_evaluate(scratch, member);
 }
 
-PK_INLINE int opened(struct work *work, const struct pk_member *member, __u64 file, __u8 access,
-                     __u64 hash)
+PK_INLINE int opened(struct scratch *scratch, const struct pk_member *member, __u64 file,
+                     __u8 access, __u64 hash)
 {
-    open_prepare(work, file, access);
-    __u64 real = hidden_real_file(work, file);
+    open_prepare(scratch, file, access);
+    __u64 real = hidden_real_file(scratch, file);
 
     if (real) {
-        open_prepare(work, real, access);
-        weigh_opened(work, member);
-        open_prepare(work, file, access);
+        open_prepare(scratch, real, access);
+        evaluate_opened(scratch, member);
+        open_prepare(scratch, file, access);
     }
-    weigh_opened(work, member);
-    if (work->record.type == PK_FILE && KREAD(file, file, f_mode) & FMODE_CREATED)
-        work->record.detail.file.op = PK_FILE_CREATE;
-    if (work->record.type == PK_FILE || work->record.detail.operation.op == PK_OP_PROCESS_MEMORY)
-        verdict_kill(work);
+    evaluate_opened(scratch, member);
+    if (scratch->record.type == PK_FILE && KREAD(file, file, f_mode) & FMODE_CREATED)
+        scratch->record.detail.file.op = PK_FILE_CREATE;
+    if (scratch->record.type == PK_FILE ||
+        scratch->record.detail.operation.op == PK_OP_PROCESS_MEMORY)
+        verdict_kill(scratch);
     else
-        verdict_unheld(work);
-    open_report(work, member->program);
-    open_remember(work, hash);
+        verdict_unheld(scratch);
+    open_report(scratch, member->program);
+    open_remember(scratch, hash);
     return 0;
 }
 
@@ -67,8 +72,11 @@ PK_INLINE void after_open(const struct pk_member *member, int fd)
                            KPOINTER(file, file, f_path.mnt), KREAD(dentry, dentry, d_name.hash),
                            inode_identity(KPOINTER(file, file, f_inode)), access);
 
-    /* With no work area there is no verdict, and the file may be a guarded one. */
-    if (!memo_has(hash) && JUDGE(member, PK_FILE, opened(work, member, file, access, hash)))
+    /*
+     * If no scratch area is free there is no verdict. The file may be guarded, so the caller is
+     * killed.
+     */
+    if (!cache_has(hash) && EVALUATE(member, PK_FILE, opened(scratch, member, file, access, hash)))
         bpf_send_signal(SIGKILL);
 }
 
@@ -78,19 +86,19 @@ PK_INLINE __u64 argument_sock(__u64 task)
                     sk);
 }
 
-PK_INLINE int connected(struct work *work, const struct pk_member *member, __u64 sock)
+PK_INLINE int connected(struct scratch *scratch, const struct pk_member *member, __u64 sock)
 {
-    enum server_kind server = server_listed(work, member, sock);
+    enum server_kind server = server_listed(scratch, member, sock);
 
-    if (!unix_prepare(work, KPOINTER(unix_sock, sock, peer)))
+    if (!unix_prepare(scratch, KPOINTER(unix_sock, sock, peer)))
         return 0;
-    server_weigh(work, server);
-    verdict_kill(work);
-    unix_report(work, member->program);
+    server_evaluate(scratch, server);
+    verdict_kill(scratch);
+    unix_report(scratch, member->program);
     return 0;
 }
 
-PK_INLINE bool is_watched_call(enum call call)
+PK_INLINE bool is_traced_call(enum call call)
 {
     return call != CALL_OTHER && call != CALL_EXEC && call <= CALL_TRUNCATE;
 }
@@ -100,20 +108,20 @@ int BPF_PROG(on_return, struct pt_regs *registers, long result)
 {
     __u32 number = registers->CALL_NUMBER_FIELD & ~X32_SYSCALL_BIT;
 
-    if (current_is_stray())
+    if (current_is_untracked())
         bpf_send_signal(SIGKILL);
-    /* This runs for every call on the machine, so it leaves as early as it can. */
-    if (result < 0 || (!is_watched_call(call_64(number)) && !is_watched_call(call_32(number))))
+    /* This runs for every system call on the host, so it returns as early as it can. */
+    if (result < 0 || (!is_traced_call(call_64(number)) && !is_traced_call(call_32(number))))
         return 0;
     __u64 task = bpf_get_current_task();
 
-    /* fstat and lseek have the numbers of a 32-bit open and creat. */
-    if (!is_watched_call(call_64(number)) && !is_32_bit_call(task))
+    /* On x86-64, fstat and lseek have the numbers of the 32-bit open and creat. */
+    if (!is_traced_call(call_64(number)) && !is_32_bit_call(task))
         return 0;
     const struct pk_member *member = member_of(task);
     enum call call = member ? task_call(task) : CALL_OTHER;
 
-    if (!member || !is_watched_call(call))
+    if (!member || !is_traced_call(call))
         return 0;
     if (member->flags & PK_MEMBER_DOOMED)
         bpf_send_signal(SIGKILL);
@@ -124,12 +132,12 @@ int BPF_PROG(on_return, struct pt_regs *registers, long result)
 
         record_listen(member, sock);
         if (KREAD(sock, sock, __sk_common.skc_family) == AF_UNIX)
-            JUDGE(member, PK_UNIX, served_add(work, sock));
+            EVALUATE(member, PK_UNIX, served_add(scratch, sock));
     } else if (call == CALL_CONNECT) {
         __u64 sock = argument_sock(task);
 
         if (KREAD(sock, sock, __sk_common.skc_family) == AF_UNIX &&
-            JUDGE(member, PK_UNIX, connected(work, member, sock)))
+            EVALUATE(member, PK_UNIX, connected(scratch, member, sock)))
             bpf_send_signal(SIGKILL);
     } else {
         after_change(member, call);

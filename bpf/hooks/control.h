@@ -1,4 +1,7 @@
-/* Requests from the collector and the responder. They run in the task that asks. */
+/*
+ * Requests from the collector and the fanotify responder. Each runs in the context of the task that
+ * makes it.
+ */
 #pragma once
 
 #include "hooks/attach.h"
@@ -7,7 +10,10 @@
 #include "lib/open.h"
 #include "lib/syscall.h"
 
-/* The socket holds the struct pid of whoever connected it, so a reused number cannot mislead. */
+/*
+ * Returns the task that connected the socket, or 0. The socket pins the struct pid, so pid reuse
+ * cannot select the wrong task.
+ */
 PK_FUNCTION __u64 socket_peer(int fd)
 {
     __u64 file = current_file(fd);
@@ -28,7 +34,7 @@ PK_INLINE int shield(__u64 task)
     return PK_COMPAT || !bpf_map_update_elem(&shielded, &leader, &present, BPF_ANY) ? 0 : EUSERS;
 }
 
-PK_INLINE int request_settle(struct pk_request *request)
+PK_INLINE int request_register(struct pk_request *request)
 {
     __u64 task = bpf_get_current_task();
     __u64 namespace = KPOINTER(nsproxy, KPOINTER(task_struct, task, nsproxy), mnt_ns);
@@ -52,7 +58,7 @@ PK_INLINE int request_peer(struct pk_request *request)
     return task && socket_peer(request->fd) == task ? 0 : ESRCH;
 }
 
-/* Moves a member down into a new session. It is a member of one or the other at every moment. */
+/* Moves a member into a new nested session. At every moment it belongs to one of the two. */
 PK_INLINE int enrol_nested(struct pk_member *member, struct pk_session *session, __u32 slot)
 {
     struct pk_session *parent = session_of(member->session, member->slot);
@@ -100,52 +106,56 @@ PK_FUNCTION int request_label(int fd)
 
     if (!file)
         return EBADF;
-    return label_learn(KPOINTER(file, file, f_inode)) ? 0 : ENOSPC;
+    return label_from_collector(KPOINTER(file, file, f_inode)) ? 0 : ENOSPC;
 }
 
 PK_STEP missing_lift_step(__u64 turn, void *context)
 {
-    struct work *work = work_of(context);
-    struct pk_name *name = &work->match.name;
+    struct scratch *scratch = scratch_of(context);
+    struct pk_name *name = &scratch->match.name;
 
-    if (spelling_take_byte(work, turn))
+    if (pathname_take_byte(scratch, turn))
         return 0;
-    work->granted_path.key =
-        pk_mix(work->granted_path.key, pk_hash_name(&work->match.hasher, name));
-    lift_add(work, PK_GRANT_FOLDER, work->granted_path.key, 0);
+    scratch->granted_path.key =
+        pk_mix(scratch->granted_path.key, pk_hash_name(&scratch->match.hasher, name));
+    lift_add(scratch, PK_GRANT_FOLDER, scratch->granted_path.key, 0);
     name->size = 0;
     return 0;
 }
 
-/* Finds the grants for the folder in w->place, and goes on down through w->name. */
-PK_FUNCTION int missing_lift(struct work *work)
+/*
+ * Collects the grants for a path that may not exist: scratch->name, below the folder in
+ * scratch->location.
+ */
+PK_FUNCTION int missing_lift(struct scratch *scratch)
 {
-    if (!work || !has_grants(work))
+    if (!scratch || !has_grants(scratch))
         return 0;
-    lift_find_path(work, &work->place);
-    work->match.name.size = 0;
-    work_loop(work, work->name_size + 1, missing_lift_step);
-    lift_add(work, PK_GRANT_FILE, work->granted_path.key, 0);
+    lift_find_path(scratch, &scratch->location);
+    scratch->match.name.size = 0;
+    scratch_loop(scratch, scratch->name_size + 1, missing_lift_step);
+    lift_add(scratch, PK_GRANT_FILE, scratch->granted_path.key, 0);
     return 0;
 }
 
-/* For a file that does not exist: w->name, below the folder in w->place. */
-PK_INLINE void missing_weigh(struct work *work)
+/* Evaluates the creation of scratch->name below the folder in scratch->location. */
+PK_INLINE void missing_evaluate(struct scratch *scratch)
 {
-    work->record.detail.file.op = PK_FILE_CREATE;
-    work->record.detail.file.inode = 0;
-    work->record.detail.file.mode = S_IFREG;
-    for_each_layer (work) {
-        walk_spelled(work, &work->place);
-        pk_match_collect(&work->match);
-        missing_lift(work);
-        layer_decide(work, PK_ACCESS_WRITE);
+    scratch->record.detail.file.op = PK_FILE_CREATE;
+    scratch->record.detail.file.inode = 0;
+    scratch->record.detail.file.mode = S_IFREG;
+    for_each_layer (scratch) {
+        walk_pathname(scratch, &scratch->location);
+        pk_match_collect(&scratch->match);
+        missing_lift(scratch);
+        layer_decide(scratch, PK_ACCESS_WRITE);
     }
 }
 
 /*
- * An agent's hook asks this before a built-in tool runs. What is allowed is recorded as it happens.
- * It is inlined, since a walk needs nearly all of the eight frames that the verifier allows.
+ * An agent's hook asks this before a built-in tool runs. An access that no rule denies is recorded
+ * later, when it happens. This is inlined because a path walk needs nearly all of the eight call
+ * frames that the verifier allows.
  */
 PK_INLINE int request_tool_access(int socket, int fd, __u64 missing, __u32 access)
 {
@@ -156,35 +166,38 @@ PK_INLINE int request_tool_access(int socket, int fd, __u64 missing, __u32 acces
         return EBADF;
     if (!member)
         return 0;
-    struct work *work = work_for(member, task, PK_FILE);
+    struct scratch *scratch = scratch_for(member, task, PK_FILE);
 
-    if (!work)
-        return work_missing(member->session, member->slot) ? EPERM : 0;
-    work->subject.role = PK_ROLE_TOOL;
-    open_prepare(work, file, access);
+    if (!scratch)
+        return scratch_missing(member->session, member->slot) ? EPERM : 0;
+    scratch->subject.role = PK_ROLE_TOOL;
+    open_prepare(scratch, file, access);
     if (access & PK_ACCESS_DELETE)
-        work->record.detail.file.op = PK_FILE_DELETE;
-    name_read(work, missing, true);
-    if (work->name_size)
-        missing_weigh(work);
+        scratch->record.detail.file.op = PK_FILE_DELETE;
+    name_read(scratch, missing, true);
+    if (scratch->name_size)
+        missing_evaluate(scratch);
     else
-        open_weigh(work, member);
-    bool denied = is_denied(work);
+        open_evaluate(scratch, member);
+    bool denied = is_denied(scratch);
 
-    if (work->verdict.outcome >= PK_WOULD_DENY || work->verdict.grant) {
-        if (work->name_size)
-            text_add_spelled(work, 0, &work->place);
+    if (scratch->verdict.outcome >= PK_WOULD_DENY || scratch->verdict.grant) {
+        if (scratch->name_size)
+            text_add_pathname(scratch, 0, &scratch->location);
         else
-            text_add_path(work, 0, &work->place);
-        emit(work);
+            text_add_path(scratch, 0, &scratch->location);
+        emit(scratch);
     }
-    work_release(work);
+    scratch_release(scratch);
     return denied ? EPERM : 0;
 }
 
 #if PK_COMPAT
 
-/* fanotify does not say what an open is for, but the opener waits with that in its registers. */
+/*
+ * fanotify does not report an open's flags, but they are in the registers of the task that is
+ * waiting for the answer.
+ */
 PK_INLINE __u8 access_asked(__u64 task, enum call call)
 {
     switch (call) {
@@ -201,7 +214,7 @@ PK_INLINE __u8 access_asked(__u64 task, enum call call)
     }
 }
 
-PK_INLINE int request_judge(int fd, __u32 tid)
+PK_INLINE int request_check_open(int fd, __u32 tid)
 {
     const __u64 *indexed = bpf_map_lookup_elem(&threads, &tid);
     __u64 task = indexed ? *indexed : 0;
@@ -209,27 +222,30 @@ PK_INLINE int request_judge(int fd, __u32 tid)
 
     if (!member || member->exited || member->tid != tid)
         return 0;
-    struct work *work = work_for(member, task, PK_FILE);
+    struct scratch *scratch = scratch_for(member, task, PK_FILE);
 
-    if (!work)
-        return work_missing(member->session, member->slot) ? EPERM : 0;
+    if (!scratch)
+        return scratch_missing(member->session, member->slot) ? EPERM : 0;
     enum call call = task_call(task);
     __u64 file = current_file(fd);
 
-    open_prepare(work, file, access_asked(task, call));
-    bool inner = is_inner_open(file, work->place.mount);
+    open_prepare(scratch, file, access_asked(task, call));
+    bool inner = is_inner_open(file, scratch->location.mount);
 
     if (inner)
-        work->place.mount = 0;
-    open_weigh(work, member);
-    bool denied = is_denied(work);
-    bool created = denied && open_has_created(work, file);
+        scratch->location.mount = 0;
+    open_evaluate(scratch, member);
+    bool denied = is_denied(scratch);
+    bool created = denied && open_has_created(scratch, file);
 
-    /* An open that goes ahead is recorded as its call returns, if it has a call of its own. */
-    if (denied || (work->verdict.rank && (call == CALL_OTHER || call == CALL_EXEC)))
-        open_report(work, member->program);
-    work_release(work);
-    /* EEXIST denies too, and tells the responder to remove the file. */
+    /*
+     * An allowed open is recorded when its system call returns. An exec or an io_uring request has
+     * no such return, so it is recorded here.
+     */
+    if (denied || (scratch->verdict.rank && (call == CALL_OTHER || call == CALL_EXEC)))
+        open_report(scratch, member->program);
+    scratch_release(scratch);
+    /* EEXIST is also a denial, and tells the responder to remove the file that was created. */
     return created ? EEXIST : denied ? EPERM : 0;
 }
 
@@ -240,7 +256,7 @@ int on_request(struct pk_request *request)
 {
     switch (request->type) {
     case PK_REQUEST_SETTLE:
-        return request_settle(request);
+        return request_register(request);
     case PK_REQUEST_PEER:
         return request_peer(request);
     case PK_REQUEST_ENROL:
@@ -274,7 +290,7 @@ int on_request(struct pk_request *request)
     case PK_REQUEST_EXPOSURE:
         return request_exposure(request->fd, request->slot);
     case PK_REQUEST_JUDGE:
-        return request_judge(request->fd, request->pid);
+        return request_check_open(request->fd, request->pid);
 #endif
     default:
         return EINVAL;

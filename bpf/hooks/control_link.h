@@ -5,42 +5,45 @@
 #include "lib/open.h"
 #include "lib/syscall.h"
 
-PK_INLINE int scan_step_store(struct work *work, __u64 root)
+PK_INLINE int scan_step_store(struct scratch *scratch, __u64 root)
 {
-    if (inode_type(work->inode) == S_IFDIR)
-        return folder_pin(work, work->inode, STEP_PINNED_MAX);
-    if (!link_carry(work))
+    if (inode_type(scratch->inode) == S_IFDIR)
+        return folder_pin(scratch, scratch->inode, STEP_PINNED_MAX);
+    if (!link_carry(scratch))
         return 1;
-    return link_store(work, &work->place, file_path(root)) != LINK_NO_ROOM &&
-           step_add_all(work, anchor_announce(work->inode), &work->link.keys, PK_SET_MAX);
+    return link_store(scratch, &scratch->location, file_path(root)) != LINK_NO_ROOM &&
+           step_add_all(scratch, inode_step_register(scratch->inode), &scratch->link.keys,
+                        PK_SET_MAX);
 }
 
-/* A scan has come to a link, or to a folder on the way to a link's target. */
+/*
+ * Stores the steps for a link that a scan has found, or for a folder on the way to a link's target.
+ */
 PK_INLINE int request_step(int fd, int root_fd, __u64 body, __u32 policy)
 {
     __u64 file = current_file(fd), root = current_file(root_fd);
 
     if (!file || !root)
         return EBADF;
-    struct work *work = work_claim();
+    struct scratch *scratch = scratch_claim();
 
-    if (!work)
+    if (!scratch)
         return EAGAIN;
-    work_reset(work, PK_FILE);
-    place_set(&work->place, file_path(file));
-    work->inode = KPOINTER(file, file, f_inode);
-    pk_match_open(&work->match, policy);
-    walk_place(work, &work->place, 0);
-    name_read(work, body, true);
-    int stored = scan_step_store(work, root);
+    scratch_reset(scratch, PK_FILE);
+    location_set(&scratch->location, file_path(file));
+    scratch->inode = KPOINTER(file, file, f_inode);
+    pk_match_open(&scratch->match, policy);
+    walk_location(scratch, &scratch->location, 0);
+    name_read(scratch, body, true);
+    int stored = scan_step_store(scratch, root);
 
-    work_release(work);
+    scratch_release(scratch);
     return stored ? 0 : ENOSPC;
 }
 
 #if PK_COMPAT
 
-/* Reports a session's read of a file that was not yet known to be guarded. */
+/* Reports that a session read a file before the file was known to be guarded. */
 PK_INLINE int request_exposure(int fd, __u32 slot)
 {
     const struct pk_session *session = session_at(slot);
@@ -50,30 +53,30 @@ PK_INLINE int request_exposure(int fd, __u32 slot)
         return EBADF;
     __u64 key = reader_key(KPOINTER(file, file, f_inode), session->id);
     const struct reader *reader = bpf_map_lookup_elem(&readers, &key);
-    struct work *work = reader ? work_claim() : NULL;
+    struct scratch *scratch = reader ? scratch_claim() : NULL;
 
-    if (!work)
+    if (!scratch)
         return reader ? EAGAIN : 0;
-    work->session = session->id;
-    work->slot = slot;
-    work->task = 0;
-    work->subject = reader->subject;
-    work->record.actor = reader->actor;
-    work_reset(work, PK_FILE);
-    open_prepare(work, file, PK_ACCESS_READ);
-    for_each_layer (work) {
-        walk_place(work, &work->place, work->inode);
-        lift_guarded_path(work, &work->place);
-        layer_decide(work, PK_ACCESS_READ);
+    scratch->session = session->id;
+    scratch->slot = slot;
+    scratch->task = 0;
+    scratch->subject = reader->subject;
+    scratch->record.actor = reader->actor;
+    scratch_reset(scratch, PK_FILE);
+    open_prepare(scratch, file, PK_ACCESS_READ);
+    for_each_layer (scratch) {
+        walk_location(scratch, &scratch->location, scratch->inode);
+        lift_guarded_path(scratch, &scratch->location);
+        layer_decide(scratch, PK_ACCESS_READ);
     }
-    if (work->verdict.outcome >= PK_WOULD_DENY) {
-        verdict_unheld(work);
-        note_exposure(work);
-        text_add_path(work, 0, &work->place);
-        if (emit(work))
+    if (scratch->verdict.outcome >= PK_WOULD_DENY) {
+        verdict_unheld(scratch);
+        note_exposure(scratch);
+        text_add_path(scratch, 0, &scratch->location);
+        if (emit(scratch))
             bpf_map_delete_elem(&readers, &key);
     }
-    work_release(work);
+    scratch_release(scratch);
     return 0;
 }
 

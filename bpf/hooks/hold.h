@@ -1,15 +1,18 @@
 /*
- * A refused segment stays in its socket's queue, and the kernel goes on trying to send it, even
- * after the socket is closed. So a socket is held if it may have such bytes, or queries that are
- * yet to be judged. These two programs stay in the kernel after picket unloads, for as long as a
- * held socket exists that could not be destroyed.
+ * A denied TCP segment stays in its socket's send queue, and the kernel retransmits it even after
+ * the socket is closed. So a socket is marked as held if its queue may contain denied bytes or DNS
+ * queries that have not been evaluated. The two programs here stay attached after picket unloads,
+ * for as long as a held socket exists that could not be destroyed.
  */
 #pragma once
 
 #include "abi/hold.h"
-#include "lib/socket.h"
+#include "net/socket.h"
 
-/* From a socket's cookie to its remote port. The mark decides; this only lists what to destroy. */
+/*
+ * Maps a socket's cookie to its remote port. It only lists the sockets to destroy; the socket's
+ * mark decides whether packets are dropped.
+ */
 HASH_MAP(held_streams, __u64, __u16, PK_HELD_STREAMS_MAX, 0);
 ARRAY_MAP(hold, __u64, PK_HOLD_COUNT, 0);
 
@@ -41,7 +44,7 @@ PK_INLINE void stream_release(struct socket_mark *mark, __u64 cookie)
         __sync_fetch_and_add(unlisted, -1);
 }
 
-/* Whether the socket keeps what it could not send. */
+/* Whether the socket keeps and retransmits data that it could not send. */
 PK_INLINE bool has_send_queue(const struct bpf_sock *sock)
 {
     if (sock->type == SOCK_DGRAM || sock->type == SOCK_RAW)
@@ -50,8 +53,10 @@ PK_INLINE bool has_send_queue(const struct bpf_sock *sock)
            (sock->state != BPF_TCP_CLOSE && sock->state != BPF_TCP_LISTEN);
 }
 
-/* Holds or releases the socket after the verdict on a packet. Gives whether that one is denied. */
-PK_FUNCTION int hold_settle(struct __sk_buff *skb, struct socket_mark *mark,
+/*
+ * Holds or releases the socket after the verdict on a packet. Returns whether the packet is denied.
+ */
+PK_FUNCTION int hold_update(struct __sk_buff *skb, struct socket_mark *mark,
                             const struct packet *packet, int denied)
 {
     struct bpf_sock *sock = packet_sock(skb);
@@ -64,10 +69,13 @@ PK_FUNCTION int hold_settle(struct __sk_buff *skb, struct socket_mark *mark,
         stream_hold(mark, cookie, bpf_ntohs(sock->dst_port));
         return denied;
     }
-    /* A session that has ended has no policy left to refuse the bytes again. */
+    /*
+     * If the session has ended, no policy is left to deny the queued bytes again, so drop them
+     * here.
+     */
     if (mark->held == cookie && !session_of(mark->session, mark->slot))
         return 1;
-    /* A connection that is allowed to start has had nothing refused. */
+    /* If a SYN is allowed, the connection is new and nothing on it has been denied. */
     if (packet->remote.protocol == PROTOCOL_TCP && sock->state == BPF_TCP_SYN_SENT)
         stream_release(mark, cookie);
     return 0;
@@ -83,7 +91,7 @@ int on_held_egress(struct __sk_buff *skb)
     return cgroup_answer(mark && mark->held && mark->held == bpf_get_socket_cookie(skb));
 }
 
-/* The kernel empties the queue right after this. */
+/* The kernel purges the send queue right after this tracepoint. */
 SEC("tp_btf/tcp_destroy_sock")
 int BPF_PROG(on_held_end, struct sock *sock)
 {

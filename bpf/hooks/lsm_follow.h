@@ -1,15 +1,19 @@
 /*
- * Keeps labels true as anyone renames, links and deletes. It goes by paths within a filesystem
- * alone, since any user can mount anything at any visible path in a namespace of their own.
+ * lsm: keeps labels up to date when any task renames, links or deletes a file. It uses only paths
+ * within a filesystem, because in their own mount namespace any user can mount anything at any
+ * path.
  */
 #pragma once
 
 #include "hooks/lsm_link.h"
 
-/* The pause in caching for a rename whose end cannot be seen. */
+/* How long caching stays off after a rename whose completion cannot be tracked. */
 #define UNTRACKED_MOVE_NS (3600 * FOLDER_MOVE_NS)
 
-/* A member's call is refused, so the thing keeps its name. An outsider's always goes ahead. */
+/*
+ * Handles a label that could not be stored. A member's call is refused, so the file keeps its name.
+ * An outsider's call always proceeds, so the inode is marked as having lost its label.
+ */
 PK_INLINE void follow_fail(__u64 inode, __u32 policy)
 {
     struct pk_globals *shared = globals_of();
@@ -34,50 +38,56 @@ PK_FUNCTION int label_forget(struct pk_label_key *key, __u32 policy)
     return 0;
 }
 
-/* A link's body means something else in its new folder, so what a scan found no longer holds. */
+/*
+ * A link's target can resolve differently from its new folder, so what a scan found for the link is
+ * stale.
+ */
 PK_FUNCTION int link_forget_scan(__u64 inode, __u32 policy)
 {
-    struct pk_label_key key = step_map_key(anchor_key(inode), policy);
+    struct pk_label_key key = step_map_key(inode_step_key(inode), policy);
 
     return label_forget(&key, policy);
 }
 
-/* With the matcher on the new name. A folder may bring links along, and a file its other names. */
-PK_INLINE void follow_arrive(struct work *work)
+/*
+ * Call with the matcher on the new name. A folder may contain symlinks and a file may have other
+ * hard links, so either may need a scan.
+ */
+PK_INLINE void follow_new_name(struct scratch *scratch)
 {
-    __u16 type = inode_type(work->inode);
+    __u16 type = inode_type(scratch->inode);
 
     if (type == S_IFLNK) {
-        link_forget_scan(work->inode, work->match.image);
-        link_arrive(work);
-    } else if ((type == S_IFDIR || KREAD(inode, work->inode, i_nlink) > 1) &&
-               is_scanned_place(work)) {
-        scan_request(work);
+        link_forget_scan(scratch->inode, scratch->match.image);
+        link_at_new_name(scratch);
+    } else if ((type == S_IFDIR || KREAD(inode, scratch->inode, i_nlink) > 1) &&
+               is_scanned_location(scratch)) {
+        scan_request(scratch);
     }
 }
 
 PK_STEP follow_in_policy(__u64 policy, void *context)
 {
-    struct work *work = work_of(context);
+    struct scratch *scratch = scratch_of(context);
 
     if (!is_policy(policy))
         return 0;
-    pk_match_open(&work->match, policy);
-    walk_place(work, &work->place, 0);
-    bool pinned = work->hash != FOLLOW_FOLDER || folder_pin(work, work->inode, PK_SET_MAX);
+    pk_match_open(&scratch->match, policy);
+    walk_location(scratch, &scratch->location, 0);
+    bool pinned = scratch->hash != FOLLOW_FOLDER || folder_pin(scratch, scratch->inode, PK_SET_MAX);
 
-    follow_keep_old(work);
-    walk_place(work, &work->new_place, 0);
-    /* What guards the old name is not known, as below a folder that lost its label. */
-    if (work->old_nodes.overflowed || work->old_guards.overflowed)
-        label_lose(work->inode, policy);
-    if (!follow_label(work, work->hash) || !pinned) {
-        follow_fail(work->inode, policy);
-        work->verdict.outcome = PK_DENIED;
+    follow_keep_old(scratch);
+    walk_location(scratch, &scratch->new_location, 0);
+    /* The guards of the old name are unknown, for example below a folder that lost its label. */
+    if (scratch->old_nodes.overflowed || scratch->old_guards.overflowed)
+        label_lose(scratch->inode, policy);
+    if (!follow_label(scratch, scratch->hash) || !pinned) {
+        follow_fail(scratch->inode, policy);
+        scratch->verdict.outcome = PK_DENIED;
     }
-    if (work->hash == FOLLOW_TRUSTED_MOVE)
-        follow_release(work);
-    follow_arrive(work);
+    if (scratch->hash == FOLLOW_TRUSTED_MOVE)
+        follow_release(scratch);
+    follow_new_name(scratch);
     return 0;
 }
 
@@ -88,7 +98,10 @@ PK_STEP fail_in_policy(__u64 policy, void *inode)
     return 0;
 }
 
-/* Gives whether a label could not be stored. */
+/*
+ * Carries labels to the new name under every loaded policy. Returns true if a label could not be
+ * stored.
+ */
 PK_INLINE bool follow_everywhere(struct dentry *old, struct dentry *new, enum follow kind)
 {
     const struct pk_globals *shared = globals_of();
@@ -96,23 +109,23 @@ PK_INLINE bool follow_everywhere(struct dentry *old, struct dentry *new, enum fo
 
     if (!shared)
         return true;
-    struct work *work = work_claim();
+    struct scratch *scratch = scratch_claim();
 
-    if (!work) {
+    if (!scratch) {
         bpf_loop(shared->policy_end, fail_in_policy, &inode, 0);
         return true;
     }
-    work_reset(work, PK_FILE);
-    work->place = (struct place){.dentry = address_of(old)};
-    work->new_place = (struct place){.dentry = address_of(new)};
-    work->inode = inode;
-    work->hash = kind;
+    scratch_reset(scratch, PK_FILE);
+    scratch->location = (struct location){.dentry = address_of(old)};
+    scratch->new_location = (struct location){.dentry = address_of(new)};
+    scratch->inode = inode;
+    scratch->hash = kind;
     if (inode_type(inode) == S_IFLNK)
-        link_body_read(work, work->place.dentry);
-    work_loop(work, shared->policy_end, follow_in_policy);
-    bool failed = is_denied(work);
+        link_body_read(scratch, scratch->location.dentry);
+    scratch_loop(scratch, shared->policy_end, follow_in_policy);
+    bool failed = is_denied(scratch);
 
-    work_release(work);
+    scratch_release(scratch);
     return failed;
 }
 
@@ -124,12 +137,15 @@ LSM_HOOK(inode_rename, follow_rename, struct inode *old_folder, struct dentry *o
     enum follow kind = member ? FOLLOW_MOVE : FOLLOW_TRUSTED_MOVE;
 
     if (shared && inode_type(address_of(old->d_inode)) == S_IFDIR) {
-        /* No hook runs after the rename, so the cache stays off until it is seen to be over. */
+        /*
+         * No hook runs after a rename, so caching stays off until the rename is seen to have
+         * completed.
+         */
         __u64 pause = pending_add(address_of(old_folder)) ? FOLDER_MOVE_NS : UNTRACKED_MOVE_NS;
         __u64 until = bpf_ktime_get_ns() + pause;
 
-        if (until > shared->unsettled)
-            shared->unsettled = until;
+        if (until > shared->cache_paused_until)
+            shared->cache_paused_until = until;
         epoch_advance();
         kind = FOLLOW_FOLDER;
     }
@@ -157,7 +173,7 @@ LSM_HOOK(inode_free_security, on_inode_free, struct inode *inode)
     if (!shared || inode->i_nlink)
         return 0;
     if ((inode->i_mode & S_IFMT) != S_IFREG && may_be_labelled(~inode->i_ino)) {
-        key = step_map_key(anchor_key(address_of(inode)), 0);
+        key = step_map_key(inode_step_key(address_of(inode)), 0);
         bpf_loop(shared->policy_end, forget_in_policy, &key, 0);
     }
     if (!may_be_labelled(inode->i_ino))

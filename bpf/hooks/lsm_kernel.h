@@ -1,4 +1,4 @@
-/* Ways for root to get around or under the other hooks. */
+/* lsm: hooks for the ways in which root could bypass the other hooks. */
 #pragma once
 
 #include "hooks/lsm_change.h"
@@ -6,12 +6,12 @@
 
 LSM_HOOK(bpf, on_bpf, int command)
 {
-    return judge_operation(PK_OP_BPF, 0, command);
+    return check_operation(PK_OP_BPF, 0, command);
 }
 
 LSM_HOOK(kernel_load_data, on_load_data)
 {
-    return judge_operation(PK_OP_KERNEL_CODE, 0, 0);
+    return check_operation(PK_OP_KERNEL_CODE, 0, 0);
 }
 
 enum kernel_read_file_id {
@@ -23,7 +23,7 @@ LSM_HOOK(kernel_read_file, on_read_file, struct file *file, int purpose)
     /* A driver reads its firmware in whichever task first uses the device. */
     if (purpose == (int)bpf_core_enum_value(enum kernel_read_file_id, READING_FIRMWARE))
         return 0;
-    return judge_operation(PK_OP_KERNEL_CODE, 0, 0);
+    return check_operation(PK_OP_KERNEL_CODE, 0, 0);
 }
 
 enum lockdown_reason {
@@ -40,7 +40,7 @@ enum lockdown_reason {
 
 #define IS_REASON(reason, name) ((reason) == (int)bpf_core_enum_value(enum lockdown_reason, name))
 
-/* The kernel asks this before it lets root read or write its memory. */
+/* The kernel calls this hook before it lets root read or write kernel memory. */
 LSM_HOOK(locked_down, on_lockdown, int reason)
 {
     if (IS_REASON(reason, LOCKDOWN_DEV_MEM) || IS_REASON(reason, LOCKDOWN_KEXEC) ||
@@ -48,11 +48,11 @@ LSM_HOOK(locked_down, on_lockdown, int reason)
         IS_REASON(reason, LOCKDOWN_MSR) || IS_REASON(reason, LOCKDOWN_ACPI_TABLES) ||
         IS_REASON(reason, LOCKDOWN_KCORE) || IS_REASON(reason, LOCKDOWN_KPROBES) ||
         IS_REASON(reason, LOCKDOWN_TRACEFS))
-        return judge_operation(PK_OP_KERNEL_CODE, 0, 0);
+        return check_operation(PK_OP_KERNEL_CODE, 0, 0);
     return 0;
 }
 
-/* Samples of a whole CPU, or of a tracepoint, hold other processes' stacks and arguments. */
+/* Samples of a whole CPU or of a tracepoint contain other processes' stacks and arguments. */
 LSM_HOOK(perf_event_open, on_perf)
 {
     const __u64 whole_cpu = 1, tracepoint = 3;
@@ -61,10 +61,13 @@ LSM_HOOK(perf_event_open, on_perf)
     /* The type is the last argument; newer kernels dropped the one before it. */
     bpf_get_func_arg(ctx, bpf_get_func_arg_cnt(ctx) - 1, &type);
     type = (__u32)type;
-    return type == whole_cpu || type == tracepoint ? judge_operation(PK_OP_KERNEL_CODE, 0, 0) : 0;
+    return type == whole_cpu || type == tracepoint ? check_operation(PK_OP_KERNEL_CODE, 0, 0) : 0;
 }
 
-/* An ioctl's type and number, without the size, which differs for 32-bit callers. */
+/*
+ * Each value is an ioctl's type and number. The size is left out because it differs for 32-bit
+ * callers.
+ */
 enum ioctl {
     IOCTL_PUSH_INPUT = 0x5412,
     IOCTL_CONSOLE = 0x541c,
@@ -89,7 +92,7 @@ PK_INLINE __u32 ioctl_operation(const struct inode *inode, __u16 command)
         return inode->i_sb->s_magic == SOCKFS_MAGIC && has_host_rights(bpf_get_current_task())
                    ? PK_OP_RAW_NETWORK
                    : PK_OP_NONE;
-    /* These read, copy or delete whole trees, and no hook sees the files. */
+    /* These ioctls read, copy or delete whole trees without calling any file hook. */
     case IOCTL_BTRFS_SNAPSHOT:
     case IOCTL_BTRFS_DESTROY:
     case IOCTL_BTRFS_SEARCH:
@@ -102,22 +105,22 @@ PK_INLINE __u32 ioctl_operation(const struct inode *inode, __u16 command)
     }
 }
 
-PK_INLINE int judge_ioctl(const struct file *file, __u32 command)
+PK_INLINE int check_ioctl(const struct file *file, __u32 command)
 {
     if ((__u16)command == IOCTL_SET_FLAGS || (__u16)command == IOCTL_SET_EXTENDED_FLAGS)
-        return judge_path(PK_FILE_ATTRIBUTES, &file->f_path);
-    return judge_operation(ioctl_operation(file->f_inode, command), 0, command);
+        return check_path(PK_FILE_ATTRIBUTES, &file->f_path);
+    return check_operation(ioctl_operation(file->f_inode, command), 0, command);
 }
 
 LSM_HOOK(file_ioctl, on_ioctl, struct file *file, unsigned int command)
 {
-    return judge_ioctl(file, command);
+    return check_ioctl(file, command);
 }
 
-/* Kernels without this hook send 32-bit calls to the one above. */
+/* On kernels without this hook, 32-bit calls go through file_ioctl. */
 LSM_HOOK(file_ioctl_compat, on_ioctl_32_optional, struct file *file, unsigned int command)
 {
-    return judge_ioctl(file, command);
+    return check_ioctl(file, command);
 }
 
 struct netlink_header {
@@ -142,7 +145,10 @@ PK_STEP netlink_check(__u64 turn, void *context)
     bpf_probe_read_kernel(&header, sizeof(header), (void *)batch->at);
     if (batch->at >= batch->end || header.size < sizeof(header))
         return 1;
-    /* A new device can have its other end, or its outer packets, in the host's network. */
+    /*
+     * Even in another network namespace, a new device can have its peer or its outer packets in the
+     * host's.
+     */
     if (header.type >= first_type && header.type % 4 != get &&
         (batch->on_host || (header.type == new_link && header.flags & create))) {
         batch->reroutes = 1;
@@ -152,7 +158,7 @@ PK_STEP netlink_check(__u64 turn, void *context)
     return 0;
 }
 
-/* Tunnels, traffic control and packet filters can send a packet anywhere after it was judged. */
+/* Tunnels, traffic control and packet filters can redirect a packet after picket has allowed it. */
 LSM_HOOK(netlink_send, on_netlink, struct sock *sock, struct sk_buff *skb)
 {
     const __u16 route = 0, xfrm = 6, netfilter = 12, netlink_family = 16;
@@ -170,5 +176,5 @@ LSM_HOOK(netlink_send, on_netlink, struct sock *sock, struct sk_buff *skb)
     else
         batch.reroutes =
             batch.on_host && (sock->sk_protocol == xfrm || sock->sk_protocol == netfilter);
-    return batch.reroutes ? judge_operation(PK_OP_RAW_NETWORK, 0, netlink_family) : 0;
+    return batch.reroutes ? check_operation(PK_OP_RAW_NETWORK, 0, netlink_family) : 0;
 }

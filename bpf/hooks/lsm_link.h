@@ -1,7 +1,7 @@
 /*
- * Keeps the steps of symbolic links true with no help from the collector. A link is followed as it
- * arrives at a place that leads to a guard, and again when a member goes through it. The second
- * covers a link that was there before its place mattered.
+ * lsm: keeps the steps of symbolic links up to date without the collector. Steps are stored when a
+ * link is created at or moved to a path that leads to a guard, and again when a member follows the
+ * link. The second case covers a link that existed before its path was guarded.
  */
 #pragma once
 
@@ -10,8 +10,9 @@
 #include "lib/syscall.h"
 
 /*
- * Only some filesystems keep a link's body where a program can read it. A link is mostly renamed
- * into place just after it is made, so the latest bodies are kept, by the entry they were made at.
+ * Only some filesystems keep a link's target where a BPF program can read it. A link is usually
+ * renamed into place just after it is created, so recent targets are cached by the folder entry
+ * that they were created at.
  */
 struct link_body {
     char bytes[256];
@@ -40,17 +41,20 @@ PK_FUNCTION int link_body_keep(__u64 dentry, __u64 text)
     return 0;
 }
 
-/* Reads the body of a link that is getting a new name into w->name, which is empty if it cannot. */
-PK_FUNCTION int link_body_read(struct work *work, __u64 dentry)
+/*
+ * Reads the target of a link that is being renamed or linked into scratch->name. If the target is
+ * unknown, the name is left empty.
+ */
+PK_FUNCTION int link_body_read(struct scratch *scratch, __u64 dentry)
 {
     __u64 key = link_body_key(dentry);
     const struct link_body *body = bpf_map_lookup_elem(&link_bodies, &key);
 
-    if (!work)
+    if (!scratch)
         return 0;
-    name_read(work, KPOINTER(inode, KPOINTER(dentry, dentry, d_inode), i_link), false);
-    if (!work->name_size && body)
-        name_read(work, address_of(body), false);
+    name_read(scratch, KPOINTER(inode, KPOINTER(dentry, dentry, d_inode), i_link), false);
+    if (!scratch->name_size && body)
+        name_read(scratch, address_of(body), false);
     bpf_map_delete_elem(&link_bodies, &key);
     return 0;
 }
@@ -60,56 +64,66 @@ PK_INLINE bool is_policy(__u64 policy)
     return policy != PK_ZONES_SLOT && pk_header_of(policy);
 }
 
-PK_FUNCTION int is_scanned_node(pk_image image, __u64 node)
+PK_FUNCTION int is_scanned_node(pk_image policy, __u64 node)
 {
-    return (pk_node_flags(image, node) & (PK_NODE_SCANNED | PK_NODE_ANYWHERE)) == PK_NODE_SCANNED;
+    return (pk_node_flags(policy, node) & (PK_NODE_SCANNED | PK_NODE_ANYWHERE)) == PK_NODE_SCANNED;
 }
 
-/* After walk_place(): whether a scan of the open policy could find more below that place. */
-PK_FUNCTION int is_scanned_place(const struct work *work)
+/*
+ * Call after walk_location(). Returns whether a scan for the current policy could find more below
+ * that location.
+ */
+PK_FUNCTION int is_scanned_location(const struct scratch *scratch)
 {
-    for (__u32 i = 0; work && i < PK_SET_MAX && i < work->match.nodes.count; i++) {
-        if (is_scanned_node(work->match.image, work->match.nodes.keys[i]))
+    for (__u32 i = 0; scratch && i < PK_SET_MAX && i < scratch->match.nodes.count; i++) {
+        if (is_scanned_node(scratch->match.image, scratch->match.nodes.keys[i]))
             return 1;
     }
-    return work && work->linked.found.count;
+    return scratch && scratch->linked.found.count;
 }
 
-/* Has the open policy scanned again, once the change to the folder of w->new_place is made. */
-PK_FUNCTION int scan_request(const struct work *work)
+/*
+ * Asks the collector to scan for the current policy once the change at scratch->new_location has
+ * completed.
+ */
+PK_FUNCTION int scan_request(const struct scratch *scratch)
 {
     struct pk_globals *shared = globals_of();
     __u32 nothing = 0;
 
-    if (!work || !shared)
+    if (!scratch || !shared)
         return 0;
-    pending_add(KPOINTER(dentry, KPOINTER(dentry, work->new_place.dentry, d_parent), d_inode));
-    __sync_fetch_and_add(&shared->scans_asked[pk_index(work->match.image, PK_POLICIES_MAX)], 1);
+    pending_add(
+        KPOINTER(dentry, KPOINTER(dentry, scratch->new_location.dentry, d_parent), d_inode));
+    __sync_fetch_and_add(&shared->scans_asked[pk_index(scratch->match.image, PK_POLICIES_MAX)], 1);
     bpf_ringbuf_output(&scan_bell, &nothing, sizeof(nothing), 0);
     return 0;
 }
 
-/* After walk_place() for w->new_place, where a link with the body in w->name arrives. */
-PK_INLINE void link_arrive(struct work *work)
+/*
+ * Stores the steps of a link that is being put at scratch->new_location. Call after
+ * walk_location(), with the link's target in scratch->name.
+ */
+PK_INLINE void link_at_new_name(struct scratch *scratch)
 {
-    bool scanned = is_scanned_place(work);
+    bool scanned = is_scanned_location(scratch);
 
-    if (link_carry(work) &&
-        link_store(work, &work->new_place, task_root(bpf_get_current_task())) == LINK_NO_ROOM)
+    if (link_carry(scratch) && link_store(scratch, &scratch->new_location,
+                                          task_root(bpf_get_current_task())) == LINK_NO_ROOM)
         link_count_loss();
-    if (scanned || work->link.keys.count)
-        scan_request(work);
+    if (scanned || scratch->link.keys.count)
+        scan_request(scratch);
 }
 
 PK_STEP symlink_in_policy(__u64 policy, void *context)
 {
-    struct work *work = work_of(context);
+    struct scratch *scratch = scratch_of(context);
 
     if (!is_policy(policy))
         return 0;
-    pk_match_open(&work->match, policy);
-    walk_place(work, &work->new_place, 0);
-    link_arrive(work);
+    pk_match_open(&scratch->match, policy);
+    walk_location(scratch, &scratch->new_location, 0);
+    link_at_new_name(scratch);
     return 0;
 }
 
@@ -117,18 +131,18 @@ LSM_HOOK(inode_symlink, follow_symlink, struct inode *folder, struct dentry *den
          const char *body)
 {
     const struct pk_globals *shared = globals_of();
-    struct work *work = shared ? work_claim() : NULL;
+    struct scratch *scratch = shared ? scratch_claim() : NULL;
 
     link_body_keep(address_of(dentry), address_of(body));
-    if (!work) {
+    if (!scratch) {
         link_count_loss();
         return 0;
     }
-    work_reset(work, PK_FILE);
-    work->new_place = (struct place){.dentry = address_of(dentry)};
-    name_read(work, address_of(body), false);
-    work_loop(work, shared->policy_end, symlink_in_policy);
-    work_release(work);
+    scratch_reset(scratch, PK_FILE);
+    scratch->new_location = (struct location){.dentry = address_of(dentry)};
+    name_read(scratch, address_of(body), false);
+    scratch_loop(scratch, shared->policy_end, symlink_in_policy);
+    scratch_release(scratch);
     return 0;
 }
 
@@ -141,26 +155,30 @@ PK_INLINE bool awaits_scan(__u32 policy)
 }
 
 /*
- * After walk_place() for the link that a member is going through. Gives 0 if its target may lack
- * the link's guards. One that a scan has passed over, as on a network mount, is known by name
- * alone.
+ * Call after walk_location() for the link that a member is following. Returns 0 if the target may
+ * lack the link's guards. If a scan has skipped the link, as on a network mount, the link is
+ * guarded only by its own name.
  */
-PK_FUNCTION int link_is_safe(struct work *work)
+PK_FUNCTION int link_is_safe(struct scratch *scratch)
 {
-    if (!work || !link_carry(work))
+    if (!scratch || !link_carry(scratch))
         return 1;
-    name_read(work, KPOINTER(inode, work->inode, i_link), false);
-    /* Each sandbox has a root of its own, and would add steps for the same link. */
-    if ((!work->name_size || work->name[0] == '/') && link_is_scanned(work, work->inode))
+    name_read(scratch, KPOINTER(inode, scratch->inode, i_link), false);
+    /*
+     * Each sandbox has its own root folder, so storing an absolute target again would add steps for
+     * each sandbox.
+     */
+    if ((!scratch->name_size || scratch->name[0] == '/') &&
+        link_is_scanned(scratch, scratch->inode))
         return 1;
-    int result = link_store(work, &work->place, task_root(work->task));
+    int result = link_store(scratch, &scratch->location, task_root(scratch->task));
 
     if (result == LINK_UNKNOWN)
-        return !awaits_scan(work->match.image) || link_is_scanned(work, work->inode);
+        return !awaits_scan(scratch->match.image) || link_is_scanned(scratch, scratch->inode);
     return result == LINK_FOLLOWED;
 }
 
-/* What the call that is following a link may do to its target. */
+/* Returns the access that the system call which is following a link may make to the target. */
 PK_FUNCTION int link_access(__u64 task)
 {
     switch (task_call(task)) {
@@ -177,36 +195,36 @@ PK_FUNCTION int link_access(__u64 task)
     }
 }
 
-PK_INLINE int link_denied(struct work *work, const struct pk_member *member, __u64 dentry,
+PK_INLINE int link_denied(struct scratch *scratch, const struct pk_member *member, __u64 dentry,
                           __u64 mount, __u64 hash)
 {
-    work->place = (struct place){dentry, mount};
-    work->inode = KPOINTER(dentry, dentry, d_inode);
-    work->hash = hash;
-    for_each_layer (work) {
-        walk_place(work, &work->place, 0);
-        if (link_is_safe(work))
+    scratch->location = (struct location){dentry, mount};
+    scratch->inode = KPOINTER(dentry, dentry, d_inode);
+    scratch->hash = hash;
+    for_each_layer (scratch) {
+        walk_location(scratch, &scratch->location, 0);
+        if (link_is_safe(scratch))
             continue;
-        work->hash = 0;
-        lift_guarded_path(work, &work->place);
-        work->record.detail.file.access = link_access(work->task);
-        layer_decide(work, work->record.detail.file.access);
-        if (work->link.denies_below)
-            pk_weigh_bound(&work->question, &work->verdict);
+        scratch->hash = 0;
+        lift_guarded_path(scratch, &scratch->location);
+        scratch->record.detail.file.access = link_access(scratch->task);
+        layer_decide(scratch, scratch->record.detail.file.access);
+        if (scratch->link.denies_below)
+            pk_deny_at_limit(&scratch->question, &scratch->verdict);
     }
-    if (work->hash && work->epoch && !may_move_unseen(dentry))
-        memo_put(work->hash);
-    if (work->verdict.outcome < PK_WOULD_DENY)
+    if (scratch->hash && scratch->epoch && !may_move_unseen(dentry))
+        cache_put(scratch->hash);
+    if (scratch->verdict.outcome < PK_WOULD_DENY)
         return 0;
-    work->record.detail.file.op = PK_FILE_OPEN;
-    work->record.detail.file.inode = KREAD(inode, work->inode, i_ino);
-    work->record.detail.file.mode = S_IFLNK;
-    open_report(work, member->program);
-    return is_denied(work);
+    scratch->record.detail.file.op = PK_FILE_OPEN;
+    scratch->record.detail.file.inode = KREAD(inode, scratch->inode, i_ino);
+    scratch->record.detail.file.mode = S_IFLNK;
+    open_report(scratch, member->program);
+    return is_denied(scratch);
 }
 
-/* For inode_follow_link. */
-PK_INLINE int judge_link(struct dentry *link, const struct inode *inode)
+/* The check for inode_follow_link, outside procfs. */
+PK_INLINE int check_link(struct dentry *link, const struct inode *inode)
 {
     const struct pk_member *member = current_member();
 
@@ -219,7 +237,8 @@ PK_INLINE int judge_link(struct dentry *link, const struct inode *inode)
     __u64 hash = open_hash(member, folder, mount + (mount_changes(mount) << 32), link->d_name.hash,
                            inode_hash(inode->i_ino, inode->i_generation, inode->i_sb->s_dev), 0);
 
-    if (memo_has(hash))
+    if (cache_has(hash))
         return 0;
-    return JUDGE(member, PK_FILE, link_denied(work, member, dentry, mount, hash)) ? -EPERM : 0;
+    return EVALUATE(member, PK_FILE, link_denied(scratch, member, dentry, mount, hash)) ? -EPERM
+                                                                                        : 0;
 }

@@ -1,6 +1,7 @@
 /*
- * A mount can put any file at a guarded path, or take picket's own away. In a namespace of the
- * session's own that fools nobody else, so only mounts that would show on the host are judged.
+ * lsm: a mount can put any file at a guarded path, and an unmount can remove picket's own files.
+ * Inside the session's own mount namespace that affects nobody else, so only changes that would be
+ * visible on the host are checked.
  */
 #pragma once
 
@@ -14,7 +15,7 @@ PK_INLINE bool is_in_host_namespace(__u64 mount)
            KREAD(mnt_namespace, KPOINTER(mount, mount, mnt_ns), ns.inum) == shared->mount_namespace;
 }
 
-/* Whether what is mounted on this one shows on the host too. */
+/* Walks a mount's peer group to find out whether a mount on it would propagate to the host. */
 PK_STEP find_host_peer(__u64 turn, void *context)
 {
     __u64 *peer = context;
@@ -30,17 +31,17 @@ PK_STEP find_host_peer(__u64 turn, void *context)
 
 PK_FUNCTION int reaches_host(__u64 mount)
 {
-    /* The peer in hand, the first, and the answer. */
+    /* The current peer, the first peer, and the result. */
     __u64 peer[3] = {mount, mount, 0};
 
     return bpf_loop(PK_DEPTH_MAX, find_host_peer, peer, 0) == PK_DEPTH_MAX || peer[2];
 }
 
-PK_INLINE int judge_mount(const struct path *path)
+PK_INLINE int check_mount(const struct path *path)
 {
     if (!current_member() || !reaches_host(path_mount(path)))
         return 0;
-    return judge_path(PK_FILE_MOUNT, path);
+    return check_path(PK_FILE_MOUNT, path);
 }
 
 LSM_HOOK(sb_mount, on_mount, const char *source, const struct path *path, const char *type,
@@ -52,31 +53,31 @@ LSM_HOOK(sb_mount, on_mount, const char *source, const struct path *path, const 
 
     if ((flags & magic_mask) == magic)
         flags &= ~magic_mask;
-    /* These change one mount alone, so its peers do not matter. */
+    /* These flags change only this mount and do not propagate, so its peers do not matter. */
     if ((flags & (remount | bind)) == (remount | bind) ||
         (flags & propagation && !(flags & (remount | bind | move)))) {
         if (!is_in_host_namespace(path_mount(path)))
             return 0;
     }
-    return judge_mount(path);
+    return check_mount(path);
 }
 
 LSM_HOOK(move_mount, on_move_mount, const struct path *from, const struct path *to)
 {
-    if (is_in_host_namespace(path_mount(from)) && judge_path(PK_FILE_UNMOUNT, from))
+    if (is_in_host_namespace(path_mount(from)) && check_path(PK_FILE_UNMOUNT, from))
         return -EPERM;
-    return judge_mount(to);
+    return check_mount(to);
 }
 
 LSM_HOOK(sb_umount, on_unmount, struct vfsmount *vfsmount)
 {
     __u64 mount = mount_of(address_of(vfsmount));
-    struct change change = {.place = {KPOINTER(mount, mount, mnt.mnt_root), mount},
+    struct change change = {.location = {KPOINTER(mount, mount, mnt.mnt_root), mount},
                             .op = PK_FILE_UNMOUNT};
 
     if (!current_member() || !reaches_host(KPOINTER(mount, mount, mnt_parent)))
         return 0;
-    return judge_change(&change);
+    return check_change(&change);
 }
 
 LSM_HOOK(sb_pivotroot, on_pivot_root, const struct path *old, const struct path *new)
@@ -85,6 +86,6 @@ LSM_HOOK(sb_pivotroot, on_pivot_root, const struct path *old, const struct path 
         return 0;
     struct change change = {.op = PK_FILE_MOUNT};
 
-    place_set(&change.place, task_root(bpf_get_current_task()));
-    return judge_change(&change);
+    location_set(&change.location, task_root(bpf_get_current_task()));
+    return check_change(&change);
 }

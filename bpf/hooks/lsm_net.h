@@ -1,10 +1,10 @@
-/* Members' sockets. */
+/* lsm: hooks for members' sockets. */
 #pragma once
 
 #include "hooks/lsm_open.h"
 #include "hooks/nscd.h"
-#include "lib/destination.h"
 #include "lib/server.h"
+#include "net/destination.h"
 
 /* The start of a struct sockaddr_in or sockaddr_in6. */
 struct internet_address {
@@ -14,7 +14,10 @@ struct internet_address {
     union pk_address ipv6;
 };
 
-/* `name` is the kernel's copy. Gives false if it is no internet address. */
+/*
+ * `name` is the address of the kernel's copy of a sockaddr. Returns false if it is not an internet
+ * address.
+ */
 PK_INLINE bool destination_read(struct destination *to, __u64 name, int size, __u16 unspecified)
 {
     const int ipv4_size = 16, ipv6_size = 24;
@@ -44,7 +47,7 @@ LSM_HOOK(socket_post_create, on_socket, struct socket *socket, int family, int t
     const struct pk_member *member = current_member();
     struct sock *sock = socket->sk;
 
-    /* The kernel's own sockets belong to no session, but for the streams under MPTCP and SMC. */
+    /* Kernel sockets belong to no session, except for the TCP subflows of MPTCP and SMC. */
     if (!member || !sock || (kernel && type != SOCK_STREAM))
         return 0;
     if (is_tap(family, type, protocol) && operation_denied(PK_OP_RAW_NETWORK, 0, family))
@@ -87,7 +90,7 @@ LSM_HOOK(socket_sendmsg, on_send, struct socket *socket, struct msghdr *message)
         destination_read(&to, KPOINTER(msghdr, message, msg_name), message->msg_namelen,
                          family == AF_INET ? AF_INET : AF_UNSPEC))
         return call_denied(sock, member, &to, true) ? -EPERM : 0;
-    /* It may have come from outside the session. */
+    /* The socket may have been created outside the session, and so have no mark yet. */
     return mark_claim(sock, member) ? 0 : -ENOMEM;
 }
 
@@ -100,17 +103,17 @@ LSM_HOOK(socket_listen, on_listen, struct socket *socket)
     return 0;
 }
 
-PK_INLINE int peer_denied(struct work *work, const struct pk_member *member, __u64 peer,
+PK_INLINE int peer_denied(struct scratch *scratch, const struct pk_member *member, __u64 peer,
                           enum server_kind server)
 {
-    if (!unix_prepare(work, peer))
+    if (!unix_prepare(scratch, peer))
         return 0;
-    server_weigh(work, server);
-    unix_report(work, member->program);
-    return is_denied(work);
+    server_evaluate(scratch, server);
+    unix_report(scratch, member->program);
+    return is_denied(scratch);
 }
 
-PK_INLINE int judge_peer(struct sock *peer)
+PK_INLINE int check_peer(struct sock *peer)
 {
     const struct pk_member *member = current_member();
 
@@ -123,11 +126,11 @@ PK_INLINE int judge_peer(struct sock *peer)
                                   : server_outside(task_of_pid(KPOINTER(sock, sock, sk_peer_pid)),
                                                    KREAD(sock, sock, sk_uid.val));
 
-    return JUDGE(member, PK_UNIX, peer_denied(work, member, sock, server)) ? -EPERM : 0;
+    return EVALUATE(member, PK_UNIX, peer_denied(scratch, member, sock, server)) ? -EPERM : 0;
 }
 
 #if PK_DIRECT
-/* The loader gives it its real attach type, and leaves it out before Linux 6.7. */
+/* The loader sets this program's real attach type, and leaves it out before Linux 6.7. */
 SEC("cgroup/connect4")
 int on_unix_connect(struct bpf_sock_addr *call)
 {
@@ -138,15 +141,18 @@ int on_unix_connect(struct bpf_sock_addr *call)
 
 LSM_HOOK(unix_stream_connect, on_unix_stream, struct sock *sock, struct sock *listener)
 {
-    return judge_peer(listener);
+    return check_peer(listener);
 }
 
 LSM_HOOK(unix_may_send, on_unix_send, struct socket *socket, struct socket *peer)
 {
-    return judge_peer(peer->sk);
+    return check_peer(peer->sk);
 }
 
-/* A socket that is connected already is judged by its other end, and a tap as if it were made. */
+/*
+ * Evaluates a received socket. A connected one is evaluated by its peer, and a packet tap as if the
+ * member had created it.
+ */
 PK_INLINE int connected_denied(const struct pk_member *member, __u64 sock)
 {
     __u16 family = KREAD(sock, sock, __sk_common.skc_family);
@@ -156,18 +162,18 @@ PK_INLINE int connected_denied(const struct pk_member *member, __u64 sock)
     if (family == AF_UNIX) {
         enum server_kind server = server_connected(member, sock);
 
-        return JUDGE(member, PK_UNIX,
-                     peer_denied(work, member, KPOINTER(unix_sock, sock, peer), server));
+        return EVALUATE(member, PK_UNIX,
+                        peer_denied(scratch, member, KPOINTER(unix_sock, sock, peer), server));
     }
     struct destination to = {.port = bpf_ntohs(KREAD(sock, sock, __sk_common.skc_dport)),
                              .protocol = KREAD(sock, sock, sk_protocol)};
 
     if (!to.port || !sock_address(sock, false, &to.address))
         return 0;
-    return JUDGE(member, PK_CONNECT, received_denied(work, &to));
+    return EVALUATE(member, PK_CONNECT, received_denied(scratch, &to));
 }
 
-/* A descriptor that arrives over a socket is judged as if the member had opened it. */
+/* A descriptor that arrives over a socket is evaluated as if the member had opened it. */
 LSM_HOOK(file_receive, on_receive, struct file *file)
 {
     struct pk_member *member = current_member();
@@ -175,7 +181,7 @@ LSM_HOOK(file_receive, on_receive, struct file *file)
     if (!member || file->f_flags & O_PATH)
         return 0;
     if (file->f_inode->i_sb->s_magic != SOCKFS_MAGIC)
-        return judge_file(member, file, open_access(file->f_flags)) ? -EPERM : 0;
+        return check_file(member, file, open_access(file->f_flags)) ? -EPERM : 0;
     return connected_denied(member, KPOINTER(socket, KPOINTER(file, file, private_data), sk))
                ? -EPERM
                : 0;

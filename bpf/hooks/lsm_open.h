@@ -1,30 +1,35 @@
-/* Every way to get at a file's contents goes through an open, or is handed an open file. */
+/*
+ * lsm: hooks for access to a file's contents, which always starts with an open or a received
+ * descriptor.
+ */
 #pragma once
 
 #include "lib/open.h"
 
-PK_INLINE int open_denied(struct work *work, struct pk_member *member, __u64 file, __u8 access,
-                          __u64 hash)
+PK_INLINE int open_denied(struct scratch *scratch, struct pk_member *member, __u64 file,
+                          __u8 access, __u64 hash)
 {
-    open_prepare(work, file, access);
+    open_prepare(scratch, file, access);
     bool inner = is_inner_open(file, mount_of(KPOINTER(file, file, f_path.mnt)));
 
-    /* overlayfs keeps its layers on private mounts, whose roots are nobody's "/". */
+    /*
+     * overlayfs keeps its layers on private mounts, whose roots are not any process's root folder.
+     */
     if (inner)
-        work->place.mount = 0;
-    open_weigh(work, member);
+        scratch->location.mount = 0;
+    open_evaluate(scratch, member);
     if (!inner) {
-        member->outer_rule = work->verdict.rule;
-        open_report(work, member->program);
-    } else if (is_denied(work) ||
-               (work->verdict.outcome >= PK_ALERTED && work->verdict.rule != member->outer_rule)) {
-        open_report(work, member->program);
+        member->outer_rule = scratch->verdict.rule;
+        open_report(scratch, member->program);
+    } else if (is_denied(scratch) || (scratch->verdict.outcome >= PK_ALERTED &&
+                                      scratch->verdict.rule != member->outer_rule)) {
+        open_report(scratch, member->program);
     }
-    open_remember(work, hash);
-    return is_denied(work);
+    open_remember(scratch, hash);
+    return is_denied(scratch);
 }
 
-PK_INLINE int judge_file(struct pk_member *member, struct file *file, __u8 access)
+PK_INLINE int check_file(struct pk_member *member, struct file *file, __u8 access)
 {
     const struct inode *inode = file->f_inode;
     const struct dentry *dentry = file->f_path.dentry;
@@ -35,18 +40,21 @@ PK_INLINE int judge_file(struct pk_member *member, struct file *file, __u8 acces
         open_hash(member, folder, mount + (mount_changes(mount) << 32), dentry->d_name.hash,
                   inode_hash(inode->i_ino, inode->i_generation, inode->i_sb->s_dev), access);
 
-    if (memo_has(hash))
+    if (cache_has(hash))
         return 0;
-    return JUDGE(member, PK_FILE, open_denied(work, member, address_of(file), access, hash));
+    return EVALUATE(member, PK_FILE, open_denied(scratch, member, address_of(file), access, hash));
 }
 
-/* The collector is opening an overlay's file, and this is the real one under it. */
-PK_INLINE void learn(const struct file *file)
+/*
+ * If the collector is opening an overlay file in order to label it, this is the underlying file, so
+ * label that.
+ */
+PK_INLINE void label_underlying(const struct file *file)
 {
     const struct pk_globals *shared = globals_of();
 
     if (shared && shared->learner == bpf_get_current_task())
-        label_learn(address_of(file->f_inode));
+        label_from_collector(address_of(file->f_inode));
 }
 
 LSM_HOOK(file_open, on_open, struct file *file)
@@ -54,9 +62,9 @@ LSM_HOOK(file_open, on_open, struct file *file)
     struct pk_member *member = current_member();
 
     if (member)
-        return judge_file(member, file, open_access(file->f_flags)) ? -EPERM : 0;
+        return check_file(member, file, open_access(file->f_flags)) ? -EPERM : 0;
     if (file->f_flags & O_NOATIME)
-        learn(file);
+        label_underlying(file);
     return 0;
 }
 
@@ -70,14 +78,14 @@ PK_INLINE bool has_exec_rules(const struct pk_member *member)
     return features & PK_FEATURE_EXEC_RULES;
 }
 
-/* The dynamic linker can run a program that exec never opens. */
+/* The dynamic linker can run a program that is never passed to execve. */
 LSM_HOOK(mmap_file, on_map, struct file *file, unsigned long asked, unsigned long protection)
 {
     const unsigned long executable = 4;
     struct pk_member *member = file && protection & executable ? current_member() : NULL;
 
-    /* The maps that exec itself makes were judged at its open. */
+    /* If execve itself is mapping the file, it was evaluated when execve opened it. */
     if (!member || file->f_flags & OPEN_FOR_EXEC || !has_exec_rules(member))
         return 0;
-    return judge_file(member, file, PK_ACCESS_EXEC) ? -EPERM : 0;
+    return check_file(member, file, PK_ACCESS_EXEC) ? -EPERM : 0;
 }

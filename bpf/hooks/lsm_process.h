@@ -1,11 +1,14 @@
-/* What a member may do to picket's processes, and to others outside its session. */
+/*
+ * lsm: hooks for what a member may do to picket's processes and to other processes outside its
+ * session.
+ */
 #pragma once
 
 #include "hooks/lsm_link.h"
 #include "lib/open.h"
 #include "lib/syscall.h"
 
-PK_INLINE int judge_operation(__u32 operation, __u64 target, __u32 argument)
+PK_INLINE int check_operation(__u32 operation, __u64 target, __u32 argument)
 {
     return operation && operation_denied(operation, target, argument) ? -EPERM : 0;
 }
@@ -15,7 +18,10 @@ PK_INLINE __u64 task_group(__u64 task)
     return KPOINTER(signal_struct, KPOINTER(task_struct, task, signal), pids[PIDTYPE_PGID]);
 }
 
-/* The launcher shares its command's process group, which shells and editors signal as a whole. */
+/*
+ * The launcher shares its command's process group, and shells and editors signal that group as a
+ * whole.
+ */
 PK_INLINE bool is_group_signal(__u64 target)
 {
     __u64 task = bpf_get_current_task();
@@ -31,13 +37,16 @@ LSM_HOOK(task_kill, on_signal, struct task_struct *task, void *details, int sign
 
     if (!signal || !current_member() || !is_shielded(target))
         return 0;
-    /* The rest of the group still gets it, and the launcher follows its child. */
+    /*
+     * Refuse it without a record. The rest of the group still gets the signal, and the launcher
+     * exits when its child does.
+     */
     if (is_group_signal(target))
         return -EPERM;
-    return judge_operation(PK_OP_PICKET_PROCESS, target, signal);
+    return check_operation(PK_OP_PICKET_PROCESS, target, signal);
 }
 
-/* F_SETOWN and F_SETSIG have the kernel send any signal later, on behalf of whoever set them. */
+/* With F_SETOWN and F_SETSIG, a process can have the kernel send any signal later on its behalf. */
 LSM_HOOK(file_send_sigiotask, on_io_signal, struct task_struct *task)
 {
     return is_shielded(address_of(task)) ? -EPERM : 0;
@@ -52,30 +61,36 @@ LSM_HOOK(ptrace_access_check, on_trace, struct task_struct *task, unsigned int m
     if (!member)
         return 0;
     if (mode & attach)
-        return judge_operation(reach_operation(member, target), target, 0);
+        return check_operation(reach_operation(member, target), target, 0);
     if (task_call(bpf_get_current_task()) == CALL_SETNS && is_outsider(member, target))
-        return judge_operation(PK_OP_NAMESPACE, target, 0);
-    /* ps(1) asks this of every process, and does without. */
+        return check_operation(PK_OP_NAMESPACE, target, 0);
+    /* ps(1) makes this check on every process and tolerates a refusal, so it is not recorded. */
     return is_shielded(target) ? -EPERM : 0;
 }
 
-/* Samples hold a task's registers and stack, and root is not asked whether it may trace. */
+/* Samples contain a task's registers and stack, and for root the kernel skips the ptrace check. */
 LSM_HOOK(perf_event_alloc, on_sample, struct perf_event *event)
 {
     const struct pk_member *member = current_member();
     __u64 target = KPOINTER(perf_event, address_of(event), hw.target);
 
-    /* A fork copies its parent's events before the child is a member. */
+    /*
+     * A fork copies its parent's perf events before the child is a member, so inherited events are
+     * allowed.
+     */
     if (!member || !target || KPOINTER(perf_event, address_of(event), parent))
         return 0;
-    return judge_operation(reach_operation(member, target), target, 0);
+    return check_operation(reach_operation(member, target), target, 0);
 }
 
-/* /proc/PID/fd and /proc/PID/ns lead to things that have no other name: pipes and namespaces. */
+/*
+ * The links in /proc/PID/fd and /proc/PID/ns lead to objects that have no other path, such as pipes
+ * and namespaces.
+ */
 LSM_HOOK(inode_follow_link, on_follow_link, struct dentry *dentry, struct inode *inode)
 {
     if (inode->i_sb->s_magic != PROC_SUPER_MAGIC)
-        return judge_link(dentry, inode);
+        return check_link(dentry, inode);
     const struct pk_member *member = current_member();
     __u64 target = member ? proc_task(address_of(inode)) : 0;
 
@@ -84,37 +99,37 @@ LSM_HOOK(inode_follow_link, on_follow_link, struct dentry *dentry, struct inode 
     __u64 folder = address_of(dentry->d_parent);
 
     if (dentry_is(folder, "ns"))
-        return judge_operation(PK_OP_NAMESPACE, target, 0);
+        return check_operation(PK_OP_NAMESPACE, target, 0);
     if (dentry_is(folder, "fd") || is_shielded(target))
-        return judge_operation(memory_operation(member, target), target, 0);
+        return check_operation(memory_operation(member, target), target, 0);
     return 0;
 }
 
-PK_INLINE int judge_starving(const struct task_struct *task)
+PK_INLINE int check_starving(const struct task_struct *task)
 {
     __u64 target = address_of(task);
 
     return current_member() && is_shielded(target)
-               ? judge_operation(PK_OP_PICKET_PROCESS, target, 0)
+               ? check_operation(PK_OP_PICKET_PROCESS, target, 0)
                : 0;
 }
 
 LSM_HOOK(task_setrlimit, on_limit, struct task_struct *task)
 {
-    return judge_starving(task);
+    return check_starving(task);
 }
 
 LSM_HOOK(task_setnice, on_nice, struct task_struct *task)
 {
-    return judge_starving(task);
+    return check_starving(task);
 }
 
 LSM_HOOK(task_setscheduler, on_schedule, struct task_struct *task)
 {
-    return judge_starving(task);
+    return check_starving(task);
 }
 
 LSM_HOOK(task_setioprio, on_io_priority, struct task_struct *task)
 {
-    return judge_starving(task);
+    return check_starving(task);
 }

@@ -1,8 +1,8 @@
-/* Who is in a session: every task that a member creates, until that task is freed. */
+/* Session membership. Every task that a member creates is a member until the task is freed. */
 #pragma once
 
 #include "lib/emit.h"
-#include "lib/stray.h"
+#include "lib/untracked.h"
 
 ARRAY_MAP(quotas, struct pk_quota, PK_SESSIONS_MAX, 0);
 
@@ -21,37 +21,40 @@ PK_INLINE void quota_charge(__u32 index, __s64 tasks)
         __sync_fetch_and_add(&user->held, tasks);
 }
 
-/* hooks/arrival.h: for a child that its parent has not made a member. */
-PK_FUNCTION int arrive_at_fork(__u64 child, __u64 clone_flags);
+/* Defined in hooks/join.h. Handles a child that did not inherit membership from its parent. */
+PK_FUNCTION int join_at_fork(__u64 child, __u64 clone_flags);
 
-/* A record with no text, about the current task. */
-PK_FUNCTION int send_plain(const struct pk_member *member, __u32 type, __u32 value)
+/* Emits a record about the current task that has no text. */
+PK_FUNCTION int emit_simple(const struct pk_member *member, __u32 type, __u32 value)
 {
-    struct work *work = member ? work_for(member, bpf_get_current_task(), type) : NULL;
+    struct scratch *scratch = member ? scratch_for(member, bpf_get_current_task(), type) : NULL;
 
-    if (!work)
-        return member && type != PK_EMPTY ? work_missing(member->session, member->slot) : 0;
+    if (!scratch)
+        return member && type != PK_EMPTY ? scratch_missing(member->session, member->slot) : 0;
     if (type == PK_EXIT) {
-        work->record.detail.exit.status = value;
+        scratch->record.detail.exit.status = value;
     } else if (type == PK_TASK_LIMIT) {
-        work->record.detail.operation.pid = value;
-        work->verdict.outcome = PK_DENIED;
-        work->verdict.flags = PK_FLAG_BOUND;
+        scratch->record.detail.operation.pid = value;
+        scratch->verdict.outcome = PK_DENIED;
+        scratch->verdict.flags = PK_FLAG_BOUND;
     } else {
-        work->record.flags = PK_FLAG_CONTEXT;
+        scratch->record.flags = PK_FLAG_CONTEXT;
     }
-    emit(work);
-    work_release(work);
+    emit(scratch);
+    scratch_release(scratch);
     return 0;
 }
 
-/* Takes a member off its session's count of running tasks, once. Gives 1 if it was the last. */
+/*
+ * Decrements the session's count of running tasks, at most once for each member. Returns 1 if this
+ * was the last task.
+ */
 PK_FUNCTION int member_retire(struct pk_member *member)
 {
     if (!member)
         return 0;
     member->exited = 1;
-    if (__sync_lock_test_and_set(&member->census, PK_CENSUS_RETIRED) != PK_CENSUS_COUNTED)
+    if (__sync_lock_test_and_set(&member->count_state, PK_COUNT_RETIRED) != PK_COUNT_RUNNING)
         return 0;
     struct pk_session *session = session_of(member->session, member->slot);
 
@@ -67,7 +70,7 @@ PK_FUNCTION int member_remove(__u64 task)
     struct pk_session *account = session_of(member->account, member->account_slot);
     __u32 quota = member->quota;
 
-    /* A fork that failed late never exits. */
+    /* If a fork fails late, the child is freed without ever exiting. */
     member_retire(member);
     if (member_delete(task))
         return 0;
@@ -77,7 +80,7 @@ PK_FUNCTION int member_remove(__u64 task)
     return 0;
 }
 
-/* Whether the member's session or user has reached its quota, and `extra` tasks more. */
+/* Whether the member's session or user has at least `extra` tasks more than its quota. */
 PK_INLINE bool exceeds_quota_by(const struct pk_member *member, __u64 extra)
 {
     const struct pk_session *account = session_of(member->account, member->account_slot);
@@ -99,7 +102,10 @@ PK_INLINE bool is_over_quota(const struct pk_member *member)
     return exceeds_quota_by(member, 0);
 }
 
-/* The task may be running, so its entry is whole before it is seen. Gives 0 if there is no room. */
+/*
+ * The task may be running, so the entry is filled in before it is inserted. Returns 0 if there is
+ * no room.
+ */
 PK_INLINE int member_enter(struct pk_member *member, __u64 task)
 {
     struct pk_session *session = session_of(member->session, member->slot);
@@ -107,7 +113,9 @@ PK_INLINE int member_enter(struct pk_member *member, __u64 task)
 
     if (!session || !account)
         return 0;
-    /* It may be a copy of one that was moving. */
+    /*
+     * If the entry was copied from a member that was being moved, it may hold the old session's id.
+     */
     member->session = session->id;
     member->account = account->id;
     member->account_slot = session->root_slot;
@@ -122,18 +130,19 @@ PK_INLINE int member_enter(struct pk_member *member, __u64 task)
         __sync_fetch_and_add(&session->tasks, -1);
         __sync_fetch_and_add(&account->held, -1);
     }
-    /* It is there already when another copy of this program has run. */
+    /* The entry already exists if another copy of this program has run, as during an upgrade. */
     return !failed || failed == -EEXIST;
 }
 
-/* Makes `task` a member like `model`. */
+/* Makes `task` a member with the session, program and role of `model`. */
 PK_FUNCTION int member_add(const struct pk_member *model, __u64 task)
 {
     if (!model)
         return 0;
     struct pk_member member = *model;
 
-    member.pid = member.tid = member.exited = member.reported = member.census = member.halt = 0;
+    member.pid = member.tid = member.exited = member.reported = member.count_state = member.halt =
+        0;
     member.flags &= ~PK_MEMBER_VIA_ENV;
     return member_enter(&member, task);
 }
@@ -156,7 +165,7 @@ PK_FUNCTION int member_create(__u64 task, __u32 slot, __u32 role, __u32 flags, _
     return !is_over_quota(&member) && member_enter(&member, task);
 }
 
-/* For a task that lives on. */
+/* Removes a member whose task goes on running. */
 PK_FUNCTION int member_release(__u64 task)
 {
     const struct pk_member *member = member_of(task);
@@ -167,7 +176,10 @@ PK_FUNCTION int member_release(__u64 task)
     return member_remove(task);
 }
 
-/* Notes a member's ids, which an exec by a second thread changes. Gives 0 if there is no room. */
+/*
+ * Stores a member's pid and tid, which change if a thread other than the leader calls exec. Returns
+ * 0 if there is no room.
+ */
 PK_FUNCTION int member_number(__u64 task)
 {
     struct pk_member *member = member_of(task);
@@ -186,8 +198,8 @@ PK_FUNCTION int member_number(__u64 task)
 }
 
 /*
- * For the current task, as it forks or exits. A member that is root can edit the host's files, so
- * the collector stops taking resolvers from them for its session.
+ * Called when the current task forks or exits. A member that runs as root can edit the host's
+ * resolv.conf, so the collector stops taking that session's resolvers from it.
  */
 PK_FUNCTION int note_root(const struct pk_member *member)
 {
@@ -220,17 +232,20 @@ int BPF_PROG(on_task_exit)
 
     if (shared && shared->watching.collector == task)
         shared->watching.collector = 0;
-    stray_exit();
+    untracked_exit();
     if (!session)
         return 0;
     struct pk_member *leader = member_of(task_leader(task));
 
     note_root(member);
-    /* Two threads that leave together can both see that none is left. */
+    /*
+     * Two threads that exit together can both see no live thread, so the flag picks one to report
+     * the exit.
+     */
     if (leader && KREAD(signal_struct, KPOINTER(task_struct, task, signal), live.counter) == 0 &&
         __sync_val_compare_and_swap(&leader->reported, 0, 1) == 0 &&
         session->record != PK_RECORD_VIOLATIONS)
-        send_plain(member, PK_EXIT, exit_status(task));
+        emit_simple(member, PK_EXIT, exit_status(task));
     if (PK_COMPAT) {
         __u32 tid = member->tid;
         const __u64 *indexed = bpf_map_lookup_elem(&threads, &tid);
@@ -239,21 +254,21 @@ int BPF_PROG(on_task_exit)
             bpf_map_delete_elem(&threads, &tid);
     }
     if (member_retire(member))
-        send_plain(member, PK_EMPTY, 0);
+        emit_simple(member, PK_EMPTY, 0);
     return 0;
 }
 
 #if PK_COMPAT
 
-/* Doomed children stay until they are reaped, which their parent need never do. */
-PK_INLINE bool has_room_to_doom(const struct pk_member *member)
+/* A killed child keeps its entry until it is reaped, and its parent may never reap it. */
+PK_INLINE bool has_room_over_quota(const struct pk_member *member)
 {
     return !exceeds_quota_by(member, PK_RESERVED_TASKS / 2);
 }
 
 /*
- * A tracepoint cannot refuse the fork, so a child past the quota is doomed instead. Gives 1 for one
- * that could not be made a member at all.
+ * A tracepoint cannot refuse a fork, so a child over the quota is marked to be killed. Returns 1 if
+ * the child could not be made a member at all.
  */
 PK_FUNCTION int adopt_child(__u64 task)
 {
@@ -262,21 +277,21 @@ PK_FUNCTION int adopt_child(__u64 task)
 
     if (known && !known->exited && (parent || known->tid == task_tid(task)))
         return 0;
-    /* The last task at this address, should its freeing have been missed. */
+    /* This entry is left from an earlier task at the same address, whose freeing was missed. */
     if (known)
         member_remove(task);
     if (!parent)
         return 0;
     note_root(parent);
-    bool doomed = is_over_quota(parent) || parent->flags & PK_MEMBER_DOOMED;
-    bool held = has_room_to_doom(parent) && member_add(parent, task) && member_number(task);
+    bool must_kill = is_over_quota(parent) || parent->flags & PK_MEMBER_DOOMED;
+    bool held = has_room_over_quota(parent) && member_add(parent, task) && member_number(task);
     struct pk_member *child = member_of(task);
 
-    if (held && !doomed)
+    if (held && !must_kill)
         return 0;
     if (child)
         child->flags |= PK_MEMBER_DOOMED;
-    send_plain(parent, PK_TASK_LIMIT, task_tid(task_leader(task)));
+    emit_simple(parent, PK_TASK_LIMIT, task_tid(task_leader(task)));
     if (!held || parent->flags & PK_MEMBER_DOOMED)
         bpf_send_signal(SIGKILL);
     return !held;
@@ -284,20 +299,23 @@ PK_FUNCTION int adopt_child(__u64 task)
 
 PK_INLINE void take_child(struct task_struct *task)
 {
-    if (!is_stray(task) && (adopt_child(address_of(task)) || current_is_stray()))
-        stray_add(task);
+    if (!is_untracked(task) && (adopt_child(address_of(task)) || current_is_untracked()))
+        untracked_add(task);
 }
 
-/* Only this one sees io_uring's threads. */
+/* Unlike sched_process_fork, this tracepoint also sees io_uring's threads. */
 SEC("tp_btf/task_newtask")
 int BPF_PROG(on_new_task, struct task_struct *task, unsigned long clone_flags)
 {
     take_child(task);
-    arrive_at_fork(address_of(task), clone_flags);
+    join_at_fork(address_of(task), clone_flags);
     return 0;
 }
 
-/* A second chance: a kernel that preempts tracepoints skips a program that is in use on the CPU. */
+/*
+ * A backup for on_new_task. On a kernel that preempts tracepoints, a program is skipped while it is
+ * already running on the same CPU.
+ */
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *task)
 {
@@ -323,7 +341,7 @@ LSM_HOOK(task_alloc, on_task_alloc, struct task_struct *task)
     note_root(parent);
     if (!is_over_quota(parent) && member_add(parent, address_of(task)))
         return 0;
-    send_plain(parent, PK_TASK_LIMIT, 0);
+    emit_simple(parent, PK_TASK_LIMIT, 0);
     return -EAGAIN;
 }
 
@@ -331,7 +349,7 @@ SEC("tp_btf/task_newtask")
 int BPF_PROG(on_new_task, struct task_struct *task, unsigned long clone_flags)
 {
     if (!member_number(address_of(task)))
-        arrive_at_fork(address_of(task), clone_flags);
+        join_at_fork(address_of(task), clone_flags);
     return 0;
 }
 

@@ -1,12 +1,12 @@
 /*
- * Packets of members' sockets, on both engines. These see the address after any rewriting, so they
- * also hold what a check at the system call cannot.
+ * Packet hooks for members' sockets, on both engines. They see the address after any rewriting, so
+ * they also enforce what a check at the system call cannot.
  */
 #pragma once
 
 #include "hooks/hold.h"
-#include "lib/destination.h"
 #include "lib/operation.h"
+#include "net/destination.h"
 
 PK_INLINE bool has_ports(__u8 protocol)
 {
@@ -16,7 +16,10 @@ PK_INLINE bool has_ports(__u8 protocol)
            protocol == sctp || protocol == udp_lite;
 }
 
-/* Gives 0 for a packet with IP options or extension headers, which can hide where it ends up. */
+/*
+ * Returns 0 for a packet with IP options or extension headers, because those can hide its final
+ * destination.
+ */
 PK_FUNCTION int packet_parse(struct __sk_buff *skb, struct packet *packet, int outgoing)
 {
     const __u8 hop_options = 0, routing = 43, fragment = 44, end_options = 60;
@@ -49,19 +52,22 @@ PK_FUNCTION int packet_parse(struct __sk_buff *skb, struct packet *packet, int o
 
 PK_FUNCTION int raw_packet_denied(const struct socket_mark *mark, __u32 family)
 {
-    struct work *work = mark ? work_for_socket(mark, PK_OPERATION) : NULL;
+    struct scratch *scratch = mark ? scratch_for_socket(mark, PK_OPERATION) : NULL;
 
-    if (!work)
-        return mark ? work_missing(mark->session, mark->slot) : 1;
-    work->record.detail.net.net_namespace = 0;
-    operation_weigh(work, PK_OP_RAW_NETWORK, 0, family);
-    int denied = operation_report(work, mark->program);
+    if (!scratch)
+        return mark ? scratch_missing(mark->session, mark->slot) : 1;
+    scratch->record.detail.net.net_namespace = 0;
+    operation_evaluate(scratch, PK_OP_RAW_NETWORK, 0, family);
+    int denied = operation_report(scratch, mark->program);
 
-    work_release(work);
+    scratch_release(scratch);
     return denied;
 }
 
-/* A stream is judged by its first packet. */
+/*
+ * Whether the packet's destination must be evaluated. A TCP connection is evaluated only at its
+ * SYN.
+ */
 PK_INLINE bool starts_contact(struct __sk_buff *skb, const struct packet *packet)
 {
     const __u8 syn = 0x02, ack = 0x10;
@@ -73,8 +79,9 @@ PK_INLINE bool starts_contact(struct __sk_buff *skb, const struct packet *packet
 }
 
 /*
- * On a Docker network the resolver is 127.0.0.11, where it listens on an ephemeral port. A NAT rule
- * has turned port 53 into that one before this hook, and a member can also look it up.
+ * On a Docker network the resolver is 127.0.0.11, and it listens on an ephemeral port. A NAT rule
+ * rewrites port 53 to that port before this hook runs, and a member can also find the port and use
+ * it directly.
  */
 PK_INLINE bool is_docker_resolver(const struct destination *to)
 {
@@ -98,7 +105,9 @@ PK_INLINE bool egress_denied(struct __sk_buff *skb, const struct bpf_sock *sock,
     }
     if (mark->proxy.state >= PROXY_CONNECTING)
         proxy_packet(skb, mark, packet);
-    /* A raw socket can wrap a packet for anywhere, in any protocol but ICMP. */
+    /*
+     * With any protocol other than ICMP, a raw socket can encapsulate a packet for any destination.
+     */
     if (sock->type == SOCK_RAW && !is_icmp(packet->remote.protocol) &&
         raw_packet_denied(mark, sock->family))
         return true;
@@ -118,7 +127,7 @@ int on_egress(struct __sk_buff *skb)
     bool denied = egress_denied(skb, sock, mark, &packet);
 
     if (denied || mark->held || packet.remote.port == PK_DNS_PORT)
-        denied = hold_settle(skb, mark, &packet, denied);
+        denied = hold_update(skb, mark, &packet, denied);
     return cgroup_answer(denied);
 }
 

@@ -1,67 +1,70 @@
-/* Reading the arguments of an exec, which are the second text of its record. */
+/* Reads the arguments of an exec from text 1 of its record. */
 #pragma once
 
 #include "lib/walk.h"
 
-PK_INLINE const char *arguments_at(const struct work *work, __u64 offset)
+PK_INLINE const char *arguments_at(const struct scratch *scratch, __u64 offset)
 {
-    return &work->text[pk_index(work->record.text_size[0] + offset, TEXT_MAX)];
+    return &scratch->text[pk_index(scratch->record.text_size[0] + offset, TEXT_MAX)];
 }
 
-/* Puts an argument in w->name. Gives 0 if there are too few. Only the first four can be read. */
-PK_FUNCTION int argument_read(struct work *work, __u32 index)
+/*
+ * Copies argument `index` to scratch->name. Returns 0 if there is no such argument. Only the first
+ * four can be read.
+ */
+PK_FUNCTION int argument_read(struct scratch *scratch, __u32 index)
 {
-    if (!work)
+    if (!scratch)
         return 0;
-    work->cursor = 0;
-    for (__u32 i = 0; i < 4 && work->cursor < work->record.text_size[1]; i++) {
-        name_read(work, address_of(arguments_at(work, work->cursor)), false);
+    scratch->cursor = 0;
+    for (__u32 i = 0; i < 4 && scratch->cursor < scratch->record.text_size[1]; i++) {
+        name_read(scratch, address_of(arguments_at(scratch, scratch->cursor)), false);
         if (i == index)
             return 1;
-        work->cursor += work->name_size + 1;
+        scratch->cursor += scratch->name_size + 1;
     }
     return 0;
 }
 
-PK_INLINE bool name_ends_in(const struct work *work, char first, char second)
+PK_INLINE bool name_ends_in(const struct scratch *scratch, char first, char second)
 {
-    const char *end = &work->name[pk_index(work->name_size - 2, PK_PATH_MAX)];
+    const char *end = &scratch->name[pk_index(scratch->name_size - 2, PK_PATH_MAX)];
 
-    return work->name_size >= 2 && end[0] == first && end[1] == second;
+    return scratch->name_size >= 2 && end[0] == first && end[1] == second;
 }
 
-/* Mixes w->name into w->hash. */
-PK_STEP hash_spelled(__u64 turn, void *context)
+/* Mixes one byte of scratch->name into scratch->hash. */
+PK_STEP hash_name_byte(__u64 turn, void *context)
 {
-    struct work *work = work_of(context);
+    struct scratch *scratch = scratch_of(context);
 
-    work->hash = pk_mix(work->hash, (__u8)work->name[pk_index(turn, PK_PATH_MAX)]);
+    scratch->hash = pk_mix(scratch->hash, (__u8)scratch->name[pk_index(turn, PK_PATH_MAX)]);
     return 0;
 }
 
-/* pk_text_hash() of the first argument after the program's name, or 0 if there is none. */
-PK_FUNCTION __u64 first_argument_hash(struct work *work)
+/* Returns pk_text_hash() of argv[1], or 0 if there is none. */
+PK_FUNCTION __u64 first_argument_hash(struct scratch *scratch)
 {
-    if (!work || !argument_read(work, 1))
+    if (!scratch || !argument_read(scratch, 1))
         return 0;
-    work->hash = 0;
-    work_loop(work, work->name_size, hash_spelled);
-    return work->hash;
+    scratch->hash = 0;
+    scratch_loop(scratch, scratch->name_size, hash_name_byte);
+    return scratch->hash;
 }
 
 /*
- * Hashes the base name of the first argument, past Node's --max-* and --no-* options. That is an
- * interpreter's script, and so tells `node agent.js` from `node -e CODE`.
+ * Hashes the base name of the first argument, skipping Node's --max-* and --no-* options. For an
+ * interpreter that argument is the script, so the hash tells `node agent.js` from `node -e CODE`.
  */
 PK_STEP hash_script(__u64 turn, void *context)
 {
-    struct work *work = work_of(context);
-    const char *at = arguments_at(work, turn);
-    __u32 *in_script = &work->cursor;
+    struct scratch *scratch = scratch_of(context);
+    const char *at = arguments_at(scratch, turn);
+    __u32 *in_script = &scratch->cursor;
 
     if (*at) {
         if (*in_script)
-            work->hash = *at == '/' ? 0 : pk_mix(work->hash, (__u8)*at);
+            scratch->hash = *at == '/' ? 0 : pk_mix(scratch->hash, (__u8)*at);
         return 0;
     }
     if (*in_script)
@@ -74,39 +77,43 @@ PK_STEP hash_script(__u64 turn, void *context)
     return 0;
 }
 
-PK_INLINE __u64 script_name_hash(struct work *work)
+PK_INLINE __u64 script_name_hash(struct scratch *scratch)
 {
-    work->hash = 0;
-    work->cursor = 0;
-    work_loop(work, work->record.text_size[1], hash_script);
-    return work->hash;
-}
-
-/* Hashes a word at a time, and stops with w->cursor set at one that names the agent. */
-PK_STEP find_agent_word(__u64 turn, void *context)
-{
-    struct work *work = work_of(context);
-    __u8 byte = *arguments_at(work, turn);
-
-    if (pk_is_word_byte(byte)) {
-        work->hash = pk_mix(work->hash, byte);
-    } else if (work->hash) {
-        work->cursor = pk_find_index(work->match.image, pk_key(PK_KEY_AGENT_WORD, work->hash, 0));
-        work->hash = 0;
-    }
-    return work->cursor != 0;
+    scratch->hash = 0;
+    scratch->cursor = 0;
+    scratch_loop(scratch, scratch->record.text_size[1], hash_script);
+    return scratch->hash;
 }
 
 /*
- * Whether the arguments name the open layer's agent. A sandbox's list of mounts can push the
- * command past the end of the record, so arguments that were cut count too.
+ * Hashes the arguments word by word. At a word that names the agent, sets scratch->cursor and
+ * stops.
  */
-PK_FUNCTION int arguments_name_agent(struct work *work)
+PK_STEP find_agent_word(__u64 turn, void *context)
 {
-    if (!work)
+    struct scratch *scratch = scratch_of(context);
+    __u8 byte = *arguments_at(scratch, turn);
+
+    if (pk_is_word_byte(byte)) {
+        scratch->hash = pk_mix(scratch->hash, byte);
+    } else if (scratch->hash) {
+        scratch->cursor =
+            pk_find_index(scratch->match.image, pk_key(PK_KEY_AGENT_WORD, scratch->hash, 0));
+        scratch->hash = 0;
+    }
+    return scratch->cursor != 0;
+}
+
+/*
+ * Whether the arguments name the current layer's agent. A sandbox's list of mounts can push the
+ * command past the end of the record, so truncated arguments also count.
+ */
+PK_FUNCTION int arguments_name_agent(struct scratch *scratch)
+{
+    if (!scratch)
         return 0;
-    work->hash = 0;
-    work->cursor = work->record.text_flags[1] & PK_TEXT_CUT;
-    work_loop(work, work->record.text_size[1], find_agent_word);
-    return work->cursor != 0;
+    scratch->hash = 0;
+    scratch->cursor = scratch->record.text_flags[1] & PK_TEXT_CUT;
+    scratch_loop(scratch, scratch->record.text_size[1], find_agent_word);
+    return scratch->cursor != 0;
 }

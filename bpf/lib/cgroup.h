@@ -1,4 +1,4 @@
-/* Which session an outsider belongs in, by its cgroup. */
+/* Finds the session that an outsider belongs in, from its cgroup. */
 #pragma once
 
 #include "lib/task.h"
@@ -28,7 +28,10 @@ PK_INLINE __u64 cgroup_name(__u64 cgroup)
     return KPOINTER(kernfs_node, KPOINTER(cgroup, cgroup, kn), name);
 }
 
-/* The cgroup on the way to this one that is `depth` below picket's root, or 0. */
+/*
+ * Returns the cgroup's ancestor, or the cgroup itself, that is `depth` levels below picket's root
+ * cgroup. Returns 0 if there is none.
+ */
 PK_FUNCTION __u64 cgroup_at(__u64 cgroup, __u32 depth)
 {
     const struct pk_watching *watching = watching_of();
@@ -41,7 +44,7 @@ PK_FUNCTION __u64 cgroup_at(__u64 cgroup, __u32 depth)
                                                         : 0;
 }
 
-/* The depth at which the cgroup, or one above it, matches the whole pattern; or 0. */
+/* Returns the depth at which the cgroup or one of its ancestors matches the whole pattern, or 0. */
 PK_FUNCTION __u32 cgroup_match(__u64 cgroup, __u64 pattern)
 {
     for (__u32 depth = 1; depth <= PK_WATCH_DEPTH_MAX; depth++) {
@@ -55,7 +58,10 @@ PK_FUNCTION __u32 cgroup_match(__u64 cgroup, __u64 pattern)
     return 0;
 }
 
-/* Names a pid namespace for as long as the machine runs, which its own number does not. */
+/*
+ * Identifies the task's pid namespace until the next boot. Its inode number will not do, because
+ * that is reused.
+ */
 PK_FUNCTION __u64 namespace_anchor(__u64 task)
 {
     __u64 pid = KPOINTER(task_struct, task, thread_pid);
@@ -72,38 +78,39 @@ struct placement {
     __u64 anchor;
     __u64 excepted; /* the last watch that had a matching exception */
     __u32 slot;
-    __u32 depth;          /* of the match */
-    __u32 excepted_depth; /* of the deepest exception */
+    __u32 depth;          /* depth of the best match */
+    __u32 excepted_depth; /* depth of the deepest matching exception */
     __u32 spared;
 };
 
-PK_FUNCTION int placement_try(struct placement *place, __u32 index)
+PK_FUNCTION int placement_try(struct placement *placement, __u32 index)
 {
     const struct pk_watching *watching = watching_of();
 
-    if (!place || !watching || index >= watching->end)
+    if (!placement || !watching || index >= watching->end)
         return 1;
     const struct pk_watch_pattern *pattern =
         &watching->patterns[pk_index(index, PK_WATCH_PATTERNS_MAX)];
     __u64 lobby = pattern->lobby;
 
-    if (!lobby || lobby == place->excepted)
+    if (!lobby || lobby == placement->excepted)
         return 0;
-    __u32 depth = cgroup_match(place->cgroup, address_of(pattern->text));
+    __u32 depth = cgroup_match(placement->cgroup, address_of(pattern->text));
 
     if (!depth)
         return 0;
     if (index < PK_SPARED_COUNT) {
-        place->spared = cgroup_at(place->cgroup, depth) == place->cgroup;
-        return place->spared != 0;
+        placement->spared = cgroup_at(placement->cgroup, depth) == placement->cgroup;
+        return placement->spared != 0;
     }
     if (pattern->excepts) {
-        place->excepted = lobby;
-        place->excepted_depth = depth > place->excepted_depth ? depth : place->excepted_depth;
-    } else if (depth > place->depth) {
-        place->session = lobby;
-        place->slot = pattern->slot;
-        place->depth = depth;
+        placement->excepted = lobby;
+        placement->excepted_depth =
+            depth > placement->excepted_depth ? depth : placement->excepted_depth;
+    } else if (depth > placement->depth) {
+        placement->session = lobby;
+        placement->slot = pattern->slot;
+        placement->depth = depth;
     }
     return 0;
 }
@@ -113,16 +120,20 @@ PK_STEP placement_step(__u64 index, void *context)
     return placement_try(context, index) != 0;
 }
 
-/* Finds the lobby of the watch that has the deepest match for `place->cgroup`. */
-PK_INLINE void placement_match(struct placement *place)
+/*
+ * Finds the holding session of the watch whose pattern matches placement->cgroup at the greatest
+ * depth.
+ */
+PK_INLINE void placement_match(struct placement *placement)
 {
-    bpf_loop(PK_WATCH_PATTERNS_MAX, placement_step, place, 0);
-    place->anchor = cgroup_id(cgroup_at(place->cgroup, place->depth));
+    bpf_loop(PK_WATCH_PATTERNS_MAX, placement_step, placement, 0);
+    placement->anchor = cgroup_id(cgroup_at(placement->cgroup, placement->depth));
 }
 
 /*
- * Keeps a session from ending, until session_unclaim(). The collector closes a session and then
- * reads its count of tasks; this counts first and then reads. So one of the two always gives way.
+ * Keeps a session from ending until session_unclaim(). The collector sets `closed` and then reads
+ * `tasks`, while this increments `tasks` and then reads `closed`. So at least one of the two sees
+ * the other and backs off.
  */
 PK_FUNCTION int session_claim(__u64 id, __u32 slot)
 {
@@ -146,42 +157,45 @@ PK_INLINE void session_unclaim(__u32 slot)
         __sync_fetch_and_add(&session->tasks, -1);
 }
 
-/* Gives 1 if the anchor's binding settles the matter. */
-PK_FUNCTION int placement_bind(struct placement *place, __u64 anchor)
+/* Returns 1 if the anchor has a binding that decides the task's session, or exempts the task. */
+PK_FUNCTION int placement_bind(struct placement *placement, __u64 anchor)
 {
     const struct pk_binding *found = bpf_map_lookup_elem(&bindings, &anchor);
 
-    if (!place || !found)
+    if (!placement || !found)
         return 0;
     struct pk_binding binding = *found;
 
     if (binding.spared) {
-        place->spared = binding.session == place->session;
-        return place->spared != 0;
+        placement->spared = binding.session == placement->session;
+        return placement->spared != 0;
     }
     if (!session_claim(binding.session, binding.slot))
         return 0;
-    place->session = binding.session;
-    place->slot = binding.slot;
-    place->anchor = anchor;
+    placement->session = binding.session;
+    placement->slot = binding.slot;
+    placement->anchor = anchor;
     return 1;
 }
 
-/* Whether the task belongs in a session, which is then claimed. The caller sets `place->cgroup`. */
-PK_INLINE bool placement_find(struct placement *place, __u64 task)
+/*
+ * Returns whether the task belongs in a session, and if so claims that session. The caller sets
+ * placement->cgroup.
+ */
+PK_INLINE bool placement_find(struct placement *placement, __u64 task)
 {
-    placement_match(place);
-    if (place->spared)
+    placement_match(placement);
+    if (placement->spared)
         return false;
-    __u32 least = place->depth ?: place->excepted_depth;
+    __u32 least = placement->depth ?: placement->excepted_depth;
 
     for (__u32 depth = PK_WATCH_DEPTH_MAX; depth && depth >= least; depth--) {
-        __u64 step = cgroup_at(place->cgroup, depth);
+        __u64 step = cgroup_at(placement->cgroup, depth);
 
-        if (step && placement_bind(place, cgroup_id(step)))
-            return !place->spared;
+        if (step && placement_bind(placement, cgroup_id(step)))
+            return !placement->spared;
     }
-    if (place->session)
-        return session_claim(place->session, place->slot);
-    return placement_bind(place, namespace_anchor(task)) && !place->spared;
+    if (placement->session)
+        return session_claim(placement->session, placement->slot);
+    return placement_bind(placement, namespace_anchor(task)) && !placement->spared;
 }

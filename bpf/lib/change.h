@@ -1,142 +1,155 @@
-/* Judging a change to the tree of files: a name that is made, removed or moved, or a mount. */
+/* Evaluates a change to the file tree: a name that is created, removed or renamed, or a mount. */
 #pragma once
 
 #include "lib/follow.h"
 #include "lib/open.h"
 
-/* Weighs the deny rule, if any, for this access to something at or below a node. */
-PK_FUNCTION int weigh_below(struct work *work, __u64 node, __u32 access, int only_if_excepted)
+/* If a rule denies this access to anything at or below the node, evaluates that rule. */
+PK_FUNCTION int evaluate_below(struct scratch *scratch, __u64 node, __u32 access,
+                               int only_if_excepted)
 {
     const struct pk_entry *item =
-        work ? pk_find(work->match.image, pk_key(PK_KEY_BELOW, node, access)) : NULL;
+        scratch ? pk_find(scratch->match.image, pk_key(PK_KEY_BELOW, node, access)) : NULL;
 
-    if (!item || (only_if_excepted && !follow_is_excepted(work, item->item)))
+    if (!item || (only_if_excepted && !follow_is_excepted(scratch, item->item)))
         return 0;
-    work->question.access = access;
-    /* The guard stands for all the rules below the node, so a grant for its own is not enough. */
-    work->question.lift_only = 1;
-    pk_weigh(work->match.image, item->item, &work->question, &work->verdict);
-    work->question.lift_only = 0;
+    scratch->question.access = access;
+    /*
+     * This guard represents all the rules below the node, so a grant for its own rule is not
+     * enough.
+     */
+    scratch->question.lift_only = 1;
+    pk_weigh(scratch->match.image, item->item, &scratch->question, &scratch->verdict);
+    scratch->question.lift_only = 0;
     return 0;
 }
 
 /*
- * Whatever is put at a place above a guarded name supplies that name: a folder that is moved there,
- * a link that leads elsewhere, or a mount. This weighs the nodes that the matcher has, and that
- * w->old_nodes lacks, but for those with one of the flags in `ignored`.
+ * Putting a folder, a symlink or a mount at an ancestor of a guarded path can create a file at that
+ * path, so it counts as a write. This evaluates the nodes that are in the matcher but not in
+ * scratch->old_nodes, except those with a flag in `ignored`.
  */
-PK_FUNCTION int weigh_gained(struct work *work, __u32 ignored)
+PK_FUNCTION int evaluate_gained(struct scratch *scratch, __u32 ignored)
 {
-    for (__u32 i = 0; work && i < PK_SET_MAX && i < work->match.nodes.count; i++) {
-        __u64 node = work->match.nodes.keys[i];
+    for (__u32 i = 0; scratch && i < PK_SET_MAX && i < scratch->match.nodes.count; i++) {
+        __u64 node = scratch->match.nodes.keys[i];
 
-        if (!pk_set_holds(&work->old_nodes, node) &&
-            !(pk_node_flags(work->match.image, node) & ignored))
-            weigh_below(work, node, PK_ACCESS_WRITE, false);
+        if (!pk_set_holds(&scratch->old_nodes, node) &&
+            !(pk_node_flags(scratch->match.image, node) & ignored))
+            evaluate_below(scratch, node, PK_ACCESS_WRITE, false);
     }
     return 0;
 }
 
-/* A symbolic link above a guarded name supplies it, so to remove the link is to delete the name. */
-PK_FUNCTION int weigh_unlinked(struct work *work)
+/* If a guarded path goes through a symlink, removing the link counts as deleting that path. */
+PK_FUNCTION int evaluate_unlinked(struct scratch *scratch)
 {
-    for (__u32 i = 0; work && i < PK_SET_MAX && i < work->match.nodes.count; i++) {
-        __u64 node = work->match.nodes.keys[i];
+    for (__u32 i = 0; scratch && i < PK_SET_MAX && i < scratch->match.nodes.count; i++) {
+        __u64 node = scratch->match.nodes.keys[i];
 
-        if (!(pk_node_flags(work->match.image, node) & PK_NODE_OPEN_ENDED))
-            weigh_below(work, node, PK_ACCESS_DELETE, false);
+        if (!(pk_node_flags(scratch->match.image, node) & PK_NODE_OPEN_ENDED))
+            evaluate_below(scratch, node, PK_ACCESS_DELETE, false);
     }
     return 0;
 }
 
-/* A folder that moves takes along all below it: out of its place, or into an exception. */
-PK_FUNCTION int weigh_lost(struct work *work)
+/*
+ * Renaming a folder also moves the files below it, either away from a guarded path or into an
+ * exception.
+ */
+PK_FUNCTION int evaluate_lost(struct scratch *scratch)
 {
-    for (__u32 i = 0; work && i < PK_SET_MAX && i < work->old_nodes.count; i++) {
-        __u64 node = work->old_nodes.keys[i];
+    for (__u32 i = 0; scratch && i < PK_SET_MAX && i < scratch->old_nodes.count; i++) {
+        __u64 node = scratch->old_nodes.keys[i];
 
-        if (pk_set_holds(&work->match.nodes, node))
+        if (pk_set_holds(&scratch->match.nodes, node))
             continue;
-        weigh_below(work, node, PK_ACCESS_READ, true);
-        if (!(pk_node_flags(work->match.image, node) & PK_NODE_OPEN_ENDED))
-            weigh_below(work, node, PK_ACCESS_DELETE, false);
+        evaluate_below(scratch, node, PK_ACCESS_READ, true);
+        if (!(pk_node_flags(scratch->match.image, node) & PK_NODE_OPEN_ENDED))
+            evaluate_below(scratch, node, PK_ACCESS_DELETE, false);
     }
     return 0;
 }
 
-PK_INLINE bool has_new_name(const struct work *work)
+PK_INLINE bool has_new_name(const struct scratch *scratch)
 {
-    __u8 op = work->record.detail.file.op;
+    __u8 op = scratch->record.detail.file.op;
 
     return op == PK_FILE_RENAME || op == PK_FILE_LINK;
 }
 
-PK_INLINE __u16 change_type(const struct work *work)
+PK_INLINE __u16 change_type(const struct scratch *scratch)
 {
-    return work->record.detail.file.mode & S_IFMT;
+    return scratch->record.detail.file.mode & S_IFMT;
 }
 
-/* Whether it is a change to the attributes of a terminal, pipe or the like, that no rule covers. */
-PK_INLINE bool is_routine_attribute(const struct work *work)
+/*
+ * Whether this changes the attributes of a terminal, pipe or other special file, and no rule
+ * matches.
+ */
+PK_INLINE bool is_routine_attribute(const struct scratch *scratch)
 {
-    __u16 type = change_type(work);
+    __u16 type = change_type(scratch);
 
-    return work->record.detail.file.op == PK_FILE_ATTRIBUTES && !work->verdict.rank && type &&
+    return scratch->record.detail.file.op == PK_FILE_ATTRIBUTES && !scratch->verdict.rank && type &&
            type != S_IFREG && type != S_IFDIR;
 }
 
-/* With the matcher on the old or only name. */
-PK_FUNCTION int change_weigh_name(struct work *work)
+/* Call with the matcher on the old name, or on the only name if there is one. */
+PK_FUNCTION int change_evaluate_name(struct scratch *scratch)
 {
-    if (!work)
+    if (!scratch)
         return 0;
-    __u8 op = work->record.detail.file.op;
+    __u8 op = scratch->record.detail.file.op;
 
-    layer_decide(work, work->record.detail.file.access);
-    pk_set_clear(&work->old_nodes);
+    layer_decide(scratch, scratch->record.detail.file.access);
+    pk_set_clear(&scratch->old_nodes);
     if (op == PK_FILE_MOUNT || op == PK_FILE_UNMOUNT ||
-        (op == PK_FILE_CREATE && change_type(work) == S_IFLNK))
-        weigh_gained(work, PK_NODE_DEEP);
-    if (work->record.detail.file.access & PK_ACCESS_DELETE && change_type(work) == S_IFLNK)
-        weigh_unlinked(work);
-    follow_keep_old(work);
+        (op == PK_FILE_CREATE && change_type(scratch) == S_IFLNK))
+        evaluate_gained(scratch, PK_NODE_DEEP);
+    if (scratch->record.detail.file.access & PK_ACCESS_DELETE && change_type(scratch) == S_IFLNK)
+        evaluate_unlinked(scratch);
+    follow_keep_old(scratch);
     return 0;
 }
 
-/* With the matcher on the new name of a rename or a link, and the type of what it had, or 0. */
-PK_FUNCTION int change_weigh_new_name(struct work *work, __u32 replaced)
+/*
+ * Call with the matcher on the new name of a rename or link. `replaced` is the file type of the
+ * inode being replaced, or 0.
+ */
+PK_FUNCTION int change_evaluate_new_name(struct scratch *scratch, __u32 replaced)
 {
-    if (!work)
+    if (!scratch)
         return 0;
-    layer_decide(work, replaced ? PK_ACCESS_WRITE | PK_ACCESS_DELETE : PK_ACCESS_WRITE);
+    layer_decide(scratch, replaced ? PK_ACCESS_WRITE | PK_ACCESS_DELETE : PK_ACCESS_WRITE);
     if (replaced == S_IFLNK)
-        weigh_unlinked(work);
-    if (change_type(work) == S_IFLNK)
-        weigh_gained(work, PK_NODE_DEEP);
-    if (change_type(work) == S_IFDIR) {
-        weigh_gained(work, 0);
-        weigh_lost(work);
+        evaluate_unlinked(scratch);
+    if (change_type(scratch) == S_IFLNK)
+        evaluate_gained(scratch, PK_NODE_DEEP);
+    if (change_type(scratch) == S_IFDIR) {
+        evaluate_gained(scratch, 0);
+        evaluate_lost(scratch);
     }
     return 0;
 }
 
-/* `mode` is only needed for what does not exist yet. */
-PK_FUNCTION int change_prepare(struct work *work, __u32 op, __u32 mode)
+/* Fills in the record. `mode` is used only if the inode does not exist yet. */
+PK_FUNCTION int change_prepare(struct scratch *scratch, __u32 op, __u32 mode)
 {
-    if (!work)
+    if (!scratch)
         return 0;
     __u8 access = PK_ACCESS_WRITE;
 
-    /* A second name is a way to read a file. */
+    /* A new hard link is another way to read the file. */
     if (op == PK_FILE_LINK)
         access = PK_ACCESS_READ;
     else if (op == PK_FILE_RENAME)
         access = PK_ACCESS_READ | PK_ACCESS_DELETE;
     else if (op == PK_FILE_DELETE)
         access = PK_ACCESS_DELETE;
-    work->record.detail.file.op = op;
-    work->record.detail.file.access = access;
-    work->record.detail.file.inode = KREAD(inode, work->inode, i_ino);
-    work->record.detail.file.mode = work->inode ? KREAD(inode, work->inode, i_mode) : mode;
+    scratch->record.detail.file.op = op;
+    scratch->record.detail.file.access = access;
+    scratch->record.detail.file.inode = KREAD(inode, scratch->inode, i_ino);
+    scratch->record.detail.file.mode = scratch->inode ? KREAD(inode, scratch->inode, i_mode) : mode;
     return 0;
 }

@@ -1,7 +1,7 @@
-/* Sending the record in a work area to a ring. */
+/* Sends the record in a scratch area to a ring buffer. */
 #pragma once
 
-#include "lib/work.h"
+#include "lib/scratch.h"
 
 /* The loader sets the sizes. */
 struct {
@@ -9,20 +9,21 @@ struct {
     __uint(max_entries, 65536);
 } alerts SEC(".maps"), activity SEC(".maps");
 
-PK_INLINE int ring_send(struct work *work, struct pk_session *session, void *ring,
+PK_INLINE int ring_send(struct scratch *scratch, struct pk_session *session, void *ring,
                         enum pk_ring which)
 {
-    struct pk_record *record = &work->record;
-    __u64 size = sizeof(*record) + pk_index(work->text_size, TEXT_MAX);
+    struct pk_record *record = &scratch->record;
+    __u64 size = sizeof(*record) + pk_index(scratch->text_size, TEXT_MAX);
     __u64 capacity = bpf_ringbuf_query(ring, BPF_RB_RING_SIZE);
     __u64 used = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
-    /* Signed, since a collector that restarts may count a record twice. */
+    /* This is signed because a collector that restarts may count a drained record twice. */
     __s64 share = (__s64)(session->queued[which] - session->drained[which]);
     struct bpf_dynptr room;
 
     /*
-     * A session may hold as much as is still free, so a flood always leaves room for others. A
-     * quiet denial may take twice that, so the session's own flood leaves room for it too.
+     * A session may occupy only as much of the ring as is still free, so a flood always leaves room
+     * for other sessions. For a quiet denial the limit is doubled, so that the session's own flood
+     * does not crowd it out.
      */
     bool is_quiet_denial = which == PK_RING_ACTIVITY && record->outcome >= PK_ALERTED;
 
@@ -37,7 +38,10 @@ PK_INLINE int ring_send(struct work *work, struct pk_session *session, void *rin
         record->flags & PK_FLAG_CONTEXT ? 0 : __sync_fetch_and_add(&session->sequence, 1) + 1;
     __sync_fetch_and_add(&session->queued[which], size);
     bpf_dynptr_write(&room, 0, record, size, 0);
-    /* The collector keeps looking at a ring that has activity, so only a flood needs to wake it. */
+    /*
+     * The collector polls the activity ring while it is busy, so wake it only for the first record
+     * and for each eighth of the ring that fills.
+     */
     bool urgent = which == PK_RING_ALERTS || !used || (used ^ (used + size + 16)) >= capacity / 8;
 
     bpf_ringbuf_submit_dynptr(&room, urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
@@ -53,32 +57,32 @@ PK_INLINE __u16 grant_flags(const struct pk_verdict *verdict)
     return verdict->locks ? PK_FLAG_ROOT_GRANTS : 0;
 }
 
-/* Sends the record with the verdict. Gives 0 if it was lost, which it counts. */
-PK_FUNCTION int emit(struct work *work)
+/* Sends the record with the verdict. If the record is dropped, counts the loss and returns 0. */
+PK_FUNCTION int emit(struct scratch *scratch)
 {
-    struct pk_session *session = work ? session_of(work->session, work->slot) : NULL;
+    struct pk_session *session = scratch ? session_of(scratch->session, scratch->slot) : NULL;
 
     if (!session)
         return 0;
-    struct pk_record *record = &work->record;
+    struct pk_record *record = &scratch->record;
 
-    if (work->task)
-        describe_actor(&record->actor, work->task);
-    record->session = work->session;
-    record->slot = work->slot;
+    if (scratch->task)
+        describe_actor(&record->actor, scratch->task);
+    record->session = scratch->session;
+    record->slot = scratch->slot;
     record->time = bpf_ktime_get_boot_ns();
-    record->role = work->subject.role;
-    record->rule = work->verdict.rule;
-    record->outcome = work->verdict.outcome;
-    record->layer = work->verdict.layer;
-    record->flags |= work->verdict.flags | grant_flags(&work->verdict);
-    record->grant = work->verdict.grant;
+    record->role = scratch->subject.role;
+    record->rule = scratch->verdict.rule;
+    record->outcome = scratch->verdict.outcome;
+    record->layer = scratch->verdict.layer;
+    record->flags |= scratch->verdict.flags | grant_flags(&scratch->verdict);
+    record->grant = scratch->verdict.grant;
 
     bool alert = (record->outcome >= PK_ALERTED && !(record->flags & PK_FLAG_QUIET)) ||
                  record->flags & PK_FLAG_DESTROY || record->type == PK_EMPTY;
 
-    if (alert ? ring_send(work, session, &alerts, PK_RING_ALERTS)
-              : ring_send(work, session, &activity, PK_RING_ACTIVITY))
+    if (alert ? ring_send(scratch, session, &alerts, PK_RING_ALERTS)
+              : ring_send(scratch, session, &activity, PK_RING_ACTIVITY))
         return 1;
     if (!(record->flags & PK_FLAG_CONTEXT))
         __sync_fetch_and_add(&session->lost[alert ? PK_LOSS_ALERT_RING : PK_LOSS_ACTIVITY_RING], 1);
@@ -86,53 +90,63 @@ PK_FUNCTION int emit(struct work *work)
 }
 
 /* Whether the verdict, or the session's record level, calls for a record. */
-PK_INLINE bool is_wanted(const struct work *work)
+PK_INLINE bool is_wanted(const struct scratch *scratch)
 {
-    return work->verdict.rank || work->verdict.grant || work->record.flags & PK_FLAG_OUTSIDE ||
-           record_level(work) != PK_RECORD_VIOLATIONS;
+    return scratch->verdict.rank || scratch->verdict.grant ||
+           scratch->record.flags & PK_FLAG_OUTSIDE || record_level(scratch) != PK_RECORD_VIOLATIONS;
 }
 
 /*
- * Whether this program has yet to be recorded doing `what` in this session. A violation is always
- * news, and so are the use of a grant and everything at that record level.
+ * Whether to record that this program did `what`, which is normally done only once in a session.
+ * Violations and uses of a grant are recorded every time, and so is everything at
+ * PK_RECORD_EVERYTHING.
  */
-PK_FUNCTION int is_news(const struct work *work, __u64 program, __u64 what)
+PK_FUNCTION int should_record(const struct scratch *scratch, __u64 program, __u64 what)
 {
     const struct pk_globals *shared = globals_of();
 
-    if (!work || !shared || !is_wanted(work))
+    if (!scratch || !shared || !is_wanted(scratch))
         return 0;
-    if ((work->verdict.outcome >= PK_ALERTED && !(work->verdict.flags & PK_FLAG_QUIET)) ||
-        (work->verdict.grant && !is_denied(work)) || record_level(work) == PK_RECORD_EVERYTHING)
+    if ((scratch->verdict.outcome >= PK_ALERTED && !(scratch->verdict.flags & PK_FLAG_QUIET)) ||
+        (scratch->verdict.grant && !is_denied(scratch)) ||
+        record_level(scratch) == PK_RECORD_EVERYTHING)
         return 1;
-    __u64 hash = pk_mix(pk_mix(shared->seed[1], work->session), program);
+    __u64 hash = pk_mix(pk_mix(shared->seed[1], scratch->session), program);
 
-    hash = pk_mix(pk_mix(hash, what), work->verdict.rule + work->verdict.outcome);
-    if (memo_has(hash))
+    hash = pk_mix(pk_mix(hash, what), scratch->verdict.rule + scratch->verdict.outcome);
+    if (cache_has(hash))
         return 0;
-    memo_put(hash);
+    cache_put(hash);
     return 1;
 }
 
-/* compat: turns a denial that came too late into what really happened. */
-PK_INLINE void verdict_unheld(struct work *work)
+/*
+ * compat: if the verdict is a denial but the call has already succeeded, marks it as not enforced.
+ */
+PK_INLINE void verdict_unheld(struct scratch *scratch)
 {
-    if (!is_denied(work))
+    if (!is_denied(scratch))
         return;
-    work->verdict.outcome = PK_WOULD_DENY;
-    work->verdict.flags |= PK_FLAG_UNHELD;
+    scratch->verdict.outcome = PK_WOULD_DENY;
+    scratch->verdict.flags |= PK_FLAG_UNHELD;
 }
 
-/* compat: makes a denial that came too late hold, by killing the caller before it returns. */
-PK_INLINE void verdict_kill(struct work *work)
+/*
+ * compat: enforces a denial after the call has succeeded, by killing the caller before it returns
+ * to user space.
+ */
+PK_INLINE void verdict_kill(struct scratch *scratch)
 {
-    /* A quiet rule is for what ordinary programs try, but a probe must not reach a server. */
-    bool spared = work->verdict.flags & PK_FLAG_QUIET &&
-                  !(work->record.type == PK_UNIX && work->verdict.rule_flags & PK_RULE_PROBE);
+    /*
+     * Quiet rules cover what ordinary programs try, so they do not kill. The exception is a probe
+     * that has reached a server.
+     */
+    bool spared = scratch->verdict.flags & PK_FLAG_QUIET &&
+                  !(scratch->record.type == PK_UNIX && scratch->verdict.rule_flags & PK_RULE_PROBE);
 
-    if (is_denied(work) && !spared && !(work->verdict.flags & PK_FLAG_BOUND) &&
+    if (is_denied(scratch) && !spared && !(scratch->verdict.flags & PK_FLAG_BOUND) &&
         bpf_send_signal(SIGKILL) == 0)
-        work->verdict.flags |= PK_FLAG_KILLED;
+        scratch->verdict.flags |= PK_FLAG_KILLED;
     else
-        verdict_unheld(work);
+        verdict_unheld(scratch);
 }

@@ -1,14 +1,14 @@
 /*
- * Knowing a folder again, by a hash that changes with anything that could give it another path. The
- * epoch covers labels, policies and the renames of folders, a namespace counts the changes to its
- * own mounts, and folder_life() tells a folder from the next at its address. compat sees too little
- * of all this, and remembers none.
+ * Identifies a folder in the caches, by a hash that changes whenever its path could have changed.
+ * The epoch covers labels, policies and folder renames. The mount namespace's event counter covers
+ * mounts. folder_life() tells a folder from a later one whose inode has the same address. compat
+ * cannot observe all of these, so it caches no folders.
  */
 #pragma once
 
-#include "lib/place.h"
+#include "lib/location.h"
 
-/* How many folders' inodes have been freed, by a hash of their address. */
+/* Counts how many folder inodes have been freed, by a hash of their address. */
 #define FOLDER_LIFE_BITS 12
 ARRAY_MAP(folder_lives, __u64, PK_COMPAT ? 1 : 1 << FOLDER_LIFE_BITS, 0);
 
@@ -19,7 +19,10 @@ PK_INLINE __u64 *folder_life_of(__u64 inode)
     return bpf_map_lookup_elem(&folder_lives, &index);
 }
 
-/* Numbers will not do: overlayfs reuses them, and has no generations. */
+/*
+ * Identifies a folder inode for its lifetime. Inode numbers will not do, because overlayfs reuses
+ * them and has no generation numbers.
+ */
 PK_INLINE __u64 folder_life(__u64 inode)
 {
     const __u64 *life = folder_life_of(inode);
@@ -35,22 +38,28 @@ PK_INLINE void folder_life_end(__u64 inode)
         __sync_fetch_and_add(life, 1);
 }
 
-/* What a climb from this mount shares with others that may use its findings, or 0 for none. */
-PK_INLINE __u64 folder_view(const struct work *work, __u64 mount, __u32 policy)
+/*
+ * Returns the part of a folder's cache key that depends on the epoch, the policy and the mount
+ * namespace, or 0 if nothing may be cached.
+ */
+PK_INLINE __u64 folder_view(const struct scratch *scratch, __u64 mount, __u32 policy)
 {
-    if (PK_COMPAT || !work->epoch)
+    if (PK_COMPAT || !scratch->epoch)
         return 0;
     __u64 changes = mount ? mount_changes(mount) : 0;
 
-    return mount && !changes ? 0 : pk_mix(work->epoch + policy, changes);
+    return mount && !changes ? 0 : pk_mix(scratch->epoch + policy, changes);
 }
 
-PK_INLINE __u64 folder_hash(__u64 view, const struct place *folder)
+PK_INLINE __u64 folder_hash(__u64 view, const struct location *folder)
 {
     return pk_mix(view ^ folder_life(KPOINTER(dentry, folder->dentry, d_inode)), folder->mount);
 }
 
-/* A filesystem that asks again for each name, such as NFS, moves folders with no hook. */
+/*
+ * On a filesystem that revalidates dentries, such as NFS, a folder can move without any hook
+ * running.
+ */
 PK_INLINE bool may_move_unseen(__u64 dentry)
 {
     return KREAD(dentry, dentry, d_flags) & DCACHE_OP_REVALIDATE;

@@ -1,6 +1,6 @@
 /*
- * The kernel's own types, cut down to the fields that picket reads. libbpf finds each field's real
- * offset at load time, so the build needs no kernel headers and no BTF.
+ * The kernel's types, reduced to the fields that picket reads. libbpf relocates each field's offset
+ * at load time, so the build needs no kernel headers and no BTF.
  */
 #pragma once
 

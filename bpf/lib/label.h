@@ -1,7 +1,10 @@
-/* Labels: what an inode is to a policy, whatever it is called now. */
+/*
+ * A label attaches a policy's guards or pattern nodes to an inode, so that they apply under any
+ * name.
+ */
 #pragma once
 
-#include "lib/place.h"
+#include "lib/location.h"
 
 HASH_MAP(labels, struct pk_label_key, struct pk_label, PK_LABELS_MAX, BPF_F_NO_PREALLOC);
 
@@ -30,7 +33,10 @@ PK_FUNCTION int label_key_set(struct pk_label_key *key, __u64 inode, __u32 polic
     key->inode.number = KREAD(inode, inode, i_ino);
     key->inode.device = KREAD(super_block, KPOINTER(inode, inode, i_sb), s_dev);
     key->inode.generation = KREAD(inode, inode, i_generation);
-    /* Subvolumes repeat numbers and generations. A snapshot's files keep their birth, and label. */
+    /*
+     * btrfs subvolumes reuse inode and generation numbers, so the creation time is mixed in. A
+     * snapshot's files keep that time, and so keep their labels.
+     */
     if (shared->btrfs_birth && inode_magic(inode) == BTRFS_SUPER_MAGIC)
         key->inode.generation ^= (__u32)read_word(inode + shared->btrfs_birth);
     key->policy = policy;
@@ -38,18 +44,20 @@ PK_FUNCTION int label_key_set(struct pk_label_key *key, __u64 inode, __u32 polic
     return 0;
 }
 
-/* The inode's label for the open policy, or null. */
-PK_INLINE struct pk_label *label_find(struct work *work, __u64 inode)
+/* Returns the inode's label for the current policy, or null. */
+PK_INLINE struct pk_label *label_find(struct scratch *scratch, __u64 inode)
 {
     if (!inode || !may_be_labelled(KREAD(inode, inode, i_ino)))
         return NULL;
     struct pk_label_key key = {0};
 
-    label_key_set(&key, inode, work->match.image);
+    label_key_set(&key, inode, scratch->match.image);
     return bpf_map_lookup_elem(&labels, &key);
 }
 
-/* An inode has three bits of one word in the filter of lost labels. */
+/*
+ * Returns the inode's word in the Bloom filter of lost labels, and sets `*bits` to its three bits.
+ */
 PK_INLINE __u64 *lost_word(struct pk_globals *shared, const struct pk_inode *inode, __u64 *bits)
 {
     __u64 hash = pk_mix(pk_mix(shared->seed[1], inode->number),
@@ -60,8 +68,8 @@ PK_INLINE __u64 *lost_word(struct pk_globals *shared, const struct pk_inode *ino
 }
 
 /*
- * For an inode that needs a label and cannot have it. A filter takes no room, but cannot say which
- * rule was meant, so the policy's sessions are denied the inode altogether.
+ * Marks an inode whose label could not be stored. The Bloom filter cannot overflow, but it does not
+ * say which rule applied, so the policy's sessions are denied all access to the inode.
  */
 PK_FUNCTION int label_lose(__u64 inode, __u32 policy)
 {
@@ -95,20 +103,23 @@ PK_INLINE bool label_is_lost(const struct pk_label_key *key)
     return (*word & bits) == bits;
 }
 
-/* Adds a folder's label to the matcher's nodes, or anything else's to its guards. */
-PK_FUNCTION int label_apply(struct work *work, __u64 inode, int folder)
+/* Adds a folder's label to the matcher's nodes, or any other inode's label to its guards. */
+PK_FUNCTION int label_apply(struct scratch *scratch, __u64 inode, int folder)
 {
-    if (!work || !inode || !may_be_labelled(KREAD(inode, inode, i_ino)))
+    if (!scratch || !inode || !may_be_labelled(KREAD(inode, inode, i_ino)))
         return 0;
-    struct pk_set *set = folder ? &work->match.nodes : &work->match.guards;
+    struct pk_set *set = folder ? &scratch->match.nodes : &scratch->match.guards;
     struct pk_label_key key = {0};
 
-    label_key_set(&key, inode, work->match.image);
+    label_key_set(&key, inode, scratch->match.image);
     if (label_is_lost(&key))
         set->overflowed = 1;
     const struct pk_label *label = bpf_map_lookup_elem(&labels, &key);
 
-    /* Where inodes have no generation, a label may be left from another with the same number. */
+    /*
+     * On a filesystem without generation numbers, the label may be left from an earlier inode with
+     * the same number.
+     */
     if (!label || (inode_type(inode) == S_IFDIR) != (folder != 0))
         return 0;
     for (int i = 0; i < PK_SET_MAX; i++)
@@ -116,7 +127,7 @@ PK_FUNCTION int label_apply(struct work *work, __u64 inode, int folder)
     return 1;
 }
 
-/* Gives 0 if the label is full. */
+/* Returns 0 if the label is full. */
 PK_FUNCTION int label_insert(struct pk_label *label, __u64 key)
 {
     if (!label || !key)
@@ -134,7 +145,7 @@ PK_FUNCTION int label_insert(struct pk_label *label, __u64 key)
     return 0;
 }
 
-/* Gives the label, which is made if need be, or null if a limit is in the way. */
+/* Returns the label, creating it if necessary. Returns null if a limit has been reached. */
 PK_INLINE struct pk_label *label_make(const struct pk_label_key *key)
 {
     static const struct pk_label blank;
@@ -147,15 +158,15 @@ PK_INLINE struct pk_label *label_make(const struct pk_label_key *key)
     return bpf_map_lookup_elem(&labels, key);
 }
 
-/* Adds w->label to the inode's label for `policy`. Gives 0 if a limit is in the way. */
-PK_FUNCTION int label_add(struct work *work, __u64 inode, __u32 policy)
+/* Adds scratch->label to the inode's label for `policy`. Returns 0 if a limit has been reached. */
+PK_FUNCTION int label_add(struct scratch *scratch, __u64 inode, __u32 policy)
 {
     struct pk_globals *shared = globals_of();
     struct pk_label_key key = {0};
     int added = 1;
     __u64 bit;
 
-    if (!work || !shared)
+    if (!scratch || !shared)
         return 0;
     label_key_set(&key, inode, policy);
     __u64 *word = filter_word(shared, key.inode.number, &bit);
@@ -166,26 +177,26 @@ PK_FUNCTION int label_add(struct work *work, __u64 inode, __u32 policy)
     if (!label)
         return 0;
     for (int i = 0; i < PK_SET_MAX; i++)
-        added &= label_insert(label, work->label.keys[i]);
-    if (work->label.scan)
-        label->scan = work->label.scan;
+        added &= label_insert(label, scratch->label.keys[i]);
+    if (scratch->label.scan)
+        label->scan = scratch->label.scan;
     return added;
 }
 
-/* Adds the label that the collector has put in the globals. Gives 0 if it was lost. */
-PK_FUNCTION int label_learn(__u64 inode)
+/* Adds the label that the collector has put in the globals. Returns 0 if it could not be stored. */
+PK_FUNCTION int label_from_collector(__u64 inode)
 {
     const struct pk_globals *shared = globals_of();
     int added = 0;
 
     if (!shared)
         return 0;
-    struct work *work = work_claim();
+    struct scratch *scratch = scratch_claim();
 
-    if (work) {
-        work->label = shared->learn_label;
-        added = label_add(work, inode, shared->learn_policy);
-        work_release(work);
+    if (scratch) {
+        scratch->label = shared->learn_label;
+        added = label_add(scratch, inode, shared->learn_policy);
+        scratch_release(scratch);
     }
     if (!added)
         label_lose(inode, shared->learn_policy);

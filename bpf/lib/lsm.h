@@ -1,9 +1,12 @@
-/* Defining a program for an LSM hook. */
+/* A macro that defines a program for an LSM hook. */
 #pragma once
 
 #include "lib/kernel.h"
 
-/* The verifier has to see that the result is 0 or an errno, whatever the compiler made of it. */
+/*
+ * Clamps the result in assembly, because the verifier must see that it is 0 or a negative errno
+ * however the compiler has optimised it.
+ */
 static __always_inline long lsm_answer(long result)
 {
     asm volatile("if %0 s>= -4095 goto +1\n"
@@ -15,8 +18,8 @@ static __always_inline long lsm_answer(long result)
 }
 
 /*
- * The body gets the hook's first arguments, and gives 0 or a negative errno. The loader leaves out
- * a program whose name ends in _optional on a kernel that lacks its hook.
+ * The body receives the hook's first arguments, and returns 0 or a negative errno. If a program's
+ * name ends in _optional, the loader leaves it out on a kernel that lacks its hook.
  */
 #define LSM_HOOK(hook, name, ...)                                                                  \
     static __always_inline int name##_body(unsigned long long *ctx, ##__VA_ARGS__);                \

@@ -1,29 +1,33 @@
-/* Judging an operation: something that a rule names by kind, and not by path or address. */
+/*
+ * Evaluates an operation, which is something that a rule names by kind and not by path or address.
+ */
 #pragma once
 
 #include "lib/emit.h"
 #include "lib/grant.h"
 #include "lib/text.h"
 
-/* Weighs it into the verdict, and fills in the record. `target` is a task, or 0. */
-PK_INLINE void operation_weigh(struct work *work, __u32 operation, __u64 target, __u32 argument)
+/* Evaluates the operation and fills in the record. `target` is a task, or 0. */
+PK_INLINE void operation_evaluate(struct scratch *scratch, __u32 operation, __u64 target,
+                                  __u32 argument)
 {
-    work->record.type = PK_OPERATION;
-    work->record.detail.operation.op = operation;
-    work->record.detail.operation.pid = target ? task_tid(task_leader(target)) : 0;
-    work->record.detail.operation.argument = argument;
-    for_each_layer (work) {
-        lift_only(work, PK_GRANT_OPERATION, operation, work->record.detail.operation.pid);
-        layer_decide_operation(work, operation);
+    scratch->record.type = PK_OPERATION;
+    scratch->record.detail.operation.op = operation;
+    scratch->record.detail.operation.pid = target ? task_tid(task_leader(target)) : 0;
+    scratch->record.detail.operation.argument = argument;
+    for_each_layer (scratch) {
+        lift_only(scratch, PK_GRANT_OPERATION, operation, scratch->record.detail.operation.pid);
+        layer_decide_operation(scratch, operation);
     }
 }
 
-/* Reports it if a rule has matched, and gives whether it is denied. */
-PK_INLINE int operation_report(struct work *work, __u64 program)
+/* Records the operation if a rule matched it. Returns whether it is denied. */
+PK_INLINE int operation_report(struct scratch *scratch, __u64 program)
 {
-    if (work->verdict.rank && is_news(work, program, work->record.detail.operation.op))
-        emit(work);
-    return is_denied(work);
+    if (scratch->verdict.rank &&
+        should_record(scratch, program, scratch->record.detail.operation.op))
+        emit(scratch);
+    return is_denied(scratch);
 }
 
 /* Whether the current task, which is a member, is denied the operation. */
@@ -33,12 +37,12 @@ PK_FUNCTION int operation_denied(__u32 operation, __u64 target, __u32 argument)
 
     if (!member)
         return 0;
-    return JUDGE(member, PK_OPERATION,
-                 (operation_weigh(work, operation, target, argument),
-                  operation_report(work, member->program)));
+    return EVALUATE(member, PK_OPERATION,
+                    (operation_evaluate(scratch, operation, target, argument),
+                     operation_report(scratch, member->program)));
 }
 
-/* Whether the other session is the one with `id`, or is below it. */
+/* Whether the other session is the session `id`, or is nested in it. */
 PK_FUNCTION int session_holds(__u64 id, __u64 other_id, __u32 other_slot)
 {
     const struct pk_session *session = session_of(other_id, other_slot);
@@ -65,7 +69,10 @@ PK_INLINE bool is_outsider(const struct pk_member *member, __u64 task)
     return !other || !session_holds(member->session, other->session, other->slot);
 }
 
-/* What it is for `member` to reach into the memory of `task`: an operation, or PK_OP_NONE. */
+/*
+ * Returns the operation that an access by `member` to the memory of `task` amounts to, or
+ * PK_OP_NONE.
+ */
 PK_INLINE __u32 memory_operation(const struct pk_member *member, __u64 task)
 {
     if (is_shielded(task))
@@ -75,7 +82,7 @@ PK_INLINE __u32 memory_operation(const struct pk_member *member, __u64 task)
     return PK_OP_NONE;
 }
 
-/* Of the policy that the member's own session was started with. */
+/* Returns the features of the policy that the member's own session was started with. */
 PK_INLINE __u32 own_features(const struct pk_member *member)
 {
     const struct pk_session *session = session_of(member->session, member->slot);
@@ -86,7 +93,10 @@ PK_INLINE __u32 own_features(const struct pk_member *member)
         PK_LAYER_SLOT(session->layers[pk_index(session->layer_count - 1, PK_LAYERS_MAX)]));
 }
 
-/* Whether `task` is an agent with a token of its own, and `member` is not that agent. */
+/*
+ * Whether `task` is an agent that a profile describes, and so may hold a token, and `member` is not
+ * that agent.
+ */
 PK_INLINE bool is_agent_of(const struct pk_member *member, __u64 task)
 {
     const struct pk_member *other = member_of(task);
@@ -96,7 +106,7 @@ PK_INLINE bool is_agent_of(const struct pk_member *member, __u64 task)
            own_features(other) & PK_FEATURE_AGENT;
 }
 
-/* As memory_operation(), for a reach that could also take the agent's token. */
+/* Like memory_operation(), for an access that could also read the agent's token. */
 PK_INLINE __u32 reach_operation(const struct pk_member *member, __u64 task)
 {
     return is_agent_of(member, task) ? PK_OP_PROCESS_MEMORY : memory_operation(member, task);

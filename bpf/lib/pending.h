@@ -1,6 +1,6 @@
 /*
- * Changes to folders that are still under way. A hook runs before its change and none runs after
- * it, but the task holds the lock of the folder until the change is made.
+ * Tracks changes to folders that are still in progress. An LSM hook runs before a change and none
+ * runs after it, but the task holds the folder's inode lock until the change is complete.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 struct pending_change {
     __u64 folder; /* the address of its inode */
     __u64 task;
-    __u64 since; /* tells it from the task's next change there */
+    __u64 since; /* distinguishes it from the task's next change to the same folder */
 };
 
 #define PENDING_CHANGES_MAX 256
@@ -22,7 +22,7 @@ struct {
     __uint(value_size, sizeof(__u32));
 } pending_changes SEC(".maps");
 
-/* Wakes the collector for a change. What it has to scan is in the globals. */
+/* Wakes the collector after a change. The globals say which policies need a scan. */
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, 65536);
@@ -31,7 +31,7 @@ struct {
 static __attribute__((unused)) long pending_check(void *map, const struct pending_change *change,
                                                   void *value, __u32 *count)
 {
-    /* The locks of a real-time kernel have no such field. */
+    /* On a real-time kernel, struct rw_semaphore has no `owner`. */
     if (bpf_core_field_exists(((struct rw_semaphore *)0)->owner) &&
         (KPOINTER(rw_semaphore, change->folder + KOFFSET(inode, i_rwsem), owner) &
          ~LOCK_OWNER_FLAGS) == change->task)
@@ -41,7 +41,7 @@ static __attribute__((unused)) long pending_check(void *map, const struct pendin
     return 0;
 }
 
-/* Forgets those that are over, and gives whether any is left. */
+/* Removes the changes that have completed. Returns whether any is left. */
 __attribute__((noinline, weak)) int changes_are_pending(void)
 {
     __u32 count = 0;
@@ -50,7 +50,10 @@ __attribute__((noinline, weak)) int changes_are_pending(void)
     return count != 0;
 }
 
-/* For the current task, which has locked the folder. Gives 0 if there is no room. */
+/*
+ * Registers a change by the current task, which holds the folder's lock. Returns 0 if there is no
+ * room.
+ */
 __attribute__((noinline, weak)) int pending_add(__u64 folder)
 {
     struct pending_change change = {folder, bpf_get_current_task(), bpf_ktime_get_ns()};

@@ -1,9 +1,11 @@
 /*
- * Reading the kernel's memory at an address that is only a number. A fault reads as zero.
+ * Reads kernel memory at an address that is a scalar to the verifier. A read that faults returns
+ * zero.
  *
  * Each engine is built twice. With PK_DIRECT, for Linux 6.2 and later, a read is a checked load of
- * a dozen instructions. Without it, it is a helper's call of about a hundred. Both forms in one
- * object would cost the verifier a pass over the program for each branch that it removes.
+ * about a dozen instructions. Without it, a read is a helper call of about a hundred. With both
+ * forms in one object, the verifier would make a pass over the program for each dead branch that it
+ * removes.
  */
 #pragma once
 
@@ -18,7 +20,7 @@
 
 extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym;
 
-/* Any of the kernel's structs would do that starts with a 64-bit number. */
+/* Any kernel struct that starts with a 64-bit number would do. */
 struct timespec64 {
     long long tv_sec;
 };
@@ -49,7 +51,7 @@ static __always_inline __u64 read_word(__u64 address)
     return KLOAD(__u64, address);
 }
 
-/* It may read and write up to SHORT_TEXT bytes, whatever the size. */
+/* read_text() may read and write up to this many bytes, even if `size` is smaller. */
 #define SHORT_TEXT 16
 
 static __always_inline void read_text(void *to, __u64 size, __u64 address)
@@ -63,13 +65,15 @@ static __always_inline void read_text(void *to, __u64 size, __u64 address)
         ((__u64 *)to)[1] = read_word(address + sizeof(__u64));
 }
 
-/* The address in a pointer that the verifier tracks, as a plain number. */
+/* Converts a pointer that the verifier tracks to a scalar. */
 static __always_inline __u64 address_of(const void *pointer)
 {
     return read_word((__u64)&pointer);
 }
 
-/* A number that tells two such pointers apart from other pairs, at no cost. */
+/*
+ * Returns `to` minus `from` as a scalar. It costs one instruction, which is less than address_of().
+ */
 static __always_inline __u64 distance(const void *from, const void *to)
 {
     asm volatile("%0 -= %1" : "+r"(to) : "r"(from));

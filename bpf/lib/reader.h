@@ -1,10 +1,10 @@
 /*
- * compat: who has lately read which unguarded file. That engine learns of a new link only from a
- * scan, and can then report the reads that came before it.
+ * compat: remembers who recently read each unguarded file. compat learns of a new link only from a
+ * scan, and uses this to report the reads that happened before that scan.
  */
 #pragma once
 
-#include "lib/place.h"
+#include "lib/location.h"
 
 struct reader {
     struct pk_actor actor;
@@ -18,7 +18,10 @@ struct {
     __uint(value_size, sizeof(struct reader));
 } readers SEC(".maps");
 
-/* The address of the inode tells it from an earlier one where there are no generations. */
+/*
+ * If the filesystem has no generation numbers, the inode's address distinguishes it from an earlier
+ * inode with the same number.
+ */
 PK_INLINE __u64 reader_key(__u64 inode, __u64 session)
 {
     __u64 number = KREAD(inode, inode, i_ino), generation = KREAD(inode, inode, i_generation);
@@ -26,14 +29,14 @@ PK_INLINE __u64 reader_key(__u64 inode, __u64 session)
     return pk_mix(pk_mix(number, generation ?: inode), KPOINTER(inode, inode, i_sb) + session);
 }
 
-PK_FUNCTION int reader_note(const struct work *work)
+PK_FUNCTION int reader_note(const struct scratch *scratch)
 {
-    if (!work)
+    if (!scratch)
         return 0;
-    __u64 key = reader_key(work->inode, work->session);
-    struct reader reader = {work->record.actor, work->subject};
+    __u64 key = reader_key(scratch->inode, scratch->session);
+    struct reader reader = {scratch->record.actor, scratch->subject};
 
-    describe_actor(&reader.actor, work->task);
+    describe_actor(&reader.actor, scratch->task);
     bpf_map_update_elem(&readers, &key, &reader, BPF_ANY);
     return 0;
 }

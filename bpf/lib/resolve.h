@@ -1,15 +1,20 @@
 /*
- * compat: finding where a path leads, after the call that spelled it. The kernel has just walked
- * that path, so each step is in its cache of names. Where a step cannot be followed, the look-up
- * stops, and leaves the rest of the path as it was spelled.
+ * compat: resolves a pathname after the system call that used it. The kernel has just walked that
+ * path, so each component is in the dentry cache. If a component cannot be followed, resolution
+ * stops and the rest of the path is left as text.
  */
 #pragma once
 
 #include "lib/open.h"
 
-/* The most entries of one folder, or mounts on one mount, that a step looks through. */
+/*
+ * The most entries of one folder, or child mounts of one mount, that are searched for a component.
+ */
 #define RESOLVE_SIBLINGS_MAX (1 << 18)
-/* Likewise for a path's last name, which is seldom asked for twice. New entries come first. */
+/*
+ * The same limit for a path's last component, which is seldom looked up twice. New entries are at
+ * the head of the list.
+ */
 #define RESOLVE_LAST_SIBLINGS_MAX 1024
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -75,49 +80,53 @@ PK_INLINE bool has_name(__u64 dentry, const struct pk_name *name)
     return true;
 }
 
-/* Whether this is the entry that the step looks for: by its name, or as a process's folder. */
-PK_FUNCTION int resolve_is_wanted(const struct work *work, __u64 dentry)
+/*
+ * Whether this dentry is the one being looked for, either by name or as a process's folder in
+ * /proc.
+ */
+PK_FUNCTION int resolve_is_wanted(const struct scratch *scratch, __u64 dentry)
 {
-    if (!work || !dentry)
+    if (!scratch || !dentry)
         return 0;
-    const struct resolution *state = &work->resolution;
+    const struct resolution *state = &scratch->resolution;
     __u64 inode = KPOINTER(dentry, dentry, d_inode);
 
-    if (!inode || KPOINTER(dentry, dentry, d_parent) != work->place.dentry ||
+    if (!inode || KPOINTER(dentry, dentry, d_parent) != scratch->location.dentry ||
         !KPOINTER(dentry___hashed, dentry, d_hash.pprev))
         return 0;
     return state->process ? proc_task(inode) == state->process
-                          : has_name(dentry, &work->match.name);
+                          : has_name(dentry, &scratch->match.name);
 }
 
 PK_STEP resolve_next_entry(__u64 turn, void *context)
 {
-    struct work *work = work_of(context);
-    struct resolution *state = &work->resolution;
+    struct scratch *scratch = scratch_of(context);
+    struct resolution *state = &scratch->resolution;
     __u64 dentry = state->node - state->node_offset;
 
     if (!state->node || state->node == state->head)
         return 1;
-    if (resolve_is_wanted(work, dentry))
+    if (resolve_is_wanted(scratch, dentry))
         state->found = dentry;
     state->node = read_word(state->node);
     return state->found != 0;
 }
 
 /*
- * Sets `found` to the entry of the folder in w->place, or to 0. A program cannot reach the kernel's
- * hash table, and a folder such as /tmp can have very many entries, so the last finds are kept.
+ * Looks the component up in the folder scratch->location, and sets resolution.found to its dentry
+ * or to 0. A BPF program cannot reach the dentry hash table, so this searches the list of children.
+ * That list can be very long, as in /tmp, so recent results are cached.
  */
-PK_FUNCTION int resolve_entry(struct work *work)
+PK_FUNCTION int resolve_entry(struct scratch *scratch)
 {
-    if (!work)
+    if (!scratch)
         return 0;
-    struct resolution *state = &work->resolution;
-    __u64 folder = work->place.dentry;
-    __u64 name = state->process ?: pk_hash_name(&work->match.hasher, &work->match.name);
+    struct resolution *state = &scratch->resolution;
+    __u64 folder = scratch->location.dentry;
+    __u64 name = state->process ?: pk_hash_name(&scratch->match.hasher, &scratch->match.name);
     __u64 *kept = &state->finds[pk_index(pk_mix(folder, name), RESOLVE_FINDS)];
 
-    state->found = resolve_is_wanted(work, *kept) ? *kept : 0;
+    state->found = resolve_is_wanted(scratch, *kept) ? *kept : 0;
     if (state->found)
         return 1;
     if (bpf_core_field_exists(((struct dentry___hlist *)0)->d_sib)) {
@@ -128,60 +137,63 @@ PK_FUNCTION int resolve_entry(struct work *work)
         state->node_offset = KOFFSET(dentry___list, d_child);
     }
     state->node = read_word(state->head);
-    work_loop(work,
-              state->text[pk_index(state->at, PK_PATH_MAX)] ? RESOLVE_SIBLINGS_MAX
-                                                            : RESOLVE_LAST_SIBLINGS_MAX,
-              resolve_next_entry);
+    scratch_loop(scratch,
+                 state->text[pk_index(state->at, PK_PATH_MAX)] ? RESOLVE_SIBLINGS_MAX
+                                                               : RESOLVE_LAST_SIBLINGS_MAX,
+                 resolve_next_entry);
     *kept = state->found;
     return state->found != 0;
 }
 
-PK_INLINE void resolve_list_mounts(struct work *work)
+PK_INLINE void resolve_list_mounts(struct scratch *scratch)
 {
-    work->resolution.head = work->place.mount + KOFFSET(mount___tree, mnt_mounts);
-    work->resolution.node = read_word(work->resolution.head);
+    scratch->resolution.head = scratch->location.mount + KOFFSET(mount___tree, mnt_mounts);
+    scratch->resolution.node = read_word(scratch->resolution.head);
 }
 
-/* Moves w->place into what is mounted on it, and into what is mounted on that. */
+/* If scratch->location is a mount point, moves it to the root of the topmost mount there. */
 PK_STEP resolve_next_mount(__u64 turn, void *context)
 {
-    struct work *work = work_of(context);
-    struct resolution *state = &work->resolution;
+    struct scratch *scratch = scratch_of(context);
+    struct resolution *state = &scratch->resolution;
     __u64 mount = state->node - KOFFSET(mount___tree, mnt_child);
 
-    if (!state->node || state->node == state->head || !is_mount_point(work->place.dentry))
+    if (!state->node || state->node == state->head || !is_mount_point(scratch->location.dentry))
         return 1;
     state->node = read_word(state->node);
-    if (KPOINTER(mount, mount, mnt_mountpoint) == work->place.dentry) {
-        work->place = (struct place){KPOINTER(mount, mount, mnt.mnt_root), mount};
-        resolve_list_mounts(work);
+    if (KPOINTER(mount, mount, mnt_mountpoint) == scratch->location.dentry) {
+        scratch->location = (struct location){KPOINTER(mount, mount, mnt.mnt_root), mount};
+        resolve_list_mounts(scratch);
     }
     return 0;
 }
 
-/* For "..", which stops at the process's root. */
+/* Follows "..", which stops at the process's root folder. */
 PK_STEP resolve_climb(__u64 turn, void *context)
 {
-    struct work *work = work_of(context);
-    struct place root;
+    struct scratch *scratch = scratch_of(context);
+    struct location root;
 
-    place_set(&root, task_root(work->task));
-    return (work->place.dentry == root.dentry && work->place.mount == root.mount) ||
-           place_climb(&work->place) != CLIMB_MOUNT;
+    location_set(&root, task_root(scratch->task));
+    return (scratch->location.dentry == root.dentry && scratch->location.mount == root.mount) ||
+           location_climb(&scratch->location) != CLIMB_MOUNT;
 }
 
-/* A process's `cwd`, `root` or descriptor, which leads straight to a place. */
-PK_FUNCTION int resolve_proc_link(struct work *work, __u64 link)
+/*
+ * Follows a process's `cwd`, `root` or descriptor link in /proc, which points directly at a dentry
+ * and mount.
+ */
+PK_FUNCTION int resolve_proc_link(struct scratch *scratch, __u64 link)
 {
     __u64 inode = KPOINTER(dentry, link, d_inode), task = proc_task(inode), path = 0;
 
-    if (!work || !task)
+    if (!scratch || !task)
         return 0;
     if (dentry_is(link, "cwd")) {
         path = task_folder(task);
     } else if (dentry_is(link, "root")) {
         path = task_root(task);
-    } else if (dentry_is(work->place.dentry, "fd")) {
+    } else if (dentry_is(scratch->location.dentry, "fd")) {
         __u64 table = KPOINTER(files_struct, KPOINTER(task_struct, task, files), fdt);
         __u64 fd = KREAD(proc_inode___fd, inode - KOFFSET(proc_inode, vfs_inode), fd);
 
@@ -190,87 +202,92 @@ PK_FUNCTION int resolve_proc_link(struct work *work, __u64 link)
     }
     if (!KPOINTER(path, path, dentry))
         return 0;
-    place_set(&work->place, path);
+    location_set(&scratch->location, path);
     return 1;
 }
 
-/* Puts a link's text before the rest of the path. Only a short one is kept in its inode. */
-PK_FUNCTION int resolve_link(struct work *work, __u64 inode)
+/*
+ * Prepends a symlink's target to the rest of the path. This works only for a target that is short
+ * enough to be kept in the inode.
+ */
+PK_FUNCTION int resolve_link(struct scratch *scratch, __u64 inode)
 {
-    if (!work)
+    if (!scratch)
         return 0;
-    struct resolution *state = &work->resolution;
+    struct resolution *state = &scratch->resolution;
     void *text = (void *)KPOINTER(inode___link, inode, i_link);
-    long size = bpf_probe_read_kernel_str(work->name, PK_PATH_MAX, text) - 1;
+    long size = bpf_probe_read_kernel_str(scratch->name, PK_PATH_MAX, text) - 1;
 
     if (size <= 0 || size > state->at)
         return 0;
     state->at -= size;
     bpf_probe_read_kernel(&state->text[pk_index(state->at, PK_PATH_MAX)],
                           pk_index(size, PK_PATH_MAX), text);
-    if (work->name[0] == '/')
-        place_set(&work->place, task_root(work->task));
+    if (scratch->name[0] == '/')
+        location_set(&scratch->location, task_root(scratch->task));
     return 1;
 }
 
 /*
- * The task whose folder the name stands for, or 0. /proc/self and /proc/thread-self have no stored
- * text. The second is followed as /proc/self/task/self, a name that procfs itself does not have.
+ * If the component is /proc/self or /proc/thread-self, returns the task that it refers to;
+ * otherwise returns 0. These links have no stored target. The second is rewritten to
+ * /proc/self/task/self, a path that exists only here.
  */
-PK_INLINE __u64 resolve_own_task(struct work *work)
+PK_INLINE __u64 resolve_own_task(struct scratch *scratch)
 {
     const union {
         char bytes[16];
         __u64 words[2];
     } self = {"self"}, thread = {"thread-self"}, below = {"/task/self"};
     const __u32 size = sizeof("/task/self") - 1;
-    struct resolution *state = &work->resolution;
-    const struct pk_name *name = &work->match.name;
+    struct resolution *state = &scratch->resolution;
+    const struct pk_name *name = &scratch->match.name;
 
-    if (inode_magic(KPOINTER(dentry, work->place.dentry, d_inode)) != PROC_SUPER_MAGIC)
+    if (inode_magic(KPOINTER(dentry, scratch->location.dentry, d_inode)) != PROC_SUPER_MAGIC)
         return 0;
     if (name->size == 4 && (__u32)name->words[0] == self.words[0])
-        return dentry_is(work->place.dentry, "task") ? work->task : task_leader(work->task);
+        return dentry_is(scratch->location.dentry, "task") ? scratch->task
+                                                           : task_leader(scratch->task);
     if (name->size != 11 || name->words[0] != thread.words[0] || state->at < size)
         return 0;
     state->at -= size;
     bpf_probe_read_kernel(&state->text[pk_index(state->at, PK_PATH_MAX)], size, below.bytes);
-    return task_leader(work->task);
+    return task_leader(scratch->task);
 }
 
-/* Moves w->place by the name in the matcher. Gives 0 if it cannot. */
-PK_FUNCTION int resolve_step(struct work *work)
+/* Moves scratch->location by the component in the matcher. Returns 0 if it cannot. */
+PK_FUNCTION int resolve_step(struct scratch *scratch)
 {
-    if (!work)
+    if (!scratch)
         return 0;
-    struct resolution *state = &work->resolution;
-    const struct pk_name *name = &work->match.name;
+    struct resolution *state = &scratch->resolution;
+    const struct pk_name *name = &scratch->match.name;
 
     if (name->size == 1 && name->bytes[0] == '.')
         return 1;
     if (name->size == 2 && name->bytes[0] == '.' && name->bytes[1] == '.') {
-        work_loop(work, PK_DEPTH_MAX, resolve_climb);
+        scratch_loop(scratch, PK_DEPTH_MAX, resolve_climb);
     } else {
-        state->process = resolve_own_task(work);
-        if (!resolve_entry(work))
+        state->process = resolve_own_task(scratch);
+        if (!resolve_entry(scratch))
             return 0;
         __u64 inode = KPOINTER(dentry, state->found, d_inode);
 
         if (inode_type(inode) == S_IFLNK)
-            return inode_magic(inode) == PROC_SUPER_MAGIC ? resolve_proc_link(work, state->found)
-                                                          : resolve_link(work, inode);
-        work->place.dentry = state->found;
+            return inode_magic(inode) == PROC_SUPER_MAGIC ? resolve_proc_link(scratch, state->found)
+                                                          : resolve_link(scratch, inode);
+        scratch->location.dentry = state->found;
     }
-    resolve_list_mounts(work);
-    work_loop(work, RESOLVE_SIBLINGS_MAX, resolve_next_mount);
+    resolve_list_mounts(scratch);
+    scratch_loop(scratch, RESOLVE_SIBLINGS_MAX, resolve_next_mount);
     return 1;
 }
 
 PK_STEP resolve_byte(__u64 turn, void *context)
 {
-    struct work *work = work_of(context);
-    struct resolution *state = &work->resolution;
-    struct pk_name *name = &work->match.name;
+    struct scratch *scratch = scratch_of(context);
+    struct resolution *state = &scratch->resolution;
+    struct pk_name *name = &scratch->match.name;
     char byte = state->text[pk_index(state->at, PK_PATH_MAX)];
     char next = state->text[pk_index(state->at + 1, PK_PATH_MAX)];
 
@@ -285,41 +302,43 @@ PK_STEP resolve_byte(__u64 turn, void *context)
         return 0;
     }
     state->process = 0;
-    if (!byte && name->size && state->last == RESOLVE_ENTRY && resolve_entry(work))
+    if (!byte && name->size && state->last == RESOLVE_ENTRY && resolve_entry(scratch))
         state->inode = KPOINTER(dentry, state->found, d_inode);
     if (!byte && !name->size)
-        state->inode = KPOINTER(dentry, work->place.dentry, d_inode);
-    if ((!byte && (!name->size || state->last != RESOLVE_TARGET)) || !resolve_step(work))
+        state->inode = KPOINTER(dentry, scratch->location.dentry, d_inode);
+    if ((!byte && (!name->size || state->last != RESOLVE_TARGET)) || !resolve_step(scratch))
         return 1;
     name->size = 0;
     return 0;
 }
 
 /*
- * Follows the current process's path at `address` from its folder `fd`. It leaves a place in
- * w->place, and what is left of the path in w->name: the last name, or nothing for RESOLVE_TARGET.
+ * Resolves the current process's pathname at `address`, relative to its folder descriptor `fd`. The
+ * result is a location in scratch->location and the unresolved remainder in scratch->name. That
+ * remainder is normally the last component, or is empty for RESOLVE_TARGET.
  */
-PK_FUNCTION int resolve(struct work *work, int fd, __u64 address, __u32 last)
+PK_FUNCTION int resolve(struct scratch *scratch, int fd, __u64 address, __u32 last)
 {
     const __u32 links_max = 40;
 
-    if (!work)
+    if (!scratch)
         return 0;
-    struct resolution *state = &work->resolution;
+    struct resolution *state = &scratch->resolution;
 
-    name_read(work, address, true);
-    if (work->name[0] == '/')
-        place_set(&work->place, task_root(work->task));
+    name_read(scratch, address, true);
+    if (scratch->name[0] == '/')
+        location_set(&scratch->location, task_root(scratch->task));
     else
-        place_set(&work->place, fd == AT_FDCWD ? current_folder() : file_path(current_file(fd)));
-    state->at = PK_PATH_MAX - 1 - work->name_size;
+        location_set(&scratch->location,
+                     fd == AT_FDCWD ? current_folder() : file_path(current_file(fd)));
+    state->at = PK_PATH_MAX - 1 - scratch->name_size;
     state->last = last;
     state->inode = 0;
     bpf_probe_read_kernel(&state->text[pk_index(state->at, PK_PATH_MAX)],
-                          pk_index(work->name_size, PK_PATH_MAX), work->name);
+                          pk_index(scratch->name_size, PK_PATH_MAX), scratch->name);
     state->text[PK_PATH_MAX - 1] = '\0';
-    work->match.name.size = 0;
-    work_loop(work, links_max * PK_PATH_MAX, resolve_byte);
-    name_read(work, address_of(&state->text[pk_index(state->rest, PK_PATH_MAX)]), false);
+    scratch->match.name.size = 0;
+    scratch_loop(scratch, links_max * PK_PATH_MAX, resolve_byte);
+    name_read(scratch, address_of(&state->text[pk_index(state->rest, PK_PATH_MAX)]), false);
     return 0;
 }

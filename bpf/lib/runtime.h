@@ -1,20 +1,20 @@
 /*
- * A container runtime or systemd enters a cgroup, sets the place up, and then runs the workload. It
- * stays an outsider until that exec. Outsiders are honest, so their programs' names can be
- * believed; but an image chooses what is run, under any name, so nothing is believed from inside
- * its root.
+ * A container runtime or systemd enters a cgroup, sets it up, and then executes the workload. It
+ * stays an outsider until that exec. Outsiders are trusted, so their programs are recognised by
+ * name. But a container image can give any program any name, so names are not trusted inside the
+ * container's root.
  */
 #pragma once
 
 #include "lib/cgroup.h"
-#include "lib/place.h"
+#include "lib/location.h"
 
 enum runtime {
     RUNTIME_NONE,
     RUNTIME_OCI,
     RUNTIME_SYSTEMD,
-    RUNTIME_EXECUTOR, /* since version 255, systemd runs this to set a unit up */
-    RUNTIME_GVISOR,   /* all that it runs in the cgroup is the sandbox */
+    RUNTIME_EXECUTOR, /* from version 255, systemd runs this to set a unit up */
+    RUNTIME_GVISOR,   /* everything that it runs in the cgroup is the sandbox */
 };
 
 PK_INLINE __u64 task_program(__u64 task)
@@ -31,7 +31,9 @@ PK_FUNCTION int runtime_of(__u64 task)
     if (name[0] == WORD("runc") || name[0] == WORD("crun") || name[0] == WORD("youki") ||
         name[0] == WORD("conmon"))
         return RUNTIME_OCI;
-    /* The copies of themselves that they run, lest a container overwrite the original. */
+    /*
+     * runc and crun run from a copy in a memfd, so that a container cannot overwrite the original.
+     */
     if ((name[0] == WORD("memfd:ru") && name[1] == WORD("nc_clone")) ||
         (name[0] == WORD("memfd:cr") && name[1] == WORD("un_clone")))
         return RUNTIME_OCI;
@@ -54,7 +56,10 @@ PK_FUNCTION int is_beside(__u64 task, __u64 other)
                KPOINTER(nsproxy, KPOINTER(task_struct, other, nsproxy), mnt_ns);
 }
 
-/* Whether the exec that an outsider has just made in a watched cgroup is part of the set-up. */
+/*
+ * Whether the exec that an outsider has just made in a watched cgroup is part of the runtime's
+ * set-up.
+ */
 PK_FUNCTION int is_setting_up(__u64 task)
 {
     const int helpers_deep_max = 8;
@@ -68,7 +73,7 @@ PK_FUNCTION int is_setting_up(__u64 task)
         return 0;
     int runtime = runtime_of(top);
 
-    /* A hook of the container's, or a helper of PAM's. */
+    /* The task is a helper of the runtime, such as an OCI hook or a PAM helper. */
     if (top != task)
         return runtime != RUNTIME_NONE && runtime != RUNTIME_GVISOR && !member_of(top);
     if (KPOINTER(path, task_root(task), mnt) != KPOINTER(path, task_root(outside), mnt))

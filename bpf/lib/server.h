@@ -1,19 +1,19 @@
-/* Who serves a unix socket that a member connects to. */
+/* Identifies who serves a unix socket that a member connects to. */
 #pragma once
 
 #include "lib/arguments.h"
 #include "lib/unix.h"
 
 enum server_kind {
-    SERVER_OWN,      /* a member of the session, or of one below it */
+    SERVER_OWN,      /* a member of the session, or of a nested one */
     SERVER_AGENT,    /* the session's agent, while the client is a tool */
-    SERVER_OUTSIDER, /* a process of the client's user, which could do its work unwatched */
+    SERVER_OUTSIDER, /* an outsider of the client's user, which could act for it unmonitored */
     SERVER_OTHER,
 };
 
 /*
- * An agent's server runs what it is asked to as the agent. So a tool that connects to it does not
- * count as reaching a server of its own.
+ * A server inside the agent runs requests with the agent's role. So if a tool connects to it, it
+ * does not count as the tool's own server.
  */
 PK_INLINE enum server_kind server_within(const struct pk_member *client, __u8 role)
 {
@@ -23,7 +23,7 @@ PK_INLINE enum server_kind server_within(const struct pk_member *client, __u8 ro
                : SERVER_OWN;
 }
 
-/* `task` is the one that listened, or 0 if that is not known. */
+/* `task` is the task that called listen(), or 0 if that is unknown. */
 PK_INLINE enum server_kind server_outside(__u64 task, __u32 uid)
 {
     const struct pk_globals *shared = globals_of();
@@ -34,7 +34,7 @@ PK_INLINE enum server_kind server_outside(__u64 task, __u32 uid)
     return uid == KREAD(cred, client, euid.val) ? SERVER_OUTSIDER : SERVER_OTHER;
 }
 
-/* Of a socket that is connected already. */
+/* Returns the enum server_kind of a socket that is already connected. */
 PK_FUNCTION __u32 server_connected(const struct pk_member *client, __u64 sock)
 {
     __u64 task = task_of_pid(KPOINTER(sock, sock, sk_peer_pid));
@@ -46,20 +46,21 @@ PK_FUNCTION __u32 server_connected(const struct pk_member *client, __u64 sock)
     return cred ? server_outside(task, KREAD(cred, cred, euid.val)) : SERVER_OTHER;
 }
 
-/* Weighs the prepared socket. */
-PK_INLINE void server_weigh(struct work *work, enum server_kind server)
+/* Evaluates the connect after unix_prepare(). */
+PK_INLINE void server_evaluate(struct scratch *scratch, enum server_kind server)
 {
-    work->question.own_server = server == SERVER_OWN;
-    unix_weigh(work);
-    if (server == SERVER_OUTSIDER && !work->verdict.rank)
-        work->record.flags |= PK_FLAG_OUTSIDE;
+    scratch->question.own_server = server == SERVER_OWN;
+    unix_evaluate(scratch);
+    if (server == SERVER_OUTSIDER && !scratch->verdict.rank)
+        scratch->record.flags |= PK_FLAG_OUTSIDE;
 }
 
 #if PK_COMPAT
 
 /*
- * The names that members listen on. The connect hook sees only a name, and a server that forks
- * after it listens leaves no task to ask. One that is pushed out counts as an outsider's.
+ * The socket names that members listen on. The connect hook sees only a name, and if a server forks
+ * and exits after listen() there is no task left to identify. If an entry is evicted, its socket
+ * counts as an outsider's.
  */
 struct served {
     __u64 address; /* its struct unix_address, which accepted sockets share */
@@ -73,49 +74,52 @@ struct {
     __uint(value_size, sizeof(struct served));
 } served_names SEC(".maps");
 
-/* For the name in w->name. */
-PK_FUNCTION __u64 served_key(struct work *work)
+/* Returns the key in served_names of the name in scratch->name. */
+PK_FUNCTION __u64 served_key(struct scratch *scratch)
 {
-    if (!work)
+    if (!scratch)
         return 0;
-    work->hash = work->session;
-    work_loop(work, work->name_size, hash_spelled);
-    return work->hash;
+    scratch->hash = scratch->session;
+    scratch_loop(scratch, scratch->name_size, hash_name_byte);
+    return scratch->hash;
 }
 
-PK_INLINE __u64 bound_key(struct work *work, __u64 address)
+PK_INLINE __u64 bound_key(struct scratch *scratch, __u64 address)
 {
-    socket_name_read(work, address + KOFFSET(unix_address, name) + SUN_PATH,
+    socket_name_read(scratch, address + KOFFSET(unix_address, name) + SUN_PATH,
                      KREAD(unix_address, address, len) - SUN_PATH);
-    return served_key(work);
+    return served_key(scratch);
 }
 
-PK_INLINE int served_add(struct work *work, __u64 sock)
+PK_INLINE int served_add(struct scratch *scratch, __u64 sock)
 {
-    struct served served = {KPOINTER(unix_sock, sock, addr), work->subject.role};
-    __u64 key = bound_key(work, served.address);
+    struct served served = {KPOINTER(unix_sock, sock, addr), scratch->subject.role};
+    __u64 key = bound_key(scratch, served.address);
 
     bpf_map_update_elem(&served_names, &key, &served, BPF_ANY);
     return 0;
 }
 
-/* Whether the session has listened on the name in w->name. */
-PK_INLINE bool is_served_name(struct work *work)
+/* Whether the session has listened on the name in scratch->name. */
+PK_INLINE bool is_served_name(struct scratch *scratch)
 {
-    __u64 key = served_key(work);
+    __u64 key = served_key(scratch);
 
     return bpf_map_lookup_elem(&served_names, &key) != NULL;
 }
 
-/* As server_connected(), and also knows a member's socket whose first listener has exited. */
-PK_INLINE enum server_kind server_listed(struct work *work, const struct pk_member *client,
+/*
+ * Like server_connected(), but also recognises a member's socket after the task that called
+ * listen() has exited.
+ */
+PK_INLINE enum server_kind server_listed(struct scratch *scratch, const struct pk_member *client,
                                          __u64 sock)
 {
     __u64 address = KPOINTER(unix_sock, KPOINTER(unix_sock, sock, peer), addr);
 
     if (task_of_pid(KPOINTER(sock, sock, sk_peer_pid)))
         return server_connected(client, sock);
-    __u64 key = bound_key(work, address);
+    __u64 key = bound_key(scratch, address);
     const struct served *served = bpf_map_lookup_elem(&served_names, &key);
 
     return served && served->address == address ? server_within(client, served->role)

@@ -8,8 +8,10 @@
 #include "lib/pending.h"
 #include "logic/verdict.h"
 
-/* The verifier copies the whole program for each look-up that it inlines, to save a few
- * instructions. */
+/*
+ * This flag stops the verifier from inlining look-ups in an array. Inlining saves a few
+ * instructions, but the verifier copies the whole program for each look-up that it inlines.
+ */
 #define NOT_INLINED BPF_F_INNER_MAP
 
 #define ARRAY_MAP(name, value_type, entries, flags)                                                \
@@ -33,22 +35,34 @@
 ARRAY_MAP(globals, struct pk_globals, 1, BPF_F_MMAPABLE);
 ARRAY_MAP(sessions, struct pk_session, PK_SESSIONS_MAX, BPF_F_MMAPABLE);
 
-/* By task address. Task storage will not do: under preemption its look-ups fail now and then. */
+/*
+ * Keyed by task address. Task storage will not do, because under preemption its look-ups sometimes
+ * fail.
+ */
 HASH_MAP(members, __u64, struct pk_member, PK_MEMBERS_MAX, 0);
-/* How many members have an address with each hash, so that most outsiders need no look-up. */
+/*
+ * Counts the members by a hash of their task address, which saves most outsiders the look-up in
+ * `members`.
+ */
 #define MEMBER_HINT_BITS 15
 struct member_hints {
     __u32 counts[1 << MEMBER_HINT_BITS];
 };
 ARRAY_MAP(member_hints, struct member_hints, 1, 0);
-/* picket's own processes, by the address of their first thread. */
+/* picket's own processes, keyed by the address of their thread group leader. */
 HASH_MAP(shielded, __u64, __u8, 2 * PK_SESSIONS_MAX, 0);
-/* compat: fanotify names an opener by thread id. This only leads to `members`, which decides. */
+/*
+ * compat: maps the thread id that fanotify reports to a task address. This is only an index, and
+ * `members` is the authority.
+ */
 HASH_MAP(threads, __u32, __u64, PK_COMPAT ? PK_MEMBERS_MAX : 1, 0);
 
-/* Hashes of things already allowed or recorded. One that is pushed out is only done again. */
-#define MEMO_SIZE 65536
-ARRAY_MAP(memo, __u64, MEMO_SIZE, 0);
+/*
+ * The verdict cache: hashes of what has already been allowed or recorded. If an entry is
+ * overwritten, the work is only repeated.
+ */
+#define CACHE_SIZE 65536
+ARRAY_MAP(memo, __u64, CACHE_SIZE, 0);
 
 PK_INLINE struct pk_globals *globals_of(void)
 {
@@ -62,7 +76,7 @@ PK_INLINE struct pk_session *session_at(__u32 slot)
     return bpf_map_lookup_elem(&sessions, &slot);
 }
 
-/* Null once the session has ended, since its slot may then be another's. */
+/* Returns null if the session has ended, since another session may now have its slot. */
 PK_INLINE struct pk_session *session_of(__u64 id, __u32 slot)
 {
     struct pk_session *session = session_at(slot);
@@ -83,7 +97,9 @@ PK_INLINE __u32 *member_hint(__u64 task)
     return hints ? &hints->counts[address_index(task, MEMBER_HINT_BITS)] : NULL;
 }
 
-/* Only these two may add to `members` or take from it. They give 0 or a negative errno. */
+/*
+ * Only these two functions may add to or delete from `members`. They return 0 or a negative errno.
+ */
 PK_INLINE long member_insert(__u64 task, const struct pk_member *member)
 {
     __u32 *hint = member_hint(task);
@@ -125,24 +141,24 @@ PK_INLINE struct pk_member *current_member(void)
     return member_of(bpf_get_current_task());
 }
 
-PK_INLINE bool memo_has(__u64 hash)
+PK_INLINE bool cache_has(__u64 hash)
 {
-    __u32 index = hash % MEMO_SIZE;
+    __u32 index = hash % CACHE_SIZE;
     const __u64 *entry = bpf_map_lookup_elem(&memo, &index);
 
     return entry && *entry == hash;
 }
 
-PK_INLINE void memo_put(__u64 hash)
+PK_INLINE void cache_put(__u64 hash)
 {
-    __u32 index = hash % MEMO_SIZE;
+    __u32 index = hash % CACHE_SIZE;
     __u64 *entry = bpf_map_lookup_elem(&memo, &index);
 
     if (entry)
         *entry = hash;
 }
 
-/* The start of a hash that stops matching when any verdict could change. */
+/* The starting value for a cache key. It changes whenever any verdict could change. */
 PK_INLINE __u64 epoch_hash(void)
 {
     const struct pk_globals *shared = globals_of();
@@ -150,11 +166,14 @@ PK_INLINE __u64 epoch_hash(void)
     return shared ? pk_mix(shared->seed[0], shared->epoch) : 0;
 }
 
-/* How long nothing is cached after a folder's rename starts, or was last seen under way. */
+/* How long caching stays off after a folder's rename starts, or was last seen in progress. */
 #define FOLDER_MOVE_NS 1000000000ULL
 
-/* Ends the pause that was set to last `until`, if it is over. Gives whether it did. */
-PK_FUNCTION int unsettled_end(__u64 until)
+/*
+ * Caching is paused until `until`. If that time has passed and no change is in progress, ends the
+ * pause and returns 1.
+ */
+PK_FUNCTION int cache_pause_end(__u64 until)
 {
     struct pk_globals *shared = globals_of();
     __u64 now = bpf_ktime_get_ns();
@@ -163,21 +182,24 @@ PK_FUNCTION int unsettled_end(__u64 until)
         return 0;
     __u64 next = changes_are_pending() ? now + FOLDER_MOVE_NS : 0;
 
-    return __sync_val_compare_and_swap(&shared->unsettled, until, next) == until && !next;
+    return __sync_val_compare_and_swap(&shared->cache_paused_until, until, next) == until && !next;
 }
 
-/* epoch_hash(), or 0 while nothing may be cached. It must be taken before what is to be cached. */
-PK_INLINE __u64 settled_epoch(void)
+/*
+ * Returns epoch_hash(), or 0 while caching is paused. Call this before computing the result that is
+ * to be cached.
+ */
+PK_INLINE __u64 cacheable_epoch(void)
 {
     struct pk_globals *shared = globals_of();
 
     if (!shared)
         return 0;
     __u64 epoch = *(volatile __u64 *)&shared->epoch;
-    /* Made to depend on the epoch, so that no processor reads the two in the other order. */
-    __u64 until = PK_COMPAT ? 0 : *(volatile __u64 *)(&shared->unsettled + (epoch >> 63));
+    /* The address depends on the epoch, so that no CPU can reorder the two loads. */
+    __u64 until = PK_COMPAT ? 0 : *(volatile __u64 *)(&shared->cache_paused_until + (epoch >> 63));
 
-    if (until && !unsettled_end(until))
+    if (until && !cache_pause_end(until))
         return 0;
     return pk_mix(shared->seed[0], epoch);
 }

@@ -1,14 +1,18 @@
 /*
- * What a place inherits from the symbolic links that lead to it. The body of such a link is stored
- * as steps: the first is an anchor, which is a folder's inode, and each of the others is a name
- * below the one before. A step holds the keys that anything gets while it stands there, and the
- * last step holds those of the link's own place. lib/link.h stores steps, and a walk reads them.
+ * Lets a file inherit guards from the symbolic links that lead to it. The target of such a link is
+ * stored as a chain of steps. The first step is a folder's inode, and each later step is a name
+ * below the one before. Each step holds the keys that apply to whatever is at that path, and the
+ * last step holds the keys of the link's own path. lib/link.h stores steps, and a path walk reads
+ * them.
  */
 #pragma once
 
 #include "lib/label.h"
 
-/* An image's keys are odd, and those of pk_above_key() are multiples of four. */
+/*
+ * The low bits tell keys apart: a compiled policy's keys are odd, step keys are 2 modulo 4, and
+ * those of pk_above_key() are multiples of 4.
+ */
 PK_INLINE bool is_step_key(__u64 key)
 {
     return key % 4 == 2;
@@ -24,7 +28,7 @@ PK_INLINE __u64 step_key(__u64 parent, __u64 name_hash)
     return pk_mix(parent, name_hash) << 2 | 2;
 }
 
-PK_FUNCTION __u64 anchor_key(__u64 inode)
+PK_FUNCTION __u64 inode_step_key(__u64 inode)
 {
     struct pk_label_key key = {0};
 
@@ -33,8 +37,11 @@ PK_FUNCTION __u64 anchor_key(__u64 inode)
                     0);
 }
 
-/* Anchors share the filter of labels, under the complement of their inode's number. */
-PK_INLINE __u64 anchor_number(__u64 inode)
+/*
+ * Inodes that start a chain of steps share the labels' Bloom filter, under the complement of their
+ * inode number.
+ */
+PK_INLINE __u64 inode_step_number(__u64 inode)
 {
     return ~KREAD(inode, inode, i_ino);
 }
@@ -44,9 +51,9 @@ PK_INLINE struct pk_label_key step_map_key(__u64 step, __u32 policy)
     return (struct pk_label_key){.inode.number = step, .policy = policy, .is_step = 1};
 }
 
-PK_INLINE struct pk_label *step_find(const struct work *work, __u64 step)
+PK_INLINE struct pk_label *step_find(const struct scratch *scratch, __u64 step)
 {
-    struct pk_label_key key = step_map_key(step, work->match.image);
+    struct pk_label_key key = step_map_key(step, scratch->match.image);
 
     return bpf_map_lookup_elem(&labels, &key);
 }
@@ -62,58 +69,58 @@ PK_INLINE void steps_start(struct linked *linked)
     pk_set_clear(&linked->above);
 }
 
-PK_FUNCTION int step_take_key(struct work *work, __u64 key)
+PK_FUNCTION int step_take_key(struct scratch *scratch, __u64 key)
 {
-    if (!work || !key)
+    if (!scratch || !key)
         return 0;
     if (is_step_key(key))
-        return pk_set_add(&work->linked.steps, key);
+        return pk_set_add(&scratch->linked.steps, key);
     if (is_above_key(key))
-        return pk_set_add(&work->linked.above, key);
-    const struct pk_entry *entry = pk_find(work->match.image, key);
+        return pk_set_add(&scratch->linked.above, key);
+    const struct pk_entry *entry = pk_find(scratch->match.image, key);
 
     if (!entry)
         return 0;
     if (entry->guard.access)
-        return pk_set_add(&work->linked.guards, key);
-    return pk_set_add(&work->linked.nodes, key);
+        return pk_set_add(&scratch->linked.guards, key);
+    return pk_set_add(&scratch->linked.nodes, key);
 }
 
-PK_FUNCTION int step_enter(struct work *work, __u64 step)
+PK_FUNCTION int step_enter(struct scratch *scratch, __u64 step)
 {
-    const struct pk_label *label = work ? step_find(work, step) : NULL;
+    const struct pk_label *label = scratch ? step_find(scratch, step) : NULL;
 
     if (!label)
         return 0;
-    work->linked.active = 1;
-    step_take_key(work, step);
+    scratch->linked.active = 1;
+    step_take_key(scratch, step);
     for (int i = 0; i < PK_SET_MAX; i++)
-        step_take_key(work, label->keys[i]);
+        step_take_key(scratch, label->keys[i]);
     return 0;
 }
 
-PK_INLINE void steps_enter_folder(struct work *work, __u64 inode)
+PK_INLINE void steps_enter_folder(struct scratch *scratch, __u64 inode)
 {
-    if (inode && may_be_labelled(anchor_number(inode)) && inode_type(inode) == S_IFDIR)
-        step_enter(work, anchor_key(inode));
+    if (inode && may_be_labelled(inode_step_number(inode)) && inode_type(inode) == S_IFDIR)
+        step_enter(scratch, inode_step_key(inode));
 }
 
-/* Exchanges the matcher's nodes with those that came through links. */
-PK_FUNCTION int steps_swap_nodes(struct work *work)
+/* Swaps the matcher's nodes with those that were inherited through links. */
+PK_FUNCTION int steps_swap_nodes(struct scratch *scratch)
 {
-    if (!work)
+    if (!scratch)
         return 0;
-    work->linked.spare = work->match.nodes;
-    work->match.nodes = work->linked.nodes;
-    work->linked.nodes = work->linked.spare;
+    scratch->linked.spare = scratch->match.nodes;
+    scratch->match.nodes = scratch->linked.nodes;
+    scratch->linked.nodes = scratch->linked.spare;
     return 0;
 }
 
-PK_FUNCTION int steps_enter_name(struct work *work)
+PK_FUNCTION int steps_enter_name(struct scratch *scratch)
 {
-    if (!work)
+    if (!scratch)
         return 0;
-    struct linked *linked = &work->linked;
+    struct linked *linked = &scratch->linked;
 
     linked->spare = linked->steps;
     linked->steps.count = 0;
@@ -121,21 +128,21 @@ PK_FUNCTION int steps_enter_name(struct work *work)
     linked->active = linked->nodes.count | linked->guards.count | linked->nodes.overflowed |
                      linked->steps.overflowed;
     for (__u32 i = 0; i < PK_SET_MAX && i < linked->spare.count; i++)
-        step_enter(work, step_key(linked->spare.keys[i], work->match.name_hash));
+        step_enter(scratch, step_key(linked->spare.keys[i], scratch->match.name_hash));
     return 0;
 }
 
-/* Call it after pk_match_step(). It is inlined, since a walk has no frame to spare. */
-PK_INLINE void steps_descend(struct work *work)
+/* Call after pk_match_step(). This is inlined because a walk has no call frame to spare. */
+PK_INLINE void steps_descend(struct scratch *scratch)
 {
-    if (!work->linked.active)
+    if (!scratch->linked.active)
         return;
-    if (work->linked.nodes.count) {
-        steps_swap_nodes(work);
-        pk_match_step(&work->match);
-        steps_swap_nodes(work);
+    if (scratch->linked.nodes.count) {
+        steps_swap_nodes(scratch);
+        pk_match_step(&scratch->match);
+        steps_swap_nodes(scratch);
     }
-    steps_enter_name(work);
+    steps_enter_name(scratch);
 }
 
 PK_FUNCTION int set_add_all(struct pk_set *to, const struct pk_set *from)
@@ -148,40 +155,40 @@ PK_FUNCTION int set_add_all(struct pk_set *to, const struct pk_set *from)
     return 0;
 }
 
-PK_FUNCTION int step_take_guard(struct work *work, __u64 key)
+PK_FUNCTION int step_take_guard(struct scratch *scratch, __u64 key)
 {
-    const struct pk_entry *entry = work ? pk_find(work->match.image, key) : NULL;
+    const struct pk_entry *entry = scratch ? pk_find(scratch->match.image, key) : NULL;
 
-    if (!entry || pk_match_excepts(&work->match, entry->guard.rule))
+    if (!entry || pk_match_excepts(&scratch->match, entry->guard.rule))
         return 0;
-    pk_set_add(&work->match.guards, key);
-    return pk_set_add(&work->linked.found, key);
+    pk_set_add(&scratch->match.guards, key);
+    return pk_set_add(&scratch->linked.found, key);
 }
 
-PK_FUNCTION int steps_merge(struct work *work)
+PK_FUNCTION int steps_merge(struct scratch *scratch)
 {
-    if (!work)
+    if (!scratch)
         return 0;
-    struct linked *linked = &work->linked;
+    struct linked *linked = &scratch->linked;
 
-    set_add_all(&work->match.nodes, &linked->nodes);
-    set_add_all(&work->match.nodes, &linked->above);
+    set_add_all(&scratch->match.nodes, &linked->nodes);
+    set_add_all(&scratch->match.nodes, &linked->above);
     set_add_all(&linked->found, &linked->steps);
-    work->match.nodes.overflowed |= linked->steps.overflowed | linked->guards.overflowed;
+    scratch->match.nodes.overflowed |= linked->steps.overflowed | linked->guards.overflowed;
     for (__u32 i = 0; i < PK_SET_MAX && i < linked->guards.count; i++)
-        step_take_guard(work, linked->guards.keys[i]);
+        step_take_guard(scratch, linked->guards.keys[i]);
     return 0;
 }
 
 /*
- * Adds the guards of the place's own path, and then those that came through links. In that order,
- * an exception that came through a link lifts no guard of the place's own.
+ * Adds the guards of the file's own path first, and then those inherited through links. In this
+ * order, an exception inherited through a link cannot remove a guard of the file's own path.
  */
-PK_INLINE void steps_collect(struct work *work)
+PK_INLINE void steps_collect(struct scratch *scratch)
 {
-    pk_match_collect(&work->match);
-    if (!work->linked.active)
+    pk_match_collect(&scratch->match);
+    if (!scratch->linked.active)
         return;
-    steps_merge(work);
-    pk_match_collect(&work->match);
+    steps_merge(scratch);
+    pk_match_collect(&scratch->match);
 }

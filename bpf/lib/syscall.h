@@ -1,4 +1,7 @@
-/* Which system call a task is in, and with what arguments. Registers cannot change under us. */
+/*
+ * Reads which system call a task is in, and its arguments, from the saved registers. User space
+ * cannot change those during the call.
+ */
 #pragma once
 
 #include "lib/task.h"
@@ -8,7 +11,7 @@ enum call {
     CALL_OPEN,
     CALL_CREAT,
     CALL_OPENAT,
-    CALL_OPEN_OPAQUE, /* its flags are in memory */
+    CALL_OPEN_OPAQUE, /* openat2, whose flags are in user memory */
     CALL_EXEC,
     CALL_CONNECT,
     CALL_LISTEN,
@@ -30,7 +33,7 @@ enum call {
     CALL_STAT,
     CALL_KILL,
     CALL_SETNS,
-    CALL_WRITE, /* or sendto; these three are known only from 64-bit programs */
+    CALL_WRITE, /* write or sendto; these last three are recognised only for 64-bit programs */
     CALL_WRITEV,
     CALL_SENDMSG,
 };
@@ -286,7 +289,10 @@ PK_INLINE __u64 register_offset(__u64 task, __u32 index)
 #error "picket runs on x86-64 and arm64"
 #endif
 
-/* Every task keeps its registers at the same place on its stack as the current one does. */
+/*
+ * Every task's registers are at the same offset in its kernel stack, so the current task's offset
+ * is used.
+ */
 PK_INLINE __u64 task_registers(__u64 task)
 {
     __u64 own = address_of((void *)bpf_task_pt_regs(bpf_get_current_task_btf()));
@@ -295,7 +301,10 @@ PK_INLINE __u64 task_registers(__u64 task)
            KPOINTER(task_struct, task, stack);
 }
 
-/* An enum call. io_uring's threads keep the registers of the call that started them. */
+/*
+ * Returns an enum call. io_uring's threads keep the registers of the call that created them, so
+ * they count as CALL_OTHER.
+ */
 PK_FUNCTION __u32 task_call(__u64 task)
 {
     const __u32 io_worker = 0x10;
@@ -306,7 +315,7 @@ PK_FUNCTION __u32 task_call(__u64 task)
     return is_32_bit_call(task) ? call_32(number) : call_64(number & ~X32_SYSCALL_BIT);
 }
 
-/* One of the first five. */
+/* Returns one of the system call's first five arguments. */
 PK_FUNCTION __u64 task_argument(__u64 task, __u32 index)
 {
     return read_word(task_registers(task) + register_offset(task, index));

@@ -1,4 +1,4 @@
-/* Reading tasks, given by address. */
+/* Reads the fields of a task, given its address. */
 #pragma once
 
 #include "lib/state.h"
@@ -8,14 +8,17 @@ PK_INLINE __u64 task_leader(__u64 task)
     return KPOINTER(task_struct, task, group_leader);
 }
 
-/* Whether its capabilities, if any, count on the host and not just in a user namespace. */
+/*
+ * Whether the task is in the initial user namespace, so that any capabilities it has apply to the
+ * host.
+ */
 PK_INLINE bool has_host_rights(__u64 task)
 {
     return !KREAD(user_namespace, KPOINTER(cred, KPOINTER(task_struct, task, real_cred), user_ns),
                   level);
 }
 
-/* The task that has this struct pid as its thread id, or 0. */
+/* Returns the task whose thread id is this struct pid, or 0. */
 PK_INLINE __u64 task_of_pid(__u64 pid)
 {
     __u64 link = KPOINTER(pid, pid, tasks[0].first);

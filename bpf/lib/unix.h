@@ -1,4 +1,4 @@
-/* Judging a unix socket that a member connects or sends to. */
+/* Evaluates a unix socket that a member connects or sends to. */
 #pragma once
 
 #include "lib/open.h"
@@ -7,79 +7,87 @@
 #define SUN_PATH 2
 #define SUN_PATH_MAX 108
 
-/* Reads an abstract name into w->name, after an @. `size` counts the NUL that it starts with. */
-PK_INLINE void abstract_read(struct work *work, __u64 sun_path, __u32 size)
+/*
+ * Reads an abstract name into scratch->name, with @ in place of its leading NUL. `size` includes
+ * that NUL.
+ */
+PK_INLINE void abstract_read(struct scratch *scratch, __u64 sun_path, __u32 size)
 {
-    work->name_size = size < SUN_PATH_MAX ? size : SUN_PATH_MAX;
-    bpf_probe_read_kernel(work->name, pk_index(work->name_size, 128), (void *)sun_path);
-    work->name[0] = '@';
-    work->place.dentry = 0;
+    scratch->name_size = size < SUN_PATH_MAX ? size : SUN_PATH_MAX;
+    bpf_probe_read_kernel(scratch->name, pk_index(scratch->name_size, 128), (void *)sun_path);
+    scratch->name[0] = '@';
+    scratch->location.dentry = 0;
 }
 
-/* Reads the name in a struct sockaddr_un into w->name. Gives false for an abstract one. */
-PK_INLINE bool socket_name_read(struct work *work, __u64 sun_path, __u32 size)
+/* Reads the name in a struct sockaddr_un into scratch->name. Returns false for an abstract one. */
+PK_INLINE bool socket_name_read(struct scratch *scratch, __u64 sun_path, __u32 size)
 {
     if (!(__u8)read_word(sun_path)) {
-        abstract_read(work, sun_path, size);
+        abstract_read(scratch, sun_path, size);
         return false;
     }
-    name_read(work, sun_path, false);
-    if (work->name_size > size)
-        work->name_size = size;
+    name_read(scratch, sun_path, false);
+    if (scratch->name_size > size)
+        scratch->name_size = size;
     return true;
 }
 
-PK_INLINE void abstract_match(struct work *work)
+PK_INLINE void abstract_match(struct scratch *scratch)
 {
-    struct pk_name *name = &work->match.name;
+    struct pk_name *name = &scratch->match.name;
 
-    name->size = work->name_size - 1;
-    bpf_probe_read_kernel(name->bytes, pk_index(name->size, 128), work->name + 1);
-    pk_match_start(&work->match, pk_root_key(PK_ROOT_ABSTRACT));
-    pk_match_step(&work->match);
-    work->hash = work->match.name_hash;
-    pk_match_collect(&work->match);
-    lift_only(work, PK_GRANT_ABSTRACT, work->hash, 0);
+    name->size = scratch->name_size - 1;
+    bpf_probe_read_kernel(name->bytes, pk_index(name->size, 128), scratch->name + 1);
+    pk_match_start(&scratch->match, pk_root_key(PK_ROOT_ABSTRACT));
+    pk_match_step(&scratch->match);
+    scratch->hash = scratch->match.name_hash;
+    pk_match_collect(&scratch->match);
+    lift_only(scratch, PK_GRANT_ABSTRACT, scratch->hash, 0);
 }
 
-/* Reads what the socket is bound to. Gives 0 if it has no name, as in a socket pair. */
-PK_FUNCTION int unix_prepare(struct work *work, __u64 sock)
+/*
+ * Reads the address that the socket is bound to. Returns 0 if it is unbound, as in a socket pair.
+ */
+PK_FUNCTION int unix_prepare(struct scratch *scratch, __u64 sock)
 {
     __u64 address = KPOINTER(unix_sock, sock, addr);
 
-    if (!work || !address)
+    if (!scratch || !address)
         return 0;
-    work->record.type = PK_UNIX;
-    place_set(&work->place, sock + KOFFSET(unix_sock, path));
-    work->inode = KPOINTER(dentry, work->place.dentry, d_inode);
-    if (!work->place.dentry)
-        abstract_read(work, address + KOFFSET(unix_address, name) + SUN_PATH,
+    scratch->record.type = PK_UNIX;
+    location_set(&scratch->location, sock + KOFFSET(unix_sock, path));
+    scratch->inode = KPOINTER(dentry, scratch->location.dentry, d_inode);
+    if (!scratch->location.dentry)
+        abstract_read(scratch, address + KOFFSET(unix_address, name) + SUN_PATH,
                       KREAD(unix_address, address, len) - SUN_PATH);
     return 1;
 }
 
-/* Weighs the prepared socket, and leaves a hash of it in w->hash. */
-PK_INLINE void unix_weigh(struct work *work)
+/*
+ * Evaluates the socket after unix_prepare(), and leaves a hash that identifies it in scratch->hash.
+ */
+PK_INLINE void unix_evaluate(struct scratch *scratch)
 {
-    work->hash = inode_identity(work->inode);
-    for_each_layer (work) {
-        if (work->place.dentry) {
-            walk_place(work, &work->place, work->inode);
-            lift_guarded_path(work, &work->place);
+    scratch->hash = inode_identity(scratch->inode);
+    for_each_layer (scratch) {
+        if (scratch->location.dentry) {
+            walk_location(scratch, &scratch->location, scratch->inode);
+            lift_guarded_path(scratch, &scratch->location);
         } else {
-            abstract_match(work);
+            abstract_match(scratch);
         }
-        layer_decide(work, PK_ACCESS_CONNECT);
+        layer_decide(scratch, PK_ACCESS_CONNECT);
     }
 }
 
-PK_FUNCTION int unix_report(struct work *work, __u64 program)
+PK_FUNCTION int unix_report(struct scratch *scratch, __u64 program)
 {
-    if (!work || !is_news(work, program, work->hash + (work->record.flags & PK_FLAG_OUTSIDE)))
+    if (!scratch ||
+        !should_record(scratch, program, scratch->hash + (scratch->record.flags & PK_FLAG_OUTSIDE)))
         return 0;
-    if (work->place.dentry)
-        text_add_path(work, 0, &work->place);
+    if (scratch->location.dentry)
+        text_add_path(scratch, 0, &scratch->location);
     else
-        text_add_bytes(work, 0, address_of(work->name), work->name_size, false);
-    return emit(work);
+        text_add_bytes(scratch, 0, address_of(scratch->name), scratch->name_size, false);
+    return emit(scratch);
 }

@@ -1,8 +1,8 @@
 /*
- * The verdict on one message to port 53, under each of a session's policies.
+ * Computes the verdict on one message to port 53, under each of a session's policies.
  *
  *     pk_dns_open(dns, zones, ...);
- *     for each policy: pk_dns_add_layer(dns, image, &question);
+ *     for each policy: pk_dns_add_layer(dns, policy, &question);
  *     for each message: put it in dns->message.reader.bytes, then pk_dns_judge(dns, ...);
  */
 #pragma once
@@ -11,12 +11,12 @@
 #include "logic/dns_tunnel.h"
 #include "logic/verdict.h"
 
-/* What one policy would say to each kind of fault. */
+/* One policy's verdict for each way in which a query can be wrong. */
 struct pk_dns_layer {
-    pk_image image;
+    pk_image policy;
     __u32 features;
     __u16 refuses_server;
-    __u16 exempts; /* working state: it allows the name */
+    __u16 exempts; /* working state: the name is exempt from tunnel detection */
     struct pk_verdict name;
     struct pk_verdict tunnel;
     struct pk_verdict malformed;
@@ -25,7 +25,7 @@ struct pk_dns_layer {
 /* The grants for the name in the reader. */
 struct pk_dns_granted {
     __u64 session; /* as `grants` in struct pk_session */
-    __u64 host;    /* pk_host_key() of the last that was found, or 0 */
+    __u64 host;    /* pk_host_key() of the most specific grant found, or 0 */
     __u64 key;     /* working state */
     struct pk_lift lift;
 };
@@ -68,50 +68,54 @@ PK_INLINE bool pk_dns_stricter(struct pk_verdict *verdict, const struct pk_verdi
     return stricter;
 }
 
-/* As pk_decide_operation(), which nests more calls than a packet hook has frames left for. */
-PK_FUNCTION int pk_dns_weigh(pk_image image, __u32 operation, const struct pk_question *question,
-                             struct pk_verdict *verdict)
+/* Like pk_decide_operation(), which nests more calls than a packet hook has frames left for. */
+PK_FUNCTION int pk_dns_decide_operation(pk_image policy, __u32 operation,
+                                        const struct pk_question *question,
+                                        struct pk_verdict *verdict)
 {
     __u64 node = pk_key(PK_KEY_OPERATION, operation, 0);
 
     if (!question || !verdict)
         return 0;
     for (__u32 i = 0; i <= PK_SET_MAX; i++) {
-        const struct pk_entry *item = pk_find(image, pk_key(PK_KEY_GUARD_ITEM, node, i));
+        const struct pk_entry *item = pk_find(policy, pk_key(PK_KEY_GUARD_ITEM, node, i));
 
-        if (!item && pk_header_of(image))
+        if (!item && pk_header_of(policy))
             return 0;
         if (!item)
             break;
-        pk_weigh(image, item->item, question, verdict);
+        pk_weigh(policy, item->item, question, verdict);
     }
-    pk_weigh_bound(question, verdict);
+    pk_deny_at_limit(question, verdict);
     return 0;
 }
 
-/* `server_listed` is whether the policy's egress.allow holds the server's address. */
-PK_FUNCTION int pk_dns_add_layer(struct pk_dns *dns, pk_image image, struct pk_question *question,
+/* Adds a policy. `server_listed` is whether its egress.allow contains the server's address. */
+PK_FUNCTION int pk_dns_add_layer(struct pk_dns *dns, pk_image policy, struct pk_question *question,
                                  __u32 server_listed)
 {
     if (!dns || !question)
         return 0;
     struct pk_dns_layer *layer = &dns->layers[pk_index(dns->layer_count++, PK_LAYERS_MAX)];
 
-    *layer = (struct pk_dns_layer){.image = image, .features = pk_features(image)};
-    if (!pk_header_of(image))
+    *layer = (struct pk_dns_layer){.policy = policy, .features = pk_features(policy)};
+    if (!pk_header_of(policy))
         layer->features = PK_FEATURE_DNS_DENY;
     dns->enforcing |= !question->audit;
     question->access = PK_ACCESS_PERFORM;
-    pk_dns_weigh(image, PK_OP_DNS_TUNNEL, question, &layer->tunnel);
-    pk_dns_weigh(image, PK_OP_DNS_MALFORMED, question, &layer->malformed);
+    pk_dns_decide_operation(policy, PK_OP_DNS_TUNNEL, question, &layer->tunnel);
+    pk_dns_decide_operation(policy, PK_OP_DNS_MALFORMED, question, &layer->malformed);
     if (layer->features & (PK_FEATURE_DNS_DENY | PK_FEATURE_DNS_DENY_LIST))
-        pk_dns_weigh(image, PK_OP_DNS_NAME, question, &layer->name);
+        pk_dns_decide_operation(policy, PK_OP_DNS_NAME, question, &layer->name);
     layer->refuses_server =
         layer->features & PK_FEATURE_DNS_DENY && !dns->score.trusted && !server_listed;
     return 0;
 }
 
-/* Sets score.labels, for the name in the reader. */
+/*
+ * Sets score.labels to the number of labels that the reader's name has without its configured
+ * search suffix.
+ */
 PK_FUNCTION int pk_dns_strip(struct pk_dns *dns)
 {
     if (!dns)
@@ -127,12 +131,15 @@ PK_FUNCTION int pk_dns_strip(struct pk_dns *dns)
     return 0;
 }
 
-/* After pk_dns_strip(): fills dns->listing for the name, with and without its search suffix. */
-PK_INLINE __u32 pk_dns_lists(struct pk_dns *dns, pk_image image)
+/*
+ * Call after pk_dns_strip(). Fills dns->listing for the name, both with and without its search
+ * suffix.
+ */
+PK_INLINE __u32 pk_dns_lists(struct pk_dns *dns, pk_image policy)
 {
     const struct pk_dns_name *name = &dns->message.reader.name;
 
-    pk_dns_listing_open(&dns->listing, image);
+    pk_dns_listing_open(&dns->listing, policy);
     pk_dns_match(&dns->listing, name, name->labels);
     if (dns->score.labels != name->labels)
         pk_dns_match(&dns->listing, name, dns->score.labels);
@@ -158,7 +165,10 @@ PK_STEP pk_dns_grant_step(__u64 index, void *context)
     return 0;
 }
 
-/* After pk_dns_strip(). A stranger's server reads all that it is asked, so no grant covers one. */
+/*
+ * Call after pk_dns_strip(). An untrusted server can read every name that it is asked, so grants do
+ * not apply to queries sent to one.
+ */
 PK_FUNCTION int pk_dns_find_grants(struct pk_dns *dns)
 {
     struct pk_dns_grant_loop loop = {dns};
@@ -173,7 +183,10 @@ PK_FUNCTION int pk_dns_find_grants(struct pk_dns *dns)
     return 0;
 }
 
-/* Whether a grant for the name lifts this verdict of a layer's. If so, it notes the use. */
+/*
+ * If a grant for the name lifts this verdict, notes the grant in dns->verdict and returns its
+ * number. Otherwise returns 0.
+ */
 PK_FUNCTION int pk_dns_lifts(struct pk_dns *dns, const struct pk_verdict *verdict)
 {
     if (!dns || !verdict || !dns->granted.host || verdict->outcome < PK_WOULD_DENY ||
@@ -189,12 +202,12 @@ PK_FUNCTION int pk_dns_lifts(struct pk_dns *dns, const struct pk_verdict *verdic
     return grant;
 }
 
-PK_FUNCTION int pk_dns_judge_lists(struct pk_dns *dns, __u32 index)
+PK_FUNCTION int pk_dns_evaluate_lists(struct pk_dns *dns, __u32 index)
 {
     if (!dns)
         return 0;
     struct pk_dns_layer *layer = &dns->layers[pk_index(index, PK_LAYERS_MAX)];
-    __u32 lists = pk_dns_lists(dns, layer->image);
+    __u32 lists = pk_dns_lists(dns, layer->policy);
     bool refused = lists & PK_DNS_DENY || layer->refuses_server ||
                    (layer->features & PK_FEATURE_DNS_DENY && !(lists & PK_DNS_ALLOW));
 
@@ -206,8 +219,11 @@ PK_FUNCTION int pk_dns_judge_lists(struct pk_dns *dns, __u32 index)
     return 0;
 }
 
-/* The verdict on bytes that are not a plain query, and so could hold any name. */
-PK_FUNCTION int pk_dns_judge_malformed(struct pk_dns *dns)
+/*
+ * Sets the verdict for bytes that are not a plain query. They could contain any name, so the rules
+ * for names apply too.
+ */
+PK_FUNCTION int pk_dns_evaluate_malformed(struct pk_dns *dns)
 {
     if (!dns)
         return 0;
@@ -224,7 +240,7 @@ PK_FUNCTION int pk_dns_judge_malformed(struct pk_dns *dns)
     return 0;
 }
 
-PK_FUNCTION int pk_dns_judge_tunnel(struct pk_dns *dns, __u32 by_name)
+PK_FUNCTION int pk_dns_evaluate_tunnel(struct pk_dns *dns, __u32 by_name)
 {
     for (__u32 i = 0; dns && i < PK_LAYERS_MAX && i < dns->layer_count; i++) {
         if (!(by_name && dns->layers[i].exempts))
@@ -233,7 +249,10 @@ PK_FUNCTION int pk_dns_judge_tunnel(struct pk_dns *dns, __u32 by_name)
     return 0;
 }
 
-/* Sets dns->verdict for the `size` bytes in the reader. `whole`: they are all that will be sent. */
+/*
+ * Sets dns->verdict for the `size` bytes in the reader. `whole` is whether they are the complete
+ * message.
+ */
 PK_FUNCTION int pk_dns_judge(struct pk_dns *dns, struct pk_dns_state *state, __u32 size,
                              __u32 whole)
 {
@@ -243,22 +262,25 @@ PK_FUNCTION int pk_dns_judge(struct pk_dns *dns, struct pk_dns_state *state, __u
 
     pk_dns_reader_open(&dns->message.reader, score->zones, size);
     if (!pk_dns_read_query(&dns->message, size) || !whole)
-        return pk_dns_judge_malformed(dns);
+        return pk_dns_evaluate_malformed(dns);
     dns->verdict = (struct pk_verdict){0};
     dns->is_tunnel = 0;
     dns->scored = 0;
     pk_dns_strip(dns);
     pk_dns_find_grants(dns);
     for (__u32 i = 0; i < PK_LAYERS_MAX && i < dns->layer_count; i++)
-        pk_dns_judge_lists(dns, i);
-    /* What does not leave costs nothing, and audit mode keeps the same account. */
+        pk_dns_evaluate_lists(dns, i);
+    /*
+     * A query that is denied is not charged. If every layer audits, one that would be denied is not
+     * charged either, so both modes keep the same budgets.
+     */
     if (dns->verdict.outcome >= (dns->enforcing ? PK_DENIED : PK_WOULD_DENY))
         return 0;
     if (!pk_dns_score_rest(score, &dns->message, state)) {
-        pk_dns_place(score, &dns->message.reader, state);
-        pk_dns_judge_tunnel(dns, false);
+        pk_dns_locate_domain(score, &dns->message.reader, state);
+        pk_dns_evaluate_tunnel(dns, false);
     } else if (dns->scored && !pk_dns_score_name(score, &dns->message, state)) {
-        pk_dns_judge_tunnel(dns, true);
+        pk_dns_evaluate_tunnel(dns, true);
     }
     return 0;
 }

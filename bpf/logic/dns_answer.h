@@ -1,4 +1,4 @@
-/* The addresses that an answer gives for its question. */
+/* Extracts from a DNS answer the addresses for its question. */
 #pragma once
 
 #include "logic/dns_query.h"
@@ -9,14 +9,14 @@
 
 struct pk_dns_answer {
     union pk_address addresses[PK_DNS_ADDRESSES_MAX];
-    __u32 ttls[PK_DNS_ADDRESSES_MAX]; /* the least along the chain of aliases */
+    __u32 ttls[PK_DNS_ADDRESSES_MAX]; /* the smallest TTL along the CNAME chain */
     __u32 count;
     /* Working state. */
     __u32 chain_ttl;
-    __u64 chain; /* the key of the name that the question has led to */
+    __u64 chain; /* the key of the name that the CNAME chain has reached */
 };
 
-/* Whether the open reader holds the reply to a query; it reads up to the first record. */
+/* Whether the reader holds a reply to a standard query. Reads up to the first resource record. */
 PK_INLINE bool pk_dns_read_reply(struct pk_dns_message *message)
 {
     __u32 flags = pk_dns_read_question(message);
@@ -41,7 +41,7 @@ PK_INLINE void pk_dns_take_address(const struct pk_dns_reader *reader, struct pk
     answer->count++;
 }
 
-/* Aliases are followed in the order given, as the C library follows them. */
+/* CNAME records are followed in the order in which they appear, as the C library follows them. */
 PK_INLINE void pk_dns_read_record(struct pk_dns_message *message, struct pk_dns_answer *answer,
                                   __u32 is_answer)
 {
@@ -89,7 +89,7 @@ PK_STEP pk_dns_record_step(__u64 index, void *context)
     return reader->failed ? 1 : 0;
 }
 
-/* Follows pk_dns_read_reply(), and leaves the question's name in the reader again. */
+/* Call after pk_dns_read_reply(). On return, the reader holds the question's name again. */
 PK_INLINE void pk_dns_read_answer(struct pk_dns_message *message, struct pk_dns_answer *answer)
 {
     struct pk_dns_answer_loop loop = {message, answer};

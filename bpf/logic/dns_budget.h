@@ -1,6 +1,7 @@
 /*
- * A session's budgets. A unit is one byte of a subdomain that reads like words. Each charge is one
- * atomic addition that is judged by its own result, so senders that race cannot overdraw.
+ * A session's DNS budgets. One unit is the cost of one byte of a subdomain that reads like words.
+ * Each charge is one atomic addition whose own result is tested, so concurrent senders cannot
+ * overdraw a budget.
  */
 #pragma once
 
@@ -9,16 +10,19 @@
 #define PK_DNS_DOMAIN_BUDGET 512
 #define PK_DNS_SESSION_BUDGET 32768
 #define PK_DNS_GROWTH_SHIFT 34 /* session budgets gain a unit in 2^34 ns, about 17 s */
-#define PK_DNS_RATION 32       /* what a domain may have spent, once the session's budget is gone */
+#define PK_DNS_RATION 32 /* what each domain may still cost once the session's budget is spent */
 #define PK_DNS_RUN_MAX 1024
-#define PK_DNS_RUN_ALLOWANCE 16 /* strangeness that any name may have */
+#define PK_DNS_RUN_ALLOWANCE 16 /* the penalty up to which a name counts as ordinary */
 #define PK_DNS_RUN_DRAIN 16
 #define PK_DNS_RUN_REFUSALS 4
 #define PK_DNS_PROBES 16
 
 #define PK_DNS_READ(word) (*(const volatile __typeof__(word) *)&(word))
 
-/* The session budget's part, if it has `units` left. */
+/*
+ * Charges `units` to one of the session's budgets. Returns 0, and charges nothing, if too few are
+ * left.
+ */
 PK_FUNCTION int pk_dns_spend(struct pk_dns_state *state, __u32 budget, __u64 units, __u64 now)
 {
     if (!state || budget >= PK_DNS_BUDGETS)
@@ -41,22 +45,23 @@ PK_FUNCTION int pk_dns_spend(struct pk_dns_state *state, __u32 budget, __u64 uni
 }
 
 /*
- * Encoded names in a row are a tunnel over however many domains. Ordinary names drain the run,
- * until it has refused a few. Gives whether this name may pass.
+ * A run of encoded names counts as a tunnel, however many domains it is spread over. Ordinary names
+ * drain the run until PK_DNS_RUN_REFUSALS names have been refused. Returns whether this name may
+ * pass.
  */
-PK_FUNCTION int pk_dns_extend_run(struct pk_dns_state *state, __u32 strange)
+PK_FUNCTION int pk_dns_extend_run(struct pk_dns_state *state, __u32 penalty)
 {
     if (!state)
         return 0;
     __u32 run = PK_DNS_READ(state->run);
 
-    if (strange <= PK_DNS_RUN_ALLOWANCE) {
+    if (penalty <= PK_DNS_RUN_ALLOWANCE) {
         if (PK_DNS_READ(state->run_refusals) < PK_DNS_RUN_REFUSALS && run <= PK_DNS_RUN_MAX)
             __sync_val_compare_and_swap(&state->run, run,
                                         run > PK_DNS_RUN_DRAIN ? run - PK_DNS_RUN_DRAIN : 0);
         return 1;
     }
-    __u32 units = strange - PK_DNS_RUN_ALLOWANCE / 2;
+    __u32 units = penalty - PK_DNS_RUN_ALLOWANCE / 2;
 
     if (__sync_fetch_and_add(&state->run, units) + units <= PK_DNS_RUN_MAX)
         return 1;
@@ -69,8 +74,9 @@ PK_FUNCTION int pk_dns_extend_run(struct pk_dns_state *state, __u32 strange)
 #define PK_DNS_NO_DOMAIN (PK_DNS_DOMAINS + PK_DNS_SHARED_DOMAINS)
 
 /*
- * The number of a domain's entry. One that has none gets one if `claim`, or else is
- * PK_DNS_NO_DOMAIN. When its part of the table is full it shares one, so a flood frees nothing.
+ * Returns the index of a domain's entry. If it has none, one is created if `claim` is set;
+ * otherwise the result is PK_DNS_NO_DOMAIN. If its part of the table is full, the domain shares an
+ * entry, so a flood of domains cannot evict a budget.
  */
 PK_FUNCTION __u32 pk_dns_find_domain(struct pk_dns_state *state, __u64 key, __u32 claim)
 {
@@ -114,7 +120,10 @@ enum pk_dns_sighting {
     PK_DNS_RESPELLED,
 };
 
-/* Looks a name up among those paid for, and adds it if `claim`. One with no room stays new. */
+/*
+ * Looks a name up among those already charged, and adds it if `claim` is set. Returns an enum
+ * pk_dns_sighting. If there is no room, the name stays new.
+ */
 PK_FUNCTION __u32 pk_dns_sight(struct pk_dns_state *state, __u64 key, __u64 spelling, __u32 claim)
 {
     __u32 word = ((__u32)key | 0x100) & ~0xffU;

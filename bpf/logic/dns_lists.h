@@ -1,4 +1,4 @@
-/* Matching a name against one policy's dns.allow, dns.deny and egress.allow. */
+/* Matches a name against one policy's dns.allow, dns.deny and egress.allow. */
 #pragma once
 
 #include "logic/dns_name.h"
@@ -8,21 +8,21 @@ struct pk_dns_listing {
     __u32 lists;          /* enum pk_dns_list_flag */
     struct pk_set egress; /* the entries of egress.allow that match */
     /* Working state. */
-    pk_image image;
+    pk_image policy;
     __u32 labels;
     __u64 key;
 };
 
-PK_INLINE void pk_dns_listing_open(struct pk_dns_listing *listing, pk_image image)
+PK_INLINE void pk_dns_listing_open(struct pk_dns_listing *listing, pk_image policy)
 {
-    listing->image = image;
+    listing->policy = policy;
     listing->lists = 0;
     pk_set_clear(&listing->egress);
 }
 
 PK_INLINE void pk_dns_list_entry(struct pk_dns_listing *listing, __u64 key)
 {
-    const struct pk_entry *entry = pk_find(listing->image, key);
+    const struct pk_entry *entry = pk_find(listing->policy, key);
 
     if (!entry)
         return;
@@ -48,7 +48,7 @@ PK_STEP pk_dns_list_step(__u64 index, void *context)
     return 0;
 }
 
-/* Adds what matches the name that the first `labels` labels make. */
+/* Adds the list entries that match the name formed by the first `labels` labels. */
 PK_FUNCTION int pk_dns_match(struct pk_dns_listing *listing, const struct pk_dns_name *name,
                              __u32 labels)
 {
@@ -63,8 +63,8 @@ PK_FUNCTION int pk_dns_match(struct pk_dns_listing *listing, const struct pk_dns
 }
 
 /* Whether an entry of egress.allow, as pk_dns_match() found it, covers the port. */
-PK_FUNCTION int pk_dns_opens_port(pk_image image, __u64 entry, __u32 port)
+PK_FUNCTION int pk_dns_opens_port(pk_image policy, __u64 entry, __u32 port)
 {
-    return pk_find_index(image, pk_key(PK_KEY_DNS_PORT, entry, port)) ||
-           pk_find_index(image, pk_key(PK_KEY_DNS_PORT, entry, 0));
+    return pk_find_index(policy, pk_key(PK_KEY_DNS_PORT, entry, port)) ||
+           pk_find_index(policy, pk_key(PK_KEY_DNS_PORT, entry, 0));
 }

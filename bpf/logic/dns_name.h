@@ -1,4 +1,4 @@
-/* Reading a DNS message, and the names in it. */
+/* Reads a DNS message and the names in it. */
 #pragma once
 
 #include "abi/dns.h"
@@ -28,9 +28,12 @@ enum pk_dns_type {
 #define PK_DNS_CLASS_IN 1
 
 struct pk_dns_name {
-    /* As spelled, uncompressed, with the root's zero at `size`. Copies may start at any offset. */
+    /*
+     * The name in wire form, uncompressed and in its original case, with the root's zero at `size`.
+     * The extra room lets a label be copied to any offset.
+     */
     __u8 wire[PK_NAME_MAX + 1 + PK_DNS_LABEL_MAX + 1];
-    /* Where each label's length byte is; starts[labels] is `size`. */
+    /* The offset of each label's length byte. starts[labels] equals `size`. */
     __u8 starts[PK_DNS_LABELS_MAX];
     __u64 hashes[PK_DNS_LABELS_MAX]; /* of each label in lower case */
     __u32 size;
@@ -47,13 +50,13 @@ struct pk_dns_reader {
     /* Working state. */
     struct pk_name label;
     __u32 cursor;
-    __u32 pointers; /* that may still be followed */
+    __u32 pointers; /* compression pointers that may still be followed */
     __u32 jumped;
     __u32 ended;
     __u64 key;
 };
 
-/* A loop's context has to be on the stack. */
+/* The context of bpf_loop() has to be on the stack. */
 struct pk_dns_loop {
     void *subject;
 };
@@ -63,7 +66,9 @@ PK_INLINE void *pk_dns_subject(void *context)
     return ((struct pk_dns_loop *)context)->subject;
 }
 
-/* 1 if `byte` is one of the `count` from `first`. With no branch, loops stay cheap to verify. */
+/*
+ * Returns 1 if first <= byte < first + count. It has no branch, which keeps loops cheap to verify.
+ */
 PK_INLINE __u64 pk_dns_among(__u64 byte, __u64 first, __u64 count)
 {
     __u64 below = (__u8)(byte - first) - count;
@@ -102,7 +107,7 @@ PK_INLINE __u64 pk_dns_child_key(__u64 parent, __u64 label_hash)
     return pk_key(PK_KEY_DNS_LABEL, parent, label_hash);
 }
 
-/* Starts on the first `size` of reader->bytes. */
+/* Prepares to read the first `size` bytes of reader->bytes. */
 PK_INLINE void pk_dns_reader_open(struct pk_dns_reader *reader, pk_image zones, __u32 size)
 {
     const struct pk_header *header = pk_header_of(zones);
@@ -135,7 +140,7 @@ PK_INLINE __u32 pk_dns_read32(struct pk_dns_reader *reader)
     return high << 16 | pk_dns_read16(reader);
 }
 
-/* Eight bytes at once; those from 0x80 up are left alone. */
+/* Converts eight bytes to lower case at once. Bytes from 0x80 up are unchanged. */
 PK_INLINE __u64 pk_dns_lower_word(__u64 word)
 {
     const __u64 each = 0x0101010101010101ULL;
@@ -193,7 +198,7 @@ PK_STEP pk_dns_name_step(__u64 index __attribute__((unused)), void *context)
     return 0;
 }
 
-/* Reads into reader->name. After a failure, that holds the labels that were whole. */
+/* Reads a name into reader->name. After a failure, that holds the labels that were complete. */
 PK_FUNCTION int pk_dns_read_name(struct pk_dns_reader *reader, __u32 pointers)
 {
     struct pk_dns_loop loop = {reader};
@@ -224,7 +229,7 @@ PK_STEP pk_dns_key_step(__u64 index, void *context)
     return 0;
 }
 
-/* The key of the name that the `depth` labels before label number `end` make. */
+/* Returns the key of the name formed by the `depth` labels before label number `end`. */
 PK_FUNCTION __u64 pk_dns_key(struct pk_dns_reader *reader, __u32 end, __u32 depth)
 {
     struct pk_dns_loop loop = {reader};

@@ -1,4 +1,4 @@
-/* What a plain query is: one question, and at most an EDNS record. */
+/* Parses a plain query, which has exactly one question and at most an EDNS record. */
 #pragma once
 
 #include "logic/dns_name.h"
@@ -12,8 +12,8 @@
 #define PK_DNS_COOKIE_MAX 40
 
 struct pk_dns_options {
-    __u32 extra;         /* bytes that the sender was free to choose, cookies aside */
-    __u32 cookie_size;   /* of the client's and the server's together */
+    __u32 extra;         /* bytes that the sender was free to choose, other than cookies */
+    __u32 cookie_size;   /* the size of the client and server cookies together */
     __u32 server_cookie; /* a hash, or 0 */
     /* Working state. */
     __u32 end;
@@ -97,7 +97,7 @@ PK_FUNCTION int pk_dns_read_options(struct pk_dns_message *message, __u32 size)
     return 0;
 }
 
-/* Reads the header and the first question, and gives the header's flags. */
+/* Reads the header and the first question, and returns the header's flags. */
 PK_INLINE __u32 pk_dns_read_question(struct pk_dns_message *message)
 {
     struct pk_dns_reader *reader = &message->reader;
@@ -122,7 +122,7 @@ enum pk_dns_section {
     PK_DNS_ADDITIONS = 10,
 };
 
-/* Of a message whose question was read. */
+/* Returns the number of records in a section. The header must have been read. */
 PK_INLINE __u32 pk_dns_count(const struct pk_dns_reader *reader, enum pk_dns_section section)
 {
     return reader->bytes[section] << 8 | reader->bytes[section + 1];
@@ -144,7 +144,7 @@ PK_FUNCTION int pk_dns_read_query(struct pk_dns_message *message, __u32 size)
 
         if (owner || pk_dns_read16(reader) != PK_DNS_OPT)
             return 0;
-        pk_dns_read16(reader); /* the largest answer that it takes */
+        pk_dns_read16(reader); /* the UDP payload size that the client accepts */
         if (pk_dns_read32(reader) & ~PK_DNS_EDNS_FLAGS)
             return 0;
         pk_dns_read_options(message, pk_dns_read16(reader));
@@ -152,7 +152,7 @@ PK_FUNCTION int pk_dns_read_query(struct pk_dns_message *message, __u32 size)
     return !reader->failed && reader->at == size;
 }
 
-/* What ties an answer to its query. */
+/* Hashes the id and the question, which tie an answer to its query. */
 PK_INLINE __u64 pk_dns_exchange_key(struct pk_dns_message *message)
 {
     __u64 fields = (__u64)message->id << 32 | (__u64)message->type << 16 | message->class;

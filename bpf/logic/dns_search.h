@@ -1,14 +1,15 @@
 /*
- * Search suffixes. The host's own come from resolv.conf, and a name is judged without them. Others,
- * such as a container's, are learned when a name is asked both with one and bare.
+ * Search suffixes. Those in the host's resolv.conf are removed before a name is evaluated. Others,
+ * such as a container's, are learned when the same name is queried both with and without the
+ * suffix.
  */
 #pragma once
 
 #include "logic/dns_zones.h"
 
 struct pk_dns_search {
-    __u64 configured[PK_DNS_SEARCH_MAX]; /* given */
-    __u32 labels;                        /* of the name without its suffix */
+    __u64 configured[PK_DNS_SEARCH_MAX]; /* set by the caller */
+    __u32 labels;                        /* the number of labels without the suffix */
     /* Working state. */
     __u32 least_depth;
     pk_image zones;
@@ -21,7 +22,10 @@ struct pk_dns_search_loop {
     struct pk_dns_state *state;
 };
 
-/* A public suffix is nobody's search domain. */
+/*
+ * Returns the fewest labels that a search suffix can have. A public suffix is never a search
+ * domain.
+ */
 PK_INLINE __u32 pk_dns_least_suffix(const struct pk_dns_zone *zone)
 {
     return zone->known_top ? zone->depth : 1;
@@ -50,7 +54,10 @@ PK_STEP pk_dns_configured_step(__u64 index, void *context)
     return 0;
 }
 
-/* The labels that are left without the longest configured suffix. `zone` is the whole name's. */
+/*
+ * Returns the number of labels left after the longest configured suffix is removed. `zone` is that
+ * of the whole name.
+ */
 PK_FUNCTION __u32 pk_dns_strip_configured(struct pk_dns_search *search,
                                           struct pk_dns_reader *reader,
                                           const struct pk_dns_zone *zone)
@@ -76,7 +83,10 @@ PK_FUNCTION int pk_dns_is_learned(const struct pk_dns_state *state, __u32 suffix
     return 0;
 }
 
-/* Notes that `name` was asked with `suffix`, or bare if that is 0. */
+/*
+ * Notes that `name` was queried with `suffix`, or with no suffix if that is 0. If it was recently
+ * queried the other way, the suffix is learned.
+ */
 PK_FUNCTION int pk_dns_note_suffix(struct pk_dns_state *state, __u64 name, __u32 suffix)
 {
     if (!state)
@@ -111,8 +121,8 @@ PK_STEP pk_dns_learned_step(__u64 index, void *context)
 }
 
 /*
- * The labels that are left without the longest learned suffix, where they make a host name of
- * their own. It learns from the name too.
+ * Returns the number of labels left after the longest learned suffix is removed, provided that they
+ * form a host name themselves. It also learns suffixes from this name.
  */
 PK_FUNCTION __u32 pk_dns_strip_learned(struct pk_dns_search *search, struct pk_dns_reader *reader,
                                        const struct pk_dns_zone *zone, struct pk_dns_state *state)

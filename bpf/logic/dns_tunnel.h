@@ -1,36 +1,42 @@
 /*
- * Whether a query is part of a tunnel. Data can only reach a stranger through labels below a domain
- * of theirs, so each new subdomain is charged to its domain and to the session. docs/dns.md has the
- * method.
+ * Decides whether a query is part of a tunnel. Data can reach an attacker only through labels below
+ * a domain that the attacker controls, so each new subdomain is charged to its domain and to the
+ * session. docs/dns.md describes the method.
  */
 #pragma once
 
 #include "logic/dns_budget.h"
+#include "logic/dns_penalty.h"
 #include "logic/dns_query.h"
 #include "logic/dns_search.h"
-#include "logic/dns_strange.h"
 
 #define PK_DNS_NAME_COST 4
-#define PK_DNS_TYPE_COST 16       /* a name that was paid for, with another unusual type */
+#define PK_DNS_TYPE_COST                                                                           \
+    16 /* a name that was already charged, queried with another unusual type                       \
+        */
 #define PK_DNS_EXTRA_COST 128     /* for each byte */
-#define PK_DNS_HEADER_COST 2      /* the id of a query to a stranger */
-#define PK_DNS_REVERSE6_COST 24   /* the bits of an address that its owner chooses */
+#define PK_DNS_HEADER_COST 2      /* the id of a query to an untrusted server */
+#define PK_DNS_REVERSE6_COST 24   /* for the bits of an IPv6 address that its owner chooses */
 #define PK_DNS_REVERSE6_LABELS 34 /* nibbles, ip6 and arpa */
 #define PK_DNS_REVERSE4_LABELS 6
 
 struct pk_dns_score {
-    /* Given. */
+    /* Inputs. */
     pk_image zones;
     __u64 now;
     __u32 trusted; /* the query goes to one of the session's resolvers */
-    __u32 labels;  /* of the name without a configured search suffix */
-    /* For a tunnel: the labels of its domain, and what got out before. */
+    __u32 labels;  /* the number of labels without a configured search suffix */
+    /*
+     * For a tunnel: the range of labels that is its domain, and how much reached that domain
+     * before.
+     */
     __u32 domain_start;
     __u32 domain_end;
     __u32 leaked;
     /* Working state. */
     __u32 data_labels;
-    __u32 suffixed; /* `labels` leaves out a learned suffix, whose owner reads all of them */
+    /* `labels` excludes a learned suffix, whose owner can read all the other labels. */
+    __u32 suffixed;
     __u32 has_domain;
     __u64 domain_key;
     __u64 name_key;
@@ -39,9 +45,12 @@ struct pk_dns_score {
     struct pk_dns_look look;
 };
 
-/* Sets the domain of the first score->labels labels, and gives whether it is shut. */
-PK_FUNCTION int pk_dns_place(struct pk_dns_score *score, struct pk_dns_reader *reader,
-                             struct pk_dns_state *state)
+/*
+ * Finds the registered domain of the first score->labels labels. Returns whether that domain is
+ * shut.
+ */
+PK_FUNCTION int pk_dns_locate_domain(struct pk_dns_score *score, struct pk_dns_reader *reader,
+                                     struct pk_dns_state *state)
 {
     if (!score || !reader || !state)
         return 0;
@@ -59,7 +68,10 @@ PK_FUNCTION int pk_dns_place(struct pk_dns_score *score, struct pk_dns_reader *r
     return pk_dns_is_shut(pk_dns_domain_at(state, number));
 }
 
-/* An address, or the start of one, has too few bytes for anything but itself. */
+/*
+ * Whether the name is a well-formed reverse look-up of an address or a prefix. Such a name has no
+ * room for other data.
+ */
 PK_FUNCTION int pk_dns_is_reverse(struct pk_dns_score *score, const struct pk_dns_name *name)
 {
     if (!score || !name || score->labels < 2 ||
@@ -74,7 +86,7 @@ PK_FUNCTION int pk_dns_is_reverse(struct pk_dns_score *score, const struct pk_dn
     return score->labels <= PK_DNS_REVERSE4_LABELS && !score->look.not_octets;
 }
 
-/* Charges `units` to the domain and the session, and gives whether the name may pass. */
+/* Charges the domain and the session. Returns whether the name may pass. */
 PK_FUNCTION int pk_dns_pay(struct pk_dns_score *score, struct pk_dns_state *state,
                            __u32 domain_units, __u32 session_units)
 {
@@ -93,13 +105,15 @@ PK_FUNCTION int pk_dns_pay(struct pk_dns_score *score, struct pk_dns_state *stat
         if (spent > PK_DNS_DOMAIN_BUDGET)
             return 0;
     }
-    if (!score->suffixed && !pk_dns_extend_run(state, score->look.strange))
+    if (!score->suffixed && !pk_dns_extend_run(state, score->look.penalty))
         return 0;
     return pk_dns_spend(state, PK_DNS_BUDGET_NAMES, session_units, score->now) ||
            (spent <= PK_DNS_RATION && session_units <= PK_DNS_RATION);
 }
 
-/* Charges a name that is new. Leaves score->look on all that the session pays for. */
+/*
+ * Charges a new name. On return, score->look describes the labels that the session was charged for.
+ */
 PK_FUNCTION int pk_dns_charge_name(struct pk_dns_score *score, const struct pk_dns_name *name,
                                    struct pk_dns_state *state)
 {
@@ -109,11 +123,11 @@ PK_FUNCTION int pk_dns_charge_name(struct pk_dns_score *score, const struct pk_d
 
     if (score->has_domain && score->domain_start) {
         pk_dns_look_over(&score->look, name, score->domain_start);
-        domain_units = PK_DNS_NAME_COST + score->look.data_size + score->look.strange;
+        domain_units = PK_DNS_NAME_COST + score->look.data_size + score->look.penalty;
     }
     pk_dns_look_over(&score->look, name, score->data_labels);
     if (!pk_dns_pay(score, state, domain_units,
-                    PK_DNS_NAME_COST + score->look.data_size + score->look.strange))
+                    PK_DNS_NAME_COST + score->look.data_size + score->look.penalty))
         return 0;
     if (domain_units)
         pk_dns_count_leak(
@@ -122,7 +136,7 @@ PK_FUNCTION int pk_dns_charge_name(struct pk_dns_score *score, const struct pk_d
     return 1;
 }
 
-/* Clients ask for these together, whatever they want. */
+/* Clients query these three types together for any host, so they carry no information. */
 PK_INLINE bool pk_dns_is_usual_type(const struct pk_dns_message *message)
 {
     return message->class == PK_DNS_CLASS_IN &&
@@ -158,7 +172,7 @@ PK_FUNCTION int pk_dns_charge(struct pk_dns_score *score, struct pk_dns_message 
     return 1;
 }
 
-/* The labels that someone other than a registry or a provider gets to read. */
+/* Returns the number of labels that someone other than a registry or a provider can read. */
 PK_FUNCTION __u32 pk_dns_data_labels(const struct pk_dns_score *score,
                                      const struct pk_dns_name *name)
 {
@@ -188,14 +202,14 @@ PK_INLINE bool pk_dns_charge_reverse(struct pk_dns_score *score, struct pk_dns_s
     return true;
 }
 
-/* Whether the question may pass. */
+/* Charges the question. Returns whether it may pass. */
 PK_FUNCTION int pk_dns_score_name(struct pk_dns_score *score, struct pk_dns_message *message,
                                   struct pk_dns_state *state)
 {
     if (!score || !message || !state)
         return 0;
     struct pk_dns_reader *reader = &message->reader;
-    bool shut = pk_dns_place(score, reader, state);
+    bool shut = pk_dns_locate_domain(score, reader, state);
 
     score->suffixed = 0;
     score->name_key = pk_dns_key(reader, score->labels, score->labels);
@@ -212,9 +226,9 @@ PK_FUNCTION int pk_dns_score_name(struct pk_dns_score *score, struct pk_dns_mess
         score->suffixed = score->labels != reader->name.labels;
     }
     if (score->suffixed) {
-        if (pk_dns_place(score, reader, state))
+        if (pk_dns_locate_domain(score, reader, state))
             return 0;
-        /* The bare name pays the domain. */
+        /* The domain is charged when the name is queried without the suffix. */
         score->has_domain = 0;
         score->name_key = pk_dns_key(reader, score->labels, score->labels);
     }
@@ -223,7 +237,10 @@ PK_FUNCTION int pk_dns_score_name(struct pk_dns_score *score, struct pk_dns_mess
     return pk_dns_charge(score, message, state);
 }
 
-/* Whether the rest of the query may pass. A resolver passes none of its header on. */
+/*
+ * Charges the header and the EDNS options, and returns whether they may pass. A resolver does not
+ * forward the header, so a header sent to one is free.
+ */
 PK_FUNCTION int pk_dns_score_rest(const struct pk_dns_score *score,
                                   const struct pk_dns_message *message, struct pk_dns_state *state)
 {

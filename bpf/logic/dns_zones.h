@@ -1,13 +1,13 @@
-/* Who can be behind a name: its registered domain, or a provider. */
+/* Finds who controls a name: its registered domain, or a known provider. */
 #pragma once
 
 #include "logic/dns_name.h"
 
 /* Depths count labels from the right. */
 struct pk_dns_zone {
-    __u32 public_depth; /* of the suffix that a registry runs */
-    __u32 depth;        /* of the registered domain, which may be more labels than the name has */
-    __u32 flags;        /* of the name and those above it, together */
+    __u32 public_depth; /* the depth of the suffix that a registry runs */
+    __u32 depth;        /* the depth of the registered domain; may exceed the name's labels */
+    __u32 flags;        /* the union of the flags of the name and its ancestors */
     __u32 known_top;    /* its last label is a real top-level domain */
     /* Working state. */
     __u32 above;
@@ -59,7 +59,7 @@ PK_FUNCTION int pk_zone_step(pk_image zones, struct pk_dns_zone *zone, __u64 lab
     return 0;
 }
 
-/* For the name that the first `labels` labels make. */
+/* Fills `zone` for the name formed by the first `labels` labels. */
 PK_FUNCTION int pk_zone_of(pk_image zones, const struct pk_dns_name *name, __u32 labels,
                            struct pk_dns_zone *zone)
 {

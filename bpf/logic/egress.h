@@ -16,13 +16,19 @@ PK_INLINE bool pk_is_loopback(const union pk_address *address)
     return address->halves[1] == ipv6.halves[1];
 }
 
-/* A query to one of the session's resolvers is judged by its name alone. Any other is egress. */
+/*
+ * Loopback is not egress. Nor is a query to one of the session's resolvers, which is evaluated only
+ * by the name that it asks for.
+ */
 PK_INLINE bool pk_is_egress(const union pk_address *address, __u16 port, bool is_resolver)
 {
     return !pk_is_loopback(address) && !(port == PK_DNS_PORT && is_resolver);
 }
 
-/* After pk_match_address(): whether the default is deny, and egress.allow has no range for it. */
+/*
+ * Call after pk_match_address(). Returns whether egress is denied by default and no range in
+ * egress.allow holds the address.
+ */
 PK_INLINE bool pk_egress_is_unlisted(const struct pk_match *match)
 {
     return pk_features(match->image) & PK_FEATURE_EGRESS_DENY &&

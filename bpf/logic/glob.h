@@ -1,4 +1,4 @@
-/* One name against one component of a cgroup pattern, in which `*` stands for any bytes. */
+/* Matches one name against one component of a cgroup pattern, in which `*` matches any bytes. */
 #pragma once
 
 #include "logic/portable.h"
@@ -6,10 +6,10 @@
 /* Enough for the longest pattern to be tried at each byte of the longest name. */
 #define PK_GLOB_STEPS_MAX (1 << 17)
 
-/* Addresses are plain numbers, so that the verifier has nothing to track. */
+/* The addresses are scalars, so that the verifier has no pointers to track. */
 struct pk_glob {
     __u64 pattern, name;
-    __u64 after_star, star_end; /* where to go on from if the last `*` must take one more byte */
+    __u64 after_star, star_end; /* where to resume if the last `*` must match one more byte */
     __u64 end;
 };
 
@@ -46,7 +46,10 @@ PK_STEP pk_glob_step(__u64 turn, void *context)
     return 0;
 }
 
-/* Gives the address of the slash or NUL that ends the component if the name matches, or else 0. */
+/*
+ * If the name matches, returns the address of the slash or NUL that ends the pattern's component.
+ * Otherwise returns 0.
+ */
 PK_FUNCTION __u64 pk_glob(__u64 pattern, __u64 name)
 {
     struct pk_glob glob = {.pattern = pattern, .name = name};

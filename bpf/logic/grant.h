@@ -1,4 +1,7 @@
-/* Looking grants up. The host shares the keys, and judges as if there were no grants. */
+/*
+ * Looks grants up. User space shares the key functions, but evaluates policies as if there were no
+ * grants.
+ */
 #pragma once
 
 #include "abi/grant.h"
@@ -31,7 +34,10 @@ PK_INLINE const struct pk_grant *pk_grant_at(__u64 key, __u64 *now)
 
 #endif
 
-/* The grants in force for the thing that is being judged: numbers, as in struct pk_grant. */
+/*
+ * The numbers of the grants that apply to the object being evaluated, indexed as in struct
+ * pk_grant.
+ */
 struct pk_lift {
     __u16 numbers[PK_GRANT_PLACES];
 } __attribute__((aligned(8)));
@@ -41,13 +47,16 @@ PK_INLINE __u64 pk_grant_key(enum pk_grant_kind kind, __u64 what, __u64 detail)
     return pk_key(kind, what, detail);
 }
 
-/* A session's key in the grant table. */
+/* Makes a key of the grant table specific to one session. */
 PK_INLINE __u64 pk_grant_key_in(__u64 session, __u64 key)
 {
     return pk_mix(session, key);
 }
 
-/* The root of a filesystem, by the kernel's number for its device. */
+/*
+ * The hash that a granted path starts from: the root of a filesystem, by the kernel's device
+ * number.
+ */
 PK_INLINE __u64 pk_path_start(__u32 device)
 {
     return pk_mix(PK_GRANT_FILE, device);
@@ -58,7 +67,7 @@ PK_INLINE __u64 pk_host_key(__u64 name, bool below)
     return pk_grant_key(PK_GRANT_LOOKUP, name, below);
 }
 
-/* Adds what the session's grants with this key lift now. Gives whether they lift anything. */
+/* Adds the session's unexpired grants with this key to `lift`. Returns whether there were any. */
 PK_FUNCTION int pk_lift_add(struct pk_lift *lift, __u64 session, __u64 key)
 {
     __u64 now;
@@ -67,7 +76,7 @@ PK_FUNCTION int pk_lift_add(struct pk_lift *lift, __u64 session, __u64 key)
 
     if (!grant || !lift)
         return 0;
-    /* Without branches, which would multiply the verifier's work. */
+    /* This avoids branches, which would multiply the verifier's work. */
     for (int i = 0; i < PK_GRANT_PLACES; i++) {
         __u64 live = (now - grant->until[i]) >> 63;
 
@@ -78,7 +87,10 @@ PK_FUNCTION int pk_lift_add(struct pk_lift *lift, __u64 session, __u64 key)
     return (int)found;
 }
 
-/* The grant that lifts all of `access`, from rules with these enum pk_rule_flag bits; or 0. */
+/*
+ * Returns the number of a grant if grants cover all of `access` for a rule with these enum
+ * pk_rule_flag bits. Otherwise returns 0.
+ */
 PK_FUNCTION int pk_lift_covers(const struct pk_lift *lift, __u32 access, __u32 flags)
 {
     int number = 0;
@@ -94,15 +106,18 @@ PK_FUNCTION int pk_lift_covers(const struct pk_lift *lift, __u32 access, __u32 f
     return number;
 }
 
-/* The grant that lifts a whole rule, which has these enum pk_rule_flag bits; or 0. */
+/*
+ * Returns the number of the grant that lifts a whole rule, or 0. `flags` are the rule's enum
+ * pk_rule_flag bits.
+ */
 PK_FUNCTION int pk_rule_granted(__u64 session, __u64 rule, __u32 flags)
 {
     __u64 now;
     const struct pk_grant *grant =
         pk_grant_at(pk_grant_key_in(session, pk_grant_key(PK_GRANT_RULE, rule, 0)), &now);
-    int place = flags & PK_RULE_ROOT_GRANTS ? PK_ACCESS_BITS : 0;
+    int index = flags & PK_RULE_ROOT_GRANTS ? PK_ACCESS_BITS : 0;
 
     if (!grant || flags & PK_RULE_NO_GRANTS)
         return 0;
-    return now < grant->until[place] ? grant->numbers[place] : 0;
+    return now < grant->until[index] ? grant->numbers[index] : 0;
 }

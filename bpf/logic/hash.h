@@ -1,7 +1,7 @@
 /*
- * Names are compared by hash, so a watched process must not be able to choose a collision: they go
- * through SipHash-1-3 under a secret seed. pk_mix() only joins values that are already hashes, or
- * that no process chooses.
+ * Names are compared by hash, so a monitored process must not be able to choose a collision. They
+ * are therefore hashed with SipHash-1-3 under a secret seed. pk_mix() is only for values that are
+ * already hashes, or that no process can choose.
  */
 #pragma once
 
@@ -97,7 +97,7 @@ PK_FUNCTION __u64 pk_hash_name(struct pk_hasher *hasher, const struct pk_name *n
     return pk_hash_end(hasher, tail | size << 56);
 }
 
-/* For two words that a process chooses, such as an address. */
+/* Hashes two words that a process can choose, such as an IP address. */
 PK_FUNCTION __u64 pk_hash_pair(struct pk_hasher *hasher, __u64 first, __u64 second)
 {
     if (!hasher)

@@ -1,4 +1,6 @@
-/* The keys of an image, shared by the compiler that writes it and the code that reads it. */
+/*
+ * The keys of a compiled policy, shared by the compiler that writes it and the code that reads it.
+ */
 #pragma once
 
 #include "logic/hash.h"
@@ -13,7 +15,7 @@ enum pk_key_kind {
     PK_KEY_SHAPE_ITEM, /* (node, index): a shape */
     PK_KEY_GUARD_ITEM, /* (node, index): the key of a guard */
     PK_KEY_GUARD,      /* (node, rule): a guard */
-    PK_KEY_EXCEPT,     /* (node, rule): present if the rule leaves out that path or address */
+    PK_KEY_EXCEPT,     /* (node, rule): present if the rule excepts that path or address */
     PK_KEY_PROGRAM,    /* (node, rule): present if the rule excepts that program */
     PK_KEY_BELOW,      /* (node, one access): the key of a deny guard at or below the node */
     PK_KEY_ARGUMENT,   /* (node, pk_text_hash()): a node, the program with that first argument */
@@ -44,7 +46,7 @@ PK_INLINE __u64 pk_anywhere_key(void)
     return pk_key(PK_KEY_DEEP, pk_root_key(PK_ROOT_PATH), 0);
 }
 
-/* Stands for a node at each folder on the way to a link's target that the rule guards. */
+/* A pseudo-node for each folder on the way to a link's target that the rule guards. */
 PK_INLINE __u64 pk_above_key(__u64 rule)
 {
     return pk_key(PK_KEY_BELOW, rule, 0) << 2;
@@ -57,8 +59,10 @@ PK_INLINE __u64 pk_wildcard_hash(__u64 fixed, __u8 prefix_size)
 }
 
 /*
- * A wildcard puts in its parent's filter the bits of its first two fixed bytes, or else of its last
- * two, or else all bits. A name whose own ends are not in the filter matches no wildcard there.
+ * The Bloom filter bits for two bytes at the start or end of a name. A wildcard sets in its
+ * parent's filter the bits of its first two fixed bytes, or failing that of its last two, or
+ * failing that all bits. If neither end of a name is in the filter, the name matches no wildcard
+ * there.
  */
 PK_INLINE __u64 pk_edge_bits(const __u8 pair[2], __u32 at_end)
 {
@@ -83,7 +87,7 @@ PK_INLINE __u64 pk_range_key(struct pk_hasher *hasher, const union pk_address *a
     return pk_key(PK_KEY_RANGE, pk_hash_pair(hasher, high, low), (__u64)bits << 16 | port);
 }
 
-/* Whether it can be part of a word in a command line. */
+/* Whether the byte can be part of a word in a command line. */
 PK_INLINE bool pk_is_word_byte(__u8 byte)
 {
     return (__u8)((byte | 0x20) - 'a') < 26 || (__u8)(byte - '0') < 10 || byte == '.' ||
@@ -100,7 +104,10 @@ PK_INLINE __u64 pk_text_hash(const char *text)
     return hash;
 }
 
-/* Unseeded, so that a record names its rule to any reader. The compiler refuses a collision. */
+/*
+ * This hash has no seed, so that any reader can map a record to its rule. The policy compiler
+ * rejects a collision.
+ */
 PK_INLINE __u64 pk_rule_key(const char *id)
 {
     return pk_text_hash(id) | 1;

@@ -1,25 +1,25 @@
-/* Reading an image. */
+/* Looks entries up in a compiled policy. */
 #pragma once
 
 #include "logic/keys.h"
 
-PK_INLINE const struct pk_header *pk_header_of(pk_image image)
+PK_INLINE const struct pk_header *pk_header_of(pk_image policy)
 {
-    const union pk_cell *cell = pk_cell_at(image, 0);
+    const union pk_cell *cell = pk_cell_at(policy, 0);
 
     return cell ? &cell->header : NULL;
 }
 
-/* The cell that probe number `probe` for `key` reads. */
+/* Returns the index of the cell that probe number `probe` for `key` reads. */
 PK_INLINE __u32 pk_probe(__u64 key, __u32 probe, __u32 mask)
 {
     return 1 + (((__u32)(key >> 32) + probe) & mask);
 }
 
 /* The index of the cell with `key`, or 0. */
-PK_FUNCTION __u32 pk_find_index(pk_image image, __u64 key)
+PK_FUNCTION __u32 pk_find_index(pk_image policy, __u64 key)
 {
-    void *cells = pk_cells_of(image);
+    void *cells = pk_cells_of(policy);
     const union pk_cell *first = pk_cell_in(cells, 0);
 
     for (__u32 probe = 0; first && probe < PK_PROBES_MAX; probe++) {
@@ -34,17 +34,17 @@ PK_FUNCTION __u32 pk_find_index(pk_image image, __u64 key)
     return 0;
 }
 
-PK_INLINE const struct pk_entry *pk_find(pk_image image, __u64 key)
+PK_INLINE const struct pk_entry *pk_find(pk_image policy, __u64 key)
 {
-    __u32 index = pk_find_index(image, key);
-    const union pk_cell *cell = index ? pk_cell_at(image, index) : NULL;
+    __u32 index = pk_find_index(policy, key);
+    const union pk_cell *cell = index ? pk_cell_at(policy, index) : NULL;
 
     return cell ? &cell->entry : NULL;
 }
 
-PK_INLINE __u32 pk_features(pk_image image)
+PK_INLINE __u32 pk_features(pk_image policy)
 {
-    const struct pk_header *header = pk_header_of(image);
+    const struct pk_header *header = pk_header_of(policy);
 
     return header ? header->features : 0;
 }

@@ -1,13 +1,13 @@
 /*
- * From a path, an address or an operation to the nodes that it matches, and from nodes to guards.
+ * Finds the nodes that a path, an address or an operation matches, and the guards of those nodes.
  *
- *     pk_match_open(m, image);
- *     pk_match_start(m, pk_root_key(PK_ROOT_PATH));
- *     for each component: put it in m->name, then pk_match_step(m);
- *     pk_match_collect(m);
+ *     pk_match_open(match, policy);
+ *     pk_match_start(match, pk_root_key(PK_ROOT_PATH));
+ *     for each component: put it in match->name, then pk_match_step(match);
+ *     pk_match_collect(match);
  *
- * A thing with several names is matched once for each, and m->guards gathers them all. So an
- * exception lifts a guard only from the name that it matches.
+ * A file with several names is matched once for each, and match->guards accumulates the results. So
+ * an exception removes a guard only from the name that it matches.
  */
 #pragma once
 
@@ -30,7 +30,7 @@ struct pk_match {
     __u32 shapes_left;
 };
 
-/* A loop's context has to be on the stack. */
+/* The context of bpf_loop() has to be on the stack. */
 struct pk_match_loop {
     struct pk_match *match;
 };
@@ -40,18 +40,18 @@ PK_INLINE struct pk_match *pk_match_of(void *context)
     return ((struct pk_match_loop *)context)->match;
 }
 
-PK_INLINE void pk_match_open(struct pk_match *match, pk_image image)
+PK_INLINE void pk_match_open(struct pk_match *match, pk_image policy)
 {
-    const struct pk_header *header = pk_header_of(image);
+    const struct pk_header *header = pk_header_of(policy);
 
-    match->image = image;
+    match->image = policy;
     match->hasher.seed[0] = header ? header->seed[0] : 0;
     match->hasher.seed[1] = header ? header->seed[1] : 0;
     pk_set_clear(&match->nodes);
     pk_set_clear(&match->guards);
 }
 
-/* Adds the node if the image has it, and its `**` child with it. */
+/* If the policy has the node, adds it and its `**` child. */
 PK_FUNCTION int pk_match_add(struct pk_match *match, __u64 key)
 {
     const struct pk_entry *entry = match ? pk_find(match->image, key) : NULL;
@@ -70,7 +70,9 @@ PK_INLINE void pk_match_start(struct pk_match *match, __u64 node)
     pk_match_add(match, node);
 }
 
-/* Adds the child of m->node that has its shape number `index` and matches m->name. */
+/*
+ * Adds the wildcard child of match->node that has shape number `index`, if it matches match->name.
+ */
 PK_INLINE void pk_match_wildcard(struct pk_match *match, __u32 index)
 {
     const struct pk_entry *item =
@@ -97,7 +99,7 @@ PK_INLINE int pk_may_match_wildcard(const struct pk_name *name, __u64 edges)
            !(pk_edge_bits(&name->bytes[pk_index(name->size - 2, 256)], 1) & ~edges);
 }
 
-/* One loop serves the nodes and the shapes of each, to save a level of calls. */
+/* A single loop covers both the nodes and each node's shapes, which saves a call frame. */
 PK_STEP pk_match_children(__u64 turn, void *context)
 {
     struct pk_match *match = pk_match_of(context);
@@ -123,7 +125,7 @@ PK_STEP pk_match_children(__u64 turn, void *context)
     return !match->shapes_left && !match->before.count;
 }
 
-/* Moves m->nodes down by the component in m->name. */
+/* Moves match->nodes down by the component in match->name. */
 PK_FUNCTION int pk_match_step(struct pk_match *match)
 {
     struct pk_match_loop loop = {match};
@@ -138,7 +140,9 @@ PK_FUNCTION int pk_match_step(struct pk_match *match)
     return 0;
 }
 
-/* A quick test that m->name leads to no child of the node. 0 says nothing. */
+/*
+ * A quick test. Returns 1 if match->name matches no child of the node, and 0 if it may match one.
+ */
 PK_FUNCTION int pk_match_passes_by(struct pk_match *match, __u64 node)
 {
     const struct pk_entry *entry = match ? pk_find(match->image, node) : NULL;
@@ -165,7 +169,7 @@ PK_STEP pk_match_range(__u64 index, void *context)
     return 0;
 }
 
-/* Sets m->nodes to the ranges that hold m->address and m->port. */
+/* Sets match->nodes to the ranges that hold match->address and match->port. */
 PK_FUNCTION int pk_match_address(struct pk_match *match)
 {
     struct pk_match_loop loop = {match};
@@ -180,14 +184,14 @@ PK_FUNCTION int pk_match_address(struct pk_match *match)
     return 0;
 }
 
-PK_FUNCTION __u32 pk_node_flags(pk_image image, __u64 node)
+PK_FUNCTION __u32 pk_node_flags(pk_image policy, __u64 node)
 {
-    const struct pk_entry *entry = pk_find(image, node);
+    const struct pk_entry *entry = pk_find(policy, node);
 
     return entry ? entry->node.flags : 0;
 }
 
-/* The flags of all of m->nodes together. */
+/* Returns the union of the flags of match->nodes. */
 PK_FUNCTION __u32 pk_match_flags(const struct pk_match *match)
 {
     __u32 flags = 0;
@@ -197,7 +201,7 @@ PK_FUNCTION __u32 pk_match_flags(const struct pk_match *match)
     return flags;
 }
 
-/* Whether one of m->nodes is an exception to the rule. */
+/* Whether one of match->nodes is an exception to the rule. */
 PK_FUNCTION int pk_match_excepts(const struct pk_match *match, __u64 rule)
 {
     for (__u32 i = 0; match && i < PK_SET_MAX && i < match->nodes.count; i++) {
@@ -231,7 +235,10 @@ PK_STEP pk_match_guards(__u64 index, void *context)
     return 0;
 }
 
-/* Adds to m->guards those of m->nodes that no exception among m->nodes lifts. */
+/*
+ * Adds the guards of match->nodes to match->guards, except those of a rule that one of the nodes is
+ * an exception to.
+ */
 PK_FUNCTION int pk_match_collect(struct pk_match *match)
 {
     struct pk_match_loop loop = {match};

@@ -19,7 +19,9 @@
 
 #ifdef __bpf__
 
-#include "lib/images.h"
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
 
 /* Weak, so that callers assume no more about its result than the verifier does. */
 #define PK_FUNCTION __attribute__((noinline, weak))
@@ -28,17 +30,47 @@
 #define pk_loop(count, step, context) bpf_loop((count), (step), (context), 0)
 #define pk_copy(to, from, size) bpf_probe_read_kernel((to), (size), (from))
 
+/* In the kernel, a compiled policy is a slot of `images`, which holds one array map for each. */
+typedef __u32 pk_image;
+
+struct policy_map {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_INNER_MAP | BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(union pk_cell));
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, PK_POLICIES_MAX);
+    __type(key, __u32);
+    __array(values, struct policy_map);
+} images SEC(".maps");
+
+/* Null if the policy is gone. */
+PK_INLINE void *pk_cells_of(pk_image policy)
+{
+    return bpf_map_lookup_elem(&images, &policy);
+}
+
+PK_INLINE const union pk_cell *pk_cell_in(void *cells, __u32 index)
+{
+    return cells ? bpf_map_lookup_elem(cells, &index) : NULL;
+}
+
 #else
 
 #define PK_FUNCTION static inline __attribute__((unused))
 #define PK_OPAQUE(value) ((void)(value))
 #define pk_copy(to, from, size) __builtin_memcpy((to), (from), (size))
 
+/* On the host, a compiled policy is a pointer to its cells. */
 typedef const union pk_cell *pk_image;
 
-PK_INLINE void *pk_cells_of(pk_image image)
+PK_INLINE void *pk_cells_of(pk_image policy)
 {
-    return (void *)image;
+    return (void *)policy;
 }
 
 PK_INLINE const union pk_cell *pk_cell_in(void *cells, __u32 index)
@@ -55,9 +87,9 @@ PK_INLINE void pk_loop(__u32 count, long (*step)(__u64, void *), void *context)
 
 #endif
 
-PK_INLINE const union pk_cell *pk_cell_at(pk_image image, __u32 index)
+PK_INLINE const union pk_cell *pk_cell_at(pk_image policy, __u32 index)
 {
-    return pk_cell_in(pk_cells_of(image), index);
+    return pk_cell_in(pk_cells_of(policy), index);
 }
 
 /* An index that the verifier can see is below `size`, a power of two. */

@@ -1,14 +1,15 @@
 /*
- * The destination that a client names to a proxy, read from the first bytes of its connection:
- * HTTP's CONNECT and absolute URIs, SOCKS5, SOCKS4 and SOCKS4a. The bytes may come in any pieces.
- * Only a host and a port come out; user names, passwords and paths are passed over.
+ * Parses the destination that a client requests from a proxy, from the first bytes of its
+ * connection. It understands HTTP CONNECT and absolute URIs, SOCKS5, SOCKS4 and SOCKS4a, and the
+ * bytes may arrive in any pieces. Only the host and port are kept; user names, passwords and paths
+ * are skipped.
  */
 #pragma once
 
 #include "abi/record.h"
 #include "logic/hash.h"
 
-#define PK_PROXY_BYTES_MAX 1024 /* of a connection, within which the destination must end */
+#define PK_PROXY_BYTES_MAX 1024 /* the destination must end within this many bytes */
 #define PK_PROXY_METHOD_MAX 20
 
 enum pk_proxy_stage {
@@ -19,7 +20,8 @@ enum pk_proxy_stage {
     PK_PROXY_BRACKETS,
     PK_PROXY_AFTER_BRACKETS,
     PK_PROXY_DIGITS,
-    PK_PROXY_USER_INFO, /* the authority so far is no host, so it has to end in an @ */
+    /* The authority so far is not a host, so it is valid only if an @ follows. */
+    PK_PROXY_USER_INFO,
     PK_PROXY_5_METHODS,
     PK_PROXY_5_CHOICE, /* a login or the request may follow */
     PK_PROXY_5_USER,
@@ -36,9 +38,12 @@ enum pk_proxy_stage {
     PK_PROXY_NONE,
 };
 
-/* Zero before the first byte. */
+/* The parser's state, which must be zeroed before the first byte. */
 struct pk_proxy {
-    /* At PK_PROXY_FOUND, the destination: by name if name_size is not 0. */
+    /*
+     * At PK_PROXY_FOUND these hold the destination. If name_size is not 0, it is a name and not an
+     * address.
+     */
     union pk_address address;
     __u64 name_hash;
     __u32 name_size;
@@ -74,7 +79,10 @@ PK_INLINE bool pk_proxy_among(__u32 byte, __u32 first, __u32 last)
     return byte - first <= last - first;
 }
 
-/* Adds to the name, in lower case. Gives 0 if that makes it neither a host's nor an address. */
+/*
+ * Appends a byte to the name, in lower case. Returns 0 if the name can no longer be a host name or
+ * an address.
+ */
 PK_FUNCTION int pk_proxy_add(struct pk_proxy *proxy, __u32 byte)
 {
     if (!proxy || proxy->name_size >= PK_NAME_MAX)
@@ -130,7 +138,7 @@ PK_INLINE void pk_proxy_scheme(struct pk_proxy *proxy, __u32 byte)
         proxy->stage = PK_PROXY_NONE;
 }
 
-/* Gives the stage after a byte within the authority. */
+/* Returns the stage that follows a byte within the URI's authority. */
 PK_INLINE __u32 pk_proxy_authority_goes_on(struct pk_proxy *proxy, __u32 byte)
 {
     switch (proxy->stage) {
@@ -175,7 +183,7 @@ PK_FUNCTION int pk_proxy_authority(struct pk_proxy *proxy, __u32 byte)
     return 0;
 }
 
-/* From the three bytes after the version: a command, a zero and the kind of address. */
+/* Handles the three bytes after the version: a command, a zero and the address type. */
 PK_INLINE void pk_proxy_socks5_request(struct pk_proxy *proxy)
 {
     const __u64 by_ipv4 = 0x010001, by_name = 0x010003, by_ipv6 = 0x010004;
@@ -281,7 +289,7 @@ PK_INLINE void pk_proxy_start(struct pk_proxy *proxy, __u32 byte)
     }
 }
 
-/* Gives whether it wants another byte. */
+/* Parses one byte. Returns whether more are needed. */
 PK_FUNCTION int pk_proxy_byte(struct pk_proxy *proxy, __u32 index)
 {
     if (!proxy || !pk_proxy_wants_more(proxy))
@@ -317,7 +325,7 @@ PK_STEP pk_proxy_step(__u64 index, void *context)
     return !pk_proxy_byte(((struct pk_proxy_loop *)context)->proxy, (__u32)index);
 }
 
-/* Reads the first `size` of proxy->bytes, which is at most all of them. */
+/* Parses the first `size` bytes of proxy->bytes. `size` must not exceed PK_PROXY_BYTES_MAX. */
 PK_FUNCTION int pk_proxy_read(struct pk_proxy *proxy, __u32 size)
 {
     struct pk_proxy_loop loop = {proxy};

@@ -1,4 +1,7 @@
-/* A small set of keys. One that has overflowed no longer says what matches, so it denies. */
+/*
+ * A small set of keys. If a set overflows, the matches are no longer known, so the verdict is a
+ * denial.
+ */
 #pragma once
 
 #include "logic/portable.h"
@@ -36,7 +39,7 @@ PK_INLINE int pk_set_has(const struct pk_set *set, __u64 key)
     return 0;
 }
 
-/* 0 is no key, and is left out. */
+/* 0 is not a valid key, and is ignored. */
 PK_FUNCTION int pk_set_add(struct pk_set *set, __u64 key)
 {
     if (!set || !key || pk_set_has(set, key))

@@ -1,4 +1,4 @@
-/* The one verdict routine: of the guards that cover an access, the strictest wins. */
+/* Computes every verdict. Of the guards that cover an access, the strictest wins. */
 #pragma once
 
 #include "abi/record.h"
@@ -9,15 +9,15 @@
 struct pk_question {
     struct pk_subject subject;
     __u8 access;
-    __u8 audit;          /* of the policy being asked */
-    __u8 layer;          /* likewise */
+    __u8 audit;          /* the current layer is in audit mode */
+    __u8 layer;          /* the index of the current layer */
     __u8 own_server;     /* the socket is served from inside the session */
     __u8 lift_only;      /* a grant for the whole rule does not count */
     __u64 grants;        /* as in struct pk_session */
-    struct pk_lift lift; /* read only with `grants` */
+    struct pk_lift lift; /* valid only if `grants` is nonzero */
 };
 
-/* Zero before the first policy is asked; later ones can only make it stricter. */
+/* Zero this before the first policy is evaluated. Later policies can only make it stricter. */
 struct pk_verdict {
     __u64 rule;
     __u32 rank;  /* 0 while nothing has matched */
@@ -25,15 +25,15 @@ struct pk_verdict {
     __u8 outcome;
     __u8 layer;
     __u8 rule_flags;
-    __u8 exposes; /* some matching rule calls it a secret, and does not except this reader */
+    __u8 exposes; /* a matching rule marks the file as a secret, and does not except this reader */
     __u16 grant;  /* a grant that lifted some rule, or 0 */
-    __u8 locks;   /* PK_RULE_ROOT_GRANTS and PK_RULE_NO_GRANTS, of all the rules that deny */
+    __u8 locks;   /* PK_RULE_ROOT_GRANTS and PK_RULE_NO_GRANTS, from all the rules that deny */
 };
 
-PK_FUNCTION int pk_program_excepted(pk_image image, const struct pk_subject *subject, __u64 rule)
+PK_FUNCTION int pk_program_excepted(pk_image policy, const struct pk_subject *subject, __u64 rule)
 {
     for (int i = 0; subject && i < PK_PROGRAMS_MAX && subject->programs[i]; i++) {
-        if (pk_find_index(image, pk_key(PK_KEY_PROGRAM, subject->programs[i], rule)))
+        if (pk_find_index(policy, pk_key(PK_KEY_PROGRAM, subject->programs[i], rule)))
             return 1;
     }
     return 0;
@@ -46,10 +46,10 @@ PK_INLINE __u8 pk_outcome_of(__u8 action, __u8 audit)
     return action == PK_ACTION_ALERT ? PK_ALERTED : PK_RECORDED;
 }
 
-/* What a grant lets through is recorded, and outranks what is excepted. */
+/* An access that a grant allows is recorded, and ranks above one that is excepted. */
 #define PK_RANK_GRANTED ((PK_EXCEPTED + 1U) << 16 | 1U << 9)
 
-/* The grant that lifts a guard which would deny, or 0. */
+/* Returns the number of the grant that lifts this guard's denial, or 0. */
 PK_INLINE int pk_guard_granted(const struct pk_guard *guard, const struct pk_question *question)
 {
     if (!question->grants)
@@ -61,10 +61,10 @@ PK_INLINE int pk_guard_granted(const struct pk_guard *guard, const struct pk_que
                : pk_rule_granted(question->grants, guard->rule, guard->flags);
 }
 
-PK_FUNCTION int pk_weigh(pk_image image, __u64 key, const struct pk_question *question,
+PK_FUNCTION int pk_weigh(pk_image policy, __u64 key, const struct pk_question *question,
                          struct pk_verdict *verdict)
 {
-    const struct pk_entry *entry = pk_find(image, key);
+    const struct pk_entry *entry = pk_find(policy, key);
 
     if (!entry || !question || !verdict)
         return 0;
@@ -75,7 +75,7 @@ PK_FUNCTION int pk_weigh(pk_image image, __u64 key, const struct pk_question *qu
         return 0;
     bool excepted = guard->except_roles & question->subject.role ||
                     (guard->flags & PK_RULE_PROGRAMS &&
-                     pk_program_excepted(image, &question->subject, guard->rule));
+                     pk_program_excepted(policy, &question->subject, guard->rule));
     __u8 outcome = excepted ? PK_EXCEPTED : pk_outcome_of(guard->action, question->audit);
     bool quiet = guard->flags & PK_RULE_QUIET;
     bool secret = guard->flags & PK_RULE_SECRET;
@@ -91,7 +91,7 @@ PK_FUNCTION int pk_weigh(pk_image image, __u64 key, const struct pk_question *qu
     }
     if (secret && !excepted && guard->access & question->access & PK_ACCESS_READ)
         verdict->exposes = 1;
-    /* The rule's key settles a tie, so that the order of rules never shows. */
+    /* Ties are broken by the rule's key, so that the order of rules never affects the verdict. */
     if (rank < verdict->rank || (rank == verdict->rank && guard->rule <= verdict->rule))
         return 0;
     verdict->rank = rank;
@@ -103,8 +103,11 @@ PK_FUNCTION int pk_weigh(pk_image image, __u64 key, const struct pk_question *qu
     return 0;
 }
 
-/* A bound ran out, so what matches is unknown. A rule that denies anyway keeps the credit. */
-PK_INLINE void pk_weigh_bound(const struct pk_question *question, struct pk_verdict *verdict)
+/*
+ * Denies the access because a limit was reached and the matches are unknown. If a rule already
+ * denies it, the verdict keeps that rule.
+ */
+PK_INLINE void pk_deny_at_limit(const struct pk_question *question, struct pk_verdict *verdict)
 {
     __u8 outcome = pk_outcome_of(PK_ACTION_DENY, question->audit);
     __u32 rank = (outcome + 1U) << 16;
@@ -114,7 +117,7 @@ PK_INLINE void pk_weigh_bound(const struct pk_question *question, struct pk_verd
             .rank = rank, .outcome = outcome, .flags = PK_FLAG_BOUND, .layer = question->layer};
 }
 
-/* Weighs m->guards into the verdict. An image that is gone allows nothing. */
+/* Merges match->guards into the verdict. If the policy has been unloaded, the access is denied. */
 PK_FUNCTION int pk_decide(const struct pk_match *match, const struct pk_question *question,
                           struct pk_verdict *verdict)
 {
@@ -123,11 +126,11 @@ PK_FUNCTION int pk_decide(const struct pk_match *match, const struct pk_question
     for (__u32 i = 0; i < PK_SET_MAX && i < match->guards.count; i++)
         pk_weigh(match->image, match->guards.keys[i], question, verdict);
     if (match->guards.overflowed || !pk_header_of(match->image))
-        pk_weigh_bound(question, verdict);
+        pk_deny_at_limit(question, verdict);
     return 0;
 }
 
-/* Weighs the rules for an operation into the verdict. */
+/* Merges the rules for an operation into the verdict. */
 PK_FUNCTION int pk_decide_operation(struct pk_match *match, __u32 operation,
                                     struct pk_question *question, struct pk_verdict *verdict)
 {

@@ -1,6 +1,6 @@
 /*
- * How much a subdomain looks like encoded data. People name hosts with words and a few small
- * numbers; hex, base32, base64 and counters give pairs of characters that words lack.
+ * Scores how much a subdomain looks like encoded data. People name hosts with words and a few small
+ * numbers, while hex, base32, base64 and counters produce pairs of characters that words lack.
  */
 #pragma once
 
@@ -40,7 +40,10 @@ static const char pk_dns_letter_pairs[32][32] = {
     "+...#...#..+..+.........++", /* z */
 };
 
-/* What a character adds to the surprise of its token, a run between dots and hyphens. */
+/*
+ * What a character adds to the score of its token, which is a run between dots, hyphens and
+ * underscores.
+ */
 enum pk_dns_surprise {
     PK_SURPRISE_USUAL_PAIR = -4,
     PK_SURPRISE_ODD_PAIR = 5,
@@ -51,8 +54,11 @@ enum pk_dns_surprise {
     PK_SURPRISE_OTHER = 16,
 };
 
-/* The most surprise that counts for some bytes: encoded ones cost 4.5 units each in all. */
-PK_INLINE __u32 pk_dns_strange_max(__u32 bytes)
+/*
+ * The largest penalty for this many bytes. With the one unit that every byte costs, an encoded byte
+ * costs 4.5.
+ */
+PK_INLINE __u32 pk_dns_penalty_max(__u32 bytes)
 {
     return bytes * 7 / 2;
 }
@@ -64,13 +70,13 @@ enum pk_dns_case {
 };
 
 struct pk_dns_look {
-    __u32 data_size; /* given: the bytes of the name's wire form that are data */
-    __u32 strange;   /* units, on top of one for each byte */
+    __u32 data_size; /* input: how many bytes of the name's wire form can carry data */
+    __u32 penalty;   /* units charged in addition to one for each byte */
     __u32 letters;   /* in the whole name */
     __u32 data_case; /* enum pk_dns_case */
     __u32 rest_case;
     __u16 not_hex;    /* the data has a character that is no hex digit */
-    __u16 not_octets; /* it has a label that is not a number up to 255 */
+    __u16 not_octets; /* the data has a label that is not a number up to 255 */
     __u64 spelling;
     /* Working state. */
     __s32 surprise;
@@ -97,10 +103,10 @@ PK_INLINE int pk_dns_surprise(__u32 previous, __u32 byte)
 
 PK_INLINE void pk_dns_end_token(struct pk_dns_look *look)
 {
-    __s32 most = (__s32)pk_dns_strange_max(look->token_size + 1);
+    __s32 most = (__s32)pk_dns_penalty_max(look->token_size + 1);
 
     if (look->surprise > 0)
-        look->strange += look->surprise < most ? look->surprise : most;
+        look->penalty += look->surprise < most ? look->surprise : most;
     look->surprise = 0;
     look->token_size = 0;
     look->previous = 0;
@@ -150,7 +156,7 @@ PK_STEP pk_dns_look_step(__u64 index, void *context)
     return 0;
 }
 
-/* Looks at a name whose first `data_labels` labels are data. */
+/* Scores a name whose first `data_labels` labels can carry data. */
 PK_FUNCTION int pk_dns_look_over(struct pk_dns_look *look, const struct pk_dns_name *name,
                                  __u32 data_labels)
 {
@@ -160,8 +166,11 @@ PK_FUNCTION int pk_dns_look_over(struct pk_dns_look *look, const struct pk_dns_n
         return 0;
     *look = (struct pk_dns_look){.data_size = pk_dns_start(name, data_labels)};
     pk_loop(name->size + 1, pk_dns_look_step, &loop);
-    /* A client that randomises case does so in the whole name; base64 does not. */
+    /*
+     * A client that randomises letter case does so in the whole name. Mixed case in only the data
+     * suggests base64.
+     */
     if (look->data_case == PK_CASE_MIXED && look->rest_case == PK_CASE_LOWER)
-        look->strange = pk_dns_strange_max(look->data_size);
+        look->penalty = pk_dns_penalty_max(look->data_size);
     return 0;
 }

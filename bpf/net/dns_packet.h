@@ -1,14 +1,15 @@
-/* Finding the DNS messages in a packet. */
+/* Finds the DNS messages in a packet. */
 #pragma once
 
-#include "lib/socket.h"
+#include "net/socket.h"
 
 #define UDP_HEADER_SIZE 8
 #define TCP_FLAG_SYN 0x02
 #define TCP_FLAG_URG 0x20
 #define SKBFL_ZEROCOPY_ENABLE 1
 #define SKB_FRAGS_MAX 48
-#define SKB_FRAG_SIZE 16 /* it starts with its page, under names that vary */
+/* A fragment starts with its page pointer, whose field name varies by kernel. */
+#define SKB_FRAG_SIZE 16
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -31,8 +32,8 @@ struct page {
 #pragma clang attribute pop
 
 /*
- * Socket and pipe buffers belong to no file and are in nobody's address space. A page's map count
- * is then -1, or less if the kernel keeps the page's type there.
+ * Whether the page is a socket or pipe buffer, which belongs to no file and is mapped by no
+ * process. Its map count is then -1, or less if the kernel stores the page's type there.
  */
 PK_FUNCTION int dns_page_is_private(__u64 page)
 {
@@ -42,8 +43,8 @@ PK_FUNCTION int dns_page_is_private(__u64 page)
 }
 
 /*
- * Whether the sender can still change the payload, as after MSG_ZEROCOPY, sendfile or vmsplice.
- * `skb` is the kernel's own sk_buff, whose shared part ends with the list of its pages.
+ * Whether the sender can still change the payload, as it can after MSG_ZEROCOPY, sendfile or
+ * vmsplice. `skb` is the address of the kernel's sk_buff.
  */
 PK_FUNCTION int dns_payload_can_change(__u64 skb)
 {
@@ -70,12 +71,12 @@ struct tcp_start {
     __u16 window;
 };
 
-/* Where a packet's payload is. */
+/* The position of a packet's payload. */
 struct dns_span {
     __u32 offset;
     __u32 size;
     __u32 sequence;
-    __u32 flags; /* of TCP */
+    __u32 flags; /* TCP flags */
 };
 
 PK_INLINE bool dns_find_span(struct __sk_buff *skb, const struct packet *packet,
@@ -95,7 +96,7 @@ PK_INLINE bool dns_find_span(struct __sk_buff *skb, const struct packet *packet,
     return span->offset <= skb->len;
 }
 
-/* Whether a segment holds bytes that the stream has not read. */
+/* Whether a segment holds bytes of the stream that have not been read yet. */
 PK_INLINE bool dns_stream_advances(struct dns_stream *stream, const struct dns_span *span)
 {
     if (!stream->started)
@@ -105,20 +106,20 @@ PK_INLINE bool dns_stream_advances(struct dns_stream *stream, const struct dns_s
 
 struct dns_loop {
     struct __sk_buff *skb;
-    struct work *work;
+    struct scratch *scratch;
     struct pk_dns_state *state;
     struct dns_socket *socket;
 };
 
-/* Copies what the payload has of a message into the reader, and gives how much that is. */
+/* Copies as much of a message as the payload holds into the reader. Returns the number of bytes. */
 PK_INLINE __u32 dns_load(struct dns_loop *loop, __u32 offset, __u32 size)
 {
-    const struct dns_payload *payload = &loop->work->dns.payload;
+    const struct dns_payload *payload = &loop->scratch->dns.payload;
     __u64 loaded = size < payload->size - offset ? size : payload->size - offset;
 
     loaded = loaded < PK_DNS_MESSAGE_MAX ? loaded : PK_DNS_MESSAGE_MAX;
     if (!loaded || bpf_skb_load_bytes(loop->skb, payload->offset + offset,
-                                      loop->work->dns.logic.message.reader.bytes,
+                                      loop->scratch->dns.logic.message.reader.bytes,
                                       pk_index(loaded - 1, PK_DNS_MESSAGE_MAX) + 1))
         return 0;
     return loaded;
@@ -128,14 +129,17 @@ enum dns_piece {
     DNS_PIECE_NONE, /* the payload is used up */
     DNS_PIECE_PREFIX,
     DNS_PIECE_WHOLE,
-    DNS_PIECE_PART, /* of a message that goes on in a later segment */
+    DNS_PIECE_PART, /* part of a message that continues in a later segment */
 };
 
-/* Moves on by a byte of a prefix, or by a message, of which it loads `*loaded` bytes. */
+/*
+ * Consumes one byte of a length prefix, or one message. For a message, `*loaded` is set to the
+ * number of bytes put in the reader.
+ */
 PK_INLINE enum dns_piece dns_stream_read(struct dns_loop *loop, struct dns_stream *stream,
                                          __u32 *loaded)
 {
-    const struct dns_payload *payload = &loop->work->dns.payload;
+    const struct dns_payload *payload = &loop->scratch->dns.payload;
     __u32 offset = stream->next - payload->sequence;
     __u32 size = stream->size;
     __u8 byte = 0;

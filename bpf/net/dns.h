@@ -1,21 +1,24 @@
-/* Packets to and from port 53, on members' sockets. Both entry points need seven call frames. */
+/*
+ * Inspects packets to and from port 53 on members' sockets. dns_send_denied() and dns_receive()
+ * each need seven call frames.
+ */
 #pragma once
 
-#include "hooks/dns_answer.h"
+#include "net/dns_answer.h"
 
 #define IPV4_SOURCE_OFFSET 12
 #define IPV6_SOURCE_OFFSET 8
 
-/* By the slot of an outermost session. The collector adds and deletes them. */
+/* Keyed by the slot of an outermost session. The collector adds and deletes the entries. */
 HASH_MAP(dns_states, __u32, struct pk_dns_state, PK_SESSIONS_MAX, BPF_F_NO_PREALLOC);
 
-/* Whether the server is one that the host asks, and not a stranger's. */
-PK_INLINE bool dns_is_trusted(const struct work *work, const union pk_address *server)
+/* Whether the server is on loopback or is one of the session's resolvers. */
+PK_INLINE bool dns_is_trusted(const struct scratch *scratch, const union pk_address *server)
 {
-    return pk_is_loopback(server) || dns_is_resolver(dns_root_of(work), server);
+    return pk_is_loopback(server) || dns_is_resolver(dns_root_of(scratch), server);
 }
 
-/* Null once the session has ended. */
+/* Returns null if the session has ended. */
 PK_INLINE struct pk_dns_state *dns_state_of(const struct socket_mark *mark)
 {
     const struct pk_session *session = session_of(mark->session, mark->slot);
@@ -23,65 +26,67 @@ PK_INLINE struct pk_dns_state *dns_state_of(const struct socket_mark *mark)
     return session ? bpf_map_lookup_elem(&dns_states, &session->root_slot) : NULL;
 }
 
-PK_FUNCTION int dns_open(struct work *work, const struct socket_mark *mark,
+PK_FUNCTION int dns_open(struct scratch *scratch, const struct socket_mark *mark,
                          const struct packet *packet, const struct dns_span *span)
 {
-    const struct pk_session *root = work ? dns_root_of(work) : NULL;
+    const struct pk_session *root = scratch ? dns_root_of(scratch) : NULL;
 
     if (!root || !mark || !packet || !span)
         return 0;
     const union pk_address *server = &packet->remote.address;
 
-    work->dns.payload = (struct dns_payload){.server = *server,
-                                             .program = mark->program,
-                                             .offset = span->offset,
-                                             .size = span->size,
-                                             .sequence = span->sequence,
-                                             .protocol = packet->remote.protocol,
-                                             .unfit = (span->flags & TCP_FLAG_URG) != 0};
-    pk_dns_open(&work->dns.logic, PK_ZONES_SLOT, root->search, dns_is_trusted(work, server),
+    scratch->dns.payload = (struct dns_payload){.server = *server,
+                                                .program = mark->program,
+                                                .offset = span->offset,
+                                                .size = span->size,
+                                                .sequence = span->sequence,
+                                                .protocol = packet->remote.protocol,
+                                                .unreliable = (span->flags & TCP_FLAG_URG) != 0};
+    pk_dns_open(&scratch->dns.logic, PK_ZONES_SLOT, root->search, dns_is_trusted(scratch, server),
                 bpf_ktime_get_boot_ns());
-    work->dns.logic.granted.session = root->grants;
+    scratch->dns.logic.granted.session = root->grants;
     return 1;
 }
 
-/* Gives whether the session has any policy left to ask. */
-PK_FUNCTION int dns_add_layers(struct work *work)
+/* Adds the session's policies to the DNS logic. Returns whether there are any. */
+PK_FUNCTION int dns_add_layers(struct scratch *scratch)
 {
-    if (!work)
+    if (!scratch)
         return 0;
-    for_each_layer (work) {
-        work->match.address = work->dns.payload.server;
-        work->match.port = PK_DNS_PORT;
-        pk_match_address(&work->match);
-        pk_dns_add_layer(&work->dns.logic, work->match.image, &work->question,
-                         pk_match_flags(&work->match) & PK_NODE_ALLOWED);
+    for_each_layer (scratch) {
+        scratch->match.address = scratch->dns.payload.server;
+        scratch->match.port = PK_DNS_PORT;
+        pk_match_address(&scratch->match);
+        pk_dns_add_layer(&scratch->dns.logic, scratch->match.image, &scratch->question,
+                         pk_match_flags(&scratch->match) & PK_NODE_ALLOWED);
     }
-    return work->dns.logic.layer_count != 0;
+    return scratch->dns.logic.layer_count != 0;
 }
 
-PK_INLINE void dns_add_labels(struct work *work, __u32 text, __u32 first, __u32 end)
+PK_INLINE void dns_add_labels(struct scratch *scratch, __u32 text, __u32 first, __u32 end)
 {
-    const struct pk_dns_name *name = &work->dns.logic.message.reader.name;
+    const struct pk_dns_name *name = &scratch->dns.logic.message.reader.name;
     __u32 start = pk_dns_start(name, first);
 
-    /* With no labels, the zero that ends the name stands for the root. */
-    text_add_bytes(work, text, address_of(name->wire) + start,
+    /* If there are no labels, record the name's final zero byte, which stands for the root. */
+    text_add_bytes(scratch, text, address_of(name->wire) + start,
                    pk_dns_start(name, end) - start + (first == end), false);
 }
 
-/* Records the verdict on the message in the reader, and acts on it. */
-PK_FUNCTION int dns_report(struct work *work, __u32 net_namespace)
+/*
+ * Records the verdict on the message in the reader. If the query is allowed, its answer is awaited.
+ */
+PK_FUNCTION int dns_report(struct scratch *scratch, __u32 net_namespace)
 {
-    if (!work)
+    if (!scratch)
         return 0;
-    struct pk_dns *logic = &work->dns.logic;
+    struct pk_dns *logic = &scratch->dns.logic;
     struct pk_dns_message *message = &logic->message;
-    struct dns_payload *payload = &work->dns.payload;
+    struct dns_payload *payload = &scratch->dns.payload;
 
-    work_reset(work, PK_DNS);
-    work->verdict = logic->verdict;
-    work->record.detail.net = (struct pk_net_detail){
+    scratch_reset(scratch, PK_DNS);
+    scratch->verdict = logic->verdict;
+    scratch->record.detail.net = (struct pk_net_detail){
         .address = payload->server,
         .socket_cookie = payload->socket_cookie,
         .net_namespace = net_namespace,
@@ -91,27 +96,28 @@ PK_FUNCTION int dns_report(struct work *work, __u32 net_namespace)
         .leaked_bytes = logic->is_tunnel ? logic->score.leaked : 0,
         .protocol = payload->protocol,
     };
-    payload->denied = is_denied(work);
+    payload->denied = is_denied(scratch);
     if (payload->denied && payload->protocol == PROTOCOL_TCP)
-        work->record.flags |= PK_FLAG_DESTROY;
+        scratch->record.flags |= PK_FLAG_DESTROY;
     if (!payload->denied && message->has_question)
-        dns_await_answer(work);
-    if (!work->record.flags &&
-        !is_news(work, payload->program, pk_mix(pk_dns_whole_key(&message->reader), message->type)))
+        dns_await_answer(scratch);
+    if (!scratch->record.flags &&
+        !should_record(scratch, payload->program,
+                       pk_mix(pk_dns_whole_key(&message->reader), message->type)))
         return 0;
     if (message->has_question || message->reader.name.labels)
-        dns_add_labels(work, 0, 0, message->reader.name.labels);
+        dns_add_labels(scratch, 0, 0, message->reader.name.labels);
     if (logic->is_tunnel)
-        dns_add_labels(work, 1, logic->score.domain_start, logic->score.domain_end);
-    emit(work);
+        dns_add_labels(scratch, 1, logic->score.domain_start, logic->score.domain_end);
+    emit(scratch);
     return 0;
 }
 
 PK_STEP dns_query_step(__u64 turn, void *context)
 {
     struct dns_loop *loop = context;
-    struct work *work = loop->work;
-    const struct dns_payload *payload = &work->dns.payload;
+    struct scratch *scratch = loop->scratch;
+    const struct dns_payload *payload = &scratch->dns.payload;
     __u32 size = 0;
     bool whole;
 
@@ -129,12 +135,15 @@ PK_STEP dns_query_step(__u64 turn, void *context)
         size = dns_load(loop, offset, payload->stride);
         whole = size == payload->stride || size == payload->size - offset;
     }
-    pk_dns_judge(&work->dns.logic, loop->state, size, whole && !payload->unfit);
-    dns_report(work, work->record.detail.net.net_namespace);
+    pk_dns_judge(&scratch->dns.logic, loop->state, size, whole && !payload->unreliable);
+    dns_report(scratch, scratch->record.detail.net.net_namespace);
     return payload->denied ? 1 : 0;
 }
 
-/* A member that sends from a resolver's address and port could be answering its own question. */
+/*
+ * Notes when a member sends from a resolver's address and port, because it could be answering its
+ * own query.
+ */
 PK_FUNCTION int dns_note_sender(struct __sk_buff *skb, const struct socket_mark *mark)
 {
     const struct pk_session *session = mark ? session_of(mark->session, mark->slot) : NULL;
@@ -158,7 +167,10 @@ PK_FUNCTION int dns_note_sender(struct __sk_buff *skb, const struct socket_mark 
     return 0;
 }
 
-/* A SYN that is not a repeat starts a new connection, whose queue the kernel has emptied. */
+/*
+ * A SYN that is not a retransmission starts a new connection, and the kernel has emptied the send
+ * queue.
+ */
 PK_INLINE void dns_note_connection(struct dns_socket *socket, const struct dns_span *span)
 {
     if (!(span->flags & TCP_FLAG_SYN) ||
@@ -167,7 +179,9 @@ PK_INLINE void dns_note_connection(struct dns_socket *socket, const struct dns_s
     *socket = (struct dns_socket){.first_sequence = span->sequence};
 }
 
-/* For a packet with port 53 at either end. Other protocols than TCP are read as UDP. */
+/*
+ * Checks an outgoing packet with port 53 at either end. Any protocol other than TCP is read as UDP.
+ */
 PK_INLINE bool dns_send_denied(struct __sk_buff *skb, struct socket_mark *mark,
                                const struct packet *packet)
 {
@@ -187,29 +201,32 @@ PK_INLINE bool dns_send_denied(struct __sk_buff *skb, struct socket_mark *mark,
             return span.size != 0;
         if (!dns_stream_advances(&mark->dns.queries, &span))
             return false;
-        /* Past a segment that was lost before this hook: TCP will send both again. */
+        /*
+         * An earlier segment was lost before it reached this hook. Drop this one too; TCP will
+         * retransmit both.
+         */
         if ((__s32)(span.sequence - mark->dns.queries.next) > 0)
             return true;
     }
     if (!(loop.state = dns_state_of(mark)))
         return true;
-    if (!(loop.work = work_for_socket(mark, PK_DNS))) {
-        /* Audit mode lets the segment go unread, so the stream starts afresh after it. */
-        mark->dns.queries.started = work_missing(mark->session, mark->slot) != 0;
+    if (!(loop.scratch = scratch_for_socket(mark, PK_DNS))) {
+        /* In audit mode the segment leaves unread, so parsing restarts at the next one. */
+        mark->dns.queries.started = scratch_missing(mark->session, mark->slot) != 0;
         return mark->dns.queries.started;
     }
-    struct dns_payload *payload = &loop.work->dns.payload;
+    struct dns_payload *payload = &loop.scratch->dns.payload;
     bool denied = true;
 
-    if (dns_open(loop.work, mark, packet, &span) && dns_add_layers(loop.work)) {
+    if (dns_open(loop.scratch, mark, packet, &span) && dns_add_layers(loop.scratch)) {
         payload->socket_cookie = bpf_get_socket_cookie(skb);
         payload->stride = skb->gso_size ? skb->gso_size : span.size;
-        payload->unfit |= dns_payload_can_change(address_of(skb));
+        payload->unreliable |= dns_payload_can_change(address_of(skb));
         bpf_loop(span.size + 1, dns_query_step, &loop, 0);
         denied = payload->denied;
     }
     mark->dns.refused = denied && is_stream;
-    work_release(loop.work);
+    scratch_release(loop.scratch);
     return denied;
 }
 
@@ -223,7 +240,7 @@ PK_FUNCTION int dns_answers_count(const struct socket_mark *mark, const union pk
            !(state->forged_at && bpf_ktime_get_boot_ns() < state->forged_at + DNS_FORGERY_NS);
 }
 
-/* For TCP and UDP from port 53. It runs before the socket can read the answer. */
+/* Reads a TCP or UDP packet from port 53. This runs before the socket can read the answer. */
 PK_INLINE void dns_receive(struct __sk_buff *skb, struct socket_mark *mark,
                            const struct packet *packet)
 {
@@ -234,11 +251,11 @@ PK_INLINE void dns_receive(struct __sk_buff *skb, struct socket_mark *mark,
         (packet->remote.protocol == PROTOCOL_TCP &&
          !dns_stream_advances(&mark->dns.answers, &span)))
         return;
-    if (!(loop.state = dns_state_of(mark)) || !(loop.work = work_for_socket(mark, PK_DNS)))
+    if (!(loop.state = dns_state_of(mark)) || !(loop.scratch = scratch_for_socket(mark, PK_DNS)))
         return;
-    if (dns_open(loop.work, mark, packet, &span)) {
-        loop.work->dns.payload.socket_cookie = bpf_get_socket_cookie(skb);
+    if (dns_open(loop.scratch, mark, packet, &span)) {
+        loop.scratch->dns.payload.socket_cookie = bpf_get_socket_cookie(skb);
         bpf_loop(span.size + 1, dns_answer_step, &loop, 0);
     }
-    work_release(loop.work);
+    scratch_release(loop.scratch);
 }

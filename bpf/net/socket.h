@@ -1,10 +1,13 @@
-/* A member's socket carries its session, since its packets can leave outside any task. */
+/*
+ * Each socket of a member is marked with its session, because its packets can be sent outside any
+ * task's context.
+ */
 #pragma once
 
 #include "lib/emit.h"
 #include "logic/egress.h"
 
-/* How far hooks/proxy.h has read a connection. */
+/* How far net/proxy.h has read a connection. */
 struct proxy_socket {
     __u32 next; /* TCP: the sequence number of the first byte that has not been read */
     enum {
@@ -19,9 +22,10 @@ struct socket_mark {
     __u64 session;
     __u64 program;
     __u64 cleared;  /* destination_hash() of where it was last allowed to send */
-    __u64 recorded; /* a hash of where it last connected, and of the verdict */
-    __u64 held;     /* its cookie while hooks/hold.h holds it: an accepted socket copies the mark */
-    __u64 is_unlisted; /* it is held, and found no room in held_streams */
+    __u64 recorded; /* a hash of its last connect's destination and verdict */
+    /* Its cookie while hooks/hold.h holds it; not a flag, since accept() copies the mark. */
+    __u64 held;
+    __u64 is_unlisted; /* it is held, but did not fit in held_streams */
     struct pk_subject subject;
     struct pk_actor actor;
     __u32 slot;
@@ -60,7 +64,9 @@ PK_FUNCTION int mark_fill(struct socket_mark *mark, const struct pk_member *memb
     return 0;
 }
 
-/* Marks a socket as used by the current task, which is `member`. Null if memory is short. */
+/*
+ * Marks a socket as used by the current task, which is `member`. Returns null if memory is short.
+ */
 PK_INLINE struct socket_mark *mark_claim(void *sock, const struct pk_member *member)
 {
     struct socket_mark *mark =
@@ -69,25 +75,28 @@ PK_INLINE struct socket_mark *mark_claim(void *sock, const struct pk_member *mem
     if (mark)
         mark_fill(mark, member, address_of(sock));
     else
-        work_missing(member->session, member->slot);
+        scratch_missing(member->session, member->slot);
     return mark;
 }
 
-/* A work area for a record of `type` about a socket's owner, or null. */
-PK_INLINE struct work *work_for_socket(const struct socket_mark *mark, __u32 type)
+/*
+ * Claims a scratch area for a record of `type` about a socket's owner. Returns null if none is
+ * free.
+ */
+PK_INLINE struct scratch *scratch_for_socket(const struct socket_mark *mark, __u32 type)
 {
-    struct work *work = work_claim();
+    struct scratch *scratch = scratch_claim();
 
-    if (work) {
-        work->session = mark->session;
-        work->slot = mark->slot;
-        work->task = 0;
-        work->subject = mark->subject;
-        work->record.actor = mark->actor;
-        work_reset(work, type);
-        work->record.detail.net.net_namespace = mark->net_namespace;
+    if (scratch) {
+        scratch->session = mark->session;
+        scratch->slot = mark->slot;
+        scratch->task = 0;
+        scratch->subject = mark->subject;
+        scratch->record.actor = mark->actor;
+        scratch_reset(scratch, type);
+        scratch->record.detail.net.net_namespace = mark->net_namespace;
     }
-    return work;
+    return scratch;
 }
 
 /* Where a packet goes. */
@@ -125,7 +134,7 @@ PK_INLINE __u64 destination_hash(const struct destination *to)
 struct packet {
     struct destination remote;
     __u16 local_port;
-    __u16 transport; /* the offset of the header after the IP one */
+    __u16 transport; /* the offset of the transport header */
 };
 
 PK_INLINE struct bpf_sock *packet_sock(struct __sk_buff *skb)
@@ -140,7 +149,7 @@ PK_INLINE bool is_icmp(__u16 protocol)
     return protocol == PROTOCOL_ICMP || protocol == PROTOCOL_ICMPV6;
 }
 
-/* Whether such a socket is given copies of other sockets' packets, or the keys to them. */
+/* Whether a socket of this kind receives copies of other sockets' packets, or their IPsec keys. */
 PK_INLINE bool is_tap(__u32 family, __u32 type, __u32 protocol)
 {
     const __u32 ipsec_keys = 15, send_only = 255;
@@ -150,7 +159,7 @@ PK_INLINE bool is_tap(__u32 family, __u32 type, __u32 protocol)
     return family == AF_PACKET || family == AF_XDP || family == ipsec_keys;
 }
 
-/* What a cgroup program returns. The verifier has to see that it is 0 or 1. */
+/* The return value of a cgroup program, in a form that the verifier can see is 0 or 1. */
 PK_INLINE int cgroup_answer(bool denied)
 {
     return (int)pk_index(!denied, 2);

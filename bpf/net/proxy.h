@@ -1,18 +1,19 @@
 /*
- * What members ask of a proxy on loopback or on a unix socket. The bytes are the sender's own word,
- * so they are only ever recorded. A connection is read until its first bytes say what it is.
+ * Records the destinations that members request from a proxy on loopback or on a unix socket. The
+ * sender controls these bytes, so they are never enforced on. A connection is read only until its
+ * first bytes have been identified.
  */
 #pragma once
 
-#include "hooks/dns.h"
 #include "lib/syscall.h"
 #include "lib/unix.h"
 #include "logic/proxy.h"
+#include "net/dns.h"
 
 #define RELAY_NS (30 * 1000000000ULL)
 #define PROXY_VECTORS_MAX 4
 
-/* Only while a connection is being read. */
+/* The parser state of a connection, which exists only while the connection is being read. */
 struct {
     __uint(type, BPF_MAP_TYPE_SK_STORAGE);
     __uint(map_flags, BPF_F_NO_PREALLOC);
@@ -25,20 +26,26 @@ struct proxy_claim {
     __u64 time;
 };
 
-/* By session and destination. What either map forgets only makes a bridge's claim show too. */
+/*
+ * Keyed by session and destination. If either of these maps evicts an entry, the only effect is
+ * that a bridge's request is recorded too.
+ */
 LRU_MAP(proxy_claims, struct proxy_claim, PK_PROXY_CLAIMS_MAX);
-/* By the image of a process that has listened on a socket. */
+/* Keyed by the exec id of a process that has listened on a socket. */
 LRU_MAP(proxy_listeners, __u8, PK_PROXY_CLAIMS_MAX);
 
 PK_INLINE void proxy_note_listener(const struct pk_member *member)
 {
-    __u64 image = member->image;
+    __u64 exec_id = member->image;
     __u8 yes = 1;
 
-    bpf_map_update_elem(&proxy_listeners, &image, &yes, BPF_NOEXIST);
+    bpf_map_update_elem(&proxy_listeners, &exec_id, &yes, BPF_NOEXIST);
 }
 
-/* A bridge is a server that asks another proxy for what its session has just asked of one. */
+/*
+ * Whether the sender is a bridge: a server that asks another proxy for a destination that its
+ * session has just requested.
+ */
 PK_FUNCTION int proxy_is_relayed(const struct socket_mark *mark, const struct pk_proxy *proxy,
                                  __u64 via)
 {
@@ -48,43 +55,46 @@ PK_FUNCTION int proxy_is_relayed(const struct socket_mark *mark, const struct pk
     if (!root || !proxy)
         return 0;
     __u64 key = pk_mix(pk_mix(root->id, proxy->name_hash), proxy->port);
-    __u64 image = mark->actor.process.image;
+    __u64 exec_id = mark->actor.process.image;
 
     key = pk_mix(pk_mix(key, proxy->address.halves[0]), proxy->address.halves[1]);
     const struct proxy_claim *last = bpf_map_lookup_elem(&proxy_claims, &key);
     struct proxy_claim claim = {via, bpf_ktime_get_ns()};
 
     if (last && last->via != via && claim.time - last->time < RELAY_NS &&
-        bpf_map_lookup_elem(&proxy_listeners, &image))
+        bpf_map_lookup_elem(&proxy_listeners, &exec_id))
         return 1;
     bpf_map_update_elem(&proxy_claims, &key, &claim, BPF_ANY);
     return 0;
 }
 
-/* A work area with the claim in its record, if there is one to send. */
-PK_INLINE struct work *proxy_record(const struct socket_mark *mark, const struct pk_proxy *proxy,
-                                    __u64 via)
+/*
+ * If there is a request to report, returns a scratch area with that request in its record.
+ * Otherwise returns null.
+ */
+PK_INLINE struct scratch *proxy_record(const struct socket_mark *mark, const struct pk_proxy *proxy,
+                                       __u64 via)
 {
     if (!mark || !proxy || proxy->stage != PK_PROXY_FOUND || proxy_is_relayed(mark, proxy, via))
         return NULL;
-    struct work *work = work_for_socket(mark, PK_PROXY);
+    struct scratch *scratch = scratch_for_socket(mark, PK_PROXY);
 
-    if (!work) {
-        work_missing(mark->session, mark->slot);
+    if (!scratch) {
+        scratch_missing(mark->session, mark->slot);
         return NULL;
     }
-    work->record.flags = PK_FLAG_CLAIMED;
-    work->record.detail.proxy = (struct pk_proxy_detail){
+    scratch->record.flags = PK_FLAG_CLAIMED;
+    scratch->record.detail.proxy = (struct pk_proxy_detail){
         .address = proxy->address, .port = proxy->port, .protocol = proxy->protocol};
-    text_add_bytes(work, 0, address_of(proxy->name), proxy->name_size, false);
-    return work;
+    text_add_bytes(scratch, 0, address_of(proxy->name), proxy->name_size, false);
+    return scratch;
 }
 
-PK_INLINE void proxy_send(struct work *work)
+PK_INLINE void proxy_send(struct scratch *scratch)
 {
-    if (is_wanted(work))
-        emit(work);
-    work_release(work);
+    if (is_wanted(scratch))
+        emit(scratch);
+    scratch_release(scratch);
 }
 
 PK_FUNCTION int proxy_report_tcp(const struct socket_mark *mark, const struct pk_proxy *proxy,
@@ -92,12 +102,12 @@ PK_FUNCTION int proxy_report_tcp(const struct socket_mark *mark, const struct pk
 {
     if (!mark || !to)
         return 0;
-    struct work *work = proxy_record(mark, proxy, destination_key(to) + mark->net_namespace);
+    struct scratch *scratch = proxy_record(mark, proxy, destination_key(to) + mark->net_namespace);
 
-    if (work) {
-        work->record.detail.proxy.via = to->address;
-        work->record.detail.proxy.via_port = to->port;
-        proxy_send(work);
+    if (scratch) {
+        scratch->record.detail.proxy.via = to->address;
+        scratch->record.detail.proxy.via_port = to->port;
+        proxy_send(scratch);
     }
     return 0;
 }
@@ -105,17 +115,17 @@ PK_FUNCTION int proxy_report_tcp(const struct socket_mark *mark, const struct pk
 PK_FUNCTION int proxy_report_unix(const struct socket_mark *mark, const struct pk_proxy *proxy,
                                   __u64 peer)
 {
-    struct work *work = proxy_record(mark, proxy, KPOINTER(unix_sock, peer, addr));
+    struct scratch *scratch = proxy_record(mark, proxy, KPOINTER(unix_sock, peer, addr));
 
-    if (!work)
+    if (!scratch)
         return 0;
-    unix_prepare(work, peer);
-    work->record.type = PK_PROXY;
-    if (work->place.dentry)
-        text_add_path(work, 1, &work->place);
+    unix_prepare(scratch, peer);
+    scratch->record.type = PK_PROXY;
+    if (scratch->location.dentry)
+        text_add_path(scratch, 1, &scratch->location);
     else
-        text_add_bytes(work, 1, address_of(work->name), work->name_size, false);
-    proxy_send(work);
+        text_add_bytes(scratch, 1, address_of(scratch->name), scratch->name_size, false);
+    proxy_send(scratch);
     return 0;
 }
 
@@ -125,7 +135,7 @@ PK_INLINE struct pk_proxy *proxy_reader(void *sock, const struct socket_mark *ma
         bpf_sk_storage_get(&proxy_readers, sock, NULL, BPF_SK_STORAGE_GET_F_CREATE);
 
     if (!proxy)
-        work_missing(mark->session, mark->slot);
+        scratch_missing(mark->session, mark->slot);
     return proxy;
 }
 
@@ -135,7 +145,7 @@ PK_INLINE void proxy_finish(struct socket_mark *mark, void *sock)
     bpf_sk_storage_delete(&proxy_readers, sock);
 }
 
-/* As many of `size` bytes, which is not 0, as the reader takes at once. */
+/* Clamps `size`, which must not be 0, to what the parser takes at once. */
 PK_INLINE __u64 proxy_piece(__u64 size)
 {
     return pk_index((size < PK_PROXY_BYTES_MAX ? size : PK_PROXY_BYTES_MAX) - 1,
@@ -143,14 +153,14 @@ PK_INLINE __u64 proxy_piece(__u64 size)
            1;
 }
 
-/* For a connection's SYN. */
+/* Called for a connection's SYN. */
 PK_INLINE void proxy_connects(struct socket_mark *mark, const struct destination *to)
 {
     if (to->protocol == PROTOCOL_TCP && pk_is_loopback(&to->address))
         mark->proxy = (struct proxy_socket){.state = PROXY_CONNECTING};
 }
 
-/* For each packet that leaves a connection which is being read. */
+/* Called for each outgoing packet of a connection that is being read. */
 PK_FUNCTION int proxy_packet(struct __sk_buff *skb, struct socket_mark *mark,
                              const struct packet *packet)
 {
@@ -197,7 +207,10 @@ PK_INLINE __u64 user_word(__u64 address, __u64 index)
     return word;
 }
 
-/* Reads what the current system call sends on `sock`. Gives 0 if it cannot tell what that is. */
+/*
+ * Parses the bytes that the current system call sends on `sock`. Returns 0 if it cannot find them
+ * all.
+ */
 PK_FUNCTION int proxy_read_call(struct pk_proxy *proxy, __u64 sock)
 {
     __u64 task = bpf_get_current_task();
@@ -210,7 +223,7 @@ PK_FUNCTION int proxy_read_call(struct pk_proxy *proxy, __u64 sock)
     if (call == CALL_WRITE)
         return !proxy_read_user(proxy, address, count);
     if (call == CALL_SENDMSG) {
-        /* The third and fourth words of a struct msghdr. */
+        /* msg_iov and msg_iovlen are the third and fourth words of a struct msghdr. */
         count = user_word(address, 3);
         address = user_word(address, 2);
     } else if (call != CALL_WRITEV) {
@@ -221,7 +234,9 @@ PK_FUNCTION int proxy_read_call(struct pk_proxy *proxy, __u64 sock)
     return count <= PROXY_VECTORS_MAX;
 }
 
-/* A unix socket has no packets, so its bytes are taken from the call of `member` that sends them.
+/*
+ * A unix socket has no packet hook, so the bytes are read from the buffers of the system call with
+ * which `member` sends them.
  */
 PK_INLINE void proxy_unix_send(struct sock *sock, const struct pk_member *member)
 {
@@ -234,7 +249,10 @@ PK_INLINE void proxy_unix_send(struct sock *sock, const struct pk_member *member
     mark = peer ? mark_claim(sock, member) : NULL;
     if (!mark)
         return;
-    /* The peer of a server's socket, or of one of a pair, has no name. */
+    /*
+     * If the peer has no name, this is a server's end or one of a socket pair, and so not a proxy
+     * client.
+     */
     struct pk_proxy *proxy = KPOINTER(unix_sock, peer, addr) ? proxy_reader(sock, mark) : NULL;
 
     if (proxy && proxy_read_call(proxy, self) && pk_proxy_wants_more(proxy))
@@ -243,18 +261,3 @@ PK_INLINE void proxy_unix_send(struct sock *sock, const struct pk_member *member
         proxy_report_unix(mark, proxy, peer);
     proxy_finish(mark, sock);
 }
-
-#if PK_COMPAT
-/* Linux 6.3's. It runs when the bytes have been sent. */
-SEC("tp_btf/sock_send_length")
-int BPF_PROG(on_sent, struct sock *sock, int result)
-{
-    if (result <= 0 || !sock || sock->__sk_common.skc_family != AF_UNIX)
-        return 0;
-    const struct pk_member *member = current_member();
-
-    if (member)
-        proxy_unix_send(sock, member);
-    return 0;
-}
-#endif

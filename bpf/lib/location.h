@@ -1,7 +1,10 @@
-/* A place in the tree of files, and the step up from it. */
+/*
+ * A location in the file tree, which like struct path is a dentry and a mount, and how to move to
+ * its parent.
+ */
 #pragma once
 
-#include "lib/work.h"
+#include "lib/scratch.h"
 
 PK_INLINE __u64 mount_of(__u64 vfsmount)
 {
@@ -9,13 +12,16 @@ PK_INLINE __u64 mount_of(__u64 vfsmount)
 }
 
 /* `path` is the address of a struct path. */
-PK_INLINE void place_set(struct place *place, __u64 path)
+PK_INLINE void location_set(struct location *location, __u64 path)
 {
-    place->dentry = KPOINTER(path, path, dentry);
-    place->mount = mount_of(KPOINTER(path, path, mnt));
+    location->dentry = KPOINTER(path, path, dentry);
+    location->mount = mount_of(KPOINTER(path, path, mnt));
 }
 
-/* Not path->mnt: for each pointer read that way, the verifier searches all the kernel's types. */
+/*
+ * This avoids path->mnt, because the verifier searches all the kernel's types for each pointer that
+ * is read directly.
+ */
 PK_INLINE __u64 path_mount(const struct path *path)
 {
     return mount_of(KPOINTER(path, address_of(path), mnt));
@@ -51,7 +57,10 @@ PK_INLINE __u64 inode_magic(__u64 inode)
     return KREAD(super_block, KPOINTER(inode, inode, i_sb), s_magic);
 }
 
-/* Differs after any change to the mounts of its namespace. 0 says nothing, as before the first. */
+/*
+ * Returns a counter that changes whenever a mount in the same namespace does, or 0 if that is
+ * unknown or no mount has changed yet.
+ */
 PK_INLINE __u64 mount_changes(__u64 mount)
 {
     if (!bpf_core_field_exists(((struct mnt_namespace *)0)->event))
@@ -61,26 +70,26 @@ PK_INLINE __u64 mount_changes(__u64 mount)
 
 enum climb {
     CLIMB_TOP,   /* there is nothing above */
-    CLIMB_NAME,  /* from an entry to its folder */
-    CLIMB_MOUNT, /* from a mount's root to what it covers */
+    CLIMB_NAME,  /* moved from an entry to its folder */
+    CLIMB_MOUNT, /* moved from a mount's root to its mount point */
 };
 
-PK_INLINE enum climb place_climb(struct place *place)
+PK_INLINE enum climb location_climb(struct location *location)
 {
-    if (place->mount && place->dentry == KPOINTER(mount, place->mount, mnt.mnt_root)) {
-        __u64 parent = KPOINTER(mount, place->mount, mnt_parent);
+    if (location->mount && location->dentry == KPOINTER(mount, location->mount, mnt.mnt_root)) {
+        __u64 parent = KPOINTER(mount, location->mount, mnt_parent);
 
-        if (parent == place->mount)
+        if (parent == location->mount)
             return CLIMB_TOP;
-        place->dentry = KPOINTER(mount, place->mount, mnt_mountpoint);
-        place->mount = parent;
+        location->dentry = KPOINTER(mount, location->mount, mnt_mountpoint);
+        location->mount = parent;
         return CLIMB_MOUNT;
     }
-    __u64 parent = KPOINTER(dentry, place->dentry, d_parent);
+    __u64 parent = KPOINTER(dentry, location->dentry, d_parent);
 
-    if (parent == place->dentry || !parent)
+    if (parent == location->dentry || !parent)
         return CLIMB_TOP;
-    place->dentry = parent;
+    location->dentry = parent;
     return CLIMB_NAME;
 }
 
@@ -108,7 +117,7 @@ PK_INLINE void name_of_dentry(struct pk_name *name, __u64 dentry)
 /* Whether a dentry has this name, of at most seven bytes. */
 #define dentry_is(dentry, literal) (dentry_short_name(dentry) == WORD(literal))
 
-/* A name of at most seven bytes as one word, or 0. */
+/* Returns a name of at most seven bytes packed into one word, or 0 if the name is longer. */
 PK_FUNCTION __u64 dentry_short_name(__u64 dentry)
 {
     __u64 word = 0;

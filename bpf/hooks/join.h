@@ -1,4 +1,4 @@
-/* Outsiders that come into a watched cgroup. */
+/* Enrols an outsider in a session when it enters a watched cgroup. */
 #pragma once
 
 #include "hooks/membership.h"
@@ -6,9 +6,11 @@
 
 #define CLONE_INTO_CGROUP 0x200000000ULL
 
-/* The first process of the machine or of the collector's namespace, picket, and the kernel's own.
+/*
+ * Whether the task must never be enrolled: the collector, the init process of the host or of the
+ * collector's namespace, a kernel thread, or a task that is exiting.
  */
-PK_FUNCTION int is_untouchable(__u64 task)
+PK_FUNCTION int is_never_enrolled(__u64 task)
 {
     const struct pk_watching *watching = watching_of();
     __u64 leader = task_leader(task);
@@ -26,38 +28,41 @@ PK_INLINE void count_missed(void)
         __sync_fetch_and_add(&watching->missed, 1);
 }
 
-/* It is a tool until the collector has described it. */
-PK_INLINE bool newcomer_add(__u64 task, __u32 slot, __u64 anchor)
+/* The new member is a tool until the collector has worked out its role. */
+PK_INLINE bool outsider_enrol(__u64 task, __u32 slot, __u64 anchor)
 {
     return member_create(task, slot, PK_ROLE_TOOL, PK_MEMBER_RAN, anchor) && member_number(task);
 }
 
-enum arrival {
-    ARRIVAL_UNWATCHED,
-    ARRIVAL_JOINED,
-    ARRIVAL_NO_ROOM,
+enum join_result {
+    JOIN_UNWATCHED,
+    JOIN_DONE,
+    JOIN_NO_ROOM,
 };
 
-/* Puts an outsider where its cgroup says. */
-PK_FUNCTION int arrive(__u64 task)
+/* Enrols an outsider in the session that its cgroup belongs to. Returns an enum join_result. */
+PK_FUNCTION int join_by_cgroup(__u64 task)
 {
     const struct pk_watching *watching = watching_of();
-    struct placement place = {.cgroup = task_cgroup(task)};
+    struct placement placement = {.cgroup = task_cgroup(task)};
 
-    if (!watching || is_untouchable(task) || !placement_find(&place, task))
-        return ARRIVAL_UNWATCHED;
-    const struct pk_session *session = session_at(place.slot);
-    int result = ARRIVAL_UNWATCHED;
+    if (!watching || is_never_enrolled(task) || !placement_find(&placement, task))
+        return JOIN_UNWATCHED;
+    const struct pk_session *session = session_at(placement.slot);
+    int result = JOIN_UNWATCHED;
 
     if (session && (session->lobby != PK_LOBBY_IGNORE || watching->collector))
-        result = newcomer_add(task, place.slot, place.anchor) ? ARRIVAL_JOINED : ARRIVAL_NO_ROOM;
-    session_unclaim(place.slot);
-    if (result == ARRIVAL_NO_ROOM)
+        result = outsider_enrol(task, placement.slot, placement.anchor) ? JOIN_DONE : JOIN_NO_ROOM;
+    session_unclaim(placement.slot);
+    if (result == JOIN_NO_ROOM)
         count_missed();
     return result;
 }
 
-/* A shell with job control would report the stop, and these four would stop themselves too. */
+/*
+ * Whether stopping the task would disturb its parent. A shell with job control would report the
+ * stop, and the four programs named here would stop themselves too.
+ */
 PK_FUNCTION int parent_minds_stop(__u64 task)
 {
     __u64 parent = task_parent(task), signal = KPOINTER(task_struct, task, signal);
@@ -72,11 +77,12 @@ PK_FUNCTION int parent_minds_stop(__u64 task)
 }
 
 /*
- * If the task is in a lobby, calls the collector. With a `why`, it is the current task and is
- * stopped, so that its root and home are guarded before it goes on. Should anyone wake it, it has
- * the lobby's policy. Gives whether it was stopped.
+ * If the task is in a holding session, wakes the collector. If `why` is nonzero the task must be
+ * the current one, and it is stopped so that its root and home folders can be labelled before it
+ * runs. If something else continues it, the holding session's policy applies. Returns whether it
+ * was stopped.
  */
-PK_FUNCTION int lobby_receive(__u64 task, __u32 why, int is_new)
+PK_FUNCTION int holding_admit(__u64 task, __u32 why, int is_new)
 {
     struct pk_watching *watching = watching_of();
     struct pk_member *member = member_of(task);
@@ -94,8 +100,8 @@ PK_FUNCTION int lobby_receive(__u64 task, __u32 why, int is_new)
     }
     __sync_fetch_and_add(&watching->arrivals, 1);
     if (watching->collector)
-        send_plain(member, PK_EMPTY, 0);
-    return member->halt != PK_HALT_NONE;
+        emit_simple(member, PK_EMPTY, 0);
+    return member->halt != PK_STOP_NONE;
 }
 
 PK_INLINE bool has_watches(void)
@@ -105,14 +111,17 @@ PK_INLINE bool has_watches(void)
     return watching && watching->end;
 }
 
-/* For the current task, before its exec is judged. Gives 1 if it was stopped. */
-PK_FUNCTION int arrive_at_exec(__u64 task)
+/*
+ * Enrols the current task, if need be, before its exec is recorded. Returns 1 if the task was
+ * stopped.
+ */
+PK_FUNCTION int join_at_exec(__u64 task)
 {
     if (!has_watches())
         return 0;
     bool is_new = !member_of(task);
 
-    if (is_new && !is_setting_up(task) && arrive(task) == ARRIVAL_NO_ROOM)
+    if (is_new && !is_setting_up(task) && join_by_cgroup(task) == JOIN_NO_ROOM)
         bpf_send_signal(SIGKILL);
     struct pk_member *member = member_of(task);
     const struct pk_session *session = member ? session_at(member->slot) : NULL;
@@ -123,7 +132,7 @@ PK_FUNCTION int arrive_at_exec(__u64 task)
         member->subject.role = PK_ROLE_AGENT;
         member->flags |= PK_MEMBER_LAUNCHING;
     }
-    return lobby_receive(task, PK_HALT_EXEC, is_new);
+    return holding_admit(task, PK_STOP_EXEC, is_new);
 }
 
 struct threads {
@@ -141,13 +150,16 @@ PK_STEP thread_follow(__u64 turn, void *context)
         return 1;
     __u64 task = threads->at - KOFFSET(task_struct, thread_node);
 
-    if (!member_of(task) && !is_untouchable(task) &&
+    if (!member_of(task) && !is_never_enrolled(task) &&
         !(member_add(leader, task) && member_number(task)))
         count_missed();
     return 0;
 }
 
-/* The kernel holds a lock here that keeps the process's threads from starting and from exiting. */
+/*
+ * The kernel holds a lock here that keeps the process's threads from being created and from
+ * exiting.
+ */
 SEC("tp_btf/cgroup_attach_task")
 int BPF_PROG(on_migration, struct cgroup *cgroup, const char *path, struct task_struct *moved)
 {
@@ -158,14 +170,14 @@ int BPF_PROG(on_migration, struct cgroup *cgroup, const char *path, struct task_
 
     if (!has_watches() || member_of(task) || runtime_of(task) != RUNTIME_NONE)
         return 0;
-    int result = arrive(task);
+    int result = join_by_cgroup(task);
 
-    if (result == ARRIVAL_NO_ROOM && is_self)
+    if (result == JOIN_NO_ROOM && is_self)
         bpf_send_signal(SIGKILL);
-    if (result != ARRIVAL_JOINED)
+    if (result != JOIN_DONE)
         return 0;
     bpf_loop(PK_DEPTH_MAX, thread_follow, &threads, 0);
-    lobby_receive(task, is_self ? PK_HALT_MOVE : PK_HALT_NONE, true);
+    holding_admit(task, is_self ? PK_STOP_MOVE : PK_STOP_NONE, true);
     return 0;
 }
 
@@ -174,7 +186,7 @@ int BPF_PROG(on_cgroup_removal, struct cgroup *cgroup)
 {
     __u64 anchor = cgroup_id(address_of(cgroup));
 
-    /* The hierarchies of version 1 number their cgroups apart. */
+    /* cgroup v1 hierarchies have their own ids, which could collide with a binding's. */
     if (KREAD(cgroup_root, KPOINTER(cgroup, address_of(cgroup), root), hierarchy_id) == 0)
         bpf_map_delete_elem(&bindings, &anchor);
     return 0;
@@ -191,7 +203,10 @@ PK_STEP ancestor_climb(__u64 turn, void *context)
     return 0;
 }
 
-/* Whether the nearest member, from the task's own process upwards, is of the session in `slot`. */
+/*
+ * Whether the nearest member among the task's own process and its ancestors is in the session in
+ * `slot`.
+ */
 PK_FUNCTION int descends_from(__u64 task, __u32 slot)
 {
     __u64 at = task_leader(task);
@@ -213,14 +228,17 @@ PK_INLINE bool is_gathered(const struct pk_watching *watching, __u64 task)
            descends_from(task, watching->gather_slot);
 }
 
-PK_FUNCTION int arrive_at_fork(__u64 child, __u64 clone_flags)
+PK_FUNCTION int join_at_fork(__u64 child, __u64 clone_flags)
 {
     const struct pk_watching *watching = watching_of();
     __u64 task = bpf_get_current_task();
     const struct pk_member *parent = member_of(task);
 
     if (parent) {
-        /* It joined in the middle of this fork. On compat, adopt_child() has seen to that. */
+        /*
+         * The parent joined in the middle of this fork. On compat, adopt_child() has already added
+         * the child.
+         */
         if (!PK_COMPAT && !(member_add(parent, child) && member_number(child)))
             count_missed();
         return 0;
@@ -229,11 +247,11 @@ PK_FUNCTION int arrive_at_fork(__u64 child, __u64 clone_flags)
         member_of(child))
         return 0;
     if (is_gathered(watching, task)) {
-        if (!newcomer_add(child, watching->gather_slot, 0))
+        if (!outsider_enrol(child, watching->gather_slot, 0))
             count_missed();
     } else if (watching->end && runtime_of(task) == RUNTIME_NONE &&
-               arrive(child) == ARRIVAL_JOINED) {
-        lobby_receive(child, PK_HALT_NONE, true);
+               join_by_cgroup(child) == JOIN_DONE) {
+        holding_admit(child, PK_STOP_NONE, true);
     }
     return 0;
 }
