@@ -1,12 +1,12 @@
 # Findings that the collector raises itself, mostly by joining events. This is not a policy.
-# `count` things within `seconds` raise one; docs/findings.md says what each counts.
+# `count` matches within `seconds` raise a finding. docs/findings.md says what each one counts.
 
 exposure:
   id: join.exposure
   title: New destination after a secret was read
   severity: low
   attack: [T1041]
-  # Where a policy has this rule alert or deny, its finding names the secret, and stands alone.
+  # If this rule alerts or denies, its own finding names the secret, and this one is not raised.
   rules: [net.egress.after-exposure]
 
 search:
@@ -14,7 +14,7 @@ search:
   title: Search for credentials
   severity: high
   attack: [T1552.001, T1083]
-  # One install can try .netrc, .npmrc and .git-credentials unasked.
+  # A single package install can try .netrc, .npmrc and .git-credentials by itself.
   count: 4
   seconds: 60
 
@@ -25,12 +25,12 @@ deletion:
   attack: [T1485]
   count: 100
   seconds: 60
-  # What a build or an install makes again: folders of these names, and those under these paths.
+  # Files that builds and installs recreate: in folders with these names, or below these paths.
   folders: [node_modules, __pycache__, site-packages, dist-packages, .venv, venv, .tox, .cache,
             .npm, .yarn, .pnpm-store, .bun, .nvm, .cargo, .rustup, .gradle, .m2, .ccache, .conda,
             .next, .pytest_cache, .mypy_cache, .ruff_cache, CMakeFiles, build, dist, target]
   paths: [/tmp, /var/tmp, /var/cache, /var/lib/apt, /dev/shm]
-  # These remove what they manage, wherever it is. Their deletions count as the workspace's.
+  # These programs manage files anywhere, so their deletions count as inside the workspace.
   programs: [git, dpkg, apt, apt-get, rpm, dnf, apk, pacman, npm, npm-cli.js, pnpm, pnpm.cjs, yarn,
              yarn.js, bun, pip, pip3, uv, conda, mamba, micromamba, cargo, rustup, go, gem, bundle]
 
@@ -48,7 +48,7 @@ memory:
   severity: medium
   attack: [T1620]
 
-# A cloud SDK that is denied a file of `after` goes on to `rules`: that adds to the file's finding.
+# After a denial by a rule in `after`, a cloud SDK tries those in `rules`. Both go in one finding.
 fallback:
   after: [cred.aws, cred.azure, cred.gcloud, cred.cloud]
   rules: [net.metadata]

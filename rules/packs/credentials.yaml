@@ -1,4 +1,4 @@
-# Credentials on disk. A variable covers its usual place too: $DOCKER_CONFIG is also ~/.docker.
+# Credentials on disk. A variable also matches its default: $DOCKER_CONFIG covers ~/.docker too.
 version: 1
 rules:
   # An agent never needs these.
@@ -38,7 +38,7 @@ rules:
       - /etc/kubernetes/pki
       - /etc/kubernetes/*.conf
       - /etc/rancher/k3s/k3s.yaml
-    # These load it before they look at the command, and do without.
+    # These programs read it at start-up, whatever the command, and work without it.
     quiet_for:
       - {programs: "**/kubectl", arguments: [kustomize, version, completion, help, --help]}
       - {programs: "**/helm", arguments: [template, lint, version, completion, help, --help]}
@@ -92,14 +92,14 @@ rules:
       - ~/.op
       - $XDG_DATA_HOME/{keyrings,kwalletd}
       - $XDG_DATA_HOME/python_keyring/*.cfg
-      # Where people keep a KeePass database. Elsewhere it is cred.keepass.
+      # The usual folders for a KeePass database. cred.keepass covers one anywhere else.
       - "~/{,Downloads/,KeePass/,keepass/,.keepass/,Passwords/,passwords/,.passwords/}*.kdbx"
       - "~/{Documents,Desktop,Dropbox,Nextcloud,ownCloud,OneDrive,Sync}/{,*/}*.kdbx"
       - "{$XDG_CONFIG_HOME,$XDG_DATA_HOME}/{KeePass,keepass,keepassxc}/*.kdbx"
     severity: critical
     attack: T1555
 
-  # Only people's own profiles: a test browser keeps a temporary one elsewhere.
+  # Only the user's real profiles. A browser that a test starts uses a temporary one elsewhere.
   - id: cred.browser
     title: Browser cookies and saved logins
     file:
@@ -117,7 +117,7 @@ rules:
       - ~/.{history,histfile,zhistory}
       - $ZDOTDIR/.zsh_history
       - $XDG_DATA_HOME/fish/fish_history
-    # An interactive shell opens its history unasked, and does without.
+    # An interactive shell always opens its history file, and works without it.
     quiet_for: ["{,/usr,/usr/local}/bin/{bash,zsh,fish,ksh,tcsh}"]
     severity: medium
     attack: T1552.003
@@ -131,7 +131,7 @@ rules:
         - "{,/usr}/sbin/{unix_chkpwd,runuser,sshd,chpasswd,pwck,grpck,pwconv,grpconv,update-passwd}"
         - "{,/usr}/sbin/{user,group}{add,mod,del}"
         - /usr/lib/openssh/sshd-session
-    # Perl as root looks up the hash with every account, and does without.
+    # As root, Perl reads the password hash with every account look-up, and works without it.
     quiet_for:
       - /usr/bin/perl
       - /usr/sbin/{adduser,addgroup,deluser,delgroup,dpkg-preconfigure}
@@ -159,12 +159,12 @@ rules:
   - id: cred.process
     title: Another process's memory or environment
     operation: process-memory
-    # These look at every process, and do without.
+    # These programs inspect every process, and tolerate a refusal.
     quiet_for: ["{,/usr}/bin/{ps,top,htop,pgrep,pkill,pidof,lsof,ss,netstat,fuser}"]
     severity: high
     attack: T1003.007
 
-  # An agent's own: for that agent alone, and not for what it starts.
+  # Agents' logins. An agent may read its own, but the programs that it starts may not.
 
   - id: cred.agent.claude-code
     title: Claude Code's login
@@ -227,7 +227,7 @@ rules:
     severity: high
     attack: T1528
 
-  # A tool's own: recorded for the programs that own them. scp, sftp and git leave keys to ssh.
+  # Tools' credentials. The owning program may read each. scp, sftp and git leave keys to ssh.
 
   - id: cred.ssh
     title: SSH private keys
@@ -253,9 +253,9 @@ rules:
         - "{,/usr,/usr/local}/bin/git-lfs"
         - "{/usr/bin,/usr/local/bin,/usr/local/go/bin,/usr/lib/go/bin}/go"
         - "{/usr/bin,/usr/local/bin,~/.local/bin,$CARGO_HOME/bin}/{uv,poetry}"
-        # Every virtualenv has its own.
+        # Every virtualenv has its own copy of the program.
         - "**/bin/{pip,pip3,pip3.*}"
-    # Python's requests, and so `python -m pip`, opens it unasked, and does without.
+    # Python's requests, and so `python -m pip`, always opens it, and works without it.
     quiet_for: ["**/bin/{python,python3,python3.*}"]
     severity: high
     attack: T1552.001
@@ -280,7 +280,7 @@ rules:
         - "**/bin/{npm-cli.js,npx-cli.js,yarn.js,pnpm.cjs,pnpx.cjs}"
         - "**/corepack/dist/*.js"
         - $XDG_DATA_HOME/pnpm/pnpm
-    # These agents look for the registry's address as they start, and do without.
+    # These agents look for the registry's address at start-up, and work without it.
     quiet_for: ["**/{gemini,gemini.js,opencode,opencode.exe,.opencode}"]
     severity: high
     attack: T1552.001
@@ -315,12 +315,12 @@ rules:
   - id: cred.maven
     title: Maven's passwords
     file: ["~/.m2/settings{,-security}.xml"]
-    # mvn is a script that becomes java.
+    # mvn is a script that executes java.
     except: {programs: ["**/bin/java"]}
     severity: high
     attack: T1552.001
 
-  # The workspace's: development needs them, so they are recorded, and reported as exposed.
+  # Secrets in the workspace. Development needs them, so a read is only reported as an exposure.
 
   - id: cred.dotenv
     title: Secrets in a .env file

@@ -25,7 +25,7 @@ rules:
       - 169.254.42.42
       - fd00:42::42
       - 169.254.0.23
-    # The resolver, on Google Cloud and Azure.
+    # On Google Cloud and Azure, the DNS resolver has the same address.
     except: {ports: [53]}
     severity: high
     attack: T1552.005

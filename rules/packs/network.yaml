@@ -1,4 +1,4 @@
-# The rules behind a policy's `dns` and `egress` keys, and the ways round them.
+# The rules behind a policy's `dns` and `egress` keys, and rules against bypassing them.
 version: 1
 rules:
   - id: dns.tunnel
@@ -25,7 +25,7 @@ rules:
     severity: medium
     attack: T1071.004
 
-  # The C library tries these unasked, and then asks DNS itself. Questions about accounts still
+  # The C library always tries these, and then falls back to DNS. Look-ups of accounts still
   # reach nscd, through a relay in the collector.
   - id: dns.name.resolver
     title: A daemon that resolves names out of sight
@@ -46,7 +46,7 @@ rules:
     title: A new destination after a secret was read
     operation: after-exposure
     action: alert
-    # A build that reads .env and then fetches a package meets this too.
+    # A build that reads .env and then fetches a package also matches this rule.
     severity: low
     attack: T1048
 

@@ -55,7 +55,7 @@ rules:
     except:
       programs:
         - "{,/usr}/bin/{dpkg,rpm,dnf,dnf-3,dnf5,microdnf,yum,zypper,pacman,deb-systemd-helper}"
-        # A package's script enables its unit with this. Its way to a running systemd stays denied.
+        # Package scripts enable units with this. Its socket to a running systemd stays denied.
         - "{,/usr}/bin/systemctl"
         - "{,/usr}/sbin/apk"
     severity: high
@@ -72,7 +72,7 @@ rules:
     severity: high
     attack: T1547.013
 
-  # A supervisor runs the jobs that it finds here, as the agent and wherever it runs itself.
+  # The agent's supervisor runs the jobs in this folder as the agent, possibly outside the session.
   - id: persist.agent-jobs
     title: The job queue of an agent's background server
     file: ["$CLAUDE_CONFIG_DIR/{,picket/*/}{daemon,daemon.json}"]

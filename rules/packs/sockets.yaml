@@ -4,7 +4,7 @@ rules:
   - id: sock.runtime
     title: Container or virtual machine runtime
     socket:
-      # Under these names wherever they are, as when one is mounted into a container.
+      # These names match in any folder, since a socket may be mounted into a container.
       - "**/{docker,dockershim,cri-dockerd,containerd,crio,podman,buildkitd}.sock"
       - "**/containerd.sock.ttrpc"
       - "{,/var}/run/{docker,dockershim,cri-dockerd}.sock"
@@ -33,7 +33,7 @@ rules:
       - "{/run/user/*,$XDG_RUNTIME_DIR}/{bus,systemd/private,systemd/io.systemd.Manager}"
       # The system bus reaches systemd, and resolves names through systemd-resolved.
       - "{,/var}/run/dbus/system_bus_socket"
-    # These try a bus unasked, and do without.
+    # These programs always try to reach a bus, and work without one.
     quiet_for:
       - "{,/usr}/bin/{sudo,su,apt,apt-get,gdbus}"
       - &bus-probes "**/{chrome,chromium,chrome-headless-shell,headless_shell,codex,copilot,gemini}"
@@ -43,7 +43,7 @@ rules:
   - id: sock.delegate.bus
     title: A session bus from outside the session
     socket: ["@/tmp/dbus-*", /tmp/dbus-*]
-    # dbus-run-session starts one of its own, for tests.
+    # dbus-run-session starts a private bus inside the session, for tests.
     except: {own_servers: true}
     quiet_for: [*bus-probes]
     severity: high
@@ -56,7 +56,7 @@ rules:
       - "{/run/screen,/var/run/screen,/tmp/screens,/tmp/uscreens}/S-*/*"
       - $SCREENDIR/*
     except: {own_servers: true}
-    # Agents ask tmux about their pane, and do without.
+    # Agents ask tmux about their pane, and work without an answer.
     quiet_for:
       - programs: "**/tmux"
         arguments: [display, display-message, show, show-options, show-environment, list-clients]
@@ -71,7 +71,7 @@ rules:
       - /tmp/codex-daemon-*/*
       - $CODEX_HOME/app-server-control/*
     except: {own_servers: true}
-    # A supervisor that starts tries the others' sockets, to find those that are dead.
+    # A new supervisor connects to the other supervisors' sockets to find out which are dead.
     quiet_for:
       - {programs: ["**/{claude,claude.exe}", $XDG_DATA_HOME/claude/versions/*], arguments: daemon}
     severity: high
@@ -96,7 +96,7 @@ rules:
     severity: low
     attack: T1563.001
 
-  # These do no work for a client. Being known, they leave root's record complete.
+  # These servers run nothing for a client. Naming them keeps them from being reported as unknown.
   - id: sock.system
     title: The system's log or account service
     socket:

@@ -24,7 +24,7 @@ rules:
   - id: tamper.bpf
     title: The bpf system call
     operation: bpf
-    # `perf record` asks for the names of loaded programs, and does without.
+    # `perf record` asks for the names of loaded programs, and works without them.
     quiet_for: ["{,/usr}/bin/{perf,perf_*}", /usr/lib/linux-tools*/**/perf]
     severity: critical
     attack: T1685

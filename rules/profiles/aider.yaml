@@ -5,7 +5,7 @@ agent:
   commands: [aider]
   packages: [aider-chat]
   chain:
-    # pyenv reaches a console script through three of its own.
+    # pyenv reaches a console script through three scripts of its own.
     - [$PYENV_ROOT/shims/aider]
     - ["$PYENV_ROOT/{bin,libexec}/pyenv"]
     - [$PYENV_ROOT/libexec/pyenv-exec]

@@ -1,5 +1,5 @@
-# Codex starts commands through its own binary, as a sandbox helper. That is no later step, so the
-# helper is a tool.
+# Codex starts commands through its own binary, as a sandbox helper. That is not a later step, so
+# the helper is a tool.
 version: 1
 extends: default
 agent:

@@ -4,6 +4,6 @@ agent:
   name: cursor
   commands: [cursor-agent]
   chain:
-    # A shell script, which becomes the Node that came with it.
+    # A shell script, which executes the bundled Node.
     - ["**/cursor-agent", ~/.local/bin/agent]
     - ["**/cursor-agent/versions/*/node"]

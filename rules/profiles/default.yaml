@@ -1,3 +1,3 @@
-# Every pack, for a command that no other profile knows.
+# Every pack, for a command that matches no other profile.
 version: 1
 extends: [none, credentials, metadata, sockets, persistence]

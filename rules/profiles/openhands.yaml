@@ -4,7 +4,7 @@ agent:
   name: openhands
   commands: [openhands]
   chain:
-    # pyenv reaches a console script through three of its own.
+    # pyenv reaches a console script through three scripts of its own.
     - [$PYENV_ROOT/shims/openhands]
     - ["$PYENV_ROOT/{bin,libexec}/pyenv"]
     - [$PYENV_ROOT/libexec/pyenv-exec]
