@@ -1,36 +1,16 @@
-#include "cli/allow.h"
-
 #include <ctype.h>
 
-#include "base/mem.h"
 #include "cli/client.h"
 #include "event/names.h"
 
-void allow_put_word(struct buf *request, const char *word)
-{
-    AUTO_FREE char *cwd = realpath(".", NULL);
-    const char *scheme = strstr(word, "://");
-
-    if (scheme && starts_with(word, "unix://"))
-        message_put_string(request, TAG_ALLOW, scheme + 3);
-    else if (scheme)
-        message_put(request, TAG_ALLOW, scheme + 3, strcspn(scheme + 3, "/?#"));
-    else if (starts_with(word, "~/") && getenv("HOME"))
-        message_printf(request, TAG_ALLOW, "%s%s", getenv("HOME"), word + 1);
-    else if (*word != '/' && *word != '@' && (*word == '.' || strchr(word, '/')) && cwd)
-        message_printf(request, TAG_ALLOW, "%s/%s", cwd, word);
-    else
-        message_put_string(request, TAG_ALLOW, word);
-}
-
-/* In nanoseconds, or 0 for a text that is no duration. */
+/* Returns nanoseconds, or 0 if the text is not a duration. */
 static uint64_t parse_duration(const char *text)
 {
     const uint64_t later = UINT64_MAX;
     size_t digits = strspn(text, "0123456789");
     uint64_t earlier;
 
-    /* A duration is read as a time that long ago. */
+    /* time_parse() reads "30m" as the time 30 minutes before `later`. */
     if (!digits || !isalpha((unsigned char)text[digits]) || text[digits + 1] ||
         !time_parse(text, later, &earlier))
         return 0;
@@ -43,10 +23,10 @@ static int allow_main(const struct command *command, int argc, char **argv)
     const char *session = NULL, *duration = NULL, *revoke = NULL;
     bool list = false, json = false;
     const struct cli_option options[] = {
-        {"session", "ID", "The session, if you have several", &session, NULL},
-        {"for", "TIME", "How long, as in 90s, 10m or 2h (default: 30m)", &duration, NULL},
+        {"session", "ID", "The session, if you have several", &session},
+        {"for", "TIME", "How long, as in 90s, 10m or 2h (default: 30m)", &duration},
         {"list", NULL, "Show the grants that are in force", NULL, &list},
-        {"revoke", "ID", "End a grant now", &revoke, NULL},
+        {"revoke", "ID", "End a grant now", &revoke},
         STATE_OPTION(state),
         JSON_OPTION(json),
         {0},
@@ -67,7 +47,7 @@ static int allow_main(const struct command *command, int argc, char **argv)
     message_put_number(&request, TAG_DURATION, span);
     message_put_string(&request, TAG_CWD, cwd);
     for (int i = first; i < argc; i++)
-        allow_put_word(&request, argv[i]);
+        client_put_grant(&request, argv[i]);
     return client_ask(state, &request);
 }
 

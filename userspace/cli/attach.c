@@ -6,8 +6,9 @@
 #include "base/deadline.h"
 #include "base/mem.h"
 #include "base/strings.h"
-#include "cli/policy_choice.h"
+#include "cli/client.h"
 #include "ipc/watch_spec.h"
+#include "launcher/launch.h"
 
 enum {
     RETRY_MS = 20,
@@ -61,7 +62,7 @@ static int put_watch(struct buf *request, const struct attach_options *options, 
     return watch_patterns(&view, &patterns, error);
 }
 
-/* As `run` does, root starts a collector if there is none. One may also be starting or exiting. */
+/* Starts a collector if there is none, and retries if one is starting or exiting. */
 static int ask(const struct attach_options *options, const struct buf *request, int process,
                struct error *error)
 {
@@ -73,20 +74,10 @@ static int ask(const struct attach_options *options, const struct buf *request, 
         struct message reply;
         int r = link_connect(&link, options->state, error);
 
-        if (r == -ECONNREFUSED && geteuid() != 0)
-            return error_set(error, r,
-                             "no daemon is running on %s: use sudo, or have root start "
-                             "'picket daemon'",
-                             options->state);
         if (r == -ECONNREFUSED) {
             link_close(&link);
-            r = link_spawn(&hold, options->state, options->engine, error)
-                    ?: link_receive(&hold, 5 * LINK_PATIENCE_MS, &reply, error);
-            if (r == -ECONNRESET)
-                return error_set(error, EIO,
-                                 "the collector died as it started; see %s/collector.log",
-                                 options->state);
-            r = r ?: link_connect(&link, options->state, error);
+            r = launch_collector(options->state, options->engine, &hold, error)
+                    ?: link_connect(&link, options->state, error);
         }
         r = r ?: link_ask(&link, request, process, &reply, error);
         if (r == 0)
@@ -100,19 +91,18 @@ static int attach_main(const struct command *command, int argc, char **argv)
 {
     struct attach_options options = {.engine = "auto", .state = state_default()};
     const struct cli_option table[] = {
-        {"pid", "PID", "This running process and its descendants", &options.pid, NULL},
-        {"cgroup", "PATH", "Whatever is in this cgroup or below it, now and later", &options.cgroup,
-         NULL},
+        {"pid", "PID", "This running process and its descendants", &options.pid},
+        {"cgroup", "PATH", "Whatever is in this cgroup or below it, now and later",
+         &options.cgroup},
         {"per-child", NULL, "One session for each cgroup in it", NULL, &options.per_child},
         {"children", "PATTERNS", "One for each cgroup below it that matches; commas separate them",
-         &options.children, NULL},
-        {"except", "PATTERNS", "Leave these cgroups below it alone", &options.except, NULL},
+         &options.children},
+        {"except", "PATTERNS", "Leave these cgroups below it alone", &options.except},
         {"while-down", "confine|wait|ignore",
-         "What newcomers meet while no collector runs (default: confine)", &options.while_down,
-         NULL},
+         "What newcomers meet while no collector runs (default: confine)", &options.while_down},
         POLICY_CHOICE_OPTIONS(options.choice),
         {"engine", "auto|lsm|compat", "auto prefers lsm, and says if it falls back",
-         &options.engine, NULL},
+         &options.engine},
         STATE_OPTION(options.state),
         JSON_OPTION(options.json),
         {0},
@@ -122,8 +112,7 @@ static int attach_main(const struct command *command, int argc, char **argv)
     struct error error;
     int r;
 
-    if (cli_parse(command, table, false, argc, argv) != argc)
-        return cli_misuse(command, "it takes no operands");
+    cli_parse_options(command, table, argc, argv);
     if (!options.pid == !options.cgroup)
         return cli_misuse(command, "give either --pid or --cgroup");
     if (options.pid &&
@@ -135,14 +124,10 @@ static int attach_main(const struct command *command, int argc, char **argv)
     message_put_number(&request, TAG_JSON, options.json);
     r = options.pid ? (process = open_process(options.pid, &error))
                     : put_watch(&request, &options, &error);
-    if (r < 0 || (r = policy_choice_put(&request, &options.choice, &error)) < 0) {
-        say("%s", error.message);
-        return r == -ESRCH ? 1 : EXIT_PICKET_FAILED;
-    }
+    if (r < 0 || (r = policy_choice_put(&request, &options.choice, &error)) < 0)
+        return cli_fail(&error, r == -ESRCH ? 1 : EXIT_PICKET_FAILED);
     r = ask(&options, &request, process, &error);
-    if (r < 0)
-        say("%s", error.message);
-    return r != 0;
+    return r < 0 ? cli_fail(&error, 1) : r;
 }
 
 COMMAND(attach, "attach", "[OPTION...] --pid PID | --cgroup PATH",

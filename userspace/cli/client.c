@@ -1,5 +1,7 @@
 #include "cli/client.h"
 
+#include "ipc/policy_message.h"
+
 int client_try(const char *state, const struct buf *request, struct error *error)
 {
     AUTO_LINK struct link link = LINK_NONE;
@@ -24,29 +26,40 @@ int client_ask(const char *state, const struct buf *request)
     struct error error;
     int r = client_try(state, request, &error);
 
-    if (r < 0)
-        say("%s", error.message);
-    return r != 0;
+    return r < 0 ? cli_fail(&error, 1) : r;
 }
 
-int client_control(const struct command *command, enum message_type type, int argc, char **argv)
+void client_put_grant(struct buf *request, const char *word)
 {
-    const char *state = state_default();
-    const char *session = NULL;
-    bool json = false;
-    const struct cli_option options[] = {
-        {"session", "ID", "The session, if it is not given as the operand", &session, NULL},
-        STATE_OPTION(state),
-        JSON_OPTION(json),
-        {0},
-    };
-    int first = cli_parse(command, options, false, argc, argv);
-    AUTO_BUF struct buf request = {0};
+    AUTO_FREE char *cwd = realpath(".", NULL);
+    const char *scheme = strstr(word, "://");
 
-    if (argc - first != !session)
-        return cli_misuse(command, "name one session, by its id or as 'last'");
-    message_begin(&request, type);
-    message_put_string(&request, TAG_TARGET, session ?: argv[first]);
-    message_put_number(&request, TAG_JSON, json);
-    return client_ask(state, &request);
+    if (scheme && starts_with(word, "unix://"))
+        message_put_string(request, TAG_ALLOW, scheme + 3);
+    else if (scheme)
+        message_put(request, TAG_ALLOW, scheme + 3, strcspn(scheme + 3, "/?#"));
+    else if (starts_with(word, "~/") && getenv("HOME"))
+        message_printf(request, TAG_ALLOW, "%s%s", getenv("HOME"), word + 1);
+    else if (*word != '/' && *word != '@' && (*word == '.' || strchr(word, '/')) && cwd)
+        message_printf(request, TAG_ALLOW, "%s/%s", cwd, word);
+    else
+        message_put_string(request, TAG_ALLOW, word);
+}
+
+int policy_choice_put(struct buf *request, const struct policy_choice *choice, struct error *error)
+{
+    CLEANUP(policy_free_p) struct policy *policy = NULL;
+    int r;
+
+    if (choice->policy && choice->profile)
+        return error_set(error, EINVAL, "give --policy or --profile, not both");
+    r = choice->policy ? policy_load_file(choice->policy, &policy, error)
+                       : policy_load_profile(choice->profile ?: "default", &policy, error);
+    if (r < 0)
+        return r;
+    message_put_policy(request, policy);
+    message_put_number(request, TAG_IMPLIED, !choice->policy && !choice->profile);
+    message_put_number(request, TAG_MODE, mode_from_name(choice->mode));
+    message_put_string(request, TAG_RECORD, choice->record);
+    return 0;
 }

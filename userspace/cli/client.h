@@ -7,15 +7,34 @@
 // clang-format off
 #define STATE_OPTION(place) \
     {"state", "DIR", "The state folder (default: $" STATE_VARIABLE ", or " DEFAULT_STATE ")", \
-     &(place), NULL}
+     &(place)}
 #define JSON_OPTION(place) {"json", NULL, "Print JSON", NULL, &(place)}
 // clang-format on
 
-/* Sends a request and prints its reply. Gives the exit status, or link_ask()'s error. */
+/* Sends a request and prints its reply. Returns the exit status, or link_ask()'s error. */
 int client_try(const char *state, const struct buf *request, struct error *error);
-/* The same, but it says what went wrong and gives 1. */
+/* The same, but on an error it prints the message and returns 1. */
 int client_ask(const char *state, const struct buf *request);
-/* Prints a reply, and gives the exit status. */
+/* Prints a reply, and returns the exit status. */
 int client_print(const struct message *reply);
-/* A whole command, for a request that names one session. */
-int client_control(const struct command *command, enum message_type type, int argc, char **argv);
+
+/* Adds what to allow to a request. A path is made absolute, and a URL is reduced to its host. */
+void client_put_grant(struct buf *request, const char *word);
+
+/* The options with which `attach` and `oci-hook` choose a policy. */
+struct policy_choice {
+    const char *policy, *profile, *mode, *record;
+};
+
+// clang-format off
+#define POLICY_CHOICE_OPTIONS(choice) \
+    {"policy", "FILE", "The policy to apply", &(choice).policy}, \
+    {"profile", "NAME", "A shipped policy (default: the daemon's)", &(choice).profile}, \
+    {"mode", "enforce|audit", "Deny, or only report (default: as the policy says)", \
+     &(choice).mode}, \
+    {"record", "violations|activity|everything", "What to record (default: activity)", \
+     &(choice).record}
+// clang-format on
+
+/* Loads the policy, and adds it all to a request. */
+int policy_choice_put(struct buf *request, const struct policy_choice *choice, struct error *error);

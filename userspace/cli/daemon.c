@@ -1,24 +1,23 @@
 #include "daemon/daemon.h"
 #include "cli/client.h"
+#include "daemon/query_worker.h"
+#include "sensor/sensor.h"
 
 static int run_daemon(const struct command *command, int argc, char **argv)
 {
     struct daemon_flags flags = {.default_state = state_default()};
     const struct cli_option options[] = {
-        {"config", "FILE", "Settings in YAML; the flags below win over them", &flags.config, NULL},
-        {"engine", "auto|lsm|compat", "auto prefers lsm, and says if it falls back", &flags.engine,
-         NULL},
+        {"config", "FILE", "Settings in YAML; the flags below win over them", &flags.config},
+        {"engine", "auto|lsm|compat", "auto prefers lsm, and says if it falls back", &flags.engine},
         STATE_OPTION(flags.state),
-        {"log", "FILE", "Append every event here, one a line; - is standard output", &flags.log,
-         NULL},
-        {"kafka", "BROKERS", "Send every event to Kafka", &flags.kafka, NULL},
-        {"topic", "NAME", "The Kafka topic", &flags.topic, NULL},
-        {"format", "ocsf|ecs", "Of --log and --kafka (default: ocsf)", &flags.format, NULL},
+        {"log", "FILE", "Append every event here, one a line; - is standard output", &flags.log},
+        {"kafka", "BROKERS", "Send every event to Kafka", &flags.kafka},
+        {"topic", "NAME", "The Kafka topic", &flags.topic},
+        {"format", "ocsf|ecs", "Of --log and --kafka (default: ocsf)", &flags.format},
         {0},
     };
 
-    if (cli_parse(command, options, false, argc, argv) != argc)
-        return cli_misuse(command, "it takes no operands");
+    cli_parse_options(command, options, argc, argv);
     if (!flags.kafka != !flags.topic)
         return cli_misuse(command, "--kafka and --topic go together");
     if (flags.format && !flags.log && !flags.kafka)
@@ -30,7 +29,7 @@ static int run_collector(const struct command *command, int argc, char **argv)
 {
     struct daemon_flags flags = {.state = DEFAULT_STATE, .default_state = DEFAULT_STATE};
     const struct cli_option options[] = {
-        {"engine", "auto|lsm|compat", "The engine", &flags.engine, NULL},
+        {"engine", "auto|lsm|compat", "The engine", &flags.engine},
         STATE_OPTION(flags.state),
         {0},
     };
@@ -39,6 +38,20 @@ static int run_collector(const struct command *command, int argc, char **argv)
     return collector_main(&flags);
 }
 
+static int responder_main(const struct command *command, int argc, char **argv)
+{
+    (void)command;
+    return sensor_responder_main(argc, argv);
+}
+
+static int run_query_worker(const struct command *command, int argc, char **argv)
+{
+    return argc == 2 ? query_worker_main(argv[1]) : cli_misuse(command, "it takes a state folder");
+}
+
 COMMAND(daemon, "daemon", "[OPTION...]", "Serve every user's sessions, and stream their events",
         run_daemon);
 COMMAND(collector, COLLECTOR_COMMAND, "[OPTION...]", NULL, run_collector);
+
+COMMAND(responder, SENSOR_RESPONDER_COMMAND, "", NULL, responder_main);
+COMMAND(query_worker, QUERY_WORKER_COMMAND, "STATE", NULL, run_query_worker);

@@ -7,7 +7,7 @@
 
 DEFINE_CLEANUP(struct sensor *, sensor_close)
 
-/* `sensor` is null if no engine works, and `problem` then says why. */
+/* If no engine works, `sensor` is null and `problem` says why. */
 static void print_json(struct sensor *sensor, const char *kernel, const char *problem)
 {
     const struct sensor_info *info = sensor ? sensor_info(sensor) : NULL;
@@ -72,7 +72,7 @@ static int doctor(const struct command *command, int argc, char **argv)
     const char *engine = "auto";
     bool json = false;
     const struct cli_option table[] = {
-        {"engine", "auto|lsm|compat", "the engine to try (auto)", .value = &engine},
+        {"engine", "auto|lsm|compat", "the engine to try (auto)", &engine},
         {"json", NULL, "print one JSON object", .flag = &json},
         {0},
     };

@@ -30,18 +30,15 @@ static int run_events(const struct command *command, int argc, char **argv)
     const struct cli_option options[] = {
         SOURCE_OPTIONS(place),
         SOURCE_TIME_OPTIONS(place),
-        {"type", "LIST", "exec, file, connect, dns, finding..., or OCSF classes", &types, NULL},
-        {"outcome", "LIST", "denied, would-deny, alerted, excepted, recorded", &filters.outcome,
-         NULL},
-        {"severity", "LEAST", "info, low, medium, high or critical", &filters.severity, NULL},
-        {"rule", "ID", "a rule, a family such as cred, or a pattern", &filters.rule, NULL},
-        {"path", "PATTERN", "a file, or a folder and all below it", &filters.path, NULL},
-        {"host", "HOST", "a name and its subdomains, an address, or a network", &filters.host,
-         NULL},
-        {"process", "WHO", "a program's name or path, a pid, or a process.uid", &filters.process,
-         NULL},
+        {"type", "LIST", "exec, file, connect, dns, finding..., or OCSF classes", &types},
+        {"outcome", "LIST", "denied, would-deny, alerted, excepted, recorded", &filters.outcome},
+        {"severity", "LEAST", "info, low, medium, high or critical", &filters.severity},
+        {"rule", "ID", "a rule, a family such as cred, or a pattern", &filters.rule},
+        {"path", "PATTERN", "a file, or a folder and all below it", &filters.path},
+        {"host", "HOST", "a name and its subdomains, an address, or a network", &filters.host},
+        {"process", "WHO", "a program's name or path, a pid, or a process.uid", &filters.process},
         {"follow", NULL, "wait for more at the end", NULL, &place.follow},
-        {"format", "FORMAT", "ocsf (the default), ecs or text", &format, NULL},
+        {"format", "FORMAT", "ocsf (the default), ecs or text", &format},
         {"json", NULL, "the same as --format ocsf", NULL, &json},
         {0},
     };
@@ -61,12 +58,9 @@ static int run_events(const struct command *command, int argc, char **argv)
         return cli_misuse(command, "%s", error.message);
     setvbuf(stdout, NULL, place.follow || place.quiet ? _IOLBF : _IOFBF, BUFSIZ);
     if (source_open(&place, &source, &error) < 0 ||
-        print_events(source, &match, encoder, &error) < 0) {
-        say("%s", error.message);
-        return EXIT_PICKET_FAILED;
-    }
+        print_events(source, &match, encoder, &error) < 0)
+        return cli_fail(&error, EXIT_PICKET_FAILED);
     return source_notes(source)->damaged > 0;
 }
 
-COMMAND(events, .name = "events", .usage = "[OPTION...]",
-        .summary = "Print recorded events, as OCSF, ECS or text", .run = run_events);
+COMMAND(events, "events", "[OPTION...]", "Print recorded events, as OCSF, ECS or text", run_events);

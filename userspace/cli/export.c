@@ -81,10 +81,9 @@ static int run_export(const struct command *command, int argc, char **argv)
     struct source_options place = {.session = "last", .direct = true};
     const char *path = NULL;
     const struct cli_option options[] = {
-        {"state", "DIR", SOURCE_STATE_HELP, &place.state, NULL},
-        {"session", "ID", "the session, with those below it (default last)", &place.session, NULL},
-        {"output", "FILE", "a new file (default SESSION.picket); - is standard output", &path,
-         NULL},
+        {"state", "DIR", SOURCE_STATE_HELP, &place.state},
+        {"session", "ID", "the session, with those below it (default last)", &place.session},
+        {"output", "FILE", "a new file (default SESSION.picket); - is standard output", &path},
         {0},
     };
     struct error error;
@@ -96,12 +95,10 @@ static int run_export(const struct command *command, int argc, char **argv)
         return cli_misuse(command, "unexpected '%s'", argv[first]);
     if (path && strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
         return cli_misuse(command, "a bundle is binary, and standard output is a terminal");
-    if (export(&place, path, &error) < 0) {
-        say("%s", error.message);
-        return EXIT_PICKET_FAILED;
-    }
+    if (export(&place, path, &error) < 0)
+        return cli_fail(&error, EXIT_PICKET_FAILED);
     return 0;
 }
 
-COMMAND(export, .name = "export", .usage = "[OPTION...] [FILE]",
-        .summary = "Write one session as a bundle that verifies alone", .run = run_export);
+COMMAND(export, "export", "[OPTION...] [FILE]", "Write one session as a bundle that verifies alone",
+        run_export);

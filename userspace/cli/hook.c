@@ -6,10 +6,9 @@
 #include "base/io.h"
 #include "cli/client.h"
 #include "cli/hook_access.h"
-#include "cli/hook_link.h"
 #include "launcher/agent_hooks.h"
 
-/* Every agent takes this status from a before-hook as a refusal. */
+/* Every agent refuses the call if its before-hook exits with this status. */
 #define EXIT_REFUSED 2
 
 /* An agent may take a closed pipe for a failure, so input past the limit is read and dropped. */
@@ -25,7 +24,7 @@ static int read_payload(struct buf *payload, struct error *error)
     return error_set(error, r, "the input is larger than %d MiB", HOOK_PAYLOAD_MAX >> 20);
 }
 
-/* Appends the collector's reply. Gives false if none answers, as outside picket. */
+/* Announces the call and appends the reply. Returns false if no collector answers. */
 static bool claim(const char *state, const struct hook *hook, struct buf *told)
 {
     AUTO_BUF struct buf request = {0};
@@ -67,7 +66,7 @@ static void before_reload(const struct hook *hook, struct buf *told)
                    key);
 }
 
-/* Whether picket's own hooks serve this agent, so that one added by hand would double them. */
+/* If picket supplied this agent's hooks, one that the user added by hand is redundant. */
 static bool is_supplied(const struct hook *hook)
 {
     const char *profile = getenv(AGENT_HOOKS_VARIABLE);
@@ -81,7 +80,7 @@ static int run(const struct command *command, int argc, char **argv)
     bool strict = false;
     const struct cli_option options[] = {
         {"agent", "claude-code|codex|gemini|opencode|copilot",
-         "Whose hook this is (default: by the input's form)", &agent, NULL},
+         "Whose hook this is (default: by the input's form)", &agent},
         {"strict", NULL, "Refuse the call if the input cannot be read", NULL, &strict},
         STATE_OPTION(state),
         {0},
@@ -90,8 +89,7 @@ static int run(const struct command *command, int argc, char **argv)
     CLEANUP(hook_free) struct hook hook = {0};
     struct error error;
 
-    if (cli_parse(command, options, false, argc, argv) != argc)
-        return cli_misuse(command, "it takes no operands");
+    cli_parse_options(command, options, argc, argv);
     if (isatty(STDIN_FILENO))
         return cli_misuse(command, "an agent runs this, with a hook's JSON on standard input");
     if (read_payload(&payload, &error) < 0 ||
@@ -112,5 +110,30 @@ static int run(const struct command *command, int argc, char **argv)
     return 0;
 }
 
-COMMAND(hook, .name = "hook", .usage = "[OPTIONS] < JSON",
-        .summary = "Tag and judge tool calls, as an agent's hook", .run = run);
+COMMAND(hook, "hook", "[OPTIONS] < JSON", "Tag and judge tool calls, as an agent's hook", run);
+
+static int install_main(const struct command *command, int argc, char **argv)
+{
+    const struct cli_option options[] = {{0}};
+    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+    int first = cli_parse(command, options, false, argc, argv);
+    struct error error;
+    const char *path;
+
+    if (first == argc)
+        return cli_misuse(command,
+                          "name an agent: claude-code, codex, gemini, opencode or copilot");
+    if (geteuid() != 0 || !program) {
+        say("only root can change an agent's system settings: use sudo");
+        return EXIT_PICKET_FAILED;
+    }
+    for (int i = first; i < argc; i++) {
+        if (agent_hooks_install(argv[i], program, &path, &error) < 0)
+            return cli_fail(&error, EXIT_PICKET_FAILED);
+        printf("%s has the hooks\n", path);
+    }
+    return 0;
+}
+
+COMMAND(hook_install, "hooks install", "AGENT...",
+        "Add picket's hooks to an agent's system settings", install_main);

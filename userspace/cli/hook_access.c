@@ -3,25 +3,27 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "abi/image.h"
 #include "base/hex.h"
 #include "base/list.h"
 #include "base/mem.h"
-#include "cli/hook_link.h"
+#include "base/paths.h"
 
 enum {
     LINKS_MAX = 40,
+    PATIENCE_SECONDS = 2,
 };
 
-struct judge {
+struct check {
     const struct hook *hook;
     const char *state; /* null once the collector has failed to answer */
     char *denied;
 };
 
-/* Where each agent keeps its login, which the kernel lets it read and no tool. */
+/* Where each agent keeps its login. The kernel lets the agent read it, but not a tool. */
 static const struct login_folder {
     const char *agent, *variable, *below_variable, *below_home;
 } login_folders[] = {
@@ -29,6 +31,21 @@ static const struct login_folder {
     {"opencode", "XDG_DATA_HOME", "opencode", ".local/share/opencode"},
     {"copilot", "COPILOT_HOME", ".", ".copilot"},
 };
+
+int hook_ask(struct link *link, const char *state, const struct buf *request, int fd,
+             struct message *reply)
+{
+    const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
+    int r = link_create(link, NULL);
+
+    if (r == 0 && setsockopt(link->fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0)
+        r = -errno;
+    if (r == 0)
+        r = state_connect(state, link->fd, NULL);
+    if (r == 0)
+        r = link_send(link, request, fd, NULL);
+    return r < 0 ? r : link_receive(link, PATIENCE_SECONDS * 1000, reply, NULL);
+}
 
 /* Opens the file, or else the nearest folder that exists, and leaves the rest in `missing`. */
 static int open_nearest(const char *path, struct buf *missing)
@@ -59,7 +76,9 @@ static int open_nearest(const char *path, struct buf *missing)
     return fd;
 }
 
-/* Verdicts need no collector. This process is a tool, so its own open gets a tool's. */
+/*
+ * Asks the kernel instead of the collector. The hook runs as a tool, so it gets a tool's verdict.
+ */
 static bool open_is_denied(const char *path, uint8_t access)
 {
     int mode = access == PK_ACCESS_READ ? O_RDONLY : access & PK_ACCESS_READ ? O_RDWR : O_WRONLY;
@@ -72,36 +91,36 @@ static bool open_is_denied(const char *path, uint8_t access)
     return fd < 0 && errno == EPERM;
 }
 
-static void judge_file(struct judge *judge, const char *path, uint8_t access)
+static void check_file(struct check *check, const char *path, uint8_t access)
 {
     AUTO_BUF struct buf missing = {0}, request = {0};
     AUTO_LINK struct link link = LINK_NONE;
     AUTO_CLOSE int fd = open_nearest(path, &missing);
     struct message reply;
 
-    if (judge->denied || (missing.size && !(access & PK_ACCESS_WRITE)))
+    if (check->denied || (missing.size && !(access & PK_ACCESS_WRITE)))
         return;
     message_begin(&request, MESSAGE_HOOK);
     message_put_number(&request, TAG_HOOK_ACCESS, missing.size ? PK_ACCESS_WRITE : access);
     message_put_string(&request, TAG_TARGET, buf_string(&missing));
-    if (fd >= 0 && judge->state && hook_ask(&link, judge->state, &request, fd, &reply) < 0)
-        judge->state = NULL;
-    if (fd >= 0 && judge->state ? message_number(&reply, TAG_STATUS, 0) != 0
+    if (fd >= 0 && check->state && hook_ask(&link, check->state, &request, fd, &reply) < 0)
+        check->state = NULL;
+    if (fd >= 0 && check->state ? message_number(&reply, TAG_STATUS, 0) != 0
                                 : open_is_denied(path, access))
-        judge->denied = xstrdup(path);
+        check->denied = xstrdup(path);
 }
 
-static void judge_matches(struct judge *judge, const char *pattern)
+static void check_matches(struct check *check, const char *pattern)
 {
     CLEANUP(globfree) glob_t found = {0};
 
     if (glob(pattern, GLOB_BRACE | GLOB_PERIOD | GLOB_NOSORT, NULL, &found) != 0)
         return;
-    for (size_t i = 0; i < found.gl_pathc && !judge->denied; i++)
-        judge_file(judge, found.gl_pathv[i], PK_ACCESS_READ);
+    for (size_t i = 0; i < found.gl_pathc && !check->denied; i++)
+        check_file(check, found.gl_pathv[i], PK_ACCESS_READ);
 }
 
-static void judge_logins_below(struct judge *judge, const char *folder, const char *searched)
+static void check_logins_below(struct check *check, const char *folder, const char *searched)
 {
     AUTO_CLOSEDIR DIR *all = opendir(folder);
     size_t size = searched[1] ? strlen(searched) : 0;
@@ -111,15 +130,16 @@ static void judge_logins_below(struct judge *judge, const char *folder, const ch
         AUTO_FREE char *real = entry->d_type == DT_DIR ? NULL : realpath(path, NULL);
 
         if (real && strncmp(real, searched, size) == 0 && real[size] == '/')
-            judge_file(judge, real, PK_ACCESS_READ);
+            check_file(check, real, PK_ACCESS_READ);
     }
 }
 
 /*
- * The kernel denies an agent that searches a folder all that it denies a tool, but for the agent's
- * login. So only the login's files are judged, and a large tree costs nothing.
+ * When the agent searches a folder, the kernel already denies it everything that it denies a tool,
+ * except the agent's own login. So only the login's files are checked here, and a large tree costs
+ * nothing.
  */
-static void judge_search(struct judge *judge, const char *path)
+static void check_search(struct check *check, const char *path)
 {
     AUTO_FREE char *searched = realpath(path, NULL);
 
@@ -129,25 +149,25 @@ static void judge_search(struct judge *judge, const char *path)
         AUTO_FREE char *folder = xasprintf("%s/%s", base ?: getenv("HOME") ?: "",
                                            base ? login->below_variable : login->below_home);
 
-        if (strcmp(login->agent, judge->hook->agent) == 0)
-            judge_logins_below(judge, folder, searched);
+        if (strcmp(login->agent, check->hook->agent) == 0)
+            check_logins_below(check, folder, searched);
     }
 }
 
 /* A pattern that the C library cannot expand counts as a search of the folder where it starts. */
-static void judge_pattern(struct judge *judge, const char *pattern)
+static void check_pattern(struct check *check, const char *pattern)
 {
     AUTO_FREE char *start = xmemdup(pattern, strcspn(pattern, "*?[{(!"));
 
     if (strcmp(start, pattern) == 0)
         return;
-    judge_matches(judge, pattern);
+    check_matches(check, pattern);
     strrchr(start, '/')[1] = '\0';
     if (strstr(pattern, "**") || strpbrk(pattern, "{("))
-        judge_search(judge, start);
+        check_search(check, start);
 }
 
-static void judge_path(struct judge *judge, const char *path, enum hook_use use)
+static void check_path(struct check *check, const char *path, enum hook_use use)
 {
     static const uint8_t access[] = {
         [HOOK_READS] = PK_ACCESS_READ,
@@ -157,42 +177,23 @@ static void judge_path(struct judge *judge, const char *path, enum hook_use use)
         [HOOK_DELETES] = PK_ACCESS_READ | PK_ACCESS_DELETE,
     };
 
-    judge_file(judge, path, access[use]);
+    check_file(check, path, access[use]);
     if (use == HOOK_SEARCHES) {
-        judge_search(judge, path);
-        judge_pattern(judge, path);
+        check_search(check, path);
+        check_pattern(check, path);
     }
 }
 
-/* As Node's path.resolve(), which drops the name before ".." without looking at the disk. */
-static char *normalise(const char *path)
-{
-    struct buf out = {0};
-
-    for (size_t size; *path; path += size + (path[size] == '/')) {
-        size = strcspn(path, "/");
-        if (size == 2 && starts_with(path, "..")) {
-            const char *slash = strrchr(buf_string(&out), '/');
-
-            out.size = slash ? (size_t)(slash - out.data) : 0;
-        } else if (size > 1 || (size == 1 && *path != '.')) {
-            buf_printf(&out, "/%.*s", (int)size, path);
-        }
-    }
-    if (!out.size)
-        buf_putc(&out, '/');
-    return buf_string(&out);
-}
-
-static void judge_spelling(struct judge *judge, const char *spelled, enum hook_use use)
+static void check_spelling(struct check *check, const char *spelled, enum hook_use use)
 {
     AUTO_FREE char *path =
-        *spelled == '/' ? xstrdup(spelled) : xasprintf("%s/%s", judge->hook->cwd, spelled);
-    AUTO_FREE char *normal = normalise(path);
+        *spelled == '/' ? xstrdup(spelled) : xasprintf("%s/%s", check->hook->cwd, spelled);
+    /* Node's path.resolve() also drops the name before ".." without looking at the disk. */
+    AUTO_FREE char *normal = path_plain(path);
 
-    judge_path(judge, normal, use);
+    check_path(check, normal, use);
     if (strstr(path, ".."))
-        judge_path(judge, path, use);
+        check_path(check, path, use);
 }
 
 static size_t space_at(const char *text)
@@ -205,7 +206,7 @@ static size_t space_at(const char *text)
     return c <= ' ' || wide ? size : 0;
 }
 
-/* What an agent may make of a path: it trims it, and takes @, file:// with %XX, ~ and $HOME. */
+/* Rewrites a path as an agent may: trims it, drops @ and file://, and expands %XX, ~ and $HOME. */
 static char *tidy(const char *path)
 {
     struct buf out = {0};
@@ -239,17 +240,17 @@ static char *tidy(const char *path)
 
 char *hook_find_denied(const struct hook *hook, const char *state)
 {
-    struct judge judge = {hook, state, NULL};
+    struct check check = {hook, state, NULL};
     struct text rest = {hook->files.data, hook->files.size};
     struct text item;
 
-    while (!judge.denied && list_next(&rest, &item)) {
+    while (!check.denied && list_next(&rest, &item)) {
         enum hook_use use = (enum hook_use)item.data[0];
         AUTO_FREE char *tidied = tidy(item.data + 1);
 
-        judge_spelling(&judge, tidied, use);
+        check_spelling(&check, tidied, use);
         if (strcmp(tidied, item.data + 1) != 0)
-            judge_spelling(&judge, item.data + 1, use);
+            check_spelling(&check, item.data + 1, use);
     }
-    return judge.denied;
+    return check.denied;
 }

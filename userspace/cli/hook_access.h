@@ -2,6 +2,14 @@
 #pragma once
 
 #include "ingest/hook.h"
+#include "ipc/link.h"
 
-/* Asks the collector at `state`, or with null only the kernel. Gives the denied path, or null. */
+/* Returns the first denied path, or null. If `state` is null, only the kernel is asked. */
 char *hook_find_denied(const struct hook *hook, const char *state);
+
+/*
+ * Sends the collector a request, with `fd` unless that is negative, and waits only briefly, since
+ * the agent is waiting too. The reply borrows from `link`.
+ */
+int hook_ask(struct link *link, const char *state, const struct buf *request, int fd,
+             struct message *reply);

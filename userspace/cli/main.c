@@ -5,10 +5,8 @@
 #include "base/text.h"
 #include "base/worker_job.h"
 #include "cli/command.h"
-#include "cli/query.h"
-#include "forensics/source/remote.h"
 
-/* The linker brackets the section that COMMAND() fills. */
+/* The linker defines these at both ends of the section that COMMAND() fills. */
 extern const struct command *const __start_picket_commands[] __attribute__((weak));
 extern const struct command *const __stop_picket_commands[] __attribute__((weak));
 
@@ -18,20 +16,28 @@ static size_t command_count(void)
            sizeof(uintptr_t);
 }
 
-/* Lists the commands whose name starts with `prefix`, and gives their number. */
+static int compare_lines(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* Lists the commands whose name starts with `prefix`, sorted, and returns their number. */
 static size_t list_commands(struct buf *out, const char *prefix)
 {
-    size_t count = 0;
+    CLEANUP(strings_free) struct strings lines = {0};
 
     for (size_t i = 0; i < command_count(); i++) {
         const struct command *command = __start_picket_commands[i];
 
-        if (command->summary && starts_with(command->name, prefix)) {
-            buf_printf(out, "  %-16s %s\n", command->name, command->summary);
-            count++;
-        }
+        if (command->summary && starts_with(command->name, prefix))
+            *ARRAY_PUSH(lines.items, lines.count) =
+                xasprintf("  %-16s %s\n", command->name, command->summary);
     }
-    return count;
+    if (lines.count)
+        qsort(lines.items, lines.count, sizeof(char *), compare_lines);
+    for (size_t i = 0; i < lines.count; i++)
+        buf_puts(out, lines.items[i]);
+    return lines.count;
 }
 
 static const struct command *find_command(const char *name)
@@ -80,8 +86,8 @@ static int dispatch(int argc, char **argv)
 }
 
 /*
- * With a standard descriptor closed, the next file opened would get picket's messages. The stand-in
- * closes on exec, so a command still finds it closed.
+ * If a standard descriptor is closed, the next file that is opened would receive picket's messages.
+ * The placeholder closes on exec, so a command still finds the descriptor closed.
  */
 static void hold_standard_descriptors(void)
 {
@@ -98,7 +104,6 @@ int main(int argc, char **argv)
 
     hold_standard_descriptors();
     worker_intercept(argc, argv);
-    remote_set_connector(query_events);
     if (argc < 2)
         return usage("", NULL);
     if (strcmp(argv[1], "--version") == 0)

@@ -4,11 +4,11 @@
 
 #include "base/io.h"
 #include "base/mem.h"
-#include "cli/policy_choice.h"
+#include "cli/client.h"
 #include "container/hook_state.h"
 #include "container/identify.h"
 
-/* For naming the container alone: the daemon asks the kernel where it is. */
+/* This only names the container. The daemon asks the kernel for the real cgroup. */
 static char *cgroup_of(pid_t pid)
 {
     AUTO_FREE char *path = xasprintf("/proc/%d/cgroup", pid);
@@ -81,14 +81,13 @@ static int hook_main(const struct command *command, int argc, char **argv)
         POLICY_CHOICE_OPTIONS(choice),
         {"allow-profiles", "NAMES",
          "Those that the annotation " PROFILE_ANNOTATION " may choose; commas separate them",
-         &allowed, NULL},
+         &allowed},
         STATE_OPTION(state),
         {0},
     };
     struct error error;
 
-    if (cli_parse(command, options, false, argc, argv) != argc)
-        return cli_misuse(command, "it takes no operands");
+    cli_parse_options(command, options, argc, argv);
     if (isatty(STDIN_FILENO))
         return cli_misuse(command, "a container runtime runs this, with the state on its input");
     if (enrol(state, choice, allowed, &error) == 0)

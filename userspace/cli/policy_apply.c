@@ -10,11 +10,10 @@ static int apply_main(const struct command *command, int argc, char **argv)
     const char *mode = NULL;
     bool revert = false;
     const struct cli_option options[] = {
-        {"policy", "FILE", "The policy, if it is not given as the operand", &file, NULL},
-        {"profile", "NAME", "A shipped policy, in place of a file", &profile, NULL},
-        {"session", "ID", "Replace this session's own policy, not the administrator's", &session,
-         NULL},
-        {"mode", "enforce|audit", "With --session: change its mode too", &mode, NULL},
+        {"policy", "FILE", "The policy, if it is not given as the operand", &file},
+        {"profile", "NAME", "A shipped policy, in place of a file", &profile},
+        {"session", "ID", "Replace this session's own policy, not the administrator's", &session},
+        {"mode", "enforce|audit", "With --session: change its mode too", &mode},
         {"revert", NULL, "Go back to the policy of the daemon's configuration", NULL, &revert},
         STATE_OPTION(state),
         {0},
@@ -35,10 +34,8 @@ static int apply_main(const struct command *command, int argc, char **argv)
         return client_ask(state, &request);
     }
     if ((profile ? policy_load_profile(profile, &policy, &error)
-                 : policy_load_file(file ?: argv[first], &policy, &error)) < 0) {
-        say("%s", error.message);
-        return EXIT_PICKET_FAILED;
-    }
+                 : policy_load_file(file ?: argv[first], &policy, &error)) < 0)
+        return cli_fail(&error, EXIT_PICKET_FAILED);
     message_begin(&request, MESSAGE_APPLY);
     message_put_policy(&request, policy);
     message_put_string(&request, TAG_TARGET, session);

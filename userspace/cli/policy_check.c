@@ -4,7 +4,6 @@
 #include "cli/policy_setting.h"
 #include "policy/compat.h"
 #include "policy/eval/advice.h"
-#include "policy/parse/reader.h"
 #include "policy/words.h"
 
 struct check {
@@ -13,7 +12,7 @@ struct check {
     bool json;
 };
 
-/* The packs that a reader takes for granted, each by one of its rules. */
+/* Lists the standard packs that the policy lacks. Each is recognised by one of its rules. */
 static void list_missing_packs(const struct policy *policy, struct buf *out)
 {
     static const char *const packs[][2] = {{"cred.aws", "credentials"},
@@ -100,7 +99,7 @@ static void put_rule(struct buf *out, const struct rule *rule)
     json_put_string(out, "action", action_words[rule->action]);
     json_put_string(out, "severity", severity_words[rule->severity - 1]);
     json_put_string(out, "compat", refused ? "refused" : shortfall ? "partial" : "held");
-    put_place(out, (struct place){rule->source, rule->line, rule->column});
+    put_place(out, rule_place(rule));
     json_end(out);
 }
 
@@ -145,7 +144,7 @@ static int refuse(const struct check *check, const struct error *error)
     return EXIT_PICKET_FAILED;
 }
 
-static int check_one(const struct check *check, const struct policy_choice *choice)
+static int check_one(const struct check *check, const struct policy_selection *choice)
 {
     CLEANUP(policy_setting_free) struct policy_setting setting = {0};
     CLEANUP(warnings_free) struct warnings warnings = {0};
@@ -165,14 +164,14 @@ static int check_one(const struct check *check, const struct policy_choice *choi
 
 static int run(const struct command *command, int argc, char **argv)
 {
-    struct policy_choice choice = {0};
+    struct policy_selection choice = {0};
     struct check check = {0};
     const struct cli_option options[] = {
-        {"policy", "FILE", "the same as giving FILE", .value = &choice.file},
-        {"profile", "NAME", "check a shipped profile", .value = &choice.profile},
+        {"policy", "FILE", "the same as giving FILE", &choice.file},
+        {"profile", "NAME", "check a shipped profile", &choice.profile},
         {"engine", "auto|lsm|compat", "with compat, fail on a rule that it would refuse",
-         .value = &check.engine},
-        {"user", "NAME", "whose home ~ is (default: yours)", .value = &choice.user},
+         &check.engine},
+        {"user", "NAME", "whose home ~ is (default: yours)", &choice.user},
         {"rules", NULL, "list every rule, and where it was last set", .flag = &check.list_rules},
         {"json", NULL, "print one JSON object for each policy", .flag = &check.json},
         {0},

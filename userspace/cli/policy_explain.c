@@ -1,13 +1,11 @@
-#include "cli/policy_explain.h"
-
 #include <fcntl.h>
 #include <limits.h>
 
 #include "base/mem.h"
 #include "cli/command.h"
+#include "cli/explanation.h"
 #include "policy/address.h"
 #include "policy/compile/dns.h"
-#include "policy/parse/reader.h"
 #include "policy/words.h"
 
 #define USUAL_PORT 443
@@ -22,8 +20,8 @@ enum target_kind {
     TARGET_KINDS,
 };
 
-struct inquiry {
-    struct policy_choice choice;
+struct query {
+    struct policy_selection choice;
     const char *targets[TARGET_KINDS];
     const char *access;
     const char *program;
@@ -38,19 +36,19 @@ struct inquiry {
     struct error error;
 };
 
-static void inquiry_free(struct inquiry *inquiry)
+static void query_free(struct query *query)
 {
-    judge_free_p(&inquiry->judge);
-    policy_setting_free(&inquiry->setting);
-    free(inquiry->out.target);
-    free(inquiry->out.real);
-    free(inquiry->out.program);
+    judge_free_p(&query->judge);
+    policy_setting_free(&query->setting);
+    free(query->out.target);
+    free(query->out.real);
+    free(query->out.program);
 }
 
-static void note(struct inquiry *inquiry, const char *text)
+static void note(struct query *query, const char *text)
 {
-    if (inquiry->out.note_count < NOTES_MAX)
-        inquiry->out.notes[inquiry->out.note_count++] = text;
+    if (query->out.note_count < NOTES_MAX)
+        query->out.notes[query->out.note_count++] = text;
 }
 
 static int index_of(const char *word, const char *const *words)
@@ -62,7 +60,7 @@ static int index_of(const char *word, const char *const *words)
     return -1;
 }
 
-/* A quoted ~ is the session's home, which under sudo or --user the shell's is not. */
+/* Expands a quoted ~ to the session's home, which differs from the shell's under sudo or --user. */
 static char *full_path(const char *path)
 {
     const char *home = getenv("HOME");
@@ -88,132 +86,132 @@ static enum target_kind kind_of(const char *target)
     return strchr(target, ':') || looks_like_address(target) ? TARGET_CONNECT : TARGET_DNS;
 }
 
-static int find_program(struct inquiry *inquiry)
+static int find_program(struct query *query)
 {
-    const char *name = inquiry->program;
+    const char *name = query->program;
     AUTO_FREE char *folders = xstrdup(getenv("PATH") ?: DEFAULT_PATH);
 
     if (!name || strchr(name, '/')) {
-        inquiry->out.program = name ? full_path(name) : NULL;
+        query->out.program = name ? full_path(name) : NULL;
         return 0;
     }
     for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
         AUTO_FREE char *path = xasprintf("%s/%s", *folder ? folder : ".", name);
 
         if (access(path, X_OK) == 0) {
-            inquiry->out.program = absolute_path(path);
+            query->out.program = absolute_path(path);
             return 0;
         }
     }
-    return error_set(&inquiry->error, ENOENT, "there is no '%s' on PATH; give the program's path",
+    return error_set(&query->error, ENOENT, "there is no '%s' on PATH; give the program's path",
                      name);
 }
 
-static int scan(struct inquiry *inquiry)
+static int scan(struct query *query)
 {
-    const struct policy_setting *setting = &inquiry->setting;
+    const struct policy_setting *setting = &query->setting;
     AUTO_FREE char *folder = realpath(".", NULL);
     const char *search[3] = {folder, setting->context.homes[0], setting->context.homes[1]};
     struct scan_report report;
-    int r = judge_scan(inquiry->judge, &setting->identity.user, search, &report, &inquiry->error);
+    int r = judge_scan(query->judge, &setting->identity.user, search, &report, &query->error);
 
     if (r == 0 && (report.patterns_cut || *report.skipped_mount))
-        note(inquiry, "the scan did not reach every guarded file, so some are known by name alone");
+        note(query, "the scan did not reach every guarded file, so some are known by name alone");
     return r;
 }
 
-static int explain_path(struct inquiry *inquiry, const char *target)
+static int explain_path(struct query *query, const char *target)
 {
-    struct explanation *out = &inquiry->out;
+    struct explanation *out = &query->out;
     struct stat about;
 
     out->target = *target == '@' ? xstrdup(target) : full_path(target);
     if (strlen(out->target) > 4 * PATH_MAX)
-        return error_set(&inquiry->error, ENAMETOOLONG, "the path is longer than %d bytes",
+        return error_set(&query->error, ENAMETOOLONG, "the path is longer than %d bytes",
                          4 * PATH_MAX);
-    out->judgement = judge_path(inquiry->judge, out->question, out->target);
+    out->judgement = judge_path(query->judge, out->question, out->target);
     if (*target == '@')
         return 0;
     out->real = judge_real_path(out->target, out->question.access != PK_ACCESS_DELETE);
     if (lstat(out->real, &about) < 0)
-        note(inquiry, errno == EACCES ? "you cannot reach it, so it is judged by name alone"
-                                      : "it does not exist, so it is judged by name alone");
+        note(query, errno == EACCES ? "you cannot reach it, so it is judged by name alone"
+                                    : "it does not exist, so it is judged by name alone");
     else if (S_ISDIR(about.st_mode) && out->question.access & PK_ACCESS_READ)
-        note(inquiry, "listing a folder is always allowed; ask about a file in it");
+        note(query, "listing a folder is always allowed; ask about a file in it");
     if (out->judgement.by_label)
-        note(inquiry, "it is the same file as one that the pattern names");
+        note(query, "it is the same file as one that the pattern names");
     if (starts_with(out->real, "/proc/"))
-        note(inquiry, "a process's mem and environ are judged as the operation process-memory");
+        note(query, "a process's mem and environ are judged as the operation process-memory");
     if (strcmp(out->real, out->target) == 0)
         free(take_ptr(out->real));
     return 0;
 }
 
-static int explain_file(struct inquiry *inquiry, const char *target)
+static int explain_file(struct query *query, const char *target)
 {
-    inquiry->out.access = inquiry->access ? inquiry->access : "read";
-    inquiry->out.question.access = (__u8)(1 << index_of(inquiry->out.access, access_words));
-    if (inquiry->out.question.access == PK_ACCESS_EXEC)
-        inquiry->out.question.access |= PK_ACCESS_READ;
-    return explain_path(inquiry, target);
+    query->out.access = query->access ? query->access : "read";
+    query->out.question.access = (__u8)(1 << index_of(query->out.access, access_words));
+    if (query->out.question.access == PK_ACCESS_EXEC)
+        query->out.question.access |= PK_ACCESS_READ;
+    return explain_path(query, target);
 }
 
-static int explain_socket(struct inquiry *inquiry, const char *target)
+static int explain_socket(struct query *query, const char *target)
 {
     int r;
 
-    inquiry->out.access = "connect to";
-    inquiry->out.question.access = PK_ACCESS_CONNECT;
-    r = explain_path(inquiry, target);
-    if (inquiry->out.judgement.verdict.rule_flags & PK_RULE_OWN_SERVERS)
-        note(inquiry, "a server that the session itself started is not covered");
+    query->out.access = "connect to";
+    query->out.question.access = PK_ACCESS_CONNECT;
+    r = explain_path(query, target);
+    if (query->out.judgement.verdict.rule_flags & PK_RULE_OWN_SERVERS)
+        note(query, "a server that the session itself started is not covered");
     return r;
 }
 
-/* Gives whether egress.allow lists the name on that port. */
-static int look_up(struct inquiry *inquiry, const char *name, uint16_t port)
+/* Returns whether egress.allow lists the name on that port. */
+static int look_up(struct query *query, const char *name, uint16_t port)
 {
-    const struct policy_setting *setting = &inquiry->setting;
-    struct explanation *out = &inquiry->out;
+    const struct policy_setting *setting = &query->setting;
+    struct explanation *out = &query->out;
     struct dns_explanation found;
     const struct rule *rule;
-    int r = dns_explain(&setting->image, inquiry->audit, name, port, &found, &inquiry->error);
+    int r = dns_explain(&setting->image, query->audit, name, port, &found, &query->error);
 
     if (r < 0)
         return r;
-    note(inquiry, found.reason);
+    note(query, found.reason);
     /* The DNS logic picks the operation; the rule's exceptions then apply as to any other. */
     if ((rule = policy_rule(setting->policy, found.rule)))
-        out->judgement = judge_operation(inquiry->judge, out->question.subject,
+        out->judgement = judge_operation(query->judge, out->question.subject,
                                          (enum pk_operation)__builtin_ctz(rule->operations));
     return found.egress_listed;
 }
 
-static int explain_dns(struct inquiry *inquiry, const char *target)
+static int explain_dns(struct query *query, const char *target)
 {
-    inquiry->out.access = "look up";
-    inquiry->out.target = xstrdup(target);
-    inquiry->out.question.access = PK_ACCESS_PERFORM;
-    return look_up(inquiry, target, 0);
+    query->out.access = "look up";
+    query->out.target = xstrdup(target);
+    query->out.question.access = PK_ACCESS_PERFORM;
+    return look_up(query, target, 0);
 }
 
-static bool is_resolver(const struct inquiry *inquiry, const union pk_address *address)
+static bool is_resolver(const struct query *query, const union pk_address *address)
 {
     AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
     struct pk_session session = {0};
 
-    dns_find_resolvers(inquiry->setting.context.seed, root, &session);
+    dns_find_resolvers(query->setting.context.seed, root, &session);
     return dns_has_resolver(&session, address);
 }
 
-static int explain_connect(struct inquiry *inquiry, const char *target)
+static int explain_connect(struct query *query, const char *target)
 {
-    struct explanation *out = &inquiry->out;
+    struct explanation *out = &query->out;
     const char *colon = strrchr(target, ':');
     bool by_name = colon && !looks_like_address(target) && !strstr(target, "://");
     AUTO_FREE char *name = by_name ? xmemdup(target, (size_t)(colon - target)) : NULL;
     bool local = name && strcasecmp(name, "localhost") == 0;
-    /* A name's address is unknown here, so one that is set aside for examples stands for it. */
+    /* The name is not resolved, so an address reserved for documentation stands in for it. */
     AUTO_FREE char *endpoint =
         by_name ? xasprintf("%s%s", local ? "127.0.0.1" : "192.0.2.1", colon) : xstrdup(target);
     struct range to;
@@ -223,55 +221,54 @@ static int explain_connect(struct inquiry *inquiry, const char *target)
     out->access = "connect to";
     out->target = xstrdup(target);
     out->question.access = PK_ACCESS_CONNECT | PK_ACCESS_PERFORM;
-    if (endpoint_parse(endpoint, &to, &inquiry->error) < 0) {
-        error_prefix(&inquiry->error, "bad address '%s'", target);
+    if (endpoint_parse(endpoint, &to, &query->error) < 0) {
+        error_prefix(&query->error, "bad address '%s'", target);
         return -EINVAL;
     }
     if (!to.port) {
         to.port = USUAL_PORT;
-        note(inquiry, "no port was given, so this is for 443");
+        note(query, "no port was given, so this is for 443");
     }
     if (by_name && !local) {
-        if ((named = look_up(inquiry, name, to.port)) < 0)
+        if ((named = look_up(query, name, to.port)) < 0)
             return named;
         if (out->judgement.verdict.outcome >= PK_WOULD_DENY)
             return 0;
-        note(inquiry, named ? "egress.allow lists it; rules for its address still apply"
-                            : "the name was not looked up, so rules for its address may apply too");
+        note(query, named ? "egress.allow lists it; rules for its address still apply"
+                          : "the name was not looked up, so rules for its address may apply too");
     }
     known = named ? ADDRESS_NAMED : 0;
-    if (!by_name && is_resolver(inquiry, &to.address))
+    if (!by_name && is_resolver(query, &to.address))
         known |= ADDRESS_RESOLVER;
     out->judgement =
-        judge_address(inquiry->judge, out->question.subject, &to.address, to.port, known);
+        judge_address(query->judge, out->question.subject, &to.address, to.port, known);
     if (to.port == PK_DNS_PORT && out->judgement.verdict.outcome < PK_WOULD_DENY)
-        note(inquiry, "what is sent to port 53 is judged as DNS");
-    else if (!by_name && out->judgement.verdict.rank &&
-             inquiry->setting.policy->egress_names.count &&
-             out->judgement.verdict.rule == find_rule(inquiry->setting.policy, "net.egress")->key)
-        note(inquiry, "it passes once it was the answer for a name in egress.allow");
+        note(query, "what is sent to port 53 is judged as DNS");
+    else if (!by_name && out->judgement.verdict.rank && query->setting.policy->egress_names.count &&
+             out->judgement.verdict.rule == find_rule(query->setting.policy, "net.egress")->key)
+        note(query, "it passes once it was the answer for a name in egress.allow");
     return 0;
 }
 
-static int explain_operation(struct inquiry *inquiry, const char *target)
+static int explain_operation(struct query *query, const char *target)
 {
-    struct explanation *out = &inquiry->out;
+    struct explanation *out = &query->out;
     const char *nearest = nearest_word(target, operation_words);
     int index = index_of(target, operation_words);
 
     if (index < 0)
-        return error_set(&inquiry->error, EINVAL, "there is no operation '%s'; %s '%s'", target,
+        return error_set(&query->error, EINVAL, "there is no operation '%s'; %s '%s'", target,
                          nearest ? "the nearest is" : "one is", nearest ? nearest : "bpf");
     out->access = "perform";
     out->target = xstrdup(target);
     out->question.access = PK_ACCESS_PERFORM;
-    out->judgement = judge_operation(inquiry->judge, out->question.subject, index + 1);
+    out->judgement = judge_operation(query->judge, out->question.subject, index + 1);
     return 0;
 }
 
 static const struct {
     const char *name;
-    int (*explain)(struct inquiry *inquiry, const char *target);
+    int (*explain)(struct query *query, const char *target);
 } kinds[TARGET_KINDS] = {
     [TARGET_FILE] = {"file", explain_file},
     [TARGET_SOCKET] = {"socket", explain_socket},
@@ -280,45 +277,42 @@ static const struct {
     [TARGET_OPERATION] = {"operation", explain_operation},
 };
 
-static int answer(struct inquiry *inquiry, enum target_kind kind, const char *target)
+static int answer(struct query *query, enum target_kind kind, const char *target)
 {
-    bool agent = inquiry->role && strcmp(inquiry->role, "agent") == 0;
-    struct explanation *out = &inquiry->out;
-    int r = find_program(inquiry);
+    bool agent = query->role && strcmp(query->role, "agent") == 0;
+    struct explanation *out = &query->out;
+    int r = find_program(query);
 
-    inquiry->audit =
-        inquiry->mode ? strcmp(inquiry->mode, "audit") == 0 : inquiry->setting.policy->audit;
-    inquiry->judge = judge_new(&inquiry->setting.image, inquiry->audit);
+    query->audit = query->mode ? strcmp(query->mode, "audit") == 0 : query->setting.policy->audit;
+    query->judge = judge_new(&query->setting.image, query->audit);
     if (r == 0 && (kind <= TARGET_SOCKET || out->program))
-        r = scan(inquiry);
+        r = scan(query);
     if (r < 0)
         return r;
     out->kind = kinds[kind].name;
     out->question.subject =
-        judge_subject(inquiry->judge, out->program, agent ? PK_ROLE_AGENT : PK_ROLE_TOOL);
-    return kinds[kind].explain(inquiry, target);
+        judge_subject(query->judge, out->program, agent ? PK_ROLE_AGENT : PK_ROLE_TOOL);
+    return kinds[kind].explain(query, target);
 }
 
 static int run(const struct command *command, int argc, char **argv)
 {
-    CLEANUP(inquiry_free) struct inquiry in = {0};
+    CLEANUP(query_free) struct query in = {0};
     const struct cli_option options[] = {
-        {"file", "PATH", "ask about a file", .value = &in.targets[TARGET_FILE]},
-        {"access", "read|write|delete|exec", "to that file (default: read)", .value = &in.access},
-        {"socket", "PATH", "ask about a unix socket, or @NAME",
-         .value = &in.targets[TARGET_SOCKET]},
-        {"connect", "HOST:PORT", "ask about a destination", .value = &in.targets[TARGET_CONNECT]},
-        {"dns", "NAME", "ask about a look-up", .value = &in.targets[TARGET_DNS]},
-        {"operation", "NAME", "ask about an operation, such as bpf",
-         .value = &in.targets[TARGET_OPERATION]},
-        {"policy", "FILE", "under this policy", .value = &in.choice.file},
-        {"profile", "NAME", "or this profile (default: default)", .value = &in.choice.profile},
-        {"mode", "enforce|audit", "in place of the policy's", .value = &in.mode},
-        {"program", "PATH", "as this program", .value = &in.program},
-        {"role", "agent|tool", "in this role (default: tool)", .value = &in.role},
-        {"agent", "NAME", "in a session of this profile's agent", .value = &in.choice.agent},
-        {"user", "NAME", "as this user (default: you)", .value = &in.choice.user},
-        {"state", "DIR", "the state folder that is guarded", .value = &in.choice.state},
+        {"file", "PATH", "ask about a file", &in.targets[TARGET_FILE]},
+        {"access", "read|write|delete|exec", "to that file (default: read)", &in.access},
+        {"socket", "PATH", "ask about a unix socket, or @NAME", &in.targets[TARGET_SOCKET]},
+        {"connect", "HOST:PORT", "ask about a destination", &in.targets[TARGET_CONNECT]},
+        {"dns", "NAME", "ask about a look-up", &in.targets[TARGET_DNS]},
+        {"operation", "NAME", "ask about an operation, such as bpf", &in.targets[TARGET_OPERATION]},
+        {"policy", "FILE", "under this policy", &in.choice.file},
+        {"profile", "NAME", "or this profile (default: default)", &in.choice.profile},
+        {"mode", "enforce|audit", "in place of the policy's", &in.mode},
+        {"program", "PATH", "as this program", &in.program},
+        {"role", "agent|tool", "in this role (default: tool)", &in.role},
+        {"agent", "NAME", "in a session of this profile's agent", &in.choice.agent},
+        {"user", "NAME", "as this user (default: you)", &in.choice.user},
+        {"state", "DIR", "the state folder that is guarded", &in.choice.state},
         {"json", NULL, "print one JSON object", .flag = &in.json},
         {0},
     };
@@ -338,10 +332,8 @@ static int run(const struct command *command, int argc, char **argv)
     if (in.access && kind != TARGET_FILE)
         return cli_misuse(command, "--access goes with a file");
     if (policy_setting_load(&in.choice, &in.setting, &in.error) < 0 ||
-        answer(&in, first < argc && !in.access ? kind_of(target) : kind, target) < 0) {
-        say("%s", in.error.message);
-        return EXIT_PICKET_FAILED;
-    }
+        answer(&in, first < argc && !in.access ? kind_of(target) : kind, target) < 0)
+        return cli_fail(&in.error, EXIT_PICKET_FAILED);
     explanation_print(&in.out, &in.setting, in.json);
     return 0;
 }

@@ -3,11 +3,11 @@
 #include "base/mem.h"
 #include "base/strings.h"
 #include "cli/command.h"
-#include "forensics/advise/learn.h"
+#include "forensics/advise/learn_write.h"
 #include "forensics/source/source.h"
 
-static int read_sessions(struct learn *learn, const struct source_options *options,
-                         struct error *error)
+static int read_session(struct learn *learn, const struct source_options *options,
+                        struct error *error)
 {
     CLEANUP(source_close_p) struct source *source = NULL;
     const struct event *event;
@@ -18,30 +18,22 @@ static int read_sessions(struct learn *learn, const struct source_options *optio
     return r;
 }
 
-/* Each session of the list is a pass of its own. */
-static int read_chosen(struct learn *learn, struct source_options options, struct error *error)
-{
-    AUTO_FREE char *sessions = options.session ? xstrdup(options.session) : NULL;
-    char *rest = sessions;
-    int r;
-
-    do {
-        options.session = strsep(&rest, ",");
-        r = read_sessions(learn, &options, error);
-    } while (r == 0 && rest);
-    return r;
-}
-
-static int write_policy(const struct source_options *source, const char *allow, const char *extends,
+static int write_policy(struct source_options source, const char *allow, const char *extends,
                         struct error *error)
 {
+    AUTO_FREE char *sessions = source.session ? xstrdup(source.session) : NULL;
     CLEANUP(strings_free) struct strings warnings = {0};
     CLEANUP(learn_free_p) struct learn *learn = NULL;
     AUTO_BUF struct buf text = {0};
-    int r;
+    char *rest = sessions;
+    int r = learn_new(allow, &learn, error);
 
-    if ((r = learn_new(allow, &learn, error)) < 0 || (r = read_chosen(learn, *source, error)) < 0 ||
-        (r = learn_write(learn, extends, &text, &warnings, error)) < 0)
+    /* The record is read once for each session of the list. */
+    for (bool more = true; r == 0 && more; more = rest) {
+        source.session = strsep(&rest, ",");
+        r = read_session(learn, &source, error);
+    }
+    if (r < 0 || (r = learn_write(learn, extends, &text, &warnings, error)) < 0)
         return r;
     if ((r = write_all(STDOUT_FILENO, text.data, text.size)) < 0)
         return error_errno(error, r, "cannot write the policy");
@@ -57,22 +49,21 @@ static int run(const struct command *command, int argc, char **argv)
     const struct cli_option options[] = {
         SOURCE_PLACE_OPTIONS(source),
         {"session", "ID,...",
-         "these sessions and those below them; 'last' is the latest (default all)", &source.session,
-         NULL},
-        {"allow", "RULE,...", "also learn what these rules denied", &allow, NULL},
+         "these sessions and those below them; 'last' is the latest (default all)",
+         &source.session},
+        {"allow", "RULE,...", "also learn what these rules denied", &allow},
         {"extends", "NAME", "a profile or file to build on (default the sessions' profile)",
-         &extends, NULL},
+         &extends},
         {0},
     };
     struct error error;
 
     if (cli_parse(command, options, false, argc, argv) != argc)
         return cli_misuse(command, "it takes no operands; choose sessions with --session");
-    if (write_policy(&source, allow, extends, &error) == 0)
-        return 0;
-    say("%s", error.message);
-    return EXIT_PICKET_FAILED;
+    if (write_policy(source, allow, extends, &error) < 0)
+        return cli_fail(&error, EXIT_PICKET_FAILED);
+    return 0;
 }
 
-COMMAND(policy_learn, .name = "policy learn", .usage = "[OPTIONS] > POLICY",
-        .summary = "Write a least-privilege policy from recorded sessions", .run = run);
+COMMAND(policy_learn, "policy learn", "[OPTIONS] > POLICY",
+        "Write a least-privilege policy from recorded sessions", run);

@@ -11,7 +11,7 @@ char *absolute_path(const char *path)
     return *path == '/' ? xstrdup(path) : xasprintf("%s/%s", folder ? folder : "", path);
 }
 
-static int load_as_user(const struct policy_choice *choice, struct policy_setting *out,
+static int load_as_user(const struct policy_selection *choice, struct policy_setting *out,
                         struct error *error)
 {
     CLEANUP(rights_restore) struct rights rights = {0};
@@ -25,7 +25,7 @@ static int load_as_user(const struct policy_choice *choice, struct policy_settin
     return policy_load_file(choice->file, &out->policy, error);
 }
 
-static void list_own_files(const struct policy_choice *choice, struct policy_setting *out)
+static void list_own_files(const struct policy_selection *choice, struct policy_setting *out)
 {
     AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
     const struct policy_sources *sources = &out->policy->sources;
@@ -38,7 +38,7 @@ static void list_own_files(const struct policy_choice *choice, struct policy_set
     out->own_secrets[0] = absolute_path(choice->state ? choice->state : DEFAULT_STATE);
 }
 
-int policy_setting_load(const struct policy_choice *choice, struct policy_setting *out,
+int policy_setting_load(const struct policy_selection *choice, struct policy_setting *out,
                         struct error *error)
 {
     int r;
@@ -50,7 +50,7 @@ int policy_setting_load(const struct policy_choice *choice, struct policy_settin
         (choice->agent && (r = policy_load_profile(choice->agent, &out->agent, error)) < 0))
         return r;
     list_own_files(choice, out);
-    /* No watched process sees this image, so the seed need not be secret. */
+    /* No session sees this compiled policy, so the seed need not be secret. */
     out->context = (struct policy_context){.uid = out->identity.user.uid,
                                            .homes = {getenv("HOME"), out->identity.user.home},
                                            .environment = environ,

@@ -4,7 +4,7 @@
 #include "launcher/identity.h"
 #include "policy/policy.h"
 
-struct policy_choice {
+struct policy_selection {
     const char *file;
     const char *profile; /* "default" if this and `file` are null */
     const char *agent;   /* the profile of the agent that runs under it, or null */
@@ -23,9 +23,9 @@ struct policy_setting {
 };
 
 /* `out` starts as zero, and is freed also after a failure. */
-int policy_setting_load(const struct policy_choice *choice, struct policy_setting *out,
+int policy_setting_load(const struct policy_selection *choice, struct policy_setting *out,
                         struct error *error);
 void policy_setting_free(struct policy_setting *setting);
 
-/* From the working folder, if it is relative. The caller frees it. */
+/* Resolves a relative path against the working folder. The caller frees the result. */
 char *absolute_path(const char *path);

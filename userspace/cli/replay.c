@@ -9,12 +9,12 @@ static int run_replay(const struct command *command, int argc, char **argv)
     const struct cli_option options[] = {
         SOURCE_OPTIONS(place),
         {"from", "TIME", "start here: 14:00:05 as shown, +90s from the start, or a date and time",
-         &replay.from, NULL},
-        {"to", "TIME", "end here", &replay.to, NULL},
-        {"speed", "FACTOR", "play it in time: 1 is as it happened", &replay.speed, NULL},
+         &replay.from},
+        {"to", "TIME", "end here", &replay.to},
+        {"speed", "FACTOR", "play it in time: 1 is as it happened", &replay.speed},
         {"all", NULL, "also show ordinary reads, clean exits and whole commands", NULL,
          &replay.all},
-        {"format", "text|json", "json gives each OCSF event with its depth", &format, NULL},
+        {"format", "text|json", "json gives each OCSF event with its depth", &format},
         {"json", NULL, "the same as --format json", NULL, &replay.json},
         {0},
     };
@@ -28,12 +28,9 @@ static int run_replay(const struct command *command, int argc, char **argv)
     if (replay_check(&replay, &error) < 0)
         return cli_misuse(command, "%s", error.message);
     if (source_open(&place, &source, &error) < 0 ||
-        replay_play(source, &replay, stdout, &error) < 0) {
-        say("%s", error.message);
-        return EXIT_PICKET_FAILED;
-    }
+        replay_play(source, &replay, stdout, &error) < 0)
+        return cli_fail(&error, EXIT_PICKET_FAILED);
     return source_notes(source)->damaged > 0;
 }
 
-COMMAND(replay, .name = "replay", .usage = "[OPTION...]",
-        .summary = "Show a session's timeline as a process tree", .run = run_replay);
+COMMAND(replay, "replay", "[OPTION...]", "Show a session's timeline as a process tree", run_replay);

@@ -1,11 +1,14 @@
 #include "forensics/report/report.h"
 #include "cli/command.h"
 #include "forensics/report/html.h"
+#include "forensics/report/report_json.h"
+#include "forensics/report/report_text.h"
 
-/* `page` is null for the other formats. */
-static int gather(struct source *source, struct report *report, struct html *page,
-                  struct error *error)
+static int write_report(struct source *source, const char *format, bool all, struct error *error)
 {
+    CLEANUP(report_free_p) struct report *report = report_new(source_session(source));
+    CLEANUP(html_free_p) struct html *page = strcmp(format, "html") == 0 ? html_new(stdout) : NULL;
+    AUTO_BUF struct buf out = {0};
     const struct event *event;
     int r = 0;
 
@@ -14,19 +17,9 @@ static int gather(struct source *source, struct report *report, struct html *pag
         if (page)
             html_add(page, event);
     }
-    report_finish(report, source_notes(source));
-    return r;
-}
-
-static int write_report(struct source *source, const char *format, bool all, struct error *error)
-{
-    CLEANUP(report_free_p) struct report *report = report_new(source_session(source));
-    CLEANUP(html_free_p) struct html *page = strcmp(format, "html") == 0 ? html_new(stdout) : NULL;
-    AUTO_BUF struct buf out = {0};
-    int r = gather(source, report, page, error);
-
     if (r < 0)
         return r;
+    report_finish(report, source_notes(source));
     if (page) {
         html_finish(page, report, source_notes(source)->name);
         return 0;
@@ -48,7 +41,7 @@ static int run_report(const struct command *command, int argc, char **argv)
     bool json = false, all = false;
     const struct cli_option options[] = {
         SOURCE_OPTIONS(place),
-        {"format", "text|json|html", "html is one file, with a timeline", &format, NULL},
+        {"format", "text|json|html", "html is one file, with a timeline", &format},
         {"json", NULL, "the same as --format json", NULL, &json},
         {"all", NULL, "in text, fold nothing away and cut no command", NULL, &all},
         {0},
@@ -63,12 +56,10 @@ static int run_report(const struct command *command, int argc, char **argv)
         format = "json";
     if (strcmp(format, "html") == 0 && isatty(STDOUT_FILENO))
         return cli_misuse(command, "send the page to a file, as with '> report.html'");
-    if (source_open(&place, &source, &error) < 0 || write_report(source, format, all, &error) < 0) {
-        say("%s", error.message);
-        return EXIT_PICKET_FAILED;
-    }
+    if (source_open(&place, &source, &error) < 0 || write_report(source, format, all, &error) < 0)
+        return cli_fail(&error, EXIT_PICKET_FAILED);
     return source_notes(source)->damaged > 0;
 }
 
-COMMAND(report, .name = "report", .usage = "[OPTION...]",
-        .summary = "Say what a session did: the last one, unless told", .run = run_report);
+COMMAND(report, "report", "[OPTION...]", "Say what a session did: the last one, unless told",
+        run_report);

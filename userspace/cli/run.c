@@ -1,8 +1,8 @@
-#include <sys/stat.h>
+#include <fcntl.h>
 
 #include "base/mem.h"
+#include "base/same_file.h"
 #include "base/strings.h"
-#include "cli/allow.h"
 #include "cli/client.h"
 #include "ingest/ingest.h"
 #include "ipc/policy_message.h"
@@ -31,7 +31,7 @@ static int load_policy(const struct run_options *options, const struct identity 
     return r;
 }
 
-/* Gives the shipped profile for the command. */
+/* Returns the shipped profile for the command. */
 static const char *put_command(struct buf *start, char **argv)
 {
     AUTO_BUF struct buf line = {0};
@@ -47,7 +47,7 @@ static const char *put_command(struct buf *start, char **argv)
     return profile_for_arguments((struct text){line.data, line.size});
 }
 
-static void put_surroundings(struct buf *start, const struct identity *identity)
+static void put_process_context(struct buf *start, const struct identity *identity)
 {
     const struct user *user = &identity->user;
     AUTO_FREE char *cwd = realpath(".", NULL);
@@ -94,18 +94,9 @@ static int prepare(const struct run_options *options, const struct identity *ide
     message_put_string(start, TAG_LOG_FORMAT, options->format);
     message_put_number(start, TAG_RECORD_ATTEMPTS, options->record_attempts);
     for (size_t i = 0; i < options->allow->count; i++)
-        allow_put_word(start, options->allow->items[i]);
-    put_surroundings(start, identity);
+        client_put_grant(start, options->allow->items[i]);
+    put_process_context(start, identity);
     return 0;
-}
-
-static bool is_same_file(int one, int other)
-{
-    struct stat a;
-    struct stat b;
-
-    return fstat(one, &a) == 0 && fstat(other, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
 }
 
 static int run_main(const struct command *command, int argc, char **argv)
@@ -113,23 +104,22 @@ static int run_main(const struct command *command, int argc, char **argv)
     CLEANUP(strings_free) struct strings allow = {0};
     struct run_options options = {.allow = &allow, .engine = "auto", .state = state_default()};
     const struct cli_option table[] = {
-        {"policy", "FILE", "The policy to apply", &options.policy, NULL},
-        {"profile", "NAME", "A shipped policy (default: that of the agent)", &options.profile,
-         NULL},
+        {"policy", "FILE", "The policy to apply", &options.policy},
+        {"profile", "NAME", "A shipped policy (default: that of the agent)", &options.profile},
         {"mode", "enforce|audit", "Deny, or only report (default: as the policy says)",
-         &options.mode, NULL},
+         &options.mode},
         {"allow", "WHAT", "Lift a preset, rule, path or host for this run; may be repeated", NULL,
          NULL, &allow},
         {"engine", "auto|lsm|compat", "auto prefers lsm, and says if it falls back",
-         &options.engine, NULL},
+         &options.engine},
         {"record", "violations|activity|everything", "What to record (default: activity)",
-         &options.record, NULL},
+         &options.record},
         {"record-attempts", NULL, "Also record tries at guarded names that a sandbox refuses first",
          NULL, &options.record_attempts},
-        {"log", "FILE", "Append the run's events here, one a line", &options.log, NULL},
-        {"format", "ocsf|ecs", "Of --log (default: ocsf)", &options.format, NULL},
+        {"log", "FILE", "Append the run's events here, one a line", &options.log},
+        {"format", "ocsf|ecs", "Of --log (default: ocsf)", &options.format},
         STATE_OPTION(options.state),
-        {"user", "NAME", "Run as this user (default: sudo's caller)", &options.user, NULL},
+        {"user", "NAME", "Run as this user (default: sudo's caller)", &options.user},
         {0},
     };
     int first = cli_parse(command, table, true, argc, argv);
@@ -147,11 +137,10 @@ static int run_main(const struct command *command, int argc, char **argv)
         return cli_misuse(command, "--format goes with --log");
     if (identity_choose(options.user, &identity, &error) < 0 ||
         prepare(&options, &identity, argv + first, &start, &agent, &error) < 0 ||
-        (options.log && (log = identity_open_log(&identity, options.log, &error)) < 0)) {
-        say("%s", error.message);
-        return EXIT_PICKET_FAILED;
-    }
-    if (log >= 0 && (is_same_file(log, STDOUT_FILENO) || is_same_file(log, STDERR_FILENO)))
+        (options.log && (log = identity_open_log(&identity, options.log, &error)) < 0))
+        return cli_fail(&error, EXIT_PICKET_FAILED);
+    if (log >= 0 && (leads_to_file(AT_FDCWD, "/proc/self/fd/1", log) ||
+                     leads_to_file(AT_FDCWD, "/proc/self/fd/2", log)))
         message_put_number(&start, TAG_LOG_SHARED, 1);
     return launch(&(struct launch_request){options.state, options.engine, &identity, &start, log,
                                            argv + first, agent});

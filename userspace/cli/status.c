@@ -11,17 +11,14 @@ static int status_main(const struct command *command, int argc, char **argv)
     struct error error;
     int r;
 
-    if (cli_parse(command, options, false, argc, argv) != argc)
-        return cli_misuse(command, "it takes no operands");
+    cli_parse_options(command, options, argc, argv);
     message_begin(&request, MESSAGE_STATUS);
     message_put_number(&request, TAG_JSON, json);
     r = client_try(state, &request, &error);
     if (r >= 0)
         return r;
-    if (!json) {
-        say("%s", error.message);
-        return 1;
-    }
+    if (!json)
+        return cli_fail(&error, 1);
     json_begin(&out, NULL);
     json_put_bool(&out, "running", false);
     json_put_bool(&out, "enforcing", false);

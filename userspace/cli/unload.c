@@ -37,15 +37,12 @@ static int unload_main(const struct command *command, int argc, char **argv)
     struct error error;
     int r;
 
-    if (cli_parse(command, options, false, argc, argv) != argc)
-        return cli_misuse(command, "it takes no operands");
+    cli_parse_options(command, options, argc, argv);
     if (force && if_idle)
         return cli_misuse(command, "give --force or --if-idle, not both");
     r = unload(state, force, if_idle, &error);
-    if (r < 0) {
-        say("%s", error.message);
-        return 1;
-    }
+    if (r < 0)
+        return cli_fail(&error, 1);
     puts(r ? "unloaded; any process that was in a session is no longer confined"
            : "nothing was loaded");
     return 0;

@@ -1,15 +1,13 @@
-#include "journal/verify.h"
-
 #include <inttypes.h>
 
 #include "base/hex.h"
 #include "base/json.h"
 #include "base/mem.h"
 #include "cli/command.h"
-#include "cli/verify_copy.h"
-#include "event/names.h"
+#include "forensics/report/display.h"
 #include "forensics/source/lines.h"
 #include "forensics/source/source.h"
+#include "journal/verify.h"
 
 enum {
     KEY_FILE_MAX = 4096,
@@ -35,9 +33,9 @@ static int read_key(const char *given, uint8_t *key, struct error *error)
     return MIN_OF(r, 0);
 }
 
-/* A log may hold the checkpoints of many hosts; with a key, only that host's count. */
-static int read_witnesses(const char *path, struct verification *result, struct checkpoint **list,
-                          struct error *error)
+/* A log may hold checkpoints of many hosts. If a key is given, only its checkpoints count. */
+static int read_checkpoints(const char *path, struct verification *result, struct checkpoint **list,
+                            struct error *error)
 {
     const struct source_options place = {.logs = {(char **)&path, 1},
                                          .types = 1U << EVENT_CHECKPOINT,
@@ -49,19 +47,133 @@ static int read_witnesses(const char *path, struct verification *result, struct 
 
     while (r >= 0 && (r = source_next(source, &event, error)) > 0) {
         AUTO_BUF struct buf where = {0};
-        struct checkpoint witness;
+        struct checkpoint checkpoint;
 
         source_place(source, &where);
-        if (!checkpoint_from_event(event, &witness) || !checkpoint_is_signed(&witness))
+        if (!checkpoint_from_event(event, &checkpoint) || !checkpoint_is_signed(&checkpoint))
             return error_set(error, EINVAL, "%s: the checkpoint's signature is wrong",
                              buf_string(&where));
-        if (!result->key_given || memcmp(witness.key, result->key, PUBLIC_KEY_SIZE) == 0)
-            *ARRAY_PUSH(*list, result->witness_count) = witness;
+        if (!result->key_given || memcmp(checkpoint.key, result->key, PUBLIC_KEY_SIZE) == 0)
+            *ARRAY_PUSH(*list, result->witness_count) = checkpoint;
     }
     result->witnesses = *list;
     if (r == 0 && !*list)
         return error_set(error, EINVAL, "%s has no checkpoint%s", path,
                          result->key_given ? " signed with that key" : "");
+    return r;
+}
+
+/* A log or a topic has sequence numbers and checkpoints to check, but no hashes. */
+struct copy {
+    struct verification *result;
+    struct table unfinished; /* the struct event_session of each session with no stop event yet */
+    bool of_a_collector;     /* it has a collector's own events, and so its checkpoints */
+    uint64_t stopped_at, signed_at; /* the times of the latest stop event and checkpoint */
+
+    /* When one session is checked: the checkpoints of all hosts, and which host is its own. */
+    struct event **checkpoints;
+    size_t checkpoint_count;
+    struct event_session *host;
+};
+
+static void copy_free(struct copy *copy)
+{
+    table_free_values(&copy->unfinished);
+    for (size_t i = 0; i < copy->checkpoint_count; i++)
+        free(copy->checkpoints[i]);
+    free(copy->checkpoints);
+    free(copy->host);
+}
+
+static void follow_ends(struct copy *copy, const struct event *event)
+{
+    const struct event_session *session = event->session;
+
+    copy->of_a_collector |= session->host;
+    if (!copy->host)
+        copy->host = event_session_copy(session);
+    if (event->type == EVENT_CHECKPOINT)
+        copy->signed_at = MAX_OF(copy->signed_at, event->time);
+    if (event->type == EVENT_STOP) {
+        copy->stopped_at = MAX_OF(copy->stopped_at, event->time);
+        free(table_remove(&copy->unfinished, session->id));
+    } else if (session->host ? event->type == EVENT_START
+                             : !table_get(&copy->result->numbers, session->id)) {
+        free(table_put(&copy->unfinished, session->id, event_session_copy(session)));
+    }
+}
+
+static void check_ends(struct copy *copy, const char *name)
+{
+    const struct table_entry *entry;
+
+    for (size_t at = 0; (entry = table_next(&copy->unfinished, &at));) {
+        const char *id = FORMAT_SESSION(entry->key);
+
+        if (((const struct event_session *)entry->value)->host)
+            verification_note(copy->result,
+                              "the collector %s has no stop event, so more may have followed", id);
+        else
+            verification_fail(copy->result,
+                              "the end of %s is not here: it still runs, or %s is cut off", id,
+                              name);
+    }
+    if (copy->of_a_collector && copy->signed_at < copy->stopped_at)
+        verification_fail(copy->result, "%s is cut off: no checkpoint follows its last stop event",
+                          name);
+}
+
+static void check_key(struct copy *copy, const char *name)
+{
+    struct verification *result = copy->result;
+    uint64_t problems = result->problem_count;
+
+    for (size_t i = 0; copy->host && i < copy->checkpoint_count; i++) {
+        const struct event_session *signer = copy->checkpoints[i]->session;
+        struct checkpoint checkpoint;
+        struct error error;
+
+        if (text_equal(signer->machine_id, copy->host->machine_id) &&
+            text_equal(signer->hostname, copy->host->hostname) &&
+            verify_signature(result, copy->checkpoints[i], &checkpoint, &error) < 0)
+            verification_fail(result, "%s: %s", name, error.message);
+    }
+    if (result->key_given && !copy->signed_at && !result->checkpoints &&
+        result->problem_count == problems)
+        verification_fail(result, "%s has no checkpoint to check the key against", name);
+}
+
+static int verify_copy(struct source *source, struct verification *result, struct error *error)
+{
+    CLEANUP(copy_free) struct copy copy = {.result = result};
+    const struct source_notes *notes = source_notes(source);
+    const struct event *event;
+    int r;
+
+    result->from_start = true;
+    while ((r = source_next(source, &event, error)) > 0) {
+        AUTO_BUF struct buf where = {0};
+        struct checkpoint checkpoint;
+
+        if (source_session(source) && !session_within(event->session, source_session(source))) {
+            *ARRAY_PUSH(copy.checkpoints, copy.checkpoint_count) = event_copy(event);
+            continue;
+        }
+        follow_ends(&copy, event);
+        if (verify_event(result, event, &checkpoint, error) < 0) {
+            source_place(source, &where);
+            verification_fail(result, "%s: %s", buf_string(&where), error->message);
+        }
+    }
+    if (notes->damaged || notes->torn)
+        verification_fail(result, "%s", notes->first.message);
+    copy.of_a_collector &= !source_session(source);
+    check_ends(&copy, notes->name);
+    check_key(&copy, notes->name);
+    if (notes->duplicates)
+        verification_note(result, "%" PRIu64 " repeated events were dropped", notes->duplicates);
+    verification_note(result, "a log or topic has no hashes: only its numbering was checked, and "
+                              "an edited event would pass");
     return r;
 }
 
@@ -96,7 +208,7 @@ static void put_line(struct buf *out, const char *label, const char *text)
 
 static void put_text(struct buf *out, const char *name, const struct verification *result)
 {
-    char key[PUBLIC_KEY_SIZE * 2 + 1], id[SESSION_ID_SIZE];
+    char key[PUBLIC_KEY_SIZE * 2 + 1];
 
     put_line(out, result->problem_count ? "FAILED: " : "OK: ", name);
     for (size_t i = 0; i < MIN_OF(result->problem_count, (uint64_t)PROBLEMS_KEPT); i++)
@@ -104,7 +216,7 @@ static void put_text(struct buf *out, const char *name, const struct verificatio
     if (result->problem_count > PROBLEMS_KEPT)
         buf_printf(out, "  and %" PRIu64 " more problems\n", result->problem_count - PROBLEMS_KEPT);
     if (result->session)
-        put_line(out, "  bundle of ", session_id_format(result->session, id));
+        put_line(out, "  bundle of ", FORMAT_SESSION(result->session));
     buf_printf(out, "  %" PRIu64 " events, of which %" PRIu64 " are signed checkpoints\n",
                result->events, result->checkpoints);
     if (result->key_known)
@@ -116,23 +228,14 @@ static void put_text(struct buf *out, const char *name, const struct verificatio
         put_line(out, "  note: ", result->notes[i]);
 }
 
-static void put_strings(struct buf *out, const char *key, char *const *strings, size_t count)
-{
-    json_begin_list(out, key);
-    for (size_t i = 0; i < count; i++)
-        json_put_string(out, NULL, strings[i]);
-    json_end_list(out);
-}
-
 static void put_json(struct buf *out, const char *name, const struct verification *result)
 {
-    char key[PUBLIC_KEY_SIZE * 2 + 1], id[SESSION_ID_SIZE];
+    char key[PUBLIC_KEY_SIZE * 2 + 1];
 
     json_begin(out, NULL);
     json_put_bool(out, "ok", !result->problem_count);
     json_put_string(out, "source", name);
-    json_put_string(out, "session",
-                    result->session ? session_id_format(result->session, id) : NULL);
+    json_put_string(out, "session", result->session ? FORMAT_SESSION(result->session) : NULL);
     json_put_string(out, "key",
                     result->key_known ? hex_format(result->key, PUBLIC_KEY_SIZE, key) : NULL);
     json_put_number(out, "blocks", result->blocks);
@@ -142,15 +245,16 @@ static void put_json(struct buf *out, const char *name, const struct verificatio
     json_put_number(out, "checkpoints", result->checkpoints);
     json_put_number(out, "given_checkpoints_matched", result->witnesses_matched);
     json_put_number(out, "problem_count", result->problem_count);
-    put_strings(out, "problems", result->problems,
-                MIN_OF(result->problem_count, (uint64_t)PROBLEMS_KEPT));
-    put_strings(out, "notes", result->notes, result->note_count);
+    display_json_list(out, "problems",
+                      &(struct strings){(char **)result->problems,
+                                        MIN_OF(result->problem_count, (uint64_t)PROBLEMS_KEPT)});
+    display_json_list(out, "notes", &(struct strings){(char **)result->notes, result->note_count});
     json_end(out);
     buf_putc(out, '\n');
 }
 
-static int verify(const struct source_options *place, const char *key, const char *witnesses,
-                  bool json, struct error *error)
+static int verify(const struct source_options *place, const char *key, const char *log, bool json,
+                  struct error *error)
 {
     CLEANUP(verification_free) struct verification result = {.key_given = key, .key_known = key};
     CLEANUP(source_close_p) struct source *source = NULL;
@@ -159,10 +263,10 @@ static int verify(const struct source_options *place, const char *key, const cha
     int r;
 
     if ((key && (r = read_key(key, result.key, error)) < 0) ||
-        (witnesses && (r = read_witnesses(witnesses, &result, &list, error)) < 0) ||
+        (log && (r = read_checkpoints(log, &result, &list, error)) < 0) ||
         (r = source_open(place, &source, error)) < 0)
         return r;
-    if (witnesses && !source_journal(source))
+    if (log && !source_journal(source))
         return error_set(error, EINVAL, "--checkpoint needs a journal or a bundle to check");
     r = source_journal(source) ? verify_journal(source_journal(source), &result, error)
                                : verify_copy(source, &result, error);
@@ -180,14 +284,14 @@ static int verify(const struct source_options *place, const char *key, const cha
 static int run_verify(const struct command *command, int argc, char **argv)
 {
     struct source_options place = {.once = true, .direct = true, .any_order = true};
-    const char *key = NULL, *witnesses = NULL, *format = "text";
+    const char *key = NULL, *log = NULL, *format = "text";
     bool json = false;
     const struct cli_option options[] = {
         SOURCE_PLACE_OPTIONS(place),
-        {"session", "ID", "in a log or topic, check only this one", &place.session, NULL},
-        {"key", "FILE", "the host's public key, kept elsewhere; or its hex digits", &key, NULL},
-        {"checkpoint", "FILE", "a log, or one line of it, with checkpoints", &witnesses, NULL},
-        {"format", "text|json", "how to print the result", &format, NULL},
+        {"session", "ID", "in a log or topic, check only this one", &place.session},
+        {"key", "FILE", "the host's public key, kept elsewhere; or its hex digits", &key},
+        {"checkpoint", "FILE", "a log, or one line of it, with checkpoints", &log},
+        {"format", "text|json", "how to print the result", &format},
         {"json", NULL, "the same as --format json", NULL, &json},
         {0},
     };
@@ -199,10 +303,9 @@ static int run_verify(const struct command *command, int argc, char **argv)
     if (r < argc)
         return cli_misuse(command, "unexpected '%s'", argv[r]);
     place.checkpoints = key;
-    if ((r = verify(&place, key, witnesses, json || strcmp(format, "json") == 0, &error)) < 0)
-        say("%s", error.message);
-    return r < 0 ? EXIT_PICKET_FAILED : r;
+    r = verify(&place, key, log, json || strcmp(format, "json") == 0, &error);
+    return r < 0 ? cli_fail(&error, EXIT_PICKET_FAILED) : r;
 }
 
-COMMAND(verify, .name = "verify", .usage = "[OPTION...] [BUNDLE]",
-        .summary = "Check that a record was not edited, reordered or cut", .run = run_verify);
+COMMAND(verify, "verify", "[OPTION...] [BUNDLE]",
+        "Check that a record was not edited, reordered or cut", run_verify);

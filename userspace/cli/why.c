@@ -1,33 +1,31 @@
 #include "forensics/advise/why.h"
 #include "cli/command.h"
-#include "cli/query.h"
+#include "forensics/advise/why_write.h"
 
 static int write_policy(struct why *why)
 {
-    for (size_t i = 0; i < why->cautions.count; i++)
-        say("%s", why->cautions.items[i]);
-    if (!why->remedy.policy.size) {
-        say("there is no change to suggest. %s",
-            why->has_remedy ? buf_string(&why->remedy.summary) : "No rule denies this event.");
+    for (size_t i = 0; i < why->notes.count; i++)
+        say("%s", why->notes.items[i]);
+    if (!why->suggestion.policy.size) {
+        say("there is no change to suggest. %s", why->has_suggestion
+                                                     ? buf_string(&why->suggestion.summary)
+                                                     : "No rule denies this event.");
         return EXIT_PICKET_FAILED;
     }
-    say("%s", buf_string(&why->remedy.summary));
-    fputs(buf_string(&why->remedy.policy), stdout);
+    say("%s", buf_string(&why->suggestion.summary));
+    fputs(buf_string(&why->suggestion.policy), stdout);
     return 0;
 }
 
 static int run_why(const struct command *command, int argc, char **argv)
 {
     struct source_options place = {0};
-    struct why_policies policies = {.fetch = query_policy};
-    const char *format = "text";
+    const char *format = "text", *file = NULL;
     bool json = false;
     const struct cli_option options[] = {
         SOURCE_OPTIONS(place),
-        {"policy", "FILE", "a copy of the session's policy, if it is not where it was",
-         &policies.file, NULL},
-        {"format", "text|json|policy", "policy prints only the suggestion, ready to use", &format,
-         NULL},
+        {"policy", "FILE", "a copy of the session's policy, if it is not where it was", &file},
+        {"format", "text|json|policy", "policy prints only the suggestion, ready to use", &format},
         {"json", NULL, "the same as --format json", NULL, &json},
         {0},
     };
@@ -38,12 +36,9 @@ static int run_why(const struct command *command, int argc, char **argv)
 
     if (argc - first > 1)
         return cli_misuse(command, "give one event, or none for the last denial");
-    policies.state = place.state ?: state_default();
-    if (why_find(&place, argv[first], &why, &error) < 0 || why_judge(&why, &policies, &error) < 0) {
-        say("%s", error.message);
-        return EXIT_PICKET_FAILED;
-    }
     why.state = place.state;
+    if (why_find(&place, argv[first], &why, &error) < 0 || why_evaluate(&why, file, &error) < 0)
+        return cli_fail(&error, EXIT_PICKET_FAILED);
     if (json || strcmp(format, "json") == 0) {
         why_write_json(&out, &why);
         buf_putc(&out, '\n');
@@ -56,5 +51,5 @@ static int run_why(const struct command *command, int argc, char **argv)
     return why.damaged;
 }
 
-COMMAND(why, .name = "why", .usage = "[EVENT] [OPTION...]",
-        .summary = "Explain the last denial, or any event, and how to allow it", .run = run_why);
+COMMAND(why, "why", "[EVENT] [OPTION...]",
+        "Explain the last denial, or any event, and how to allow it", run_why);

@@ -58,16 +58,11 @@ static int write_file(const char *folder, const char *name, const char *text)
     return r;
 }
 
-static json_t *command_for(const struct target *target, bool before)
-{
-    return json_sprintf("%s%s", target->command, before ? " --strict" : "");
-}
-
 /* For Claude Code and Codex. */
 static json_t *plain_handler(const struct target *target, bool before)
 {
-    return json_pack("{s:s,s:o,s:i,s:s*}", "type", "command", "command",
-                     command_for(target, before), "timeout", TIMEOUT_SECONDS, "onFailure",
+    return json_pack("{s:s,s:s+,s:i,s:s*}", "type", "command", "command", target->command,
+                     before ? " --strict" : "", "timeout", TIMEOUT_SECONDS, "onFailure",
                      before ? "block" : NULL);
 }
 
@@ -92,11 +87,11 @@ static json_t *gemini_group(const struct target *target, bool before)
 
 static json_t *copilot_handler(const struct target *target, bool before)
 {
-    return json_pack("{s:s,s:o,s:i}", "type", "command", "bash", command_for(target, before),
-                     "timeoutSec", TIMEOUT_SECONDS);
+    return json_pack("{s:s,s:s+,s:i}", "type", "command", "bash", target->command,
+                     before ? " --strict" : "", "timeoutSec", TIMEOUT_SECONDS);
 }
 
-/* A user's settings can disable a plugin's hooks, so the plugin also judges changes to them. */
+/* A user's settings can disable a plugin's hooks, so the plugin also checks changes to them. */
 static int complete_claude(const struct target *target, json_t *settings)
 {
     if (target->system)
@@ -188,7 +183,7 @@ char *agent_hook_command(const char *agent, const char *program, const char *sta
     return buf_string(&out);
 }
 
-/* Arrays are joined. Of two other values, the one that was there stays. */
+/* Arrays are joined and objects merged. For any other key, the existing value stays. */
 static void merge(json_t *into, json_t *from)
 {
     const char *key;
@@ -212,7 +207,7 @@ static int write_settings(const struct agent *agent, const struct target *target
 {
     AUTO_JSON json_t *own = json_pack("{s:{}}", "hooks");
     AUTO_FREE char *text = NULL;
-    mode_t mask = umask(022);
+    mode_t old_umask = umask(022);
     int r;
 
     for (size_t i = 0; i < EVENTS_MAX && agent->events[i]; i++)
@@ -223,7 +218,7 @@ static int write_settings(const struct agent *agent, const struct target *target
     text = json_dumps(settings, JSON_INDENT(2));
     if (r == 0)
         r = text ? write_file(target->folder, name, text) : -ENOMEM;
-    umask(mask);
+    umask(old_umask);
     return r < 0 ? error_errno(error, r, "cannot write %s/%s", target->folder, name) : 0;
 }
 
@@ -239,7 +234,7 @@ int agent_hooks_write(const char *agent, const char *command, const char *folder
                           error);
 }
 
-/* Codex runs a hook whose hash it was given: that of its event and handler, as sorted JSON. */
+/* Codex runs only hooks whose hash it trusts. It hashes the event and handler as sorted JSON. */
 static void put_codex_trust(struct buf *out, const char *label, json_t *handler)
 {
     AUTO_JSON json_t *identity = json_pack("{s:s,s:[O]}", "event_name", label, "hooks", handler);
@@ -311,7 +306,7 @@ int agent_hooks_install(const char *agent, const char *program, const char **pat
     if (!json_is_object(settings))
         return error_set(error, EINVAL, "%s is left as it is, since it is no plain JSON object: %s",
                          *path, failure.text);
-    /* A hook that fails stops the call, and the agent must still work once picket is removed. */
+    /* A failing hook blocks the call, so the command does nothing once picket is uninstalled. */
     hook = agent_hook_command(agent, program, NULL);
     buf_puts(&command, "[ ! -x ");
     text_quote_for_shell(&command, text_of(program));

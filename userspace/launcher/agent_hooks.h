@@ -6,10 +6,9 @@
 #include "base/buf.h"
 #include "base/error.h"
 
-/* Root's, and readable by all. It has a folder for each collector, and in that one a session. */
+/* Owned by root and readable by all. It has a folder for each collector and session. */
 #define AGENT_HOOKS_FOLDER "/run/picket/hooks"
-/* Names the agent whose hooks are in place, so that a hook added by hand leaves the work to them.
- */
+/* Names the agent whose hooks picket supplied, so that a hook added by hand does nothing. */
 #define AGENT_HOOKS_VARIABLE "PICKET_HOOKS"
 
 bool agent_has_hooks(const char *agent);
@@ -21,7 +20,7 @@ int agent_hooks_write(const char *agent, const char *command, const char *folder
 /* Appends the options, each NUL-terminated, that give Codex the hooks and its trust in them. */
 void agent_hooks_codex_options(const char *command, struct buf *out);
 
-/* Adds the hooks to the agent's system settings, and gives that file's path in `*path`. */
+/* Adds the hooks to the agent's system settings, and returns that file's path in `*path`. */
 int agent_hooks_install(const char *agent, const char *program, const char **path,
                         struct error *error);
 bool agent_hooks_installed(const char *agent);

@@ -22,7 +22,7 @@ static const char *word_end(const char *at)
     return at;
 }
 
-/* A word with a blank in it is a script of its own, and gets nothing. */
+/* A word with a blank in it is a nested script, so it is mangled and matches no agent. */
 static void add_word(struct buf *words, const char *at, const char *end)
 {
     for (; at < end; at++) {

@@ -7,7 +7,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 
-/* In Claude Code's folder: the views of it, one for each session that has a supervisor. */
+/* A subfolder of Claude Code's folder, with one folder of links for each session's supervisor. */
 #define VIEWS "picket"
 
 /* The option may stand inside a script, as after `sh -c`. */
@@ -40,7 +40,7 @@ static int link_entry(int view, const char *folder, const char *name)
     return symlinkat(target, view, name) < 0 && errno != EEXIST ? -errno : 0;
 }
 
-/* What a session may make for the first time is linked too, so that it lands in the real folder. */
+/* Also links entries that do not exist yet, so that they are created in the real folder. */
 static int link_entries(int view, const char *folder)
 {
     static const char *const folders[] = {"projects", "plans", "file-history"};
@@ -102,7 +102,7 @@ int agent_servers_avoid(const char *agent, char *const *argv, struct error *erro
             return use_own_supervisor(error);
         setenv("CLAUDE_CODE_DISABLE_AGENT_VIEW", "1", 1);
     }
-    /* Codex runs its server in its own process when this is set, and takes empty for local. */
+    /* If this is set, Codex runs its server in-process. An empty value means local. */
     if (strcmp(agent, "codex") == 0)
         setenv("CODEX_EXEC_SERVER_URL", "", 0);
     return 0;

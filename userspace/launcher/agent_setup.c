@@ -10,10 +10,6 @@
 
 #define NOT_NAMED "it takes them only as options, and the command does not name it"
 
-enum {
-    LIST_MAX = 4,
-};
-
 struct setup {
     const char *agent;
     const char *command; /* that runs the hook */
@@ -112,7 +108,9 @@ static char *supply_codex(struct setup *setup)
 
     if (!setup->named && !setup->script)
         return xstrdup(NOT_NAMED);
-    /* Settings after a subcommand replace all those before it, so these join the user's last. */
+    /*
+     * Settings after a subcommand replace those before it, so picket's go beside the user's last.
+     */
     if (setup->script && (has_option(setup, "-c ") || has_option(setup, "--config")))
         return xstrdup("the script's own --config may replace them");
     if (own)
@@ -121,7 +119,7 @@ static char *supply_codex(struct setup *setup)
     return NULL;
 }
 
-/* It reads two system files. The hooks take the place of one that the host does not have. */
+/* Gemini CLI reads two system files. The hooks take the place of one that the host lacks. */
 static char *supply_gemini(struct setup *setup)
 {
     static const char settings[] = "GEMINI_CLI_SYSTEM_SETTINGS_PATH";
@@ -149,8 +147,8 @@ static char *supply_opencode(struct setup *setup)
     if (setup->inherited)
         return NULL;
     /*
-     * Before it loads any plugin it waits for an npm install, which offline retries for over a
-     * minute. The plugin takes this setting away again.
+     * opencode waits for an npm install before it loads a plugin, and offline that retries for over
+     * a minute. The plugin removes this setting again.
      */
     if (!getenv("npm_config_fetch_retries")) {
         setenv("npm_config_fetch_retries", "0", 1);
@@ -177,7 +175,7 @@ static char *supply_copilot(struct setup *setup)
     return NULL;
 }
 
-/* Installed hooks do not replace this, so it is given with them too. */
+/* The preload script is needed even if the hooks are installed system-wide. */
 static void preload_gemini(const struct setup *setup)
 {
     AUTO_FREE char *options =
@@ -189,17 +187,9 @@ static void preload_gemini(const struct setup *setup)
 static const struct agent {
     const char *name;
     char *(*supply_hooks)(struct setup *setup);
-    const char *variables[LIST_MAX]; /* NAME=VALUE */
 } agents[] = {
-    /* Claude Code would run a plain `cat` itself, with the agent's rights. */
-    {"claude-code",
-
-     supply_claude,
-     {"CLAUDE_CODE_DISABLE_IN_PROCESS_SHELL_READS=1"}},
-    {"codex", supply_codex, {0}},
-    {"gemini", supply_gemini, {0}},
-    {"opencode", supply_opencode, {0}},
-    {"copilot", supply_copilot, {0}},
+    {"claude-code", supply_claude}, {"codex", supply_codex},     {"gemini", supply_gemini},
+    {"opencode", supply_opencode},  {"copilot", supply_copilot},
 };
 
 /* Whether `word` is the script of a shell, as in `bash -lc SCRIPT`. */
@@ -271,8 +261,9 @@ char **agent_setup(const struct message *supplied, char **argv, struct error *er
             continue;
         setup.inherited = strcmp(getenv(AGENT_HOOKS_VARIABLE) ?: "", agent->name) == 0;
         find_agent(&setup);
-        for (size_t i = 0; i < LIST_MAX && agent->variables[i]; i++)
-            putenv((char *)agent->variables[i]);
+        /* Claude Code would otherwise run a plain `cat` itself, with the agent's rights. */
+        if (agent->supply_hooks == supply_claude)
+            setenv("CLAUDE_CODE_DISABLE_IN_PROCESS_SHELL_READS", "1", 1);
         if (agent->supply_hooks == supply_gemini && setup.folder)
             preload_gemini(&setup);
         supply_hooks(agent, &setup, message_string(supplied, TAG_TEXT));

@@ -5,6 +5,6 @@
 
 /*
  * For the process that is about to run `argv`, given the collector's reply to a request for hooks.
- * It sets variables, says what is missing, and gives the arguments to run, or null to refuse.
+ * It sets variables, says what is missing, and returns the arguments to run, or null to refuse.
  */
 char **agent_setup(const struct message *supplied, char **argv, struct error *error);

@@ -4,7 +4,6 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "base/io.h"
 #include "base/mem.h"
 #include "ipc/link.h"
 #include "launcher/agent_servers.h"
@@ -28,20 +27,7 @@ static _Noreturn void give_up(int channel, int status, const char *why)
     _exit(status);
 }
 
-static int apply_masks(const struct message *started, struct error *error)
-{
-    struct strings masks = {0};
-    struct text path;
-    int r;
-
-    for (size_t position = 0; message_next(started, TAG_MASK, &position, &path);)
-        *ARRAY_PUSH(masks.items, masks.count) = (char *)path.data;
-    r = masks.count ? masks_apply(&masks, error) : 0;
-    free(masks.items);
-    return r;
-}
-
-/* As a shell does, and not execvp(), takes a closed folder on PATH to hold no such command. */
+/* Unlike execvp(), a shell reports "not found" when a folder on PATH is unreadable. */
 static bool is_on_path(const char *name)
 {
     AUTO_FREE char *copy = xstrdup(getenv("PATH") ?: "/bin:/usr/bin");
@@ -69,7 +55,7 @@ static _Noreturn void run_command(int channel, char **argv)
     give_up(channel, code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, error.message);
 }
 
-static _Noreturn void be_child(int channel, int socket, const struct launch_request *request)
+static _Noreturn void run_child(int channel, int socket, const struct launch_request *request)
 {
     const char *state = request->state;
     struct link parent = {.fd = channel};
@@ -82,10 +68,10 @@ static _Noreturn void be_child(int channel, int socket, const struct launch_requ
     result.code = state_connect(state, socket, &result.error);
     close(socket);
     send(channel, &result, sizeof(result), MSG_NOSIGNAL);
-    /* Whatever else becomes of the launcher, the command does not run unconfined. */
+    /* If the launcher dies or fails, the command must not run unconfined. */
     if (link_receive(&parent, INT32_MAX, &started, NULL) < 0 || started.type != MESSAGE_STARTED)
         _exit(EXIT_PICKET_FAILED);
-    if (apply_masks(&started, &error) < 0 || identity_assume(request->identity, &error) < 0 ||
+    if (masks_apply(&started, &error) < 0 || identity_assume(request->identity, &error) < 0 ||
         agent_servers_avoid(request->agent, request->argv, &error) < 0)
         give_up(channel, EXIT_PICKET_FAILED, error.message);
     setenv(STATE_VARIABLE, absolute ?: state, 1);
@@ -98,7 +84,9 @@ static _Noreturn void be_child(int channel, int socket, const struct launch_requ
 int child_start(struct child *child, int socket, const struct launch_request *request,
                 struct error *error)
 {
-    /* A launcher that ignored SIGCHLD would never learn the status. The command still may. */
+    /*
+     * The launcher needs SIGCHLD to learn the status. If it was ignored, the command inherits that.
+     */
     static bool ignores_children;
     struct connect_result result;
     int pair[2];
@@ -111,7 +99,7 @@ int child_start(struct child *child, int socket, const struct launch_request *re
         close(pair[0]);
         if (ignores_children)
             signal(SIGCHLD, SIG_IGN);
-        be_child(pair[1], socket, request);
+        run_child(pair[1], socket, request);
     }
     close_fd(&pair[1]);
     if (child->pid < 0)

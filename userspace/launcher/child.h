@@ -1,5 +1,4 @@
-/* The process that becomes the command. It connects, waits to be enrolled, and only then runs it.
- */
+/* The process that becomes the command. It connects, and waits to be enrolled before the exec. */
 #pragma once
 
 #include "ipc/message.h"
@@ -10,13 +9,12 @@ struct child {
     int channel;
 };
 
-/* Forks, and has the child connect `socket`. On failure, with state_connect()'s code, it is gone.
- */
+/* Forks, and has the child connect `socket`. On failure no child is left. */
 int child_start(struct child *child, int socket, const struct launch_request *request,
                 struct error *error);
-/* Lets it go on, given the MESSAGE_STARTED and the reply to the request for its hooks. */
+/* Lets the child run the command. `hooks` is the reply to the request for the agent's hooks. */
 void child_release(struct child *child, const struct message *started, const struct message *hooks);
 /* Ends a child that was not released. */
 void child_abandon(struct child *child);
-/* Once it has exited: whether it failed before the command ran, and has said why. */
+/* After the child has exited: whether it failed before the exec, and has printed why. */
 bool child_failed(struct child *child);

@@ -78,7 +78,7 @@ static void add_home_folders(const char *home)
     }
 }
 
-/* A HOME of the user's own was passed on purpose, as by sudo -E. */
+/* If the user owns $HOME, it was passed on purpose, as by sudo -E. */
 static bool keeps_home(const struct user *user)
 {
     const char *home = getenv("HOME");
@@ -177,7 +177,7 @@ static int named_descriptor(const char *path)
 
 int identity_open_log(const struct identity *identity, const char *path, struct error *error)
 {
-    /* Opening it anew fails for a socket, and for a pipe or terminal that sudo made. */
+    /* Reopening by path fails for a socket, and for a pipe or terminal that sudo made. */
     int fd = named_descriptor(path);
     struct rights rights;
     int r;

@@ -13,11 +13,12 @@ struct identity {
     struct strings dropped;
 };
 
-/* The user `name` if it is not null, else sudo's caller, else this process's. Sets the environment.
+/*
+ * Picks the user `name`, or else sudo's caller, or else the caller. It also sets the environment.
  */
 int identity_choose(const char *name, struct identity *out, struct error *error);
 void identity_free(struct identity *identity);
-/* For good. */
+/* Becomes the user permanently. */
 int identity_assume(const struct identity *identity, struct error *error);
 /* Opens --log for appending, with the user's rights. Call it before any other file is open. */
 int identity_open_log(const struct identity *identity, const char *path, struct error *error);

@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <termios.h>
 
 #include "base/deadline.h"
 #include "base/mem.h"
 #include "ipc/link.h"
 #include "launcher/child.h"
-#include "launcher/notices.h"
 #include "launcher/relay.h"
 
 enum {
@@ -16,6 +16,13 @@ enum {
     RESPAWN_MS = 5000,
     ABSENCE_MS = 10000, /* how long a finished run waits for a collector to come back */
     UNLOAD_MS = 30000,
+    NOTICES_HELD_MAX = 100,
+};
+
+/* The lines for standard error that are held back while the command runs. */
+struct notices {
+    char *held[NOTICES_HELD_MAX];
+    size_t held_count, dropped;
 };
 
 struct launcher {
@@ -33,18 +40,69 @@ struct launcher {
     uint64_t retry_at, spawn_at;
 };
 
-/* Keeping `hold` open keeps a collector with no sessions from exiting. */
-static int start_collector(const struct launch_request *request, struct link *hold,
-                           struct error *error)
+static bool is_full_screen(void)
+{
+    struct termios terminal;
+
+    return tcgetattr(STDERR_FILENO, &terminal) == 0 && !(terminal.c_lflag & ICANON);
+}
+
+static bool has_room(void)
+{
+    struct pollfd output = {STDERR_FILENO, POLLOUT, 0};
+
+    return poll(&output, 1, 0) > 0;
+}
+
+/* Prints the line, or holds it back if it would block or draw over a full-screen program. */
+static void notices_add(struct notices *notices, const char *line)
+{
+    if (!is_full_screen() && has_room())
+        say("%s", line);
+    else if (notices->held_count < NOTICES_HELD_MAX)
+        notices->held[notices->held_count++] = xstrdup(line);
+    else
+        notices->dropped++;
+}
+
+/* Prints even over a full-screen program, which is frozen and draws no more. */
+static void notices_interrupt(struct notices *notices, const char *line)
+{
+    if (!is_full_screen() || !has_room()) {
+        notices_add(notices, line);
+        return;
+    }
+    fputs("\r\n", stderr);
+    say("%s", line);
+    fputs("\r", stderr);
+}
+
+static void notices_flush(struct notices *notices)
+{
+    for (size_t i = 0; i < notices->held_count; i++) {
+        say("%s", notices->held[i]);
+        free(notices->held[i]);
+    }
+    if (notices->dropped)
+        say("%zu more lines like these were not kept; 'picket events' has them all",
+            notices->dropped);
+    *notices = (struct notices){0};
+}
+
+int launch_collector(const char *state, const char *engine, struct link *hold, struct error *error)
 {
     struct message ready;
-    int r = link_spawn(hold, request->state, request->engine, error);
+    int r;
 
-    if (r == 0)
-        r = link_receive(hold, 5 * LINK_PATIENCE_MS, &ready, error);
+    if (geteuid() != 0)
+        return error_set(error, ECONNREFUSED,
+                         "no daemon is running on %s: use sudo, or have root start 'picket daemon'",
+                         state);
+    r = link_spawn(hold, state, engine, error)
+            ?: link_receive(hold, 5 * LINK_PATIENCE_MS, &ready, error);
     if (r == -ECONNRESET)
         return error_set(error, EIO, "the collector died as it started; see %s/collector.log",
-                         request->state);
+                         state);
     return r;
 }
 
@@ -74,13 +132,8 @@ static int enrol(struct launcher *launcher, struct message *started, struct erro
     for (;;) {
         int r = try_enrol(launcher, started, error);
 
-        if (r == -ECONNREFUSED && geteuid() != 0)
-            return error_set(error, r,
-                             "no daemon is running on %s: use sudo, or have root start "
-                             "'picket daemon'",
-                             launcher->request->state);
         if (r == -ECONNREFUSED) {
-            r = start_collector(launcher->request, &hold, error);
+            r = launch_collector(launcher->request->state, launcher->request->engine, &hold, error);
             if (r == 0 && clock_ms() < deadline)
                 continue;
             if (r == 0)
@@ -92,8 +145,7 @@ static int enrol(struct launcher *launcher, struct message *started, struct erro
     }
 }
 
-/* Without an answer the command does not run, since it may be an agent that would lack its hooks.
- */
+/* If the collector does not answer, the command does not run: an agent would lack its hooks. */
 static int release_child(struct launcher *launcher, const struct message *started,
                          struct error *error)
 {
@@ -114,7 +166,9 @@ static int release_child(struct launcher *launcher, const struct message *starte
     return r;
 }
 
-/* When the command closes a pipe, its other end must see that. All of picket's own close on exec.
+/*
+ * Closes the inherited descriptors, so that the other end of a pipe sees when the command closes
+ * it. picket's own are recognised by close-on-exec.
  */
 static void release_descriptors(void)
 {
@@ -178,7 +232,7 @@ static void take_reply(struct launcher *launcher, const struct message *message)
     launcher->spawn_at = 0;
 }
 
-/* Gives true at the summary. */
+/* Returns true at the summary. */
 static bool read_link(struct launcher *launcher, struct message *message)
 {
     struct error error;
@@ -208,7 +262,7 @@ static void send_finish(struct launcher *launcher)
     launcher->finish_sent = true;
 }
 
-/* Runs until the summary comes, and gives false if it will not. */
+/* Runs until the summary comes, and returns false if it will not. */
 static bool supervise(struct launcher *launcher, struct message *summary)
 {
     uint64_t heard = 0;
@@ -253,7 +307,7 @@ static void close_run(struct launcher *launcher, const struct message *summary)
     }
     if (!child_failed(&launcher->child))
         say_notes(summary);
-    /* So that the caller may remove the state folder, or start another engine on it. */
+    /* Wait for the collector to exit, so that the caller may remove or reuse the state folder. */
     if (message_number(summary, TAG_CLOSING, 0))
         link_receive(&launcher->link, UNLOAD_MS, &nothing, NULL);
 }

@@ -1,7 +1,7 @@
 /* `picket run`: enrols a child in a session, and stands in for it until it ends. */
 #pragma once
 
-#include "base/buf.h"
+#include "ipc/link.h"
 #include "launcher/identity.h"
 
 struct launch_request {
@@ -14,5 +14,8 @@ struct launch_request {
     const char *agent; /* the name of the session's agent, or "default" */
 };
 
-/* Gives the exit status, or dies by the command's signal. */
+/* Returns the exit status, or dies by the command's signal. */
 int launch(const struct launch_request *request);
+
+/* Starts a collector, which only root can. It stays while `hold` is open, even with no session. */
+int launch_collector(const char *state, const char *engine, struct link *hold, struct error *error);

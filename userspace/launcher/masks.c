@@ -10,23 +10,25 @@
 #include "base/cleanup.h"
 #include "base/paths.h"
 
-int masks_apply(const struct strings *masks, struct error *error)
+int masks_apply(const struct message *started, struct error *error)
 {
-    if (!masks->count)
+    struct text name;
+
+    if (!message_string(started, TAG_MASK))
         return 0;
-    /* As a slave it goes on seeing the host's mounts, and the masks stay out of the host. */
+    /* A slave mount still receives the host's mounts, and the masks do not reach the host. */
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
         return error_errno(error, errno, "cannot make a mount namespace to hide sockets in");
-    for (size_t i = 0; i < masks->count; i++) {
-        AUTO_CLOSE int fd = open(masks->items[i], O_PATH | O_CLOEXEC);
+    for (size_t position = 0; message_next(started, TAG_MASK, &position, &name);) {
+        AUTO_CLOSE int fd = open(name.data, O_PATH | O_CLOEXEC);
         char path[FD_PATH_SIZE];
-        struct stat facts;
+        struct stat info;
 
         /* It is gone, or is masked already under another name. */
-        if (fd < 0 || fstat(fd, &facts) < 0 || !S_ISSOCK(facts.st_mode))
+        if (fd < 0 || fstat(fd, &info) < 0 || !S_ISSOCK(info.st_mode))
             continue;
         if (mount("/dev/null", fd_path(path, fd), NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
-            return error_errno(error, errno, "cannot hide the socket %s", masks->items[i]);
+            return error_errno(error, errno, "cannot hide the socket %s", name.data);
     }
     return 0;
 }
@@ -36,19 +38,19 @@ enum {
     MASK_CHANGED = 255, /* as an exit status; others are 0 or an errno */
 };
 
-/* In a child of the collector, which has threads: it may only make system calls. */
+/* Runs in a child of the collector, so it may make only async-signal-safe calls. */
 static int change_mask(int namespace, const char *path, bool covered)
 {
-    struct stat facts;
+    struct stat info;
 
     alarm(MASK_SECONDS);
     if (setns(namespace, CLONE_NEWNS) < 0)
         return errno;
-    if (lstat(path, &facts) < 0)
+    if (lstat(path, &info) < 0)
         return 0;
-    if (covered && S_ISSOCK(facts.st_mode))
+    if (covered && S_ISSOCK(info.st_mode))
         return mount("/dev/null", path, NULL, MS_BIND, NULL) < 0 ? errno : MASK_CHANGED;
-    if (!covered && S_ISCHR(facts.st_mode) && facts.st_rdev == makedev(1, 3))
+    if (!covered && S_ISCHR(info.st_mode) && info.st_rdev == makedev(1, 3))
         return umount2(path, MNT_DETACH | UMOUNT_NOFOLLOW) < 0 ? errno : MASK_CHANGED;
     return 0;
 }

@@ -8,7 +8,7 @@
 #include "base/deadline.h"
 
 enum {
-    AFTERMATH_MS = 1000, /* a signal this soon after the command's end was meant for the command */
+    GRACE_MS = 1000, /* a signal this soon after the command's end was meant for it */
 };
 
 int relay_start(struct relay *relay, pid_t child, struct error *error)
@@ -20,7 +20,7 @@ int relay_start(struct relay *relay, pid_t child, struct error *error)
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &relay->original_mask);
     relay->signals = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC);
-    r = relay->signals < 0 ? -errno : witness_start(&relay->witness, child);
+    r = relay->signals < 0 ? -errno : sentinel_start(&relay->sentinel, child);
     return r < 0 ? error_errno(error, r, "cannot set up the passing of signals") : 0;
 }
 
@@ -41,8 +41,8 @@ static bool take_pending(int number, siginfo_t *info)
 }
 
 /*
- * The witness has just forgotten a whole burst, so what is pending here of the same burst must go
- * too. Such signals merge in any process.
+ * The sentinel has just merged a burst of one signal into one answer, so the rest of that burst
+ * must be dropped here too. Standard signals merge in any process.
  */
 static void drop_repeats(struct relay *relay, struct signalfd_siginfo *signal)
 {
@@ -54,7 +54,7 @@ static void drop_repeats(struct relay *relay, struct signalfd_siginfo *signal)
 
         signal->ssi_pid = (uint32_t)next.si_pid;
         signal->ssi_code = next.si_code;
-        if (!witness_saw(&relay->witness, signal) && !same_sender)
+        if (!sentinel_saw(&relay->sentinel, signal) && !same_sender)
             kill(relay->child, number);
     }
 }
@@ -65,10 +65,10 @@ static void pass_on(struct relay *relay, struct signalfd_siginfo *signal)
     int number = (int)signal->ssi_signo;
 
     /* The launcher's own SIGPIPE, and what the child sends to its parent, are not for the child. */
-    if (sender == getpid() || sender == relay->child || sender == relay->witness.pid ||
+    if (sender == getpid() || sender == relay->child || sender == relay->sentinel.pid ||
         (number == SIGCHLD && signal->ssi_code > 0))
         return;
-    if (witness_saw(&relay->witness, signal) && getpgid(relay->child) == getpgrp())
+    if (sentinel_saw(&relay->sentinel, signal) && getpgid(relay->child) == getpgrp())
         drop_repeats(relay, signal);
     else if (signal->ssi_code == SI_QUEUE)
         sigqueue(relay->child, number, (union sigval){.sival_ptr = (void *)signal->ssi_ptr});
@@ -92,9 +92,9 @@ static void mirror_stop(struct relay *relay, int number)
     pid_t group = getpgid(relay->child);
     bool had_terminal = group != getpgrp() && tcgetpgrp(terminal) == group;
 
-    witness_watch(&relay->witness, true);
+    sentinel_follow_child(&relay->sentinel, true);
     raise_by_default(number);
-    witness_watch(&relay->witness, false);
+    sentinel_follow_child(&relay->sentinel, false);
     /* `fg` gives the terminal to the launcher's group, which such a child has left. */
     if (had_terminal && tcgetpgrp(terminal) == getpgrp())
         tcsetpgrp(terminal, group);
@@ -108,11 +108,11 @@ static void pass_on_pending(struct relay *relay)
         if (!relay->ended)
             pass_on(relay, &signal);
         else if (signal.ssi_signo == SIGINT || signal.ssi_signo == SIGTERM)
-            relay->interrupted |= clock_ms() - relay->ended > AFTERMATH_MS;
+            relay->interrupted |= clock_ms() - relay->ended > GRACE_MS;
     }
 }
 
-/* It reaps any child, since a container's first process gets the orphans. */
+/* Reaps every child, since a container's first process inherits orphans. */
 void relay_step(struct relay *relay)
 {
     int status;
@@ -120,8 +120,8 @@ void relay_step(struct relay *relay)
 
     pass_on_pending(relay);
     while (!relay->ended && (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0) {
-        if (pid == relay->witness.pid && !WIFSTOPPED(status))
-            relay->witness.pid = -1;
+        if (pid == relay->sentinel.pid && !WIFSTOPPED(status))
+            relay->sentinel.pid = -1;
         if (pid != relay->child)
             continue;
         if (WIFSTOPPED(status)) {
@@ -130,7 +130,7 @@ void relay_step(struct relay *relay)
         } else {
             relay->ended = clock_ms();
             relay->status = status;
-            witness_stop(&relay->witness);
+            sentinel_stop(&relay->sentinel);
         }
     }
 }
@@ -139,7 +139,7 @@ void relay_stop(struct relay *relay)
 {
     pass_on_pending(relay);
     close_fd(&relay->signals);
-    /* Its last lines must not change the status, nor stop it in the background. */
+    /* Writing the last lines must neither kill the launcher nor stop it in the background. */
     sigaddset(&relay->original_mask, SIGPIPE);
     sigaddset(&relay->original_mask, SIGXFSZ);
     sigaddset(&relay->original_mask, SIGTTOU);

@@ -4,15 +4,15 @@
 #include <signal.h>
 
 #include "base/error.h"
-#include "launcher/witness.h"
+#include "launcher/sentinel.h"
 
 struct relay {
     pid_t child;
     int signals; /* readable when relay_step() has work */
-    struct witness witness;
+    struct sentinel sentinel;
     sigset_t original_mask;
     uint64_t ended;   /* when, by clock_ms(); or 0 */
-    bool interrupted; /* the user has tired of waiting since then */
+    bool interrupted; /* SIGINT or SIGTERM came after that */
     int status;       /* as wait(2) gives it */
 };
 
@@ -21,5 +21,5 @@ int relay_start(struct relay *relay, pid_t child, struct error *error);
 void relay_step(struct relay *relay);
 /* Lets signals act on the launcher again. */
 void relay_stop(struct relay *relay);
-/* Gives the child's exit status, or dies by its signal. */
+/* Returns the child's exit status, or dies by its signal. */
 int relay_exit_status(const struct relay *relay);

@@ -2,6 +2,7 @@
 #include "../memory_file.h"
 #include "exporters/format/ocsf.h"
 #include "forensics/report/html.h"
+#include "forensics/report/report_text.h"
 #include "forensics/source/lines.h"
 
 static void require_inert(const char *text, size_t size, bool markup)

@@ -36,8 +36,8 @@ static inline struct event recorded_start(const char *level)
     static struct event_field fields[2];
     struct event event = recorded(EVENT_START, NULL, NULL);
 
-    fields[0] = field_text("home", text_of("/home/dev"));
-    fields[1] = field_text("record", text_of(level));
+    fields[0] = field_text(FIELD_HOME, text_of("/home/dev"));
+    fields[1] = field_text(FIELD_RECORD, text_of(level));
     event.fields = fields;
     event.field_count = 2;
     return event;

@@ -1,6 +1,6 @@
 #include "base/strings.h"
-#include "forensics/advise/learn.h"
-#include "forensics/advise/retest.h"
+#include "forensics/advise/backtest.h"
+#include "forensics/advise/learn_write.h"
 #include "recorded.h"
 
 static struct event *events[256];
@@ -41,15 +41,15 @@ static struct policy *learned(const char *allow)
     return policy_from(buf_string(&text));
 }
 
-static void assert_retest_has(const struct policy *policy, const char *part)
+static void assert_backtest_has(const struct policy *policy, const char *part)
 {
-    CLEANUP(retest_free_p) struct retest *retest = retest_new(policy);
+    CLEANUP(backtest_free_p) struct backtest *backtest = backtest_new(policy);
     AUTO_BUF struct buf result = {0};
     struct error error;
 
     for (size_t i = 0; i < event_count; i++)
-        assert_int_equal(retest_add(retest, events[i], &error), 0);
-    retest_write_text(retest, &result);
+        assert_int_equal(backtest_add(backtest, events[i], &error), 0);
+    backtest_write_text(backtest, &result);
     assert_has(buf_string(&result), part);
 }
 
@@ -74,7 +74,7 @@ TEST(names_and_destinations_are_learned_exactly)
                         "    - \"[2001:db8::2]:5432\"               # tool\n"
                         "    - \"files.example.org:443\"            # tool\n"
                         "    - \"pypi.org:443\"                     # tool\n");
-    assert_retest_has(policy, "Newly denied: nothing\nNewly allowed: nothing\n");
+    assert_backtest_has(policy, "Newly denied: nothing\nNewly allowed: nothing\n");
 }
 
 TEST(a_denial_is_learned_only_when_asked)
@@ -92,10 +92,10 @@ TEST(a_denial_is_learned_only_when_asked)
     assert_int_equal(
         unasked->dns_allow.count + unasked->egress_names.count + unasked->egress_ranges.count, 0);
     assert_has(text.data, "denied by cred.aws (--allow cred.aws)");
-    assert_retest_has(unasked, "Newly allowed: nothing\n");
+    assert_backtest_has(unasked, "Newly allowed: nothing\n");
 
     asked = learned("cred.aws,dns.name,net.egress");
-    assert_retest_has(asked, "Newly allowed: 3 events\n");
+    assert_backtest_has(asked, "Newly allowed: 3 events\n");
 }
 
 static void add_tunnel(size_t queries)

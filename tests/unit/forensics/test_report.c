@@ -2,6 +2,7 @@
 #include "forensics/report/html.h"
 #include "forensics/report/lineage.h"
 #include "forensics/report/report.h"
+#include "forensics/report/report_text.h"
 #include "recorded.h"
 
 static const struct source_notes no_notes = {.name = "test"};
@@ -26,8 +27,8 @@ static void add(struct rig *rig, struct event event)
 
 static struct rig started_in(const char *cwd)
 {
-    const struct event_field fields[] = {field_text("cwd", text_of(cwd)),
-                                         field_text("home", text_of("/home/dev"))};
+    const struct event_field fields[] = {field_text(FIELD_CWD, text_of(cwd)),
+                                         field_text(FIELD_HOME, text_of("/home/dev"))};
     struct rig rig = {.report = report_new(recorded_session.id)};
     struct event start = recorded(EVENT_START, NULL, NULL);
 
@@ -59,8 +60,8 @@ static void change(struct rig *rig, enum pk_file_op op, const char *format, int 
 
 static void lose(struct rig *rig, uint64_t count, bool numbered)
 {
-    const struct event_field fields[] = {field_text("gap.reason", text_of("cause")),
-                                         field_number("gap.total", count)};
+    const struct event_field fields[] = {field_text(FIELD_GAP_REASON, text_of("cause")),
+                                         field_number(FIELD_GAP_TOTAL, count)};
     struct event loss = recorded(EVENT_LOSS, NULL, NULL);
 
     loss.count = count;
@@ -140,7 +141,7 @@ TEST(folding_keeps_a_lone_file_in_sight)
 TEST(a_flood_is_bounded_admitted_and_hides_no_other_section_or_rule)
 {
     RIG("/w");
-    const struct tally *inside = &rig.report->sections[SECTION_WORKSPACE];
+    const struct rowset *inside = &rig.report->sections[SECTION_WORKSPACE];
     struct event last;
 
     for (int i = 0; i < 100000; i++) {

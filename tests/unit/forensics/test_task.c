@@ -3,6 +3,7 @@
 
 #include "base/list.h"
 #include "forensics/report/report.h"
+#include "forensics/report/report_text.h"
 #include "recorded.h"
 
 #define AGENT 100
@@ -27,8 +28,8 @@ static void add(struct event event)
     if (count)
         memcpy(fields, event.fields, count * sizeof(*fields));
     if (rig.call) {
-        fields[count++] = field_text("tool_call.id", text_of(rig.call));
-        fields[count++] = field_text("tool_call.attribution", text_of(rig.attribution));
+        fields[count++] = field_text(FIELD_TOOL_CALL_ID, text_of(rig.call));
+        fields[count++] = field_text(FIELD_TOOL_CALL_ATTRIBUTION, text_of(rig.attribution));
     }
     event.fields = fields;
     event.field_count = count;
@@ -95,8 +96,8 @@ static void read_secret(uint32_t pid, const char *path, const char *rule, uint8_
 static void call(const char *id, const char *tool, const char *asked, const char *attribution)
 {
     const struct event_field fields[] = {
-        field_text("tool_call.phase", text_of("before")),
-        field_text("tool_call.conversation", text_of(rig.conversation)),
+        field_text(FIELD_TOOL_CALL_PHASE, text_of("before")),
+        field_text(FIELD_TOOL_CALL_CONVERSATION, text_of(rig.conversation)),
     };
 
     rig.call = id;
@@ -110,8 +111,8 @@ static void call(const char *id, const char *tool, const char *asked, const char
 
 static int start(void **state)
 {
-    const struct event_field fields[] = {field_text("cwd", text_of(PROJECT)),
-                                         field_text("home", text_of(HOME))};
+    const struct event_field fields[] = {field_text(FIELD_CWD, text_of(PROJECT)),
+                                         field_text(FIELD_HOME, text_of(HOME))};
 
     (void)state;
     memset(&rig, 0, sizeof(rig));
@@ -279,7 +280,7 @@ TEST(a_watched_file_shows_although_it_was_removed_again)
 TEST(probes_and_excepted_readers_stand_apart)
 {
     struct event granted;
-    const struct event_field grant = field_text("grant.id", text_of("g-51-1"));
+    const struct event_field grant = field_text(FIELD_GRANT_ID, text_of("g-51-1"));
 
     run(101, AGENT, "/usr/bin/npm", "npm");
     read_secret(101, HOME "/.docker/config.json", "cred.docker", PK_DENIED, PK_FLAG_QUIET);

@@ -1,13 +1,26 @@
+#include "forensics/advise/learn.h"
+
 #include <ctype.h>
 
 #include "base/mem.h"
 #include "base/strings.h"
 #include "event/describe.h"
-#include "event/names.h"
-#include "forensics/advise/learn_state.h"
+#include "forensics/advise/reeval.h"
+#include "forensics/report/display.h"
 
 #define SESSIONS_SHOWN 5
 #define POLICIES_MAX 16
+#define PROGRAMS_SHOWN 3
+#define OBSERVATIONS_MAX 100000
+
+struct learn {
+    struct learned out;
+    struct table index, sessions;
+    struct table tunnels; /* the id of the rule that flagged a domain, by the domain's key */
+    /* The default profile scores every name again, in case the sessions' policy did not. */
+    struct policy *reference;
+    struct reeval reeval;
+};
 
 int learn_new(const char *allow, struct learn **out, struct error *error)
 {
@@ -17,10 +30,10 @@ int learn_new(const char *allow, struct learn **out, struct error *error)
 
     if (r < 0)
         return r;
-    learn->rejudge.policy = learn->reference;
+    learn->reeval.policy = learn->reference;
     for (char *rest = copy, *rule; (rule = strsep(&rest, ", "));) {
         if (*rule)
-            strings_add(&learn->allow, rule);
+            strings_add(&learn->out.allow, rule);
     }
     *out = take_ptr(learn);
     return 0;
@@ -30,101 +43,97 @@ void learn_free(struct learn *learn)
 {
     struct table_entry *entry;
 
-    for (size_t i = 0; i < learn->count; i++) {
-        struct lesson *lesson = learn->lessons[i];
+    for (size_t i = 0; i < learn->out.count; i++) {
+        struct observation *observation = learn->out.observations[i];
 
-        free(lesson->text);
-        free(lesson->host);
-        free(lesson->rule);
-        free(lesson->example);
-        strings_free(&lesson->programs);
+        free(observation->text);
+        free(observation->host);
+        free(observation->rule);
+        free(observation->example);
+        strings_free(&observation->programs);
     }
     for (size_t at = 0; (entry = table_next(&learn->sessions, &at));)
-        rejudge_close_session(entry->value);
-    free(learn->lessons);
+        reeval_close_session(entry->value);
+    free(learn->out.observations);
     table_free_values(&learn->index);
     table_free_values(&learn->tunnels);
     table_free_values(&learn->sessions);
-    strings_free(&learn->allow);
-    strings_free(&learn->session_ids);
-    strings_free(&learn->policies);
-    free(learn->agent);
-    rejudge_free(&learn->rejudge);
+    strings_free(&learn->out.allow);
+    strings_free(&learn->out.session_ids);
+    strings_free(&learn->out.policies);
+    free(learn->out.agent);
+    reeval_free(&learn->reeval);
     policy_free_p(&learn->reference);
     free(learn);
 }
 
-static char *string_of(struct text text)
-{
-    return xmemdup(text.size ? text.data : "", text.size);
-}
-
 static char *lower_case(struct text text)
 {
-    char *name = string_of(text);
+    char *name = text_dup(text);
 
     for (char *at = name; *at; at++)
         *at = (char)tolower((unsigned char)*at);
     return name;
 }
 
-/* `rule` is null for all but exceptions. Equal keys are told apart, since a process picks names. */
-static struct lesson *look_up(const struct learn *learn, enum lesson_kind kind, const char *text,
-                              const char *rule, uint64_t *key)
+/* `rule` is null unless this is an exception. A process picks the names, so hashes may collide. */
+static struct observation *look_up(const struct learn *learn, enum observed_kind kind,
+                                   const char *text, const char *rule, uint64_t *key)
 {
-    struct lesson *lesson;
+    struct observation *observation;
 
     *key = table_key(table_key(kind, rule, text_of(rule).size), text, strlen(text));
-    while ((lesson = table_get(&learn->index, *key)) &&
-           (lesson->kind != kind || strcmp(lesson->text, text) != 0 ||
-            (rule && strcmp(lesson->rule, rule) != 0)))
+    while ((observation = table_get(&learn->index, *key)) &&
+           (observation->kind != kind || strcmp(observation->text, text) != 0 ||
+            (rule && strcmp(observation->rule, rule) != 0)))
         ++*key;
-    return lesson;
+    return observation;
 }
 
-const struct lesson *lesson_find(const struct learn *learn, enum lesson_kind kind, const char *text)
+const struct observation *learn_find(const struct learn *learn, enum observed_kind kind,
+                                     const char *text)
 {
     uint64_t key;
 
     return look_up(learn, kind, text, NULL, &key);
 }
 
-static struct lesson *obtain(struct learn *learn, enum lesson_kind kind, const char *text,
-                             const char *rule, const struct event *event)
+static struct observation *obtain(struct learn *learn, enum observed_kind kind, const char *text,
+                                  const char *rule, const struct event *event)
 {
-    AUTO_FREE char *program = string_of(event->process ? event->process->name : text_of(NULL));
+    AUTO_FREE char *program = text_dup(event->process ? event->process->name : text_of(NULL));
     uint64_t key;
-    struct lesson *lesson = look_up(learn, kind, text, rule, &key);
+    struct observation *observation = look_up(learn, kind, text, rule, &key);
 
-    if (!lesson) {
-        lesson = xcalloc(1, sizeof(*lesson));
-        *lesson = (struct lesson){
+    if (!observation) {
+        observation = xcalloc(1, sizeof(*observation));
+        *observation = (struct observation){
             .kind = kind, .text = xstrdup(text), .rule = rule ? xstrdup(rule) : NULL};
-        table_put(&learn->index, key, lesson);
-        *ARRAY_PUSH(learn->lessons, learn->count) = lesson;
+        table_put(&learn->index, key, observation);
+        *ARRAY_PUSH(learn->out.observations, learn->out.count) = observation;
     }
-    if (*program && !strings_have(&lesson->programs, program)) {
-        if (lesson->programs.count < PROGRAMS_SHOWN)
-            strings_add(&lesson->programs, program);
+    if (*program && !strings_have(&observation->programs, program)) {
+        if (observation->programs.count < PROGRAMS_SHOWN)
+            strings_add(&observation->programs, program);
         else
-            lesson->more_programs = true;
+            observation->more_programs = true;
     }
-    return lesson;
+    return observation;
 }
 
-/* One denial that the user did not ask for outweighs any number that they did. */
-static void note_verdict(const struct learn *learn, struct lesson *lesson,
+/* If any rule outside --allow denied it, that rule is the one that is kept. */
+static void note_verdict(const struct learn *learn, struct observation *observation,
                          const struct event *event)
 {
-    lesson->alerted |= event->outcome == PK_ALERTED;
+    observation->alerted |= event->outcome == PK_ALERTED;
     if (event->outcome < PK_WOULD_DENY ||
-        (lesson->rule && !strings_have(&learn->allow, lesson->rule)))
+        (observation->rule && !strings_have(&learn->out.allow, observation->rule)))
         return;
-    free(lesson->rule);
-    lesson->rule = string_of(event->rule);
+    free(observation->rule);
+    observation->rule = text_dup(event->rule);
 }
 
-const char *tunnel_rule(const struct learn *learn, const char *name)
+const char *learn_tunnel_rule(const struct learn *learn, const char *name)
 {
     for (; name; name = strchr(name, '.') ? strchr(name, '.') + 1 : NULL) {
         const char *rule = table_get(&learn->tunnels, table_key(0, name, strlen(name)));
@@ -141,7 +150,7 @@ static void note_tunnel(struct learn *learn, const char *domain, struct text rul
     uint64_t key = table_key(0, domain, strlen(domain));
 
     if (!table_get(&learn->tunnels, key))
-        table_put(&learn->tunnels, key, string_of(rule));
+        table_put(&learn->tunnels, key, text_dup(rule));
 }
 
 static const char *skip_labels(const char *name, unsigned count)
@@ -151,52 +160,52 @@ static const char *skip_labels(const char *name, unsigned count)
     return name;
 }
 
-static void learn_name(struct learn *learn, struct rejudge_session *session,
+static void learn_name(struct learn *learn, struct reeval_session *session,
                        const struct event *event)
 {
     AUTO_FREE char *name = lower_case(event->target), *domain = lower_case(event->second);
-    struct rejudged again = rejudge_event(&learn->rejudge, session, event);
-    const struct pk_dns *dns = &learn->rejudge.dns->dns;
+    struct reeval_result again = reeval_event(&learn->reeval, session, event);
+    const struct pk_dns *dns = &learn->reeval.dns->dns;
 
     if (*domain)
         note_tunnel(learn, domain, event->rule);
     else if (again.denied && dns->is_tunnel && again.rule)
         note_tunnel(learn, skip_labels(name, dns->score.domain_start), text_of(again.rule->id));
-    /* A tunnel has no end of names. */
-    if (*name && (!tunnel_rule(learn, name) || learn->count < LESSONS_MAX / 2))
-        note_verdict(learn, obtain(learn, LESSON_NAME, name, NULL, event), event);
+    /* A tunnel makes any number of names, so it may fill only half of the table. */
+    if (*name && (!learn_tunnel_rule(learn, name) || learn->out.count < OBSERVATIONS_MAX / 2))
+        note_verdict(learn, obtain(learn, OBSERVED_NAME, name, NULL, event), event);
 }
 
 static void learn_destination(struct learn *learn, const struct event *event)
 {
     AUTO_FREE char *name = lower_case(event->target);
-    char address[ADDRESS_TEXT_SIZE];
-    const char *host = *name ? name : address_format(&event->address, address);
+    const char *host = *name ? name : FORMAT_ADDRESS(&event->address);
     AUTO_FREE char *text = xasprintf(strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, event->port);
-    struct lesson *lesson = obtain(learn, LESSON_DESTINATION, text, NULL, event);
+    struct observation *observation = obtain(learn, OBSERVED_DESTINATION, text, NULL, event);
 
-    lesson->portless = !event->port;
-    if (*name && !lesson->host)
-        lesson->host = xstrdup(name);
-    note_verdict(learn, lesson, event);
+    observation->portless = !event->port;
+    if (*name && !observation->host)
+        observation->host = xstrdup(name);
+    note_verdict(learn, observation, event);
 }
 
 static void learn_exception(struct learn *learn, const struct event *event)
 {
-    AUTO_FREE char *program = program_path(event->process), *rule = string_of(event->rule);
-    struct lesson *lesson = obtain(learn, LESSON_EXCEPTION, program ? program : "", rule, event);
+    AUTO_FREE char *program = program_path(event->process), *rule = text_dup(event->rule);
+    struct observation *observation =
+        obtain(learn, OBSERVED_EXCEPTION, program ? program : "", rule, event);
     struct buf example = {0};
 
-    if (lesson->example)
+    if (observation->example)
         return;
     describe_action(&example, event);
-    lesson->example = buf_string(&example);
+    observation->example = buf_string(&example);
 }
 
-/* Denials by these are lifted by a list of names or destinations, and not by an exception. */
+/* Whether the denial is lifted by dns.allow or egress.allow, rather than by an exception. */
 static bool is_about_lists(const struct learn *learn, const struct event *event)
 {
-    AUTO_FREE char *id = string_of(event->rule);
+    AUTO_FREE char *id = text_dup(event->rule);
     const struct rule *rule = policy_rule(learn->reference, pk_rule_key(id));
 
     return event->type == EVENT_DNS || (rule && rule->operations & 1U << PK_OP_EGRESS);
@@ -207,51 +216,48 @@ static void learn_connect(struct learn *learn, const struct event *event)
     AUTO_FREE char *name = lower_case(event->target);
 
     if (*name)
-        obtain(learn, LESSON_NAME, name, NULL, event)->contacted = true;
+        obtain(learn, OBSERVED_NAME, name, NULL, event)->contacted = true;
     if (connect_leaves_host(event))
         learn_destination(learn, event);
 }
 
-static int open_session(struct learn *learn, const struct event *event,
-                        struct rejudge_session **out, struct error *error)
+static int open_session(struct learn *learn, const struct event *event, struct reeval_session **out,
+                        struct error *error)
 {
-    char id[SESSION_ID_SIZE];
-
     *out = xcalloc(1, sizeof(**out));
     table_put(&learn->sessions, event->session->id, *out);
-    if (learn->session_ids.count < SESSIONS_SHOWN)
-        strings_add(&learn->session_ids, session_id_format(event->session->id, id));
-    if (!learn->agent && event->session->agent.size)
-        learn->agent = string_of(event->session->agent);
-    learn->sparse += text_equal(event_field_text(event, "record"), text_of("violations"));
-    return rejudge_open_session(&learn->rejudge, 0, NULL, *out, error);
+    if (learn->out.session_ids.count < SESSIONS_SHOWN)
+        strings_add(&learn->out.session_ids, FORMAT_SESSION(event->session->id));
+    if (!learn->out.agent && event->session->agent.size)
+        learn->out.agent = text_dup(event->session->agent);
+    learn->out.sparse += text_equal(event_field_text(event, FIELD_RECORD), text_of("violations"));
+    return reeval_open_session(&learn->reeval, 0, NULL, *out, error);
 }
 
 int learn_add(struct learn *learn, const struct event *event, struct error *error)
 {
-    struct rejudge_session *session = table_get(&learn->sessions, event->session->id);
+    struct reeval_session *session = table_get(&learn->sessions, event->session->id);
     int r;
 
     if (event->type == EVENT_LOSS)
-        learn->lost += event->count;
+        learn->out.lost += event->count;
     if (event->session->host || event->type == EVENT_FINDING)
         return 0;
     if (!session && (r = open_session(learn, event, &session, error)) < 0)
         return r;
-    if (learn->count >= LESSONS_MAX)
+    if (learn->out.count >= OBSERVATIONS_MAX)
         return error_set(error, E2BIG,
                          "the sessions hold more than %d names and destinations; choose fewer with "
                          "--session",
-                         LESSONS_MAX);
+                         OBSERVATIONS_MAX);
     if ((event->type == EVENT_START || event->type == EVENT_POLICY) &&
-        learn->policies.count < POLICIES_MAX) {
-        AUTO_FREE char *name = string_of(event->policy_name);
+        learn->out.policies.count < POLICIES_MAX) {
+        AUTO_FREE char *name = text_dup(event->policy_name);
 
-        if (!strings_have(&learn->policies, name))
-            strings_add(&learn->policies, name);
+        strings_add(&learn->out.policies, name);
     }
     if (event->type == EVENT_STOP)
-        rejudge_close_session(session);
+        reeval_close_session(session);
     else if (event->type == EVENT_DNS)
         learn_name(learn, session, event);
     else if (event->type == EVENT_CONNECT)
@@ -260,4 +266,24 @@ int learn_add(struct learn *learn, const struct event *event, struct error *erro
         event->type != EVENT_STATUS && !is_about_lists(learn, event))
         learn_exception(learn, event);
     return 0;
+}
+
+static int compare_observations(const void *first, const void *second)
+{
+    const struct observation *a = *(struct observation *const *)first,
+                             *b = *(struct observation *const *)second;
+    int order = (int)a->kind - (int)b->kind;
+
+    if (!order && a->kind == OBSERVED_EXCEPTION)
+        order = strcmp(a->rule, b->rule);
+    return order ? order : strcmp(a->text, b->text);
+}
+
+const struct learned *learn_result(struct learn *learn)
+{
+    if (learn->out.count)
+        qsort(learn->out.observations, learn->out.count, sizeof(struct observation *),
+              compare_observations);
+    learn->out.session_count = learn->sessions.count;
+    return &learn->out;
 }

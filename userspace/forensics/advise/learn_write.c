@@ -1,20 +1,21 @@
-/* The learned policy as YAML. All that a process chose is checked, quoted or escaped on the way. */
-#include <inttypes.h>
+#include "forensics/advise/learn_write.h"
 
 #include "base/mem.h"
 #include "base/strings.h"
-#include "forensics/advise/learn_state.h"
 #include "forensics/advise/yaml_quote.h"
+#include "forensics/report/display.h"
+#include "logic/keys.h"
 #include "policy/address.h"
 #include "policy/shipped.h"
 
-#define ENCODED_LABEL 24 /* bytes: a label this long, in a name that was never contacted */
+#define ENCODED_LABEL 24 /* bytes from which a label looks encoded */
 #define LEFT_OUT_SHOWN 30
 #define COMMENT_COLUMN 40
 #define TUNNEL_RULE "dns.tunnel"
 
 struct writer {
     const struct learn *learn;
+    const struct learned *learned;
     const struct policy *base;
     struct buf *out;
     struct buf left_out;
@@ -45,7 +46,7 @@ static bool looks_encoded(const char *name)
 
 static bool unasked(const struct writer *writer, const char *rule)
 {
-    return rule && !strings_have(&writer->learn->allow, rule);
+    return rule && !strings_have(&writer->learned->allow, rule);
 }
 
 static char *denied_by(const char *rule)
@@ -55,46 +56,47 @@ static char *denied_by(const char *rule)
 
 static char *objection_to_name(const struct writer *writer, const char *name)
 {
-    const struct lesson *lesson = lesson_find(writer->learn, LESSON_NAME, name);
+    const struct observation *observation = learn_find(writer->learn, OBSERVED_NAME, name);
 
     if (!is_host_name(name))
         return xstrdup("not a host name");
-    if (unasked(writer, tunnel_rule(writer->learn, name)))
+    if (unasked(writer, learn_tunnel_rule(writer->learn, name)))
         return xasprintf("its domain was used as a tunnel (--allow %s)",
-                         tunnel_rule(writer->learn, name));
-    if (lesson && unasked(writer, lesson->rule))
-        return denied_by(lesson->rule);
-    if (lesson && !lesson->contacted && looks_encoded(name) && unasked(writer, TUNNEL_RULE))
+                         learn_tunnel_rule(writer->learn, name));
+    if (observation && unasked(writer, observation->rule))
+        return denied_by(observation->rule);
+    if (observation && !observation->contacted && looks_encoded(name) &&
+        unasked(writer, TUNNEL_RULE))
         return xstrdup("looks encoded, and was never contacted (--allow " TUNNEL_RULE ")");
     return NULL;
 }
 
-/* Why the lesson is not learned, or null. The caller frees it. */
-static char *objection(const struct writer *writer, const struct lesson *lesson)
+/* Returns why the observation is left out of the policy, or null. The caller frees it. */
+static char *objection(const struct writer *writer, const struct observation *observation)
 {
-    if (lesson->kind == LESSON_NAME)
-        return objection_to_name(writer, lesson->text);
-    if (unasked(writer, lesson->rule))
-        return denied_by(lesson->rule);
-    if (lesson->kind == LESSON_DESTINATION && lesson->portless)
+    if (observation->kind == OBSERVED_NAME)
+        return objection_to_name(writer, observation->text);
+    if (unasked(writer, observation->rule))
+        return denied_by(observation->rule);
+    if (observation->kind == OBSERVED_DESTINATION && observation->portless)
         return xstrdup("it has no port, and an entry without one opens them all");
-    if (lesson->kind == LESSON_DESTINATION)
-        return lesson->host ? objection_to_name(writer, lesson->host) : NULL;
-    if (!lesson->text[0] || !yaml_can_hold(lesson->text))
+    if (observation->kind == OBSERVED_DESTINATION)
+        return observation->host ? objection_to_name(writer, observation->host) : NULL;
+    if (!observation->text[0] || !yaml_can_hold(observation->text))
         return xstrdup("its program is unknown, or has a name that a pattern cannot hold");
-    if (!policy_rule(writer->base, pk_rule_key(lesson->rule)))
-        return xasprintf("the policy that this extends has no rule %s", lesson->rule);
+    if (!policy_rule(writer->base, pk_rule_key(observation->rule)))
+        return xasprintf("the policy that this extends has no rule %s", observation->rule);
     return NULL;
 }
 
-static bool is_learned(struct writer *writer, const struct lesson *lesson)
+static bool is_learned(struct writer *writer, const struct observation *observation)
 {
-    AUTO_FREE char *reason = objection(writer, lesson);
+    AUTO_FREE char *reason = objection(writer, observation);
 
     if (reason && writer->left_out_count++ < LEFT_OUT_SHOWN) {
         AUTO_FREE char *line =
-            xasprintf("#   %.200s%s%.200s: %s", lesson->text, lesson->example ? " " : "",
-                      lesson->example ? lesson->example : "", reason);
+            xasprintf("#   %.200s%s%.200s: %s", observation->text, observation->example ? " " : "",
+                      observation->example ? observation->example : "", reason);
 
         put_comment_text(&writer->left_out, line);
         buf_putc(&writer->left_out, '\n');
@@ -102,37 +104,37 @@ static bool is_learned(struct writer *writer, const struct lesson *lesson)
     return !reason;
 }
 
-static void put_item(struct buf *out, const char *indent, const struct lesson *lesson)
+static void put_item(struct buf *out, const char *indent, const struct observation *observation)
 {
     size_t start = out->size;
 
     buf_printf(out, "%s- ", indent);
-    yaml_quote(out, lesson->text, lesson->kind == LESSON_EXCEPTION);
+    yaml_quote(out, observation->text, observation->kind == OBSERVED_EXCEPTION);
     buf_printf(out, "%*s # ", (int)(COMMENT_COLUMN - MIN_OF(out->size - start, COMMENT_COLUMN)),
                "");
-    for (size_t i = 0; !lesson->example && i < lesson->programs.count; i++) {
+    for (size_t i = 0; !observation->example && i < observation->programs.count; i++) {
         buf_puts(out, i ? ", " : "");
-        put_comment_text(out, lesson->programs.items[i]);
+        put_comment_text(out, observation->programs.items[i]);
     }
-    if (lesson->example)
-        put_comment_text(out, lesson->example);
-    else if (lesson->more_programs)
+    if (observation->example)
+        put_comment_text(out, observation->example);
+    else if (observation->more_programs)
         buf_puts(out, " and others");
-    buf_puts(out, lesson->alerted ? "; raised an alert: check it\n" : "\n");
+    buf_puts(out, observation->alerted ? "; raised an alert: check it\n" : "\n");
 }
 
-static void put_list(struct writer *writer, const char *section, enum lesson_kind kind)
+static void put_list(struct writer *writer, const char *section, enum observed_kind kind)
 {
     size_t count = 0;
 
     buf_printf(writer->out, "\n%s:\n  default: deny\n", section);
-    for (size_t i = 0; i < writer->learn->count; i++) {
-        const struct lesson *lesson = writer->learn->lessons[i];
+    for (size_t i = 0; i < writer->learned->count; i++) {
+        const struct observation *observation = writer->learned->observations[i];
 
-        if (lesson->kind != kind || !is_learned(writer, lesson))
+        if (observation->kind != kind || !is_learned(writer, observation))
             continue;
         buf_puts(writer->out, count++ ? "" : "  allow:\n");
-        put_item(writer->out, "    ", lesson);
+        put_item(writer->out, "    ", observation);
     }
 }
 
@@ -140,81 +142,71 @@ static void put_exceptions(struct writer *writer)
 {
     const char *rule = NULL;
 
-    for (size_t i = 0; i < writer->learn->count; i++) {
-        const struct lesson *lesson = writer->learn->lessons[i];
+    for (size_t i = 0; i < writer->learned->count; i++) {
+        const struct observation *observation = writer->learned->observations[i];
 
-        if (lesson->kind != LESSON_EXCEPTION || !is_learned(writer, lesson))
+        if (observation->kind != OBSERVED_EXCEPTION || !is_learned(writer, observation))
             continue;
         if (!rule)
             buf_puts(writer->out, "\n# An exception is no boundary: the agent picks the program's "
                                   "arguments.\nrules:\n");
-        if (!rule || strcmp(rule, lesson->rule) != 0)
-            buf_printf(writer->out, "  - id: %s\n    except:\n      programs:\n", lesson->rule);
-        rule = lesson->rule;
-        put_item(writer->out, "        ", lesson);
+        if (!rule || strcmp(rule, observation->rule) != 0)
+            buf_printf(writer->out, "  - id: %s\n    except:\n      programs:\n",
+                       observation->rule);
+        rule = observation->rule;
+        put_item(writer->out, "        ", observation);
     }
 }
 
-static int compare_lessons(const void *first, const void *second)
-{
-    const struct lesson *a = *(struct lesson *const *)first, *b = *(struct lesson *const *)second;
-    int order = (int)a->kind - (int)b->kind;
-
-    if (!order && a->kind == LESSON_EXCEPTION)
-        order = strcmp(a->rule, b->rule);
-    return order ? order : strcmp(a->text, b->text);
-}
-
 /* Null if the sessions ran under several policies, or under one that is not shipped. */
-static const char *recorded_profile(const struct learn *learn)
+static const char *recorded_profile(const struct learned *learned)
 {
     const struct shipped_file *file =
-        learn->policies.count == 1 ? shipped_find(learn->policies.items[0]) : NULL;
+        learned->policies.count == 1 ? shipped_find(learned->policies.items[0]) : NULL;
 
-    return file && file->profile && strcmp(file->name, learn->policies.items[0]) == 0 ? file->name
-                                                                                      : NULL;
+    return file && file->profile && strcmp(file->name, learned->policies.items[0]) == 0 ? file->name
+                                                                                        : NULL;
 }
 
-static const char *choose_base(const struct learn *learn, struct strings *warnings)
+static const char *choose_base(const struct learned *learned, struct strings *warnings)
 {
-    const struct shipped_file *agent = learn->agent ? shipped_find(learn->agent) : NULL;
+    const struct shipped_file *agent = learned->agent ? shipped_find(learned->agent) : NULL;
 
-    if (recorded_profile(learn))
-        return recorded_profile(learn);
+    if (recorded_profile(learned))
+        return recorded_profile(learned);
     strings_add(warnings,
                 "the sessions did not all run under one shipped profile; to keep the rules "
                 "of another policy, pass --extends");
     return agent && agent->profile ? agent->name : "default";
 }
 
-static void add_warnings(const struct learn *learn, struct strings *warnings)
+static void add_warnings(const struct learned *learned, struct strings *warnings)
 {
-    if (learn->sparse)
+    if (learned->sparse)
         strings_add(warnings,
                     "a session recorded violations only, so what it needed is not listed");
-    if (learn->lost)
+    if (learned->lost)
         strings_add(warnings, "events were lost, so the lists may lack something");
-    for (size_t i = 0; i < learn->allow.count; i++) {
-        const char *rule = learn->allow.items[i];
-        AUTO_FREE char *warning =
-            xasprintf("--allow %s: that rule denied nothing in these sessions", rule);
+    for (size_t i = 0; i < learned->allow.count; i++) {
+        const char *rule = learned->allow.items[i];
         bool met = strcmp(rule, TUNNEL_RULE) == 0;
 
-        for (size_t j = 0; j < learn->count && !met; j++)
-            met = learn->lessons[j]->rule && strcmp(learn->lessons[j]->rule, rule) == 0;
+        for (size_t j = 0; j < learned->count && !met; j++)
+            met =
+                learned->observations[j]->rule && strcmp(learned->observations[j]->rule, rule) == 0;
         if (!met)
-            strings_add(warnings, warning);
+            sentences_add(warnings, "--allow %s: that rule denied nothing in these sessions", rule);
     }
 }
 
-static void put_head(const struct learn *learn, const char *extends, const struct strings *warnings,
-                     struct buf *out)
+static void put_head(const struct learned *learned, const char *extends,
+                     const struct strings *warnings, struct buf *out)
 {
     buf_puts(out, "# Learned from");
-    for (size_t i = 0; i < learn->session_ids.count; i++)
-        buf_printf(out, "%s %s", i ? "," : "", learn->session_ids.items[i]);
-    if (learn->sessions.count > learn->session_ids.count)
-        buf_printf(out, " and %zu more", learn->sessions.count - learn->session_ids.count);
+    for (size_t i = 0; i < learned->session_ids.count; i++)
+        buf_printf(out, "%s %s", i ? "," : "", learned->session_ids.items[i]);
+    if (learned->session_count > learned->session_ids.count)
+        buf_printf(out, " and %zu more", learned->session_count - learned->session_ids.count);
     buf_puts(out,
              ".\n# It allows what those sessions did, whether or not they should have: read it "
              "first.\n");
@@ -245,28 +237,25 @@ int learn_write(struct learn *learn, const char *extends, struct buf *out, struc
 {
     CLEANUP(policy_free_p) struct policy *base = NULL;
     AUTO_FREE char *reference = NULL;
-    struct writer writer = {.learn = learn, .out = out};
+    const struct learned *learned = learn_result(learn);
+    struct writer writer = {.learn = learn, .learned = learned, .out = out};
     int r;
 
-    if (!learn->sessions.count)
+    if (!learned->session_count)
         return error_set(error, ENOENT, "the record holds no session to learn from");
-    if ((r = load_base(extends ? extends : choose_base(learn, warnings), &base, &reference,
+    if ((r = load_base(extends ? extends : choose_base(learned, warnings), &base, &reference,
                        error)) < 0)
         return r;
     writer.base = base;
-    if (learn->count)
-        qsort(learn->lessons, learn->count, sizeof(struct lesson *), compare_lessons);
-    add_warnings(learn, warnings);
-    put_head(learn, reference, warnings, out);
-    put_list(&writer, "dns", LESSON_NAME);
-    put_list(&writer, "egress", LESSON_DESTINATION);
+    add_warnings(learned, warnings);
+    put_head(learned, reference, warnings, out);
+    put_list(&writer, "dns", OBSERVED_NAME);
+    put_list(&writer, "egress", OBSERVED_DESTINATION);
     put_exceptions(&writer);
     if (writer.left_out_count) {
-        AUTO_FREE char *warning =
-            xasprintf("%zu left out; the policy's last lines say why", writer.left_out_count);
-
         buf_printf(out, "\n# Left out:\n%s", buf_string(&writer.left_out));
-        strings_add(warnings, warning);
+        sentences_add(warnings, "%zu left out; the policy's last lines say why",
+                      writer.left_out_count);
     }
     if (writer.left_out_count > LEFT_OUT_SHOWN)
         buf_printf(out, "#   and %zu more\n", writer.left_out_count - LEFT_OUT_SHOWN);

@@ -1,14 +1,15 @@
-/* Finds the event and its surroundings in a record. */
 #include "forensics/advise/why.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
+#include "base/list.h"
 #include "base/mem.h"
 #include "base/strings.h"
-#include "event/describe.h"
-#include "event/names.h"
+#include "forensics/report/display.h"
 #include "forensics/report/lineage.h"
-#include "forensics/report/phrase.h"
+#include "forensics/source/remote.h"
+#include "logic/keys.h"
 
 #define ANCESTORS_MAX 64
 #define TOOL_BYTES_SHOWN 300
@@ -42,7 +43,7 @@ static int search(struct source *source, struct wanted wanted, struct event **fo
     return r;
 }
 
-/* A journal skips by time without reading, so look at the recent past before all of it. */
+/* A journal can skip by time cheaply, so search the recent past first. */
 static int last_denial_in_journal(const struct source_options *options, struct event **found,
                                   struct error *error)
 {
@@ -70,7 +71,7 @@ static void note_ancestry(struct why *why, const struct lineage *lineage, const 
     why->ancestry_partial =
         node ||
         (count && (chain[count - 1]->unseen || !why->coverage.start ||
-                   chain[count - 1]->pid != event_field_number(why->coverage.start, "pid")));
+                   chain[count - 1]->pid != event_field_number(why->coverage.start, FIELD_PID)));
     while (count--)
         *ARRAY_PUSH(why->ancestry, why->ancestor_count) = (struct ancestor){
             chain[count]->pid, chain[count]->replaced, xstrdup(chain[count]->label)};
@@ -79,22 +80,20 @@ static void note_ancestry(struct why *why, const struct lineage *lineage, const 
 /* Takes an event that came before the one to explain. */
 static void note_background(struct why *why, const struct event *event)
 {
-    struct text call = event_field_text(why->event, "tool_call.id");
-    struct text layers = event_field_text(event, "layers");
+    struct text call = event_field_text(why->event, FIELD_TOOL_CALL_ID);
+    struct text layers = event_field_text(event, FIELD_LAYERS);
 
     if (layers.size) {
-        free(why->layers);
-        why->layers = xmemdup(layers.data, layers.size);
-        why->layers_size = layers.size;
+        why->layers.size = 0;
+        buf_append(&why->layers, layers.data, layers.size);
     }
     if (event->type == EVENT_TOOL_CALL && call.size && !why->tool &&
-        text_equal(call, event_field_text(event, "tool_call.id"))) {
+        text_equal(call, event_field_text(event, FIELD_TOOL_CALL_ID))) {
         AUTO_BUF struct buf tool = {0};
 
-        phrase_text(&tool, event->target);
-        buf_puts(&tool, event->second.size ? ": " : "");
-        phrase_text(&tool, event->second);
-        phrase_clip(&tool, 0, TOOL_BYTES_SHOWN);
+        display_text(&tool, event->target);
+        display_optional(&tool, ": ", event->second);
+        display_truncate(&tool, 0, TOOL_BYTES_SHOWN);
         why->tool = xstrdup(buf_string(&tool));
     }
 }
@@ -143,9 +142,8 @@ static int parse_id(const char *id, const char *session, struct wanted *wanted, 
 static int not_found(const struct source *source, struct wanted wanted, struct error *error)
 {
     const char *name = source_notes(source)->name;
-    char id[SESSION_ID_SIZE];
+    const char *id = FORMAT_SESSION(source_session(source));
 
-    session_id_format(source_session(source), id);
     if (wanted.sequence)
         return error_set(error, ENOENT, "there is no event %s:%" PRIu64 " in %s", id,
                          wanted.sequence, name);
@@ -188,6 +186,122 @@ int why_find(const struct source_options *options, const char *id, struct why *o
     return r < 0 ? r : read_session(source, out, error);
 }
 
+/* The name comes from an untrusted record, so it may lead to a pipe or to any other file. */
+static struct policy *load_recorded(const struct why *why, const char *name)
+{
+    struct policy *policy = NULL;
+    struct stat status;
+    struct error error;
+
+    if (*name != '/')
+        policy_load_profile(name, &policy, &error);
+    else if (stat(name, &status) == 0 && S_ISREG(status.st_mode))
+        policy_load_file(name, &policy, &error);
+    return policy ?: remote_policy(why->state ?: state_default(), name);
+}
+
+/* Returns 1 if the loaded policy is the same one that evaluated the event, and 0 if not. */
+static int load_policy(struct why *why, const char *file, struct error *error)
+{
+    const struct event *event = why->event;
+    AUTO_FREE char *name = text_dup(event->policy_name);
+    int r;
+
+    if (file && (r = policy_load_file(file, &why->policy, error)) < 0)
+        return r;
+    if (!file && !(why->policy = load_recorded(why, name))) {
+        sentences_add(
+            &why->notes,
+            "The session's policy, %s, cannot be loaded here, so the default profile stands "
+            "in. Pass a copy with --policy.",
+            *name ? name : "which the event does not name");
+        return policy_load_profile("default", &why->policy, error);
+    }
+    if (text_equal(event->policy_hash, text_of(why->policy->hash)))
+        return 1;
+    sentences_add(&why->notes,
+                  "%s is not the same as the policy that judged this event; lines may have moved.",
+                  why->policy->name);
+    return 0;
+}
+
+static bool is_denied(const struct event_context *context, const struct policy *policy)
+{
+    const struct rule *rule;
+
+    return reeval_denies(context, policy, context->event, &rule) && rule;
+}
+
+/* A layer reads "ORIGIN MODE HASH NAME". The strictest layer wins, so each must allow the event. */
+static void check_layers(struct why *why, const struct event_context *context)
+{
+    struct text rest = {why->layers.data, why->layers.size};
+    bool by_root =
+        why->coverage.start && !event_field_number(why->coverage.start, FIELD_CALLER_UID);
+
+    for (struct text item; list_next(&rest, &item);) {
+        CLEANUP(policy_free_p) struct policy *other = NULL;
+        AUTO_FREE char *line = xmemdup(item.data, item.size);
+        char *name = line;
+        const char *origin = strsep(&name, " "), *mode = strsep(&name, " ");
+        const char *hash = strsep(&name, " ");
+        const char *whose = strcmp(origin, "own") == 0         ? "the session's own"
+                            : strcmp(origin, "inherited") == 0 ? "the parent session's"
+                                                               : "the administrator's";
+
+        if (!name || strcmp(mode, "audit") == 0)
+            continue;
+        if (text_equal(text_of(hash), why->event->policy_hash)) {
+            /* Root's own policy takes the place of the administrator's. */
+            if (strcmp(origin, "inherited") == 0 || (strcmp(origin, "own") != 0 && !by_root))
+                sentences_add(&why->notes,
+                              "The rule is in %s policy, which --policy cannot loosen: change it "
+                              "there.",
+                              whose);
+        } else if ((other = load_recorded(why, name)) && is_denied(context, other)) {
+            sentences_add(&why->notes,
+                          "It is also denied by %s policy, %s, which needs the same change.", whose,
+                          name);
+        }
+    }
+}
+
+int why_evaluate(struct why *why, const char *file, struct error *error)
+{
+    struct event subject = *why->event;
+    struct text home = coverage_start_text(&why->coverage, FIELD_HOME);
+    AUTO_FREE char *home_path = home.size ? xmemdup(home.data, home.size) : NULL;
+    AUTO_FREE char *id = text_dup(subject.rule);
+    struct event_context context = {.event = &subject, .home = home_path};
+    int same;
+
+    subject.type = event_subject(&subject);
+    if (!*id || starts_with(id, "join.") || starts_with(id, "limit.") ||
+        !type_has(subject.type, TRAIT_ACTION) || (subject.type == EVENT_EXEC && !subject.process))
+        return 0;
+    if ((same = load_policy(why, file, error)) < 0)
+        return same;
+    context.policy = why->policy;
+    why->rule = policy_rule(why->policy, pk_rule_key(id));
+    if (why->rule)
+        suggestion_setting(&context, why->rule, &why->setting, &why->setting_place);
+    if (subject.outcome < PK_WOULD_DENY)
+        return 0;
+    if (!same && !is_denied(&context, why->policy)) {
+        sentences_add(&why->notes, "%s does not deny this, as far as the record can show.",
+                      why->policy->name);
+        return 0;
+    }
+    why->has_suggestion = true;
+    suggestion_find(&context, &why->suggestion);
+    if (why->suggestion.policy.size && !why->suggestion.checked)
+        sentences_add(&why->notes,
+                      "The change is not checked: the rule matched by another name of the file, or "
+                      "by a variable, which the record does not hold.");
+    check_layers(why, &context);
+    return 0;
+}
+
 void why_free(struct why *why)
 {
     for (size_t i = 0; i < why->ancestor_count; i++)
@@ -195,9 +309,9 @@ void why_free(struct why *why)
     free(why->ancestry);
     free(why->event);
     free(why->tool);
-    free(why->layers);
+    buf_free(&why->layers);
     coverage_free(&why->coverage);
     policy_free(why->policy);
-    remedy_free(&why->remedy);
-    strings_free(&why->cautions);
+    suggestion_free(&why->suggestion);
+    strings_free(&why->notes);
 }

@@ -1,7 +1,7 @@
 /* One event explained: its rule, its ancestry, and the change that would allow it. */
 #pragma once
 
-#include "forensics/advise/remedy.h"
+#include "forensics/advise/suggestion.h"
 #include "forensics/report/coverage.h"
 
 struct ancestor {
@@ -17,36 +17,27 @@ struct why {
     struct ancestor *ancestry; /* the outermost first, down to the event's own program */
     size_t ancestor_count;
     bool ancestry_partial;
-    bool damaged; /* a part of the source could not be read */
-    char *tool;   /* what the hook said of the event's tool call, or null */
-    char *layers; /* the session's policies at that time, as the record lists them */
-    size_t layers_size;
+    bool damaged;      /* a part of the source could not be read */
+    char *tool;        /* what the hook said of the event's tool call, or null */
+    struct buf layers; /* the session's policies at that time, as the record lists them */
 
     struct policy *policy;   /* null if it cannot be loaded */
     const struct rule *rule; /* null if the event has none, or the policy lacks it */
-    const char *setting;     /* the key that brought the rule into play, or null */
+    const char *setting;     /* the key that made the rule apply, or null */
     struct place setting_place;
-    const char *state; /* the state folder, for the command that lifts a denial; or null */
-    bool has_remedy;
-    struct remedy remedy;
-    struct strings cautions;
+    const char *state; /* the state folder that was asked for, or null; the caller sets it */
+    bool has_suggestion;
+    struct suggestion suggestion;
+    struct strings notes;
 };
 
-/* `id` is null for the last denial. Without options->session, that is the last of any session. */
+/* If `id` is null it finds the last denial, in any session unless the options name one. */
 int why_find(const struct source_options *options, const char *id, struct why *out,
              struct error *error);
 
-/* Where the policy to explain an event by comes from. */
-struct why_policies {
-    const char *file; /* null for the one that the event names */
-    /* For a file that cannot be read: gives the policy as the daemon of `state` has it, or null. */
-    struct policy *(*fetch)(const char *state, const char *name);
-    const char *state;
-};
-
-int why_judge(struct why *why, const struct why_policies *policies, struct error *error);
+/*
+ * Finds the event's rule and a change that would allow it. `file` is a copy of the session's
+ * policy, or null for the policy that the event names.
+ */
+int why_evaluate(struct why *why, const char *file, struct error *error);
 void why_free(struct why *why);
-
-void why_write_text(struct buf *out, const struct why *why);
-/* One object, with no newline. */
-void why_write_json(struct buf *out, const struct why *why);

@@ -1,3 +1,5 @@
+#include "forensics/advise/why_write.h"
+
 #include <inttypes.h>
 
 #include "base/json.h"
@@ -7,8 +9,7 @@
 #include "event/lift.h"
 #include "event/names.h"
 #include "exporters/format/ocsf.h"
-#include "forensics/advise/why.h"
-#include "forensics/report/phrase.h"
+#include "forensics/report/display.h"
 #include "policy/words.h"
 
 #define INDENT "          "
@@ -40,8 +41,8 @@ static const char *meaning(const struct event *event)
 
 static void put_place(struct buf *out, const char *source, int line)
 {
-    phrase_text(out, text_of(source));
-    buf_printf(out, ":%d%s", line, starts_with(source, "rules/") ? " (built into picket)" : "");
+    display_text(out, text_of(source));
+    buf_printf(out, ":%d%s\n", line, starts_with(source, "rules/") ? " (built into picket)" : "");
 }
 
 static void put_rule(struct buf *out, const struct why *why)
@@ -52,28 +53,23 @@ static void put_rule(struct buf *out, const struct why *why)
     struct text rest = event->attacks;
 
     buf_puts(out, "\nRule      ");
-    phrase_text(out, event->rule);
-    buf_puts(out, title.size ? ": " : "");
-    phrase_text(out, title);
+    display_text(out, event->rule);
+    display_optional(out, ": ", title);
     buf_printf(out, " (%s", severity ? severity : "informational");
-    for (struct text attack; list_next(&rest, &attack);) {
-        buf_puts(out, ", ");
-        phrase_text(out, attack);
-    }
+    for (struct text attack; list_next(&rest, &attack);)
+        display_optional(out, ", ", attack);
     buf_puts(out, ")\n");
     if (why->rule) {
         buf_puts(out, INDENT "set at ");
         put_place(out, why->rule->source, why->rule->line);
-        buf_putc(out, '\n');
     }
     if (why->setting) {
         buf_printf(out, INDENT "because of %s at ", why->setting);
         put_place(out, why->setting_place.source, why->setting_place.line);
-        buf_putc(out, '\n');
     }
     if (why->policy) {
         buf_puts(out, INDENT "in policy ");
-        phrase_text(out, event->policy_name);
+        display_text(out, event->policy_name);
         buf_putc(out, '\n');
     }
 }
@@ -92,26 +88,26 @@ static void put_ancestry(struct buf *out, const struct why *why)
         buf_printf(out, "%s%*s[%" PRIu32 "] %s%s\n", i ? INDENT : "", 2 * depth, "", ancestor->pid,
                    ancestor->replaced ? "becomes " : "", ancestor->command);
     }
-    if (event_field(why->event, "tool_call.attribution")) {
-        phrase_tool_call(out, "\nCause     ", why->event);
+    if (event_field(why->event, FIELD_TOOL_CALL_ATTRIBUTION)) {
+        display_tool_call(out, "\nCause     ", why->event);
         buf_printf(out, ", as the agent's hook claims%s%s\n", why->tool ? "\n" INDENT : "",
                    why->tool ? why->tool : "");
     }
 }
 
-static void put_remedy(struct buf *out, const struct why *why)
+static void put_suggestion(struct buf *out, const struct why *why)
 {
-    const struct remedy *remedy = &why->remedy;
-    AUTO_FREE char *summary = strndup(remedy->summary.data, remedy->summary.size);
+    const struct suggestion *suggestion = &why->suggestion;
+    AUTO_FREE char *summary = strndup(suggestion->summary.data, suggestion->summary.size);
 
     buf_putc(out, '\n');
-    phrase_paragraph(out, "To allow  ", summary ? summary : "");
-    if (!remedy->policy.size)
+    display_paragraph(out, "To allow  ", summary ? summary : "");
+    if (!suggestion->policy.size)
         return;
     buf_putc(out, '\n');
-    for (size_t i = 0; i < remedy->policy.size; i++) {
-        buf_puts(out, !i || remedy->policy.data[i - 1] == '\n' ? "    " : "");
-        buf_putc(out, remedy->policy.data[i]);
+    for (size_t i = 0; i < suggestion->policy.size; i++) {
+        buf_puts(out, !i || suggestion->policy.data[i - 1] == '\n' ? "    " : "");
+        buf_putc(out, suggestion->policy.data[i]);
     }
     buf_puts(out,
              "\n" INDENT "--format policy prints only this, to save for 'picket run --policy'.\n");
@@ -140,12 +136,9 @@ void why_write_text(struct buf *out, const struct why *why)
     const struct event *event = why->event;
 
     describe_event(out, event);
-    buf_printf(out, "\n%s\n\nEvent     ", meaning(event));
-    phrase_event_id(out, event->session->id, event->sequence);
-    buf_puts(out, " at ");
-    phrase_moment(out, event->time);
-    buf_puts(out, event->session->hostname.size ? " on " : "");
-    phrase_text(out, event->session->hostname);
+    buf_printf(out, "\n%s\n\nEvent     %s at %s", meaning(event),
+               FORMAT_EVENT_ID(event->session->id, event->sequence), FORMAT_DATE(event->time));
+    display_optional(out, " on ", event->session->hostname);
     if (word_for(WORDS_ROLE, event->role))
         buf_printf(out, ", role %s", word_for(WORDS_ROLE, event->role));
     buf_putc(out, '\n');
@@ -153,13 +146,11 @@ void why_write_text(struct buf *out, const struct why *why)
         put_rule(out, why);
     put_ancestry(out, why);
     put_lift(out, why);
-    if (why->has_remedy)
-        put_remedy(out, why);
-    buf_puts(out, why->cautions.count || why->coverage.faults.count ? "\n" : "");
-    for (size_t i = 0; i < why->cautions.count; i++)
-        phrase_paragraph(out, "Note      ", why->cautions.items[i]);
-    for (size_t i = 0; i < why->coverage.faults.count; i++)
-        phrase_paragraph(out, "PARTIAL   ", why->coverage.faults.items[i]);
+    if (why->has_suggestion)
+        put_suggestion(out, why);
+    buf_puts(out, why->notes.count || why->coverage.faults.count ? "\n" : "");
+    display_paragraphs(out, "Note      ", &why->notes);
+    display_paragraphs(out, "PARTIAL   ", &why->coverage.faults);
 }
 
 static void put_json_rule(struct buf *out, const struct why *why)
@@ -185,12 +176,11 @@ static void put_json_rule(struct buf *out, const struct why *why)
 
 void why_write_json(struct buf *out, const struct why *why)
 {
-    const struct remedy *remedy = &why->remedy;
-    AUTO_BUF struct buf event = {0};
+    const struct suggestion *suggestion = &why->suggestion;
 
-    ocsf_encode(&event, why->event);
     json_begin(out, NULL);
-    json_put_raw(out, "event", buf_string(&event));
+    json_key(out, "event");
+    ocsf_encode(out, why->event);
     json_put_string(out, "meaning", meaning(why->event));
     if (why->event->rule.size)
         put_json_rule(out, why);
@@ -210,14 +200,16 @@ void why_write_json(struct buf *out, const struct why *why)
         put_lift_command(&command, why);
         json_put_string(out, "allow", buf_string(&command));
     }
-    if (why->has_remedy) {
+    if (why->has_suggestion) {
         json_begin(out, "suggestion");
-        json_put_text(out, "summary", (struct text){remedy->summary.data, remedy->summary.size});
-        json_put_optional(out, "policy", (struct text){remedy->policy.data, remedy->policy.size});
-        json_put_bool(out, "checked", remedy->checked && remedy->policy.size);
+        json_put_text(out, "summary",
+                      (struct text){suggestion->summary.data, suggestion->summary.size});
+        json_put_optional(out, "policy",
+                          (struct text){suggestion->policy.data, suggestion->policy.size});
+        json_put_bool(out, "checked", suggestion->checked && suggestion->policy.size);
         json_end(out);
     }
-    phrase_json_list(out, "notes", &why->cautions);
-    phrase_json_list(out, "faults", &why->coverage.faults);
+    display_json_list(out, "notes", &why->notes);
+    display_json_list(out, "faults", &why->coverage.faults);
     json_end(out);
 }

@@ -5,6 +5,7 @@
 #include "abi/image.h"
 #include "base/list.h"
 #include "base/mem.h"
+#include "forensics/report/display.h"
 #include "forensics/report/housekeeping.h"
 
 enum {
@@ -118,15 +119,15 @@ static void mark_ancestors(struct actors *actors, uint64_t key)
     }
 }
 
-static struct actor from_exec(struct actors *actors, const struct event *event, bool planted)
+static struct actor from_exec(struct actors *actors, const struct event *event, bool untrusted)
 {
     const struct event_process *process = event->process;
     const struct actor *before = find(actors, key_of(process));
     const struct actor *from = before ? before : find_process(actors, event->parent);
-    AUTO_FREE char *path = string_of(process->path), *script = string_of(process->script);
+    AUTO_FREE char *path = text_dup(process->path), *script = text_dup(process->script);
     struct launch launch = {.path = path, .script = script};
     bool asked =
-        text_equal(event_field_text(event, "tool_call.attribution"), text_of("argv-match"));
+        text_equal(event_field_text(event, FIELD_TOOL_CALL_ATTRIBUTION), text_of("argv-match"));
     struct actor actor = {.parent = event->parent ? key_of(event->parent) : 0};
 
     if (event->role == PK_ROLE_AGENT) {
@@ -140,7 +141,7 @@ static struct actor from_exec(struct actors *actors, const struct event *event, 
     actor.own = from && from->own && !asked;
     actor.in_shell = runs_a_string(&launch) || (from && from->in_shell);
     actor.env_script = *script && program_is(path, "env");
-    if (planted) {
+    if (untrusted) {
         actor.own = false;
         return actor;
     }
@@ -156,7 +157,7 @@ static struct actor from_exec(struct actors *actors, const struct event *event, 
     return actor;
 }
 
-struct actor *actors_add(struct actors *actors, const struct event *event, bool planted)
+struct actor *actors_add(struct actors *actors, const struct event *event, bool untrusted)
 {
     const struct event_process *process = event->process;
     struct actor actor = {0}, *known;
@@ -168,9 +169,9 @@ struct actor *actors_add(struct actors *actors, const struct event *event, bool 
     }
     if (!process)
         return store(actors, 0, actor);
-    /* A refused exec has no image, and leaves the process as it was. */
+    /* A denied exec has no exec id, and leaves the process as it was. */
     if (event->type == EVENT_EXEC && process->image) {
-        actor = from_exec(actors, event, planted);
+        actor = from_exec(actors, event, untrusted);
         store(actors, process->image, actor);
         return store(actors, key_of(process), actor);
     }

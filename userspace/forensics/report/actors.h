@@ -1,6 +1,6 @@
 /*
- * What each process is to the task. This rests on what the kernel says: the role, the parent and
- * the executable. Memory is bounded, and a process that was forgotten counts as work.
+ * Classifies each process as work or housekeeping, by what the kernel reports: its role, its parent
+ * and its executable. Memory is bounded, and a process that was forgotten counts as work.
  */
 #pragma once
 
@@ -18,27 +18,27 @@ enum actor_kind {
 
 struct actor {
     enum actor_kind kind;
-    uint64_t job;    /* the image of its ancestor that the agent started */
-    uint64_t parent; /* its key */
+    uint64_t job;    /* the exec id of the ancestor that the agent started */
+    uint64_t parent; /* the parent's key in the tables */
     bool root;       /* it is that ancestor */
-    bool own;        /* no tool call asked for it, and only helpers and wrappers lead to it */
-    bool in_shell;   /* it is a shell, or a shell leads to it */
+    bool own;        /* no call asked for it, and its ancestors are all helpers or wrappers */
+    bool in_shell;   /* it is a shell, or descends from one */
     bool as_agent;   /* it is the agent, or the agent's executable as the agent runs it */
     bool bubblewrap;
-    bool has_sandbox; /* it leads to bubblewrap, and may clear up after it */
+    bool has_sandbox; /* bubblewrap descends from it, so it may clean up after that */
     bool env_script;  /* env, about to start a script's interpreter */
-    bool listed;      /* the caller's */
+    bool listed;      /* for the caller's use */
 };
 
 /* Zero is a valid empty one. */
 struct actors {
-    struct table young, old; /* by process, and by image for the forks that make no exec */
+    struct table young, old; /* by process, and by exec id for forks that make no exec */
     char *agent;             /* its executable, or null */
 };
 
 /*
- * Gives the event's actor, which lasts until the next call. `planted` says of an exec that the
- * session could have supplied the program, which then counts as work whatever it is called.
+ * Returns the event's actor, which is valid until the next call. `untrusted` means that the session
+ * could have supplied an exec's program, which then counts as work whatever its name.
  */
-struct actor *actors_add(struct actors *actors, const struct event *event, bool planted);
+struct actor *actors_add(struct actors *actors, const struct event *event, bool untrusted);
 void actors_free(struct actors *actors);

@@ -5,8 +5,7 @@
 #include "base/strings.h"
 #include "event/describe.h"
 #include "event/lapse.h"
-#include "event/names.h"
-#include "forensics/report/phrase.h"
+#include "forensics/report/display.h"
 
 enum {
     SESSIONS_MAX = 65536,
@@ -14,40 +13,32 @@ enum {
     SENTENCE_BYTES_MAX = 600,
 };
 
-/* One session's numbers rise by one, so counting finds what is absent, in any order. */
+/* A session numbers its events consecutively, so a count shows what is missing in any order. */
 struct track {
     uint64_t highest, accounted;
     bool started, stopped;
 };
 
-/* Empties `sentence`. */
-static void add_sentence(struct strings *list, struct buf *sentence)
-{
-    phrase_clip(sentence, 0, SENTENCE_BYTES_MAX);
-    if (list->count < SENTENCES_MAX)
-        strings_add(list, buf_string(sentence));
-    else if (list->count == SENTENCES_MAX)
-        strings_add(list, "There are more; 'picket events' has them all.");
-    sentence->size = 0;
-}
-
-static void add_text(struct strings *list, struct text text)
+/* Adds `before` and recorded text, escaped and cut to length. */
+static void add_sentence(struct strings *list, const char *before, struct text text)
 {
     AUTO_BUF struct buf sentence = {0};
 
-    phrase_text(&sentence, text);
-    add_sentence(list, &sentence);
+    buf_puts(&sentence, before);
+    display_text(&sentence, text);
+    display_truncate(&sentence, 0, SENTENCE_BYTES_MAX);
+    if (list->count < SENTENCES_MAX)
+        strings_add(list, buf_string(&sentence));
+    else if (list->count == SENTENCES_MAX)
+        strings_add(list, "There are more; 'picket events' has them all.");
 }
 
 static void add_counted(struct strings *list, uint64_t count, const char *noun, const char *rest)
 {
-    AUTO_BUF struct buf sentence = {0};
+    AUTO_FREE char *sentence = xasprintf("%s %s", FORMAT_COUNT(count, noun), rest);
 
-    if (!count)
-        return;
-    phrase_count(&sentence, count, noun);
-    buf_printf(&sentence, " %s", rest);
-    add_sentence(list, &sentence);
+    if (count)
+        add_sentence(list, sentence, text_of(NULL));
 }
 
 static void follow_numbers(struct coverage *coverage, const struct event *event)
@@ -63,8 +54,8 @@ static void follow_numbers(struct coverage *coverage, const struct event *event)
         track = xcalloc(1, sizeof(*track));
         table_put(&coverage->tracks, event->session->id, track);
     }
-    /* A loss of numbered events takes the last of their numbers. */
-    if (event->type == EVENT_LOSS && !event_field(event, "gap.total") &&
+    /* A loss event that stands for numbered events has the last of their numbers. */
+    if (event->type == EVENT_LOSS && !event_field(event, FIELD_GAP_TOTAL) &&
         event->sequence > track->highest)
         fresh = MAX_OF(MIN_OF(event->count, event->sequence - track->highest), 1U);
     track->accounted += fresh;
@@ -75,24 +66,20 @@ static void follow_numbers(struct coverage *coverage, const struct event *event)
 
 static void note_engine(struct coverage *coverage, const struct event *event)
 {
-    struct text rest = event_field_text(event, "gaps");
+    struct text rest = event_field_text(event, FIELD_GAPS);
 
     for (struct text gap; list_next(&rest, &gap);)
-        add_text(&coverage->gaps, gap);
-    if (text_equal(event_field_text(event, "record"), text_of("violations")))
+        add_sentence(&coverage->gaps, "", gap);
+    if (text_equal(event_field_text(event, FIELD_RECORD), text_of("violations")))
         strings_add(&coverage->faults, "Only violations were recorded (--record violations): "
                                        "ordinary files, hosts and commands are absent.");
 }
 
 static void note_change(struct strings *list, const struct event *event)
 {
-    AUTO_BUF struct buf sentence = {0};
+    AUTO_FREE char *when = xasprintf("At %s: ", FORMAT_DATE(event->time));
 
-    buf_puts(&sentence, "At ");
-    phrase_moment(&sentence, event->time);
-    buf_puts(&sentence, ": ");
-    phrase_text(&sentence, event->message);
-    add_sentence(list, &sentence);
+    add_sentence(list, when, event->message);
 }
 
 static void note_own(struct coverage *coverage, const struct event *event)
@@ -104,7 +91,7 @@ static void note_own(struct coverage *coverage, const struct event *event)
     if (event->type == EVENT_STOP && !coverage->stop)
         coverage->stop = event_copy(event);
     if (event->type == EVENT_EXIT && event->process && coverage->start && !coverage->has_status &&
-        event->process->pid == event_field_number(coverage->start, "pid")) {
+        event->process->pid == event_field_number(coverage->start, FIELD_PID)) {
         coverage->has_status = true;
         coverage->status = event->status;
     }
@@ -133,20 +120,21 @@ void coverage_add(struct coverage *coverage, const struct event *event)
         note_change(&coverage->notes, event);
     if (event->type == EVENT_LOSS) {
         coverage->lost += event->count;
-        add_text(&coverage->loss_reasons, event_field_text(event, "gap.reason"));
+        add_sentence(&coverage->loss_reasons, "", event_field_text(event, FIELD_GAP_REASON));
     }
 }
 
-static void judge_ends(struct coverage *coverage)
+static void check_ends(struct coverage *coverage)
 {
-    struct text reason = coverage->stop ? event_field_text(coverage->stop, "reason") : text_of("");
+    struct text reason =
+        coverage->stop ? event_field_text(coverage->stop, FIELD_REASON) : text_of("");
     const struct table_entry *entry;
     uint64_t unfinished = 0;
 
     if (!coverage->start)
         strings_add(&coverage->faults, "Not recorded from launch: the session's start is absent, "
                                        "and with it the engine, workspace and environment.");
-    else if (event_field_number(coverage->start, "partial"))
+    else if (event_field_number(coverage->start, FIELD_PARTIAL))
         strings_add(&coverage->faults,
                     "Not recorded from launch: picket was attached to running processes. What they "
                     "did before is absent, and what they held open stayed usable.");
@@ -165,9 +153,10 @@ static void judge_ends(struct coverage *coverage)
     add_counted(&coverage->faults, unfinished, "nested session", "without a start or an end.");
 }
 
-static void judge_numbers(struct coverage *coverage)
+static void check_numbers(struct coverage *coverage)
 {
-    uint64_t counted = coverage->stop ? event_field_number(coverage->stop, "counters.events") : 0;
+    uint64_t counted =
+        coverage->stop ? event_field_number(coverage->stop, FIELD_COUNTERS_EVENTS) : 0;
     AUTO_BUF struct buf lost = {0};
 
     /* The stop event's count also covers a nested session that is absent as a whole. */
@@ -186,8 +175,8 @@ static void judge_numbers(struct coverage *coverage)
 
 void coverage_finish(struct coverage *coverage, const struct source_notes *notes)
 {
-    judge_ends(coverage);
-    judge_numbers(coverage);
+    check_ends(coverage);
+    check_numbers(coverage);
     if (notes->damaged) {
         AUTO_FREE char *rest =
             xasprintf("of the source could not be read. The first: %s", notes->first.message);
@@ -200,9 +189,9 @@ void coverage_finish(struct coverage *coverage, const struct source_notes *notes
     add_counted(&coverage->gaps, coverage->unknown, "command", "whose arguments could not be read");
 }
 
-struct text coverage_fact(const struct coverage *coverage, const char *name)
+struct text coverage_start_text(const struct coverage *coverage, enum field_id id)
 {
-    return coverage->start ? event_field_text(coverage->start, name) : text_of(NULL);
+    return coverage->start ? event_field_text(coverage->start, id) : text_of(NULL);
 }
 
 void coverage_ending(struct buf *out, const struct coverage *coverage)
@@ -210,7 +199,7 @@ void coverage_ending(struct buf *out, const struct coverage *coverage)
     if (coverage->has_status)
         describe_action(out, &(struct event){.type = EVENT_EXIT, .status = coverage->status});
     else if (coverage->stop)
-        phrase_text(out, event_field_text(coverage->stop, "reason"));
+        display_text(out, event_field_text(coverage->stop, FIELD_REASON));
 }
 
 void coverage_free(struct coverage *coverage)

@@ -1,10 +1,9 @@
-/* How much of a session the record holds. Every answer is only as good as this. */
+/* How much of a session the record holds, so that a report can say what it may lack. */
 #pragma once
 
 #include "base/table.h"
 #include "event/event.h"
 #include "forensics/source/source.h"
-#include "policy/policy.h"
 
 /* Zero, with `session` set, is a valid empty one. */
 struct coverage {
@@ -22,7 +21,7 @@ struct coverage {
     uint64_t untracked;  /* events of sessions past the limit */
 
     struct strings faults; /* why the record is partial; from coverage_finish() */
-    struct strings gaps;   /* what the engine could not see or hold */
+    struct strings gaps;   /* what the engine could not record or enforce */
     struct strings notes;  /* policy changes, freezes and the like */
     struct strings loss_reasons;
 };
@@ -32,6 +31,6 @@ void coverage_finish(struct coverage *coverage, const struct source_notes *notes
 void coverage_free(struct coverage *coverage);
 
 /* A text field of the start event; empty without one. */
-struct text coverage_fact(const struct coverage *coverage, const char *name);
+struct text coverage_start_text(const struct coverage *coverage, enum field_id id);
 /* "exit 0", or how else the session ended. Appends nothing if that is unknown. */
 void coverage_ending(struct buf *out, const struct coverage *coverage);

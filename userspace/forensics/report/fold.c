@@ -2,8 +2,8 @@
 
 #include "base/list.h"
 #include "base/mem.h"
+#include "forensics/report/display.h"
 #include "forensics/report/housekeeping.h"
-#include "forensics/report/phrase.h"
 #include "forensics/report/report_files.h"
 
 #define WHOLE_FOLDER_OPENED 6 /* paths */
@@ -27,7 +27,8 @@ static struct fold fold_of(struct row *const *rows, size_t first, size_t count)
                          shared_prefix(rows[first]->key, rows[first + count - 1]->key)};
 }
 
-/* Gives the number of folds one level below `fold`, and writes them to `out` unless it is null. */
+/* Returns the number of folds one level below `fold`, and writes them to `out` unless it is null.
+ */
 static size_t split(struct row *const *rows, struct fold fold, struct fold *out)
 {
     size_t end = fold.first + fold.count, parts = 0;
@@ -42,8 +43,8 @@ static size_t split(struct row *const *rows, struct fold fold, struct fold *out)
     return parts;
 }
 
-/* A folder that the session made or removed is one deed, and so is a change to a repository. */
-static bool stays_shut(struct row *const *rows, struct fold fold)
+/* A folder that the session made or removed is shown as one line, and so is a .git folder. */
+static bool stays_folded(struct row *const *rows, struct fold fold)
 {
     const struct row *top = rows[fold.first];
     const char *git = strstr(top->key, "/.git/");
@@ -61,14 +62,14 @@ struct fold *fold_paths(struct row *const *rows, size_t count, size_t lines, siz
     *folds = count > 0;
     if (count)
         list[0] = fold_of(rows, 0, count);
-    /* One line for everything says too little, even if its parts do not fit. */
-    if (count && !stays_shut(rows, list[0]))
+    /* Always open the top level, even if its parts exceed `lines`. */
+    if (count && !stays_folded(rows, list[0]))
         *folds = split(rows, list[0], list);
     while (*folds < lines) {
         size_t best = SIZE_MAX, parts;
 
         for (size_t i = 0; i < *folds; i++) {
-            if (!stays_shut(rows, list[i]) &&
+            if (!stays_folded(rows, list[i]) &&
                 (best == SIZE_MAX || list[i].count < list[best].count) &&
                 *folds + split(rows, list[i], NULL) - 1 <= lines)
                 best = i;
@@ -106,18 +107,17 @@ void fold_describe(struct buf *out, struct row *const *rows, struct fold fold, s
         one_program &= strcmp(rows[i]->program, row->program) == 0;
     }
     buf_puts(out, row->marks & MARK_CUT ? "..." : "");
-    phrase_text(out, (struct text){row->key + skip, fold.prefix - skip});
+    display_text(out, (struct text){row->key + skip, fold.prefix - skip});
     if (fold.count > 1 || marks & MARK_FOLDER)
         buf_putc(out, '/');
     if (fold.count > 1) {
-        buf_puts(out, separator);
-        phrase_count(out, fold.count, "path");
+        buf_printf(out, "%s%s", separator, FORMAT_COUNT(fold.count, "path"));
         separator = ": ";
     }
     report_changes(&words, marks);
     rest = (struct text){words.data, words.size};
     for (struct text word; list_next(&rest, &word); separator = ", ")
-        phrase_fact(out, separator, word);
-    phrase_fact(out, " by ", text_of(one_program ? row->program : NULL));
+        display_optional(out, separator, word);
+    display_optional(out, " by ", text_of(one_program ? row->program : NULL));
     buf_putc(out, ')');
 }

@@ -26,7 +26,7 @@ static const struct {
       "/tmp/node-compile-cache"}},
 };
 
-/* What a later conversation reads as instructions, or runs, is never mere state. */
+/* Files that a later conversation runs, or reads as instructions, never count as state. */
 static const char *const instructions[PATTERNS_MAX] = {
     "~/.*/*.md",    "~/.*/commands/*", "~/.*/agents/*",
     "~/.*/hooks/*", "~/.*/rules/*",    "~/.*/skills/[!.]*",
@@ -75,7 +75,7 @@ bool program_is_probe(const char *path)
     return program_is_system(path) && is_among(basename(path), names, ARRAY_SIZE(names));
 }
 
-/* An agent's interpreter also runs MCP servers and any other script. */
+/* An interpreter does not count as the agent, since it also runs MCP servers and other scripts. */
 bool program_is_agents(const char *path, const char *agent)
 {
     static const char *const interpreters[] = {"node", "nodejs", "bun", "deno"};

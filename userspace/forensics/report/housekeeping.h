@@ -1,11 +1,9 @@
-/* What the agents do for themselves, beside the task: the programs they run, the files they keep.
- */
+/* The programs that agents run and the files that they keep for themselves, beside the task. */
 #pragma once
 
-#include "base/mem.h"
 #include "base/text.h"
 
-/* These three take an executable's path, and hold only for the system's own copy. */
+/* These three take an executable's path, and are true only for the system's own copy. */
 bool program_is_system(const char *path);
 bool program_is(const char *path, const char *name);
 bool program_is_shell(const char *path);
@@ -21,12 +19,6 @@ bool path_is_state(struct text agent, struct text home, const char *moved, const
 bool path_is_shell_snapshot(const char *path);
 /* Whether `path` is one of the files in /proc with which a process sets itself up. */
 bool path_is_process_setting(const char *path);
-
-/* A terminated copy, to be freed. */
-static inline char *string_of(struct text text)
-{
-    return xmemdup(text.size ? text.data : "", text.size);
-}
 
 static inline bool path_is_within(const char *path, const char *folder)
 {

@@ -9,16 +9,19 @@
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 
+#include "abi/image.h"
 #include "base/json.h"
 #include "base/mem.h"
-#include "base/strings.h"
 #include "event/describe.h"
 #include "event/fields.h"
 #include "event/names.h"
+#include "forensics/report/display.h"
 #include "forensics/report/lineage.h"
-#include "forensics/report/phrase.h"
+#include "forensics/report/report_json.h"
 
-/* What a browser takes in a few seconds. Past the first limit, only what a rule names is added. */
+/*
+ * What a browser loads in a few seconds. Past the ordinary limits, only notable events are added.
+ */
 #define ORDINARY_EVENTS_MAX 250000
 #define ORDINARY_BYTES_MAX ((size_t)96 << 20)
 #define BYTES_MAX ((size_t)128 << 20)
@@ -127,7 +130,7 @@ static void put_process(struct html *page, struct node *node, const struct event
     if (parent)
         json_put_number(out, "parent", parent->number);
     json_put_number(out, "pid", node->pid);
-    if (process->image == node->image) {
+    if (process->image == node->exec_id) {
         describe_command(&page->scratch, process);
         put_scratch(page, "command");
         json_put_optional(out, "path", process->path);
@@ -146,11 +149,10 @@ static void put_process(struct html *page, struct node *node, const struct event
     node->shown = true;
 }
 
-/* What only some events have. */
+/* Writes the members that only some events have. */
 static void put_detail(struct html *page, const struct event *event)
 {
     struct buf *out = &page->line;
-    char address[ADDRESS_TEXT_SIZE];
 
     json_begin(out, NULL);
     if (event->rule.size) {
@@ -170,7 +172,7 @@ static void put_detail(struct html *page, const struct event *event)
     if (event->role == PK_ROLE_AGENT)
         json_put_string(out, "role", "agent");
     if (event_subject(event) == EVENT_DNS) {
-        json_put_string(out, "server", address_format(&event->address, address));
+        json_put_string(out, "server", FORMAT_ADDRESS(&event->address));
         json_put_optional(out, "tunnel domain", event->second);
     }
     if (event->count)
@@ -188,28 +190,21 @@ static const char *kind_of(const struct event *event)
         return "process";
     case EVENT_FILE:
         return event->op == PK_FILE_OPEN && !(event->access & PK_ACCESS_WRITE) ? "read" : "change";
-    case EVENT_CONNECT:
-    case EVENT_LISTEN:
-    case EVENT_UNIX:
-    case EVENT_DNS:
-    case EVENT_PROXY:
-        return "network";
     case EVENT_FINDING:
     case EVENT_LOSS:
         return word_for(WORDS_TYPE, event->type);
     default:
-        return "other";
+        return type_has(event->type, TRAIT_NETWORK) ? "network" : "other";
     }
 }
 
 static void put_event(struct html *page, const struct event *event, const struct node *node)
 {
     struct buf *out = &page->line;
-    char id[SESSION_ID_SIZE];
 
     if (event->session->id != page->session) {
         page->session = event->session->id;
-        buf_printf(out, "{\"session\":\"%s\"}", session_id_format(page->session, id));
+        buf_printf(out, "{\"session\":\"%s\"}", FORMAT_SESSION(page->session));
         end_line(page);
     }
     buf_printf(out, "[%" PRIu64 ",%" PRId64 ",%" PRId64 ",%" PRIu32, event->sequence,
@@ -219,7 +214,7 @@ static void put_event(struct html *page, const struct event *event, const struct
     json_put_string(out, NULL, kind_of(event));
     json_put_number(out, NULL, MIN_OF(event->outcome, PK_DENIED));
     if (event->type == EVENT_FINDING) {
-        phrase_text(&page->scratch, event->message);
+        display_text(&page->scratch, event->message);
         buf_puts(&page->scratch, ": ");
     }
     describe_action(&page->scratch, event);
@@ -232,7 +227,7 @@ static void put_event(struct html *page, const struct event *event, const struct
 void html_add(struct html *page, const struct event *event)
 {
     struct node *node = lineage_add(&page->lineage, event);
-    bool ordinary = !event->rule.size && event->type <= EVENT_OPERATION;
+    bool ordinary = !event->rule.size && type_has(event->type, TRAIT_ACTION);
 
     if (!page->rest)
         begin(page, event->time);
@@ -251,12 +246,10 @@ void html_finish(struct html *page, struct report *report, const char *source)
 {
     if (!page->rest)
         begin(page, 0);
-    if (page->left_out) {
-        buf_puts(&page->scratch, "This page's timeline had no room for ");
-        phrase_count(&page->scratch, page->left_out, "later event");
-        buf_puts(&page->scratch, "; the summary covers them.");
-        strings_add(&report->coverage.faults, buf_string(&page->scratch));
-    }
+    if (page->left_out)
+        sentences_add(&report->coverage.faults,
+                      "This page's timeline had no room for %s; the summary covers them.",
+                      FORMAT_COUNT(page->left_out, "later event"));
     json_begin(&page->line, NULL);
     json_key(&page->line, "report");
     report_write_json(&page->line, report, source);

@@ -2,7 +2,7 @@
 
 #include "base/mem.h"
 #include "event/describe.h"
-#include "forensics/report/phrase.h"
+#include "forensics/report/display.h"
 
 enum {
     GENERATION_NODES = 50000,
@@ -15,11 +15,11 @@ static uint64_t process_key(uint32_t pid, uint64_t start)
     return table_key(pid, &start, sizeof(start));
 }
 
-static struct node *find(const struct lineage *lineage, uint64_t image)
+static struct node *find(const struct lineage *lineage, uint64_t exec_id)
 {
-    struct node *node = table_get(&lineage->young.nodes, image);
+    struct node *node = table_get(&lineage->young.nodes, exec_id);
 
-    return node ? node : table_get(&lineage->old.nodes, image);
+    return node ? node : table_get(&lineage->old.nodes, exec_id);
 }
 
 struct node *lineage_parent(const struct lineage *lineage, const struct node *node)
@@ -33,27 +33,28 @@ struct node *lineage_parent(const struct lineage *lineage, const struct node *no
 static struct node *latest_of(const struct lineage *lineage, const struct event_process *process)
 {
     uint64_t key = process_key(process->pid, process->start);
-    void *image = table_get(&lineage->young.images, key);
+    void *exec_id = table_get(&lineage->young.exec_ids, key);
 
-    if (!image)
-        image = table_get(&lineage->old.images, key);
-    return image ? find(lineage, (uintptr_t)image) : NULL;
+    if (!exec_id)
+        exec_id = table_get(&lineage->old.exec_ids, key);
+    return exec_id ? find(lineage, (uintptr_t)exec_id) : NULL;
 }
 
 static void make_young(struct lineage *lineage, struct node *node)
 {
     uint64_t key = process_key(node->pid, node->start);
 
-    table_put(&lineage->young.nodes, node->image, node);
-    if (!table_get(&lineage->young.images, key))
-        table_put(&lineage->young.images, key, (void *)(uintptr_t)node->image);
+    table_put(&lineage->young.nodes, node->exec_id, node);
+    if (!table_get(&lineage->young.exec_ids, key))
+        table_put(&lineage->young.exec_ids, key, (void *)(uintptr_t)node->exec_id);
 }
 
 static struct node *refresh(struct lineage *lineage, struct node *node)
 {
     struct node *at = node;
 
-    for (int i = 0; at && i < ANCESTORS_KEPT && table_remove(&lineage->old.nodes, at->image); i++) {
+    for (int i = 0; at && i < ANCESTORS_KEPT && table_remove(&lineage->old.nodes, at->exec_id);
+         i++) {
         make_young(lineage, at);
         at = lineage_parent(lineage, at);
     }
@@ -63,7 +64,7 @@ static struct node *refresh(struct lineage *lineage, struct node *node)
 static void generation_free(struct generation *generation)
 {
     table_free_values(&generation->nodes);
-    table_free(&generation->images);
+    table_free(&generation->exec_ids);
 }
 
 static struct node *node_new(struct lineage *lineage, const struct event *event,
@@ -74,11 +75,11 @@ static struct node *node_new(struct lineage *lineage, const struct event *event,
     struct node *node;
 
     describe_command(&label, process);
-    phrase_clip(&label, 0, LABEL_BYTES);
+    display_truncate(&label, 0, LABEL_BYTES);
     node = xcalloc(1, sizeof(*node) + label.size + 1);
     *node = (struct node){
-        .image = process->image,
-        .parent = parent ? parent->image : 0,
+        .exec_id = process->image,
+        .parent = parent ? parent->exec_id : 0,
         .start = process->start,
         .pid = process->pid,
         .number = lineage->count++,
@@ -88,7 +89,7 @@ static struct node *node_new(struct lineage *lineage, const struct event *event,
     };
     memcpy(node->label, buf_string(&label), label.size + 1);
     refresh(lineage, parent);
-    table_remove(&lineage->young.images, process_key(node->pid, node->start));
+    table_remove(&lineage->young.exec_ids, process_key(node->pid, node->start));
     make_young(lineage, node);
     return node;
 }
@@ -109,7 +110,7 @@ struct node *lineage_add(struct lineage *lineage, const struct event *event)
         return refresh(lineage, node);
     before = latest_of(lineage, process);
     parent = before ? before : event->parent ? find(lineage, event->parent->image) : NULL;
-    /* A refused exec has no image: it is the deed of the program that asked for it. */
+    /* A denied exec has no exec id, so it belongs to the program that tried it. */
     if (!process->image)
         return refresh(lineage, parent);
     return node_new(lineage, event, parent, before != NULL);

@@ -3,15 +3,15 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "abi/image.h"
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/mem.h"
 #include "event/describe.h"
-#include "event/names.h"
 #include "exporters/format/ocsf.h"
-#include "forensics/report/coverage.h"
+#include "forensics/report/display.h"
 #include "forensics/report/lineage.h"
-#include "forensics/report/phrase.h"
+#include "forensics/report/report.h"
 
 #define DAY (86400 * NS_PER_SECOND)
 #define PAUSE_MAX (5 * NS_PER_SECOND)
@@ -45,7 +45,6 @@ static bool parse_moment(const char *text, uint64_t start, uint64_t *time)
 {
     size_t hour = strspn(text, "0123456789");
     AUTO_FREE char *dated = NULL;
-    char day[TIME_TEXT_SIZE];
 
     if (*text == '+') {
         if (!isdigit((unsigned char)text[1]) || !isalpha((unsigned char)text[strlen(text) - 1]) ||
@@ -56,7 +55,7 @@ static bool parse_moment(const char *text, uint64_t start, uint64_t *time)
     }
     if (text[hour] != ':' || text[strspn(text, "0123456789:.")])
         return time_parse(text, clock_ns(CLOCK_REALTIME), time);
-    dated = xasprintf("%.11s%sZ", time_format(start, day), text);
+    dated = xasprintf("%.11s%sZ", FORMAT_TIME(start), text);
     if (!time_parse(dated, 0, time))
         return false;
     if (*time + DAY / 2 < start)
@@ -112,19 +111,16 @@ static void flush(struct replay *replay)
     replay->out.size = 0;
 }
 
-/* Deadlines add up from the first event, so that time spent on printing does not. */
+/* Each deadline follows from the previous one, so time spent on printing does not add up. */
 static void wait_for(struct replay *replay, uint64_t time)
 {
-    uint64_t gap = replay->played && time > replay->played ? time - replay->played : 0;
-    double pause = (double)gap / replay->speed;
+    uint64_t interval = replay->played && time > replay->played ? time - replay->played : 0;
+    double pause = (double)interval / replay->speed;
 
     if (!replay->due)
         replay->due = clock_ns(CLOCK_MONOTONIC);
-    if (pause > PAUSE_MAX && !replay->options->json) {
-        buf_printf(&replay->out, "%*s(", MARGIN, "");
-        phrase_span(&replay->out, gap);
-        buf_puts(&replay->out, " later)\n");
-    }
+    if (pause > PAUSE_MAX && !replay->options->json)
+        buf_printf(&replay->out, "%*s(%s later)\n", MARGIN, "", FORMAT_DURATION(interval));
     replay->due += pause > PAUSE_MAX ? PAUSE_MAX : (uint64_t)pause;
     if (replay->due <= clock_ns(CLOCK_MONOTONIC))
         return;
@@ -139,8 +135,7 @@ static void wait_for(struct replay *replay, uint64_t time)
 static bool is_routine(const struct event *event)
 {
     if (event->type == EVENT_FINDING)
-        return event->update || !memmem(event->rule.data ? event->rule.data : "", event->rule.size,
-                                        "join.", strlen("join."));
+        return event->update || !is_joined_finding(event);
     if (event->type == EVENT_EXIT)
         return event->status == 0;
     if (event->flags & PK_FLAG_QUIET)
@@ -157,7 +152,7 @@ static void put_indent(struct buf *out, uint32_t depth)
         buf_printf(out, "(depth %" PRIu32 ") ", depth);
 }
 
-/* Processes that began before --from, or whose exec is not in the record. */
+/* Prints the ancestors not yet shown: those from before --from, or with no recorded exec. */
 static void put_context(struct replay *replay, struct node *node, unsigned levels)
 {
     if (!node || node->shown || !levels)
@@ -182,16 +177,15 @@ static char margin_mark(const struct event *event)
 
 static void put_line(struct replay *replay, const struct event *event, struct node *node)
 {
-    bool opens = node && event->type == EVENT_EXEC && event->process->image == node->image;
-    char time[TIME_TEXT_SIZE], id[SESSION_ID_SIZE];
+    bool opens = node && event->type == EVENT_EXEC && event->process->image == node->exec_id;
     struct buf *out = &replay->out;
     size_t start;
 
     if (!replay->played || event->time / DAY > replay->played / DAY)
-        buf_printf(out, "Session %s, %.10s, UTC\n", session_id_format(replay->coverage.session, id),
-                   time_format(event->time, time));
+        buf_printf(out, "Session %s, %.10s, UTC\n", FORMAT_SESSION(replay->coverage.session),
+                   FORMAT_TIME(event->time));
     put_context(replay, opens ? lineage_parent(&replay->lineage, node) : node, DEPTH_SHOWN);
-    buf_printf(out, "%.12s %6" PRIu64 " %c ", time_format(event->time, time) + 11, event->sequence,
+    buf_printf(out, "%.12s %6" PRIu64 " %c ", FORMAT_TIME(event->time) + 11, event->sequence,
                margin_mark(event));
     put_indent(out, node ? node->depth + !opens : 0);
     start = out->size;
@@ -202,11 +196,11 @@ static void put_line(struct replay *replay, const struct event *event, struct no
         describe_event(out, event);
     }
     if (event_subject(event) == EVENT_EXEC && !replay->options->all)
-        phrase_clip(out, start, COMMAND_BYTES_SHOWN);
+        display_truncate(out, start, COMMAND_BYTES_SHOWN);
     if (opens || event->outcome >= PK_ALERTED)
-        phrase_tool_call(out, "  <- ", event);
+        display_tool_call(out, "  <- ", event);
     if (event->session->id != replay->coverage.session)
-        buf_printf(out, "  (in %s)", session_id_format(event->session->id, id));
+        buf_printf(out, "  (in %s)", FORMAT_SESSION(event->session->id));
     buf_putc(out, '\n');
     if (opens)
         node->shown = true;
@@ -214,13 +208,11 @@ static void put_line(struct replay *replay, const struct event *event, struct no
 
 static void put_json(struct replay *replay, const struct event *event, const struct node *node)
 {
-    AUTO_BUF struct buf encoded = {0};
-
-    ocsf_encode(&encoded, event);
     json_begin(&replay->out, NULL);
     if (node)
         json_put_number(&replay->out, "depth", node->depth);
-    json_put_raw(&replay->out, "event", buf_string(&encoded));
+    json_key(&replay->out, "event");
+    ocsf_encode(&replay->out, event);
     buf_puts(&replay->out, "}\n");
 }
 
@@ -257,22 +249,16 @@ static void put_closing(struct replay *replay)
             say("the record is partial: %s", coverage->faults.items[i]);
         return;
     }
-    if (replay->outside == coverage->events) {
-        buf_puts(out, "Nothing happened at that time. The session ran from ");
-        phrase_moment(out, coverage->first_time);
-        buf_puts(out, " to ");
-        phrase_moment(out, coverage->last_time);
-        buf_puts(out, ".\n");
-    }
-    if (replay->hidden) {
-        buf_puts(out, "\nNot shown: ");
-        phrase_count(out, replay->hidden, "routine event");
-        buf_puts(out, ", such as ordinary reads and clean exits (--all shows them).\n");
-    }
+    if (replay->outside == coverage->events)
+        buf_printf(out, "Nothing happened at that time. The session ran from %s to %s.\n",
+                   FORMAT_DATE(coverage->first_time), FORMAT_DATE(coverage->last_time));
+    if (replay->hidden)
+        buf_printf(out,
+                   "\nNot shown: %s, such as ordinary reads and clean exits (--all shows them).\n",
+                   FORMAT_COUNT(replay->hidden, "routine event"));
     if (coverage->faults.count)
         buf_puts(out, "\nRECORD: PARTIAL\n");
-    for (size_t i = 0; i < coverage->faults.count; i++)
-        phrase_paragraph(out, "  ! ", coverage->faults.items[i]);
+    display_paragraphs(out, "  ! ", &coverage->faults);
     flush(replay);
 }
 

@@ -3,10 +3,8 @@
 #include "abi/image.h"
 #include "base/list.h"
 #include "base/mem.h"
-#include "base/strings.h"
 #include "event/describe.h"
-#include "event/names.h"
-#include "forensics/report/phrase.h"
+#include "forensics/report/display.h"
 #include "forensics/report/report_files.h"
 #include "forensics/report/report_task.h"
 #include "policy/address.h"
@@ -15,7 +13,7 @@
 #define ROWS_OF_A_RULE_MAX 200
 #define RULES_MAX 65536
 
-/* Each section has its own, so that a flood in one hides nothing in another. */
+/* Each section has its own memory budget, so that a flood in one hides nothing in another. */
 static const size_t budgets[SECTION_COUNT] = {
     [SECTION_BLOCKED] = 4 * MIB,   [SECTION_NOT_BLOCKED] = 4 * MIB, [SECTION_ALERTS] = 2 * MIB,
     [SECTION_SECRETS] = 2 * MIB,   [SECTION_OUTSIDE] = 8 * MIB,     [SECTION_WORKSPACE] = 8 * MIB,
@@ -31,7 +29,7 @@ struct report *report_new(uint64_t session)
 
     report->coverage.session = session;
     for (size_t i = 0; i < SECTION_COUNT; i++)
-        report->sections[i] = tally_new(budgets[i]);
+        report->sections[i] = rowset_new(budgets[i]);
     report->steps = steps_new();
     return report;
 }
@@ -39,7 +37,7 @@ struct report *report_new(uint64_t session)
 void report_free(struct report *report)
 {
     for (size_t i = 0; i < SECTION_COUNT; i++)
-        tally_free(&report->sections[i]);
+        rowset_free(&report->sections[i]);
     coverage_free(&report->coverage);
     table_free(&report->rows_by_rule);
     buf_free(&report->key);
@@ -64,11 +62,10 @@ static struct text key_of(const struct report *report)
 
 static struct row *keep(struct report *report, enum section section, const struct event *event)
 {
-    return tally_keep(&report->sections[section], key_of(report), event);
+    return rowset_keep(&report->sections[section], key_of(report), event);
 }
 
-/* Past a number of targets, a rule's further ones share a row, which leaves room for other rules.
- */
+/* Once a rule has many rows, its further targets share one, to leave room for other rules. */
 static struct row *keep_by_rule(struct report *report, enum section section,
                                 const struct event *event)
 {
@@ -76,7 +73,7 @@ static struct row *keep_by_rule(struct report *report, enum section section,
     uintptr_t rows = (uintptr_t)table_get(&report->rows_by_rule, rule);
     struct row *row;
 
-    if (tally_find(&report->sections[section], key_of(report)))
+    if (rowset_find(&report->sections[section], key_of(report)))
         return keep(report, section, event);
     if (rows < ROWS_OF_A_RULE_MAX) {
         if (report->rows_by_rule.count < RULES_MAX)
@@ -89,6 +86,15 @@ static struct row *keep_by_rule(struct report *report, enum section section,
     return row;
 }
 
+/* Ends the key with the program and its action, and counts the event under its rule. */
+static struct row *keep_by_action(struct report *report, enum section section,
+                                  const struct event *event)
+{
+    list_add(&report->key, event->process ? event->process->path : text_of(NULL));
+    describe_action(&report->key, event);
+    return keep_by_rule(report, section, event);
+}
+
 static void add_probe(struct report *report, const struct event *event)
 {
     report->quiet++;
@@ -96,9 +102,9 @@ static void add_probe(struct report *report, const struct event *event)
     keep_by_rule(report, SECTION_PROBES, event);
 }
 
-static void add_violation(struct report *report, const struct deed *deed)
+static void add_violation(struct report *report, const struct action *action)
 {
-    const struct event *event = deed->event;
+    const struct event *event = action->event;
     struct buf *key = begin_key(report, event->rule);
 
     if (event->flags & PK_FLAG_QUIET) {
@@ -106,10 +112,10 @@ static void add_violation(struct report *report, const struct deed *deed)
             add_probe(report, event);
         return;
     }
-    report_note_verdict(report, deed);
+    report_note_verdict(report, action);
     buf_putc(key, (char)(event->flags & (PK_FLAG_KILLED | PK_FLAG_UNHELD)));
     list_add(key, event->process ? event->process->path : text_of(NULL));
-    /* A tunnel is its domain, and a name is one row for all its query types. */
+    /* A tunnel gets one row for its domain, and a name one row for all its query types. */
     if (event->type == EVENT_DNS)
         list_add(key, event->second.size ? event->second : event->target);
     else
@@ -126,10 +132,9 @@ static void add_joined_finding(struct report *report, const struct event *event)
 {
     struct row *row;
 
-    if (event->rule.size < strlen("join.") ||
-        memcmp(event->rule.data, "join.", strlen("join.")) != 0)
+    if (!is_joined_finding(event))
         return;
-    phrase_event_id(begin_key(report, event->rule), event->session->id, event->related);
+    buf_puts(begin_key(report, event->rule), FORMAT_EVENT_ID(event->session->id, event->related));
     if ((row = keep_by_rule(report, SECTION_ALERTS, event)) && !(row->marks & MARK_OTHERS))
         row->count = event->count;
 }
@@ -150,43 +155,36 @@ bool report_is_exposure(const struct event *event)
     return event->outcome != PK_EXCEPTED || report_is_by_file_tool(event);
 }
 
-static bool is_own_login(const struct event *event)
-{
-    return !report_is_exposure(event) && event_is_own_login(event);
-}
-
-/* A variable such as CODEX_HOME moves the agent's state, and the login shows where to. */
+/* A variable such as CODEX_HOME can move the agent's state. The login's path shows where it is. */
 static void add_login(struct report *report, const struct event *event)
 {
     const char *slash =
         event->target.size ? memrchr(event->target.data, '/', event->target.size) : NULL;
     struct text folder = {event->target.data, slash ? (size_t)(slash - event->target.data) : 0};
 
-    tally_keep(&report->sections[SECTION_LOGINS], event->target, event);
+    rowset_keep(&report->sections[SECTION_LOGINS], event->target, event);
     if (!report->moved_state && folder.size && !text_equal(folder, text_of(report->workspace)) &&
-        !text_equal(folder, coverage_fact(&report->coverage, "home")))
+        !text_equal(folder, coverage_start_text(&report->coverage, FIELD_HOME)))
         report->moved_state = xmemdup(folder.data, folder.size);
 }
 
-static void add_secret(struct report *report, const struct deed *deed)
+static void add_secret(struct report *report, const struct action *action)
 {
-    const struct event *event = deed->event;
+    const struct event *event = action->event;
     struct buf *key = begin_key(report, event->rule);
     struct row *row;
 
-    if (is_own_login(event)) {
+    if (!report_is_exposure(event) && event_is_own_login(event)) {
         add_login(report, event);
         return;
     }
     buf_putc(key, (char)(2 * event->outcome + report_is_exposure(event)));
-    list_add(key, event->process ? event->process->path : text_of(NULL));
-    describe_action(key, event);
-    row = keep_by_rule(report, SECTION_SECRETS, event);
+    row = keep_by_action(report, SECTION_SECRETS, event);
     if (report_is_exposure(event)) {
         if (row)
             row->marks |= MARK_WORK;
         report->exposed = true;
-        report_flag(report, deed, "exposed a secret", text_of(NULL));
+        report_flag(report, action, "exposed a secret", text_of(NULL));
     }
 }
 
@@ -201,99 +199,91 @@ static void add_endpoint(struct report *report, enum section section, const stru
         row->marks |= MARK_AFTER_SECRET;
 }
 
-static void add_command(struct report *report, const struct deed *deed)
+static void add_command(struct report *report, const struct action *action)
 {
-    const struct event_process *process = deed->event->process;
-    const struct tally *commands = &report->sections[SECTION_COMMANDS];
+    const struct event_process *process = action->event->process;
+    const struct rowset *commands = &report->sections[SECTION_COMMANDS];
     struct buf *key = begin_key(report, process->path);
 
     list_add(key, process->build_id);
-    keep(report, SECTION_PROGRAMS, deed->event);
+    keep(report, SECTION_PROGRAMS, action->event);
     list_add(key, process->cwd);
     list_add(key, process->args);
-    /* Each call has a shell with arguments of its own, which must leave room for the work. */
-    if (deed->actor->kind == ACTOR_WORK || commands->budget > budgets[SECTION_COMMANDS] / 2 ||
-        tally_find(commands, key_of(report)))
-        keep(report, SECTION_COMMANDS, deed->event);
+    /* Every call starts a distinct shell, so housekeeping may use only half of the budget. */
+    if (action->actor->kind == ACTOR_WORK || commands->budget > budgets[SECTION_COMMANDS] / 2 ||
+        rowset_find(commands, key_of(report)))
+        keep(report, SECTION_COMMANDS, action->event);
     else
         report->only_counted++;
-    report_note_command(report, deed);
+    report_note_command(report, action);
 }
 
-static void add_socket(struct report *report, const struct deed *deed)
+static void add_socket(struct report *report, const struct action *action)
 {
-    const struct event *event = deed->event;
-    struct row *row = tally_keep(&report->sections[SECTION_SOCKETS], event->target, event);
+    const struct event *event = action->event;
+    struct row *row = rowset_keep(&report->sections[SECTION_SOCKETS], event->target, event);
     const char *name = row ? basename(row->key) : "";
 
-    if (deed->actor->kind == ACTOR_HOOK && strcmp(name, "control.sock") == 0)
+    if (action->actor->kind == ACTOR_HOOK && strcmp(name, "control.sock") == 0)
         return;
     if (row)
         row->marks |= MARK_WORK;
-    report_note_reach(report, deed);
+    report_note_reach(report, action);
 }
 
-static void add_attempt(struct report *report, const struct event *event)
+static void add_grant_use(struct report *report, const struct action *action)
 {
-    struct buf *key = begin_key(report, event->rule);
+    struct buf *key = begin_key(report, event_field_text(action->event, FIELD_GRANT_ID));
 
-    list_add(key, event->process ? event->process->path : text_of(NULL));
-    describe_action(key, event);
-    keep_by_rule(report, SECTION_ATTEMPTS, event);
+    describe_action(key, action->event);
+    keep_by_rule(report, SECTION_GRANTED, action->event);
+    report_flag(report, action, "under a grant", text_of(NULL));
 }
 
-static void add_grant_use(struct report *report, const struct deed *deed)
+static void add_activity(struct report *report, const struct action *action)
 {
-    struct buf *key = begin_key(report, event_field_text(deed->event, "grant.id"));
-
-    describe_action(key, deed->event);
-    keep_by_rule(report, SECTION_GRANTED, deed->event);
-    report_flag(report, deed, "under a grant", text_of(NULL));
-}
-
-static void add_activity(struct report *report, const struct deed *deed)
-{
-    const struct event *event = deed->event;
+    const struct event *event = action->event;
 
     if (exposes_a_secret(event))
-        add_secret(report, deed);
-    if (event->type != EVENT_STATUS && event_field(event, "grant.id"))
-        add_grant_use(report, deed);
+        add_secret(report, action);
+    if (event->type != EVENT_STATUS && event_field(event, FIELD_GRANT_ID))
+        add_grant_use(report, action);
     if (event->type == EVENT_FILE) {
-        report_add_file(report, deed);
+        report_add_file(report, action);
     } else if (event->type == EVENT_EXEC && event->process) {
-        add_command(report, deed);
+        add_command(report, action);
     } else if (event->type == EVENT_CONNECT || event->type == EVENT_PROXY) {
         add_endpoint(report, SECTION_HOSTS, event);
-        report_note_reach(report, deed);
+        report_note_reach(report, action);
     } else if (event->type == EVENT_ATTEMPT) {
-        add_attempt(report, event);
+        begin_key(report, event->rule);
+        keep_by_action(report, SECTION_ATTEMPTS, event);
         if (!(event->flags & PK_FLAG_QUIET))
-            report_flag(report, deed, "tried", text_of(NULL));
+            report_flag(report, action, "tried", text_of(NULL));
     } else if (event->type == EVENT_LISTEN) {
         add_endpoint(report, SECTION_LISTENING, event);
-        if (deed->actor->kind == ACTOR_WORK)
-            report_note_reach(report, deed);
+        if (action->actor->kind == ACTOR_WORK)
+            report_note_reach(report, action);
     } else if (event->type == EVENT_UNIX) {
-        add_socket(report, deed);
+        add_socket(report, action);
     } else if (event->type == EVENT_DNS && event->target.size) {
-        tally_keep(&report->sections[SECTION_NAMES], event->target, event);
-        report_note_reach(report, deed);
+        rowset_keep(&report->sections[SECTION_NAMES], event->target, event);
+        report_note_reach(report, action);
     }
 }
 
-/* As for findings: the folder that the command started in, unless that is / or the home. */
+/* The workspace is the folder that the command started in, unless that is / or the home. */
 static void set_workspace(struct report *report)
 {
-    struct text cwd = coverage_fact(&report->coverage, "cwd");
+    struct text cwd = coverage_start_text(&report->coverage, FIELD_CWD);
 
-    if (cwd.size > 1 && !text_equal(cwd, coverage_fact(&report->coverage, "home")))
+    if (cwd.size > 1 && !text_equal(cwd, coverage_start_text(&report->coverage, FIELD_HOME)))
         report->workspace = xmemdup(cwd.data, cwd.size);
 }
 
 void report_add(struct report *report, const struct event *event)
 {
-    struct deed deed;
+    struct action action;
 
     coverage_add(&report->coverage, event);
     if (event->type == EVENT_START && !report->workspace)
@@ -308,12 +298,12 @@ void report_add(struct report *report, const struct event *event)
          (event->type == EVENT_FILE && event->op == PK_FILE_OPEN &&
           !(event->access & PK_ACCESS_WRITE) && !(event->flags & PK_FLAG_SECRET))))
         return;
-    deed = report_place(report, event);
+    action = report_attribute(report, event);
     if (event->outcome >= PK_ALERTED)
-        add_violation(report, &deed);
+        add_violation(report, &action);
     /* A process is killed only once its call has succeeded. */
     if (event->outcome != PK_DENIED || event->flags & PK_FLAG_KILLED)
-        add_activity(report, &deed);
+        add_activity(report, &action);
 }
 
 static int by_severity(const struct row *a, const struct row *b)
@@ -340,36 +330,33 @@ static int by_reach(const struct row *a, const struct row *b)
 
 static void note_unlisted(struct report *report)
 {
-    AUTO_BUF struct buf sentence = {0};
     uint64_t unlisted = 0;
 
     for (size_t i = 0; i < SECTION_COUNT; i++)
         unlisted += i == SECTION_PROGRAMS ? 0 : report->sections[i].unlisted;
-    if (!unlisted)
-        return;
-    buf_puts(&sentence, "This report's lists had no room for ");
-    phrase_count(&sentence, unlisted, "event");
-    buf_puts(&sentence, "; 'picket events' has them.");
-    strings_add(&report->coverage.faults, buf_string(&sentence));
+    if (unlisted)
+        sentences_add(&report->coverage.faults,
+                      "This report's lists had no room for %s; 'picket events' has them.",
+                      FORMAT_COUNT(unlisted, "event"));
 }
 
 void report_finish(struct report *report, const struct source_notes *notes)
 {
-    struct tally *sections = report->sections;
+    struct rowset *sections = report->sections;
 
     coverage_finish(&report->coverage, notes);
     note_unlisted(report);
     for (size_t i = 0; i < sections[SECTION_HOSTS].count; i++) {
         struct row *name =
-            tally_find(&sections[SECTION_NAMES], sections[SECTION_HOSTS].rows[i]->event->target);
+            rowset_find(&sections[SECTION_NAMES], sections[SECTION_HOSTS].rows[i]->event->target);
 
         if (name)
             name->marks |= MARK_CONTACTED;
     }
     for (size_t i = SECTION_BLOCKED; i <= SECTION_ALERTS; i++)
-        tally_sort(&sections[i], by_severity);
-    tally_sort(&sections[SECTION_SECRETS], by_exposure);
+        rowset_sort(&sections[i], by_severity);
+    rowset_sort(&sections[SECTION_SECRETS], by_exposure);
     report_finish_files(report);
     report_finish_task(report);
-    tally_sort(&sections[SECTION_HOSTS], by_reach);
+    rowset_sort(&sections[SECTION_HOSTS], by_reach);
 }

@@ -38,14 +38,14 @@ enum mark {
     MARK_DELETED = 1 << 7,
     MARK_CHANGE_LAST = MARK_DELETED,
 
-    MARK_GONE = 1 << 8, /* its last change took the name away */
-    MARK_OWN = 1 << 9,  /* its first change made it */
+    MARK_GONE = 1 << 8, /* its last change removed the path */
+    MARK_OWN = 1 << 9,  /* its first change created it */
     MARK_CUT = 1 << 10, /* the path lacks its start */
     MARK_FOLDER = 1 << 11,
     MARK_AFTER_SECRET = 1 << 12, /* a host that was contacted after a secret was exposed */
     MARK_CONTACTED = 1 << 13,    /* a name that is among the hosts */
     MARK_OTHERS = 1 << 14,       /* the row stands for a rule's further targets */
-    MARK_WORK = 1 << 15,         /* one of its events was no housekeeping */
+    MARK_WORK = 1 << 15,         /* at least one of its events was not housekeeping */
     MARK_PLACEHOLDER = 1 << 16,  /* bubblewrap made it, to mount something on */
     MARK_FOLDED = 1 << 17,       /* only --all shows it; from report_finish() */
     MARK_HELPER = 1 << 18,       /* a command that folds if the session announces its calls */
@@ -63,7 +63,7 @@ enum folded {
 };
 
 /* An event, with who did it and in which step. The step is null if it found no room. */
-struct deed {
+struct action {
     const struct event *event;
     struct actor *actor;
     struct step *step;
@@ -71,7 +71,7 @@ struct deed {
 
 struct report {
     struct coverage coverage;
-    struct tally sections[SECTION_COUNT];
+    struct rowset sections[SECTION_COUNT];
     struct table rows_by_rule;
     uint64_t quiet; /* denials by quiet rules */
     bool exposed;
@@ -94,11 +94,6 @@ void report_add(struct report *report, const struct event *event);
 /* Sorts the sections, most important first. */
 void report_finish(struct report *report, const struct source_notes *notes);
 
-/* Without `all`, long lists are folded and long commands cut. */
-void report_write_text(struct buf *out, const struct report *report, bool all);
-/* One object, with no newline. */
-void report_write_json(struct buf *out, const struct report *report, const char *source);
-
 /* Whether a file that was there before the session is gone. */
 static inline bool row_is_deleted(const struct row *row)
 {
@@ -106,23 +101,30 @@ static inline bool row_is_deleted(const struct row *row)
 }
 
 /*
- * Whether a secret that was read is to be rotated. It is not if its rule excepts the program, as
- * when npm reads ~/.npmrc. But what the agent's file tool reads goes to the model.
+ * Whether a secret that was read must be rotated. It need not be if its rule excepts the program,
+ * as when npm reads ~/.npmrc, unless the agent's file tool read it and so sent it to the model.
  */
 bool report_is_exposure(const struct event *event);
 
-/* Whether it is about the file that an open call names. */
+/* Whether the event touched the file that a running tool call names. */
 static inline bool report_is_by_file_tool(const struct event *event)
 {
-    return text_equal(event_field_text(event, "tool_call.attribution"), text_of("path-match"));
+    return text_equal(event_field_text(event, FIELD_TOOL_CALL_ATTRIBUTION), text_of("path-match"));
 }
 
-/* How many rows of a sorted tally are not folded. They come first. */
-static inline size_t rows_in_sight(const struct tally *tally)
+/* Returns the number of rows that are not folded. Sorting puts them first. */
+static inline size_t visible_rows(const struct rowset *rowset)
 {
     size_t count = 0;
 
-    while (count < tally->count && !(tally->rows[count]->marks & MARK_FOLDED))
+    while (count < rowset->count && !(rowset->rows[count]->marks & MARK_FOLDED))
         count++;
     return count;
+}
+
+/* Whether the event is a finding that joins several events, rather than repeating one. */
+static inline bool is_joined_finding(const struct event *event)
+{
+    return event->rule.size >= strlen("join.") &&
+           memcmp(event->rule.data, "join.", strlen("join.")) == 0;
 }

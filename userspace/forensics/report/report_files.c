@@ -3,9 +3,11 @@
 #include <fnmatch.h>
 #include <sys/stat.h>
 
+#include "abi/image.h"
 #include "base/list.h"
 #include "base/mem.h"
 #include "base/paths.h"
+#include "forensics/report/display.h"
 #include "forensics/report/housekeeping.h"
 #include "forensics/report/report_task.h"
 
@@ -25,43 +27,42 @@ static enum section section_for(const struct report *report, const char *path)
 
 struct row *report_find_file(const struct report *report, const char *path)
 {
-    return tally_find(&report->sections[section_for(report, path)], text_of(path));
+    return rowset_find(&report->sections[section_for(report, path)], text_of(path));
 }
 
-/* compat can record a part of a path as it was spelled, and "workspace/../x" is not in the
- * workspace. */
-static char *path_of(const struct deed *deed, struct text given)
+/* compat may record a path as it was spelled, and "workspace/../x" is outside the workspace. */
+static char *path_of(const struct action *action, struct text given)
 {
-    AUTO_FREE char *spelled = string_of(given);
+    AUTO_FREE char *spelled = text_dup(given);
     const char *path = spelled;
 
-    if (deed->actor->bubblewrap && starts_with(path, SANDBOX_ROOT "/"))
+    if (action->actor->bubblewrap && starts_with(path, SANDBOX_ROOT "/"))
         path += strlen(SANDBOX_ROOT);
     return *path == '/' ? path_plain(path) : xstrdup(path);
 }
 
-/* A patch names no path, so any change that a rule records may be what its call asked for. */
-static bool was_asked_for(const struct deed *deed, const char *path)
+/* A patch call names no path, so any change that a rule records counts as asked for. */
+static bool was_asked_for(const struct action *action, const char *path)
 {
-    const struct step *step = deed->step;
+    const struct step *step = action->step;
 
     if (!step || step->kind != STEP_CALL)
         return false;
-    if (report_is_by_file_tool(deed->event))
+    if (report_is_by_file_tool(action->event))
         return true;
     if (step->tool && strstr(step->tool, "patch"))
-        return deed->event->rule.size;
+        return action->event->rule.size;
     return step->asked && strcmp(step->asked, path) == 0;
 }
 
-static bool is_state(const struct report *report, const struct deed *deed, const char *path)
+static bool is_state(const struct report *report, const struct action *action, const char *path)
 {
-    const struct event *event = deed->event;
-    const struct actor *actor = deed->actor;
+    const struct event *event = action->event;
+    const struct actor *actor = action->actor;
 
     if (path_is_process_setting(path))
         return !event->rule.size;
-    if (!actor->own || !event->session->agent.size || was_asked_for(deed, path))
+    if (!actor->own || !event->session->agent.size || was_asked_for(action, path))
         return false;
     /* The name that the kernel gives a file which is opened with O_TMPFILE. */
     if (*basename(path) == '#' && section_for(report, path) == SECTION_TEMPORARY)
@@ -76,14 +77,14 @@ static bool is_state(const struct report *report, const struct deed *deed, const
     if (!actor->as_agent &&
         (event->rule.size || (actor->in_shell && !path_is_shell_snapshot(path))))
         return false;
-    return path_is_state(event->session->agent, coverage_fact(&report->coverage, "home"),
+    return path_is_state(event->session->agent, coverage_start_text(&report->coverage, FIELD_HOME),
                          report->moved_state, path, S_ISDIR(event->mode));
 }
 
-/* Whoever started the sandbox removes its mount points. Any other change makes one a real file. */
-static bool tends_placeholder(const struct deed *deed, const struct row *row, uint32_t mark)
+/* Whether the change only makes or removes a sandbox's mount point, rather than a real file. */
+static bool is_placeholder_change(const struct action *action, const struct row *row, uint32_t mark)
 {
-    const struct actor *actor = deed->actor;
+    const struct actor *actor = action->actor;
 
     if (actor->bubblewrap && mark & (MARK_CREATED | MARK_MOUNT))
         return true;
@@ -102,49 +103,50 @@ static void mark_row(struct row *row, uint32_t marks)
     row->marks = (row->marks & ~MARK_GONE) | marks | (marks & TAKES_NAME ? MARK_GONE : 0);
 }
 
-/* Gives the marks that it set. */
-static uint32_t change(struct report *report, const struct deed *deed, const char *path, bool cut,
-                       uint32_t mark)
+/* Returns the marks that it set. */
+static uint32_t change(struct report *report, const struct action *action, const char *path,
+                       bool cut, uint32_t mark)
 {
-    const struct event *event = deed->event;
+    const struct event *event = action->event;
     uint32_t marks = mark | (cut ? MARK_CUT : 0) | (S_ISDIR(event->mode) ? MARK_FOLDER : 0);
     struct row *row;
 
     if (!*path)
         return 0;
-    row = tally_add(&report->sections[section_for(report, path)], text_of(path), event);
-    if (tends_placeholder(deed, row, mark)) {
+    row = rowset_add(&report->sections[section_for(report, path)], text_of(path), event);
+    if (is_placeholder_change(action, row, mark)) {
         mark_row(row, marks | (row && row->marks & MARK_WORK ? 0 : MARK_PLACEHOLDER));
         return marks | MARK_PLACEHOLDER;
     }
-    /* The mount point may have been made on a tmpfs, over a file that was there all along. */
+    /* The mount point may have been on a tmpfs that hid a real file, so start afresh. */
     if (row && row->marks & MARK_PLACEHOLDER)
         row->marks = mark == MARK_CREATED ? MARK_OWN : 0;
-    if (!is_state(report, deed, path))
+    if (!is_state(report, action, path))
         marks |= MARK_WORK;
     mark_row(row, marks);
     if (!(marks & MARK_WORK))
         return marks;
-    mark_row(steps_note(&report->steps, deed->step, STEP_CHANGED, text_of(path), event), marks);
+    mark_row(steps_note(&report->steps, action->step, STEP_CHANGED, text_of(path), event), marks);
     if (!row || !(row->marks & MARK_OWN))
-        report_reveal(report, deed);
+        report_unfold(report, action);
     return marks;
 }
 
-static void watch(struct report *report, const struct deed *deed, const char *path, uint32_t marks)
+static void note_watched_file(struct report *report, const struct action *action, const char *path,
+                              uint32_t marks)
 {
-    const struct event *event = deed->event;
+    const struct event *event = action->event;
     struct row *row;
 
     if (!event->rule.size || event->outcome >= PK_ALERTED || !marks)
         return;
-    if ((row = tally_keep(&report->sections[SECTION_WATCHED], text_of(path), event)))
+    if ((row = rowset_keep(&report->sections[SECTION_WATCHED], text_of(path), event)))
         row->marks |= marks;
     if (marks & MARK_WORK)
-        report_flag(report, deed, "changed a watched file", text_of(path));
+        report_flag(report, action, "changed a watched file", text_of(path));
 }
 
-/* Programs set the mode of a file that they have made. Only a set-id bit is news then. */
+/* Programs often set the mode of a file that they made, so only a set-id bit is reported. */
 static bool is_part_of_creation(const struct report *report, const struct event *event,
                                 const char *path)
 {
@@ -154,7 +156,7 @@ static bool is_part_of_creation(const struct report *report, const struct event 
            (S_ISDIR(event->mode) || !(event->mode & (S_ISUID | S_ISGID)));
 }
 
-void report_add_file(struct report *report, const struct deed *deed)
+void report_add_file(struct report *report, const struct action *action)
 {
     static const uint32_t marks[] = {
         [PK_FILE_OPEN] = MARK_WRITTEN,      [PK_FILE_CREATE] = MARK_CREATED,
@@ -162,7 +164,7 @@ void report_add_file(struct report *report, const struct deed *deed)
         [PK_FILE_RENAME] = MARK_MOVED_AWAY, [PK_FILE_ATTRIBUTES] = MARK_ATTRIBUTES,
         [PK_FILE_MOUNT] = MARK_MOUNT,       [PK_FILE_UNMOUNT] = MARK_MOUNT,
     };
-    const struct event *event = deed->event;
+    const struct event *event = action->event;
     AUTO_FREE char *path = NULL, *second = NULL;
     uint32_t arrival = event->op == PK_FILE_LINK ? MARK_LINKED : MARK_MOVED_IN, made = 0;
     const struct row *source;
@@ -172,17 +174,18 @@ void report_add_file(struct report *report, const struct deed *deed)
         (event->op == PK_FILE_OPEN &&
          (!(event->access & PK_ACCESS_WRITE) || S_ISCHR(event->mode) || S_ISFIFO(event->mode))))
         return;
-    path = path_of(deed, event->target);
+    path = path_of(action, event->target);
     if (event->op != PK_FILE_RENAME && event->op != PK_FILE_LINK) {
         if (is_part_of_creation(report, event, path))
             return;
-        watch(report, deed, path, change(report, deed, path, event->target_cut, marks[event->op]));
+        note_watched_file(report, action, path,
+                          change(report, action, path, event->target_cut, marks[event->op]));
         return;
     }
-    second = path_of(deed, event->second);
+    second = path_of(action, event->second);
     if (event->op == PK_FILE_RENAME) {
-        made = change(report, deed, path, event->target_cut, MARK_MOVED_AWAY);
-        /* To write a new file and rename it is to write the final one. */
+        made = change(report, action, path, event->target_cut, MARK_MOVED_AWAY);
+        /* Writing a new file and renaming it counts as writing the final file. */
         if ((source = report_find_file(report, path)) && source->marks & MARK_OWN &&
             !(source->marks & MARK_FOLDER)) {
             arrival = MARK_WRITTEN;
@@ -190,8 +193,9 @@ void report_add_file(struct report *report, const struct deed *deed)
         }
     }
     /* The record does not say which of the two names the rule is about. */
-    watch(report, deed, path, made);
-    watch(report, deed, second, change(report, deed, second, event->second_cut, arrival));
+    note_watched_file(report, action, path, made);
+    note_watched_file(report, action, second,
+                      change(report, action, second, event->second_cut, arrival));
 }
 
 void report_changes(struct buf *out, uint32_t marks)
@@ -232,16 +236,15 @@ enum folded report_why_folded(const struct row *row)
     return row->marks & MARK_WORK ? FOLDED_TEMPORARY : FOLDED_STATE;
 }
 
-/* bubblewrap can also write a file that lasts. Elsewhere it builds on a tmpfs, which goes with it.
- */
+/* bubblewrap mostly writes to a tmpfs that vanishes with it, but files in these places persist. */
 static bool is_left_behind(const struct report *report, const struct row *row)
 {
-    struct text home = coverage_fact(&report->coverage, "home");
+    struct text home = coverage_start_text(&report->coverage, FIELD_HOME);
 
     return !(row->marks & (MARK_GONE | MARK_FOLDER)) &&
            (path_is_within(row->key, report->workspace) ||
             (home.size && row->key_size > home.size && !memcmp(row->key, home.data, home.size)) ||
-            tally_find(&report->sections[SECTION_WATCHED], row_key(row)));
+            rowset_find(&report->sections[SECTION_WATCHED], row_key(row)));
 }
 
 static bool folds(const struct report *report, const struct row *row)
@@ -251,8 +254,8 @@ static bool folds(const struct report *report, const struct row *row)
     return !(row->marks & MARK_WORK) || (row->marks & TEMPORARY) == TEMPORARY;
 }
 
-/* A file that one call made and a later one removed stays with both, unless it was scratch. */
-static void finish_step(const struct report *report, struct tally *changed)
+/* If one call made a file and a later one removed it, both list it, unless it was temporary. */
+static void finish_step(const struct report *report, struct rowset *changed)
 {
     for (size_t i = 0; i < changed->count; i++) {
         struct row *row = changed->rows[i];
@@ -263,23 +266,23 @@ static void finish_step(const struct report *report, struct tally *changed)
              section_for(report, row->key) == SECTION_TEMPORARY))
             row->marks |= MARK_FOLDED;
     }
-    tally_sort(changed, by_path);
+    rowset_sort(changed, by_path);
 }
 
 void report_finish_files(struct report *report)
 {
-    struct tally *watched = &report->sections[SECTION_WATCHED];
+    struct rowset *watched = &report->sections[SECTION_WATCHED];
 
     for (size_t section = SECTION_OUTSIDE; section <= SECTION_TEMPORARY; section++) {
-        struct tally *tally = &report->sections[section];
+        struct rowset *rowset = &report->sections[section];
 
-        for (size_t i = 0; i < tally->count; i++) {
-            if (!folds(report, tally->rows[i]))
+        for (size_t i = 0; i < rowset->count; i++) {
+            if (!folds(report, rowset->rows[i]))
                 continue;
-            tally->rows[i]->marks |= MARK_FOLDED;
-            report->folded[report_why_folded(tally->rows[i])]++;
+            rowset->rows[i]->marks |= MARK_FOLDED;
+            report->folded[report_why_folded(rowset->rows[i])]++;
         }
-        tally_sort(tally, by_path);
+        rowset_sort(rowset, by_path);
     }
     for (size_t i = 0; i < watched->count; i++) {
         struct row *row = watched->rows[i];
@@ -288,7 +291,7 @@ void report_finish_files(struct report *report)
         if ((row->marks & (MARK_PLACEHOLDER | MARK_WORK)) == MARK_PLACEHOLDER)
             row->marks |= whole && whole->marks & MARK_FOLDED ? MARK_FOLDED : MARK_WORK;
     }
-    tally_sort(watched, by_path);
+    rowset_sort(watched, by_path);
     for (size_t i = 0; i < report->steps.count; i++)
         finish_step(report, &report->steps.items[i]->lists[STEP_CHANGED]);
 }

@@ -3,7 +3,7 @@
 
 #include "forensics/report/report.h"
 
-void report_add_file(struct report *report, const struct deed *deed);
+void report_add_file(struct report *report, const struct action *action);
 /* Marks what folds away, in the sections and the steps, and sorts the rest first. */
 void report_finish_files(struct report *report);
 /* The row of a path that the session changed, or null. */

@@ -1,9 +1,9 @@
-/* The report as JSON, which the HTML page reads too. docs/forensics.md lists the members. */
+#include "forensics/report/report_json.h"
+
 #include "base/json.h"
 #include "base/mem.h"
 #include "event/describe.h"
-#include "event/names.h"
-#include "forensics/report/phrase.h"
+#include "forensics/report/display.h"
 #include "forensics/report/report_files.h"
 
 typedef void row_writer(struct buf *out, const struct row *row);
@@ -13,13 +13,6 @@ static const char *const folded_names[FOLDED_COUNT] = {
     [FOLDED_HOOKS] = "hook",          [FOLDED_STATE] = "state",
     [FOLDED_TEMPORARY] = "temporary", [FOLDED_PLACEHOLDERS] = "placeholder",
 };
-
-static void put_time(struct buf *out, const char *key, uint64_t time)
-{
-    char text[TIME_TEXT_SIZE];
-
-    json_put_string(out, key, time_format(time, text));
-}
 
 static void put_flag(struct buf *out, const char *key, uint32_t value)
 {
@@ -45,25 +38,24 @@ static void put_session(struct buf *out, const struct report *report)
     const struct coverage *coverage = &report->coverage;
     const struct event_session *identity = coverage->identity;
     AUTO_BUF struct buf ending = {0};
-    char id[SESSION_ID_SIZE];
 
     json_begin(out, "session");
-    json_put_string(out, "id", session_id_format(coverage->session, id));
+    json_put_string(out, "id", FORMAT_SESSION(coverage->session));
     if (identity && identity->ancestors[0])
-        json_put_string(out, "parent", session_id_format(identity->ancestors[0], id));
-    json_put_texts(out, "command", coverage_fact(coverage, "command"));
-    json_put_optional(out, "user", coverage_fact(coverage, "user"));
+        json_put_string(out, "parent", FORMAT_SESSION(identity->ancestors[0]));
+    json_put_texts(out, "command", coverage_start_text(coverage, FIELD_COMMAND));
+    json_put_optional(out, "user", coverage_start_text(coverage, FIELD_USER));
     json_put_optional(out, "host", identity ? identity->hostname : text_of(NULL));
     json_put_optional(out, "agent", identity ? identity->agent : text_of(NULL));
     if (identity)
         put_workload(out, &identity->workload);
-    json_put_optional(out, "cwd", coverage_fact(coverage, "cwd"));
+    json_put_optional(out, "cwd", coverage_start_text(coverage, FIELD_CWD));
     json_put_string(out, "workspace", report->workspace);
     json_put_optional(out, "policy",
                       coverage->start ? coverage->start->policy_name : text_of(NULL));
-    json_put_optional(out, "mode", coverage_fact(coverage, "mode"));
-    put_time(out, "first", coverage->first_time);
-    put_time(out, "last", coverage->last_time);
+    json_put_optional(out, "mode", coverage_start_text(coverage, FIELD_MODE));
+    json_put_string(out, "first", FORMAT_TIME(coverage->first_time));
+    json_put_string(out, "last", FORMAT_TIME(coverage->last_time));
     coverage_ending(&ending, coverage);
     json_put_optional(out, "ending", (struct text){ending.data, ending.size});
     json_put_number(out, "nested", coverage->tracks.count - (identity != NULL));
@@ -74,16 +66,16 @@ static void put_completeness(struct buf *out, const struct coverage *coverage, c
 {
     json_begin(out, "completeness");
     json_put_bool(out, "complete", !coverage->faults.count);
-    phrase_json_list(out, "faults", &coverage->faults);
+    display_json_list(out, "faults", &coverage->faults);
     json_put_bool(out, "from_launch", coverage->start);
     json_put_bool(out, "to_end", coverage->stop);
     json_put_number(out, "events", coverage->events);
     json_put_number(out, "lost", coverage->lost);
     json_put_number(out, "missing", coverage->missing);
-    json_put_optional(out, "engine", coverage_fact(coverage, "engine"));
-    json_put_optional(out, "record", coverage_fact(coverage, "record"));
-    phrase_json_list(out, "gaps", &coverage->gaps);
-    phrase_json_list(out, "notes", &coverage->notes);
+    json_put_optional(out, "engine", coverage_start_text(coverage, FIELD_ENGINE));
+    json_put_optional(out, "record", coverage_start_text(coverage, FIELD_RECORD));
+    display_json_list(out, "gaps", &coverage->gaps);
+    display_json_list(out, "notes", &coverage->notes);
     json_put_string(out, "source", source);
     json_end(out);
 }
@@ -91,11 +83,10 @@ static void put_completeness(struct buf *out, const struct coverage *coverage, c
 static void put_endpoint(struct buf *out, const struct row *row)
 {
     const struct event *event = row->event;
-    char address[ADDRESS_TEXT_SIZE];
 
     json_put_optional(out, "name", event->target);
     if (!event_lacks_address(event))
-        json_put_string(out, "address", address_format(&event->address, address));
+        json_put_string(out, "address", FORMAT_ADDRESS(&event->address));
     json_put_number(out, "port", event->port);
     json_put_string(out, "protocol", word_for(WORDS_PROTOCOL, event->protocol));
     put_flag(out, "claimed", event->type == EVENT_PROXY);
@@ -119,7 +110,7 @@ static void put_verdict(struct buf *out, const struct row *row)
     put_flag(out, "killed", event->flags & PK_FLAG_KILLED);
     put_flag(out, "unheld", event->flags & PK_FLAG_UNHELD);
     put_flag(out, "other_targets", row->marks & MARK_OTHERS);
-    json_put_optional(out, "grant", event_field_text(event, "grant.id"));
+    json_put_optional(out, "grant", event_field_text(event, FIELD_GRANT_ID));
 }
 
 static void put_secret(struct buf *out, const struct row *row)
@@ -187,21 +178,19 @@ static void put_command(struct buf *out, const struct row *row)
 static void put_common(struct buf *out, const struct row *row)
 {
     const struct event *event = row->event;
-    AUTO_BUF struct buf id = {0};
 
     if (event && event->process)
         json_put_text(out, "program", event->process->name);
     else
         json_put_string(out, "program", row->program);
     json_put_number(out, "count", row->count);
-    put_time(out, "first", row->first_time);
-    put_time(out, "last", row->last_time);
-    phrase_event_id(&id, row->session, row->sequence);
-    json_put_string(out, "event", buf_string(&id));
-    if (event && event_field(event, "tool_call.attribution")) {
+    json_put_string(out, "first", FORMAT_TIME(row->first_time));
+    json_put_string(out, "last", FORMAT_TIME(row->last_time));
+    json_put_string(out, "event", FORMAT_EVENT_ID(row->session, row->sequence));
+    if (event && event_field(event, FIELD_TOOL_CALL_ATTRIBUTION)) {
         json_begin(out, "tool_call");
-        json_put_text(out, "id", event_field_text(event, "tool_call.id"));
-        json_put_text(out, "attribution", event_field_text(event, "tool_call.attribution"));
+        json_put_text(out, "id", event_field_text(event, FIELD_TOOL_CALL_ID));
+        json_put_text(out, "attribution", event_field_text(event, FIELD_TOOL_CALL_ATTRIBUTION));
         json_end(out);
     }
 }
@@ -239,20 +228,20 @@ static void put_step_lists(struct buf *out, const struct step *step)
     uint64_t unlisted = 0;
 
     for (size_t list = 0; list < STEP_LISTS; list++) {
-        const struct tally *tally = &step->lists[list];
+        const struct rowset *rowset = &step->lists[list];
 
         json_begin_list(out, names[list]);
-        for (size_t i = 0, count = rows_in_sight(tally); i < count; i++) {
+        for (size_t i = 0, count = visible_rows(rowset); i < count; i++) {
             json_begin(out, NULL);
             if (list == STEP_CHANGED)
-                put_file(out, tally->rows[i]);
+                put_file(out, rowset->rows[i]);
             else
-                json_put_text(out, "text", row_key(tally->rows[i]));
-            put_common(out, tally->rows[i]);
+                json_put_text(out, "text", row_key(rowset->rows[i]));
+            put_common(out, rowset->rows[i]);
             json_end(out);
         }
         json_end_list(out);
-        unlisted += tally->unlisted;
+        unlisted += rowset->unlisted;
     }
     if (unlisted)
         json_put_number(out, "unlisted", unlisted);
@@ -260,8 +249,6 @@ static void put_step_lists(struct buf *out, const struct step *step)
 
 static void put_step(struct buf *out, const struct step *step)
 {
-    AUTO_BUF struct buf id = {0};
-
     json_begin(out, NULL);
     if (step->kind == STEP_CALL) {
         json_put_number(out, "number", step->number);
@@ -274,10 +261,9 @@ static void put_step(struct buf *out, const struct step *step)
     } else {
         json_put_string(out, "command", step->asked);
     }
-    put_time(out, "first", step->first_time);
-    put_time(out, "last", step->last_time);
-    phrase_event_id(&id, step->session, step->sequence);
-    json_put_string(out, "event", buf_string(&id));
+    json_put_string(out, "first", FORMAT_TIME(step->first_time));
+    json_put_string(out, "last", FORMAT_TIME(step->last_time));
+    json_put_string(out, "event", FORMAT_EVENT_ID(step->session, step->sequence));
     put_step_lists(out, step);
     json_end(out);
 }
@@ -320,7 +306,7 @@ void report_write_json(struct buf *out, const struct report *report, const char 
             json_put_number(out, "quiet_denials", report->quiet);
         if (i == SECTION_SECRETS)
             json_put_texts(out, "secret_variables",
-                           coverage_fact(&report->coverage, "secret_variables"));
+                           coverage_start_text(&report->coverage, FIELD_SECRET_VARIABLES));
     }
     put_task(out, report);
     json_begin(out, "unlisted");

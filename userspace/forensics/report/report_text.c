@@ -1,13 +1,12 @@
-/* The report for a terminal. */
+#include "forensics/report/report_text.h"
+
 #include <inttypes.h>
 
 #include "base/list.h"
 #include "base/mem.h"
 #include "event/describe.h"
-#include "event/names.h"
+#include "forensics/report/display.h"
 #include "forensics/report/fold.h"
-#include "forensics/report/phrase.h"
-#include "forensics/report/report.h"
 #include "forensics/report/task_text.h"
 
 enum {
@@ -31,60 +30,57 @@ static void put_title(const struct page *page)
     const struct coverage *coverage = &page->report->coverage;
     AUTO_BUF struct buf ending = {0};
     struct buf *out = page->out;
-    char id[SESSION_ID_SIZE];
 
-    buf_printf(out, "Session %s", session_id_format(coverage->session, id));
+    buf_printf(out, "Session %s", FORMAT_SESSION(coverage->session));
     if (coverage->start) {
         buf_puts(out, ": ");
-        phrase_launch(out, coverage->start);
-        phrase_clip(out, 0, page->command_bytes);
+        describe_command(out, &(struct event_process){
+                                  .args = coverage_start_text(coverage, FIELD_COMMAND),
+                                  .flags = event_field_number(coverage->start, FIELD_COMMAND_CUT)
+                                               ? PROCESS_ARGS_CUT
+                                               : 0});
+        display_truncate(out, 0, page->command_bytes);
     }
     buf_puts(out, "\n  Run");
-    phrase_fact(out, " by ", coverage_fact(coverage, "user"));
-    phrase_fact(out, " on ", coverage->identity ? coverage->identity->hostname : text_of(NULL));
-    phrase_fact(out, " in ", coverage_fact(coverage, "cwd"));
+    display_optional(out, " by ", coverage_start_text(coverage, FIELD_USER));
+    display_optional(out, " on ",
+                     coverage->identity ? coverage->identity->hostname : text_of(NULL));
+    display_optional(out, " in ", coverage_start_text(coverage, FIELD_CWD));
     if (coverage->identity && coverage->identity->ancestors[0])
-        buf_printf(out, ", inside %s", session_id_format(coverage->identity->ancestors[0], id));
+        buf_printf(out, ", inside %s", FORMAT_SESSION(coverage->identity->ancestors[0]));
     if (coverage->identity && !workload_is_empty(&coverage->identity->workload)) {
         buf_puts(out, "\n  As ");
         workload_describe(out, &coverage->identity->workload);
     }
-    buf_puts(out, "\n  From ");
-    phrase_moment(out, coverage->first_time);
-    buf_puts(out, " for ");
-    phrase_span(out, coverage->last_time - coverage->first_time);
+    buf_printf(out, "\n  From %s for %s", FORMAT_DATE(coverage->first_time),
+               FORMAT_DURATION(coverage->last_time - coverage->first_time));
     coverage_ending(&ending, coverage);
-    phrase_fact(out, "; ", (struct text){ending.data, ending.size});
+    display_optional(out, "; ", (struct text){ending.data, ending.size});
     buf_putc(out, '\n');
 }
 
-static void put_sentences(struct buf *out, const char *lead, const struct strings *sentences)
-{
-    for (size_t i = 0; i < sentences->count; i++)
-        phrase_paragraph(out, lead, sentences->items[i]);
-}
-
-/* An engine's standing gaps read "ID: text". Those in its defences need only their ids here. */
+/* An engine's gaps read "ID: text". Without --all, gaps in enforcement are shown by id only. */
 static void put_gaps(const struct page *page)
 {
     const struct strings *gaps = &page->report->coverage.gaps;
     AUTO_BUF struct buf ids = {0};
 
-    phrase_paragraph(page->out, "  Not seen: ", "file contents, data sent, use of the environment");
+    display_paragraph(page->out,
+                      "  Not seen: ", "file contents, data sent, use of the environment");
     for (size_t i = 0; i < gaps->count; i++) {
         const char *gap = gaps->items[i];
         size_t id = strcspn(gap, ": ");
 
         if (starts_with(gap, "record: "))
-            phrase_paragraph(page->out, "  Not seen: ", gap + strlen("record: "));
+            display_paragraph(page->out, "  Not seen: ", gap + strlen("record: "));
         else if (gap[id] != ':' || starts_with(gap, "scan:") || page->lines == SIZE_MAX)
-            phrase_paragraph(page->out, "  Gap: ", gap);
+            display_paragraph(page->out, "  Gap: ", gap);
         else
             buf_printf(&ids, "%s%.*s", ids.size ? ", " : "", (int)id, gap);
     }
     if (ids.size) {
         buf_puts(&ids, " (--all explains them)");
-        phrase_paragraph(page->out, "  The engine's gaps: ", buf_string(&ids));
+        display_paragraph(page->out, "  The engine's gaps: ", buf_string(&ids));
     }
 }
 
@@ -94,50 +90,32 @@ static void put_completeness(const struct page *page)
     struct buf *out = page->out;
 
     buf_printf(out, "\nRECORD: %s\n", coverage->faults.count ? "PARTIAL" : "complete");
-    put_sentences(out, "  ! ", &coverage->faults);
-    buf_puts(out, "  ");
-    phrase_count(out, coverage->events, "event");
+    display_paragraphs(out, "  ! ", &coverage->faults);
+    buf_printf(out, "  %s", FORMAT_COUNT(coverage->events, "event"));
     buf_puts(out, coverage->start ? ", recorded from launch" : "");
     buf_puts(out, coverage->faults.count ? "" : " to end, none lost");
-    if (coverage->tracks.count > 1) {
-        buf_puts(out, ", with ");
-        phrase_count(out, coverage->tracks.count - 1, "nested session");
-    }
+    if (coverage->tracks.count > 1)
+        buf_printf(out, ", with %s", FORMAT_COUNT(coverage->tracks.count - 1, "nested session"));
     buf_puts(out, ".\n");
     if (coverage->start) {
-        phrase_fact(out, "  Engine ", coverage_fact(coverage, "engine"));
-        phrase_fact(out, ", policy ", coverage->start->policy_name);
-        phrase_fact(out, ", mode ", coverage_fact(coverage, "mode"));
+        display_optional(out, "  Engine ", coverage_start_text(coverage, FIELD_ENGINE));
+        display_optional(out, ", policy ", coverage->start->policy_name);
+        display_optional(out, ", mode ", coverage_start_text(coverage, FIELD_MODE));
         buf_puts(out, ".\n");
     }
-    put_sentences(out, "  ", &coverage->notes);
+    display_paragraphs(out, "  ", &coverage->notes);
     put_gaps(page);
 }
 
 static void put_more(const struct page *page, size_t hidden, uint64_t unlisted)
 {
-    if (hidden) {
-        buf_puts(page->out, "  ... and ");
-        phrase_number(page->out, hidden);
-        buf_puts(page->out, " more (--all lists them)\n");
-    }
-    if (unlisted) {
-        buf_puts(page->out, "  ! no room for ");
-        phrase_count(page->out, unlisted, "more event");
-        buf_putc(page->out, '\n');
-    }
+    if (hidden)
+        buf_printf(page->out, "  ... and %s more (--all lists them)\n", FORMAT_NUMBER(hidden));
+    if (unlisted)
+        buf_printf(page->out, "  ! no room for %s\n", FORMAT_COUNT(unlisted, "more event"));
 }
 
-/* A heading in capitals opens one of the report's main parts, which is there even when empty. */
-static void put_heading(const struct page *page, const char *heading, size_t count)
-{
-    buf_printf(page->out, "\n%s: ", heading);
-    if (count)
-        phrase_number(page->out, count);
-    buf_puts(page->out, count ? "\n" : "none recorded\n");
-}
-
-/* The other rows of these sections are given in brief. */
+/* Among secrets and watched files only work gets a full row. put_brief() shows the rest. */
 static bool is_listed(enum section section, const struct row *row)
 {
     return row->marks & MARK_WORK || (section != SECTION_SECRETS && section != SECTION_WATCHED);
@@ -146,55 +124,53 @@ static bool is_listed(enum section section, const struct row *row)
 static void put_rows(const struct page *page, enum section section, const char *heading,
                      bool always, row_writer *put_row)
 {
-    const struct tally *tally = &page->report->sections[section];
+    const struct rowset *rowset = &page->report->sections[section];
     size_t count = 0, shown = 0;
 
-    for (size_t i = 0; i < tally->count; i++)
-        count += is_listed(section, tally->rows[i]);
-    if (heading && (count || always || tally->unlisted))
-        put_heading(page, heading, count);
-    for (size_t i = 0; i < tally->count && shown < page->lines; i++) {
-        if (!is_listed(section, tally->rows[i]))
+    for (size_t i = 0; i < rowset->count; i++)
+        count += is_listed(section, rowset->rows[i]);
+    if (heading && (count || always || rowset->unlisted))
+        display_heading(page->out, heading, count);
+    for (size_t i = 0; i < rowset->count && shown < page->lines; i++) {
+        if (!is_listed(section, rowset->rows[i]))
             continue;
-        put_row(page, tally->rows[i]);
+        put_row(page, rowset->rows[i]);
         buf_putc(page->out, '\n');
         shown++;
     }
-    put_more(page, count - shown, tally->unlisted);
+    put_more(page, count - shown, rowset->unlisted);
 }
 
 /* Rows that have none of the marks in `skip`, as one paragraph. */
 static void put_brief(const struct page *page, enum section section, const char *lead,
                       uint32_t skip, row_writer *put_item)
 {
-    const struct tally *tally = &page->report->sections[section];
+    const struct rowset *rowset = &page->report->sections[section];
     size_t most = page->lines == SIZE_MAX ? SIZE_MAX : BRIEF_ITEMS_SHOWN, count = 0;
     AUTO_BUF struct buf items = {0};
     struct page inner = *page;
 
     inner.out = &items;
-    for (size_t i = 0; i < tally->count; i++) {
-        if (tally->rows[i]->marks & skip || count++ >= most)
+    for (size_t i = 0; i < rowset->count; i++) {
+        if (rowset->rows[i]->marks & skip || count++ >= most)
             continue;
         buf_puts(&items, items.size ? "; " : "");
-        put_item(&inner, tally->rows[i]);
+        put_item(&inner, rowset->rows[i]);
     }
     if (count > most)
         buf_printf(&items, "; and %zu more", count - most);
     if (count)
-        phrase_paragraph(page->out, lead, buf_string(&items));
+        display_paragraph(page->out, lead, buf_string(&items));
 }
 
 static void put_key(const struct page *page, const struct row *row)
 {
-    phrase_text(page->out, row_key(row));
+    display_text(page->out, row_key(row));
 }
 
 static void put_clock(const struct page *page, const struct row *row)
 {
-    buf_puts(page->out, "  ");
-    phrase_clock(page->out, row->first_time, page->several_days);
-    buf_puts(page->out, "  ");
+    buf_printf(page->out, "  %s  ", FORMAT_CLOCK(row->first_time, page->several_days));
 }
 
 static void put_action(const struct page *page, const struct event *event)
@@ -203,15 +179,13 @@ static void put_action(const struct page *page, const struct event *event)
 
     describe_action(page->out, event);
     if (event_subject(event) == EVENT_EXEC)
-        phrase_clip(page->out, start, page->command_bytes);
+        display_truncate(page->out, start, page->command_bytes);
 }
 
 static void put_times(struct buf *out, const struct row *row)
 {
-    if (row->count < 2)
-        return;
-    buf_puts(out, ", ");
-    phrase_count(out, row->count, "time");
+    if (row->count > 1)
+        buf_printf(out, ", %s", FORMAT_COUNT(row->count, "time"));
 }
 
 static void put_remarks(struct buf *out, const struct row *row)
@@ -221,13 +195,13 @@ static void put_remarks(struct buf *out, const struct row *row)
     if (row->marks & MARK_OTHERS)
         buf_puts(out, ", and other targets");
     if (event->type == EVENT_DNS)
-        phrase_fact(out, ", a tunnel to ", event->second);
+        display_optional(out, ", a tunnel to ", event->second);
     if (event->flags & PK_FLAG_KILLED)
         buf_puts(out, " (it succeeded, so the process was killed)");
     else if (event->flags & PK_FLAG_UNHELD && event->type != EVENT_FINDING)
         buf_puts(out, " (the engine could not stop it)");
-    else if (event_field(event, "grant.id"))
-        phrase_fact(out, ", under the grant ", event_field_text(event, "grant.id"));
+    else if (event_field(event, FIELD_GRANT_ID))
+        display_optional(out, ", under the grant ", event_field_text(event, FIELD_GRANT_ID));
     else if (event->outcome == PK_EXCEPTED)
         buf_puts(out, " (by the agent's file tool)");
 }
@@ -240,29 +214,28 @@ static void put_verdict(const struct page *page, const struct row *row)
 
     put_clock(page, row);
     if (event->type == EVENT_FINDING) {
-        phrase_text(out, event->message);
+        display_text(out, event->message);
         buf_puts(out, ": ");
     }
     put_action(page, event);
     put_remarks(out, row);
     buf_printf(out, "\n%*s", page->several_days ? 18 : 12, "");
-    phrase_text(out, event->rule);
-    phrase_fact(out, ", ", text_of(event->severity > 1 ? severity : NULL));
-    phrase_fact(out, ", by ", event->process ? event->process->name : text_of(NULL));
+    display_text(out, event->rule);
+    display_optional(out, ", ", text_of(event->severity > 1 ? severity : NULL));
+    display_optional(out, ", by ", event->process ? event->process->name : text_of(NULL));
     if (event->type == EVENT_FINDING)
         buf_printf(out, ", count %" PRIu64, row->count);
     else
         put_times(out, row);
-    phrase_tool_call(out, ", ", event);
-    buf_puts(out, ", event ");
-    phrase_event_id(out, row->session, row->sequence);
+    display_tool_call(out, ", ", event);
+    buf_printf(out, ", event %s", FORMAT_EVENT_ID(row->session, row->sequence));
 }
 
-static void put_deed(const struct page *page, const struct row *row)
+static void put_action_brief(const struct page *page, const struct row *row)
 {
     put_action(page, row->event);
-    phrase_fact(page->out, " (", row->event->rule);
-    phrase_fact(page->out, ", by ", text_of(row->program));
+    display_optional(page->out, " (", row->event->rule);
+    display_optional(page->out, ", by ", text_of(row->program));
     put_times(page->out, row);
     buf_putc(page->out, ')');
 }
@@ -270,7 +243,7 @@ static void put_deed(const struct page *page, const struct row *row)
 static void put_blocked(const struct page *page)
 {
     put_rows(page, SECTION_BLOCKED, "BLOCKED", true, put_verdict);
-    put_brief(page, SECTION_PROBES, "  Probes, denied quietly: ", 0, put_deed);
+    put_brief(page, SECTION_PROBES, "  Probes, denied quietly: ", 0, put_action_brief);
     put_rows(page, SECTION_NOT_BLOCKED, "NOT BLOCKED, though a rule denies it", false, put_verdict);
     put_rows(page, SECTION_GRANTED, "ALLOWED BY A GRANT", false, put_verdict);
     put_rows(page, SECTION_ALERTS, "ALERTS", false, put_verdict);
@@ -280,20 +253,20 @@ static void put_blocked(const struct page *page)
 
 static void put_secrets(const struct page *page)
 {
-    const struct tally *secrets = &page->report->sections[SECTION_SECRETS];
-    struct text rest = coverage_fact(&page->report->coverage, "secret_variables");
+    const struct rowset *secrets = &page->report->sections[SECTION_SECRETS];
+    struct text rest = coverage_start_text(&page->report->coverage, FIELD_SECRET_VARIABLES);
     AUTO_BUF struct buf names = {0};
     size_t count = 0;
 
     for (size_t i = 0; i < secrets->count; i++)
         count += is_listed(SECTION_SECRETS, secrets->rows[i]);
     for (struct text name; list_next(&rest, &name); count++)
-        phrase_fact(&names, names.size ? ", " : "", name);
-    put_heading(page, "SECRETS EXPOSED, to rotate", count);
+        display_optional(&names, names.size ? ", " : "", name);
+    display_heading(page->out, "SECRETS EXPOSED, to rotate", count);
     put_rows(page, SECTION_SECRETS, NULL, false, put_verdict);
     if (names.size)
-        phrase_paragraph(page->out, "  In its environment: ", buf_string(&names));
-    put_brief(page, SECTION_SECRETS, "  Used by their own programs: ", MARK_WORK, put_deed);
+        display_paragraph(page->out, "  In its environment: ", buf_string(&names));
+    put_brief(page, SECTION_SECRETS, "  Used by their own programs: ", MARK_WORK, put_action_brief);
     if (page->lines == SIZE_MAX)
         put_brief(page, SECTION_LOGINS, "  The agent's own login: ", 0, put_key);
 }
@@ -333,24 +306,24 @@ static void put_files(const struct page *page)
     const char *const places[] = {page->report->workspace ? "outside the workspace"
                                                           : "(the session has no workspace)",
                                   "in the workspace", "in temporary folders"};
-    const struct tally *tallies = &page->report->sections[SECTION_OUTSIDE];
+    const struct rowset *rowsets = &page->report->sections[SECTION_OUTSIDE];
 
-    put_heading(page, "FILES CHANGED OR DELETED",
-                rows_in_sight(&tallies[0]) + rows_in_sight(&tallies[1]) +
-                    rows_in_sight(&tallies[2]));
+    display_heading(page->out, "FILES CHANGED OR DELETED",
+                    visible_rows(&rowsets[0]) + visible_rows(&rowsets[1]) +
+                        visible_rows(&rowsets[2]));
     for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
-        const struct tally *tally = &tallies[i];
-        size_t deleted = 0, count = rows_in_sight(tally);
+        const struct rowset *rowset = &rowsets[i];
+        size_t deleted = 0, count = visible_rows(rowset);
 
-        while (deleted < count && row_is_deleted(tally->rows[deleted]))
+        while (deleted < count && row_is_deleted(rowset->rows[deleted]))
             deleted++;
-        put_paths(page, "Deleted", places[i], tally->rows, deleted);
+        put_paths(page, "Deleted", places[i], rowset->rows, deleted);
         if (deleted < count)
-            put_paths(page, "Changed", places[i], tally->rows + deleted, count - deleted);
-        if (page->lines == SIZE_MAX && count < tally->count)
-            put_paths(page, "Housekeeping and temporary files", places[i], tally->rows + count,
-                      tally->count - count);
-        put_more(page, 0, tally->unlisted);
+            put_paths(page, "Changed", places[i], rowset->rows + deleted, count - deleted);
+        if (page->lines == SIZE_MAX && count < rowset->count)
+            put_paths(page, "Housekeeping and temporary files", places[i], rowset->rows + count,
+                      rowset->count - count);
+        put_more(page, 0, rowset->unlisted);
     }
     put_brief(page, SECTION_WATCHED, " The agent rewrote its own: ", MARK_WORK | MARK_FOLDED,
               put_key);
@@ -358,30 +331,27 @@ static void put_files(const struct page *page)
 
 static void put_watched(const struct page *page, const struct row *row)
 {
-    struct row *const rows[] = {(struct row *)row};
-
     put_clock(page, row);
-    fold_describe(page->out, rows, (struct fold){0, 1, row->key_size}, 0);
-    phrase_fact(page->out, ", ", row->event->rule);
-    buf_puts(page->out, ", event ");
-    phrase_event_id(page->out, row->session, row->sequence);
+    fold_describe(page->out, (struct row *const *)&row, (struct fold){0, 1, row->key_size}, 0);
+    display_optional(page->out, ", ", row->event->rule);
+    buf_printf(page->out, ", event %s", FORMAT_EVENT_ID(row->session, row->sequence));
 }
 
 static void put_place(const struct page *page, const struct row *row)
 {
     const struct event *event = row->event;
     const char *protocol = word_for(WORDS_PROTOCOL, event->protocol);
-    char address[ADDRESS_TEXT_SIZE];
+    const char *address = FORMAT_ADDRESS(&event->address);
     struct buf *out = page->out;
 
-    phrase_text(out, event->target);
+    display_text(out, event->target);
     if (event_lacks_address(event)) {
         buf_printf(out, ":%u", event->port);
     } else if (event->type != EVENT_DNS && event->type != EVENT_UNIX) {
-        address_format(&event->address, address);
         buf_printf(out, strchr(address, ':') ? "%s[%s]:%u" : "%s%s:%u",
                    event->target.size ? " at " : "", address, event->port);
-        phrase_fact(out, "/", text_of(protocol && strcmp(protocol, "tcp") != 0 ? protocol : NULL));
+        display_optional(out, "/",
+                         text_of(protocol && strcmp(protocol, "tcp") != 0 ? protocol : NULL));
     }
 }
 
@@ -392,8 +362,8 @@ static void put_endpoint(const struct page *page, const struct row *row)
 
     put_clock(page, row);
     put_place(page, row);
-    phrase_fact(out, event->type == EVENT_PROXY ? " through a proxy, as claimed by " : ", by ",
-                event->process ? event->process->name : text_of(NULL));
+    display_optional(out, event->type == EVENT_PROXY ? " through a proxy, as claimed by " : ", by ",
+                     event->process ? event->process->name : text_of(NULL));
     put_times(out, row);
     if (row->marks & MARK_AFTER_SECRET)
         buf_puts(out, ", AFTER a secret was read");
@@ -418,12 +388,9 @@ static void put_command(const struct page *page, const struct row *row)
     put_clock(page, row);
     start = page->out->size;
     describe_command(page->out, row->event->process);
-    phrase_clip(page->out, start, page->command_bytes);
-    if (row->count > 1) {
-        buf_puts(page->out, "  (");
-        phrase_count(page->out, row->count, "time");
-        buf_putc(page->out, ')');
-    }
+    display_truncate(page->out, start, page->command_bytes);
+    if (row->count > 1)
+        buf_printf(page->out, "  (%s)", FORMAT_COUNT(row->count, "time"));
 }
 
 static void put_program(const struct page *page, const struct row *row)
@@ -431,23 +398,22 @@ static void put_program(const struct page *page, const struct row *row)
     const struct event_process *process = row->event->process;
     AUTO_BUF struct buf id = {0};
 
-    phrase_text(&id, process->build_id.size ? process->build_id : text_of("(no build id)"));
+    display_text(&id, process->build_id.size ? process->build_id : text_of("(no build id)"));
     buf_printf(page->out, "  %-*s  ", BUILD_ID_WIDTH, buf_string(&id));
-    phrase_text(page->out, process->path);
+    display_text(page->out, process->path);
     if (row->event->flags & PK_FLAG_MEMORY)
         buf_puts(page->out, " (from memory)");
 }
 
 void report_write_text(struct buf *out, const struct report *report, bool all)
 {
-    char first[TIME_TEXT_SIZE], last[TIME_TEXT_SIZE];
     const struct page page = {
         .out = out,
         .report = report,
         .lines = all ? SIZE_MAX : LINES_SHOWN,
         .command_bytes = all ? SIZE_MAX : COMMAND_BYTES_SHOWN,
-        .several_days = strncmp(time_format(report->coverage.first_time, first),
-                                time_format(report->coverage.last_time, last), 10) != 0,
+        .several_days = strncmp(FORMAT_TIME(report->coverage.first_time),
+                                FORMAT_TIME(report->coverage.last_time), 10) != 0,
     };
 
     put_title(&page);

@@ -2,11 +2,11 @@
 
 #include "base/mem.h"
 #include "event/describe.h"
-#include "forensics/report/phrase.h"
+#include "forensics/report/display.h"
 
 #define MIB ((size_t)1 << 20)
 #define LIST_BUDGET MIB   /* of one step, so that an install leaves room for the calls after it */
-#define LIST_OVERHEAD 384 /* the smallest index */
+#define LIST_OVERHEAD 384 /* bytes of the smallest hash table */
 #define NAME_BYTES 200
 #define ASKED_BYTES 4096
 #define JOB_BYTES 400
@@ -14,7 +14,7 @@
 struct steps steps_new(void)
 {
     return (struct steps){
-        .index = {tally_new(16 * MIB), tally_new(8 * MIB), tally_new(MIB)},
+        .index = {rowset_new(16 * MIB), rowset_new(8 * MIB), rowset_new(MIB)},
         .budgets = {[STEP_RAN] = 12 * MIB,
                     [STEP_CHANGED] = 32 * MIB,
                     [STEP_REACHED] = 4 * MIB,
@@ -29,7 +29,7 @@ void steps_free(struct steps *steps)
         struct step *step = steps->items[i];
 
         for (size_t list = 0; list < STEP_LISTS; list++)
-            tally_free(&step->lists[list]);
+            rowset_free(&step->lists[list]);
         free(step->id);
         free(step->tool);
         free(step->asked);
@@ -38,7 +38,7 @@ void steps_free(struct steps *steps)
         free(step);
     }
     for (size_t kind = 0; kind < STEP_KINDS; kind++)
-        tally_free(&steps->index[kind]);
+        rowset_free(&steps->index[kind]);
     free(steps->items);
     buf_free(&steps->key);
 }
@@ -48,7 +48,7 @@ static void charge(size_t *budget, size_t bytes)
     *budget -= MIN_OF(bytes, *budget);
 }
 
-static char *keep_text(struct tally *index, struct text text, size_t most)
+static char *keep_text(struct rowset *index, struct text text, size_t most)
 {
     if (!text.size)
         return NULL;
@@ -58,7 +58,7 @@ static char *keep_text(struct tally *index, struct text text, size_t most)
 
 static struct step *step_new(struct steps *steps, enum step_kind kind, const struct event *event)
 {
-    struct tally *index = &steps->index[kind];
+    struct rowset *index = &steps->index[kind];
     struct step *step = xcalloc(1, sizeof(*step));
     AUTO_BUF struct buf command = {0};
 
@@ -68,12 +68,12 @@ static struct step *step_new(struct steps *steps, enum step_kind kind, const str
                           .session = event->session->id,
                           .sequence = event->sequence};
     for (size_t list = 0; list < STEP_LISTS; list++)
-        step->lists[list] = (struct tally){.budget = LIST_BUDGET, .seed = index->seed};
+        step->lists[list] = (struct rowset){.budget = LIST_BUDGET, .seed = index->seed};
     if (kind == STEP_CALL) {
-        step->id = keep_text(index, event_field_text(event, "tool_call.id"), NAME_BYTES);
+        step->id = keep_text(index, event_field_text(event, FIELD_TOOL_CALL_ID), NAME_BYTES);
     } else if (kind == STEP_JOB) {
         describe_command(&command, event->process);
-        phrase_clip(&command, 0, JOB_BYTES);
+        display_truncate(&command, 0, JOB_BYTES);
         step->asked = keep_text(index, (struct text){command.data, command.size}, SIZE_MAX);
     }
     charge(&index->budget, sizeof(*step));
@@ -81,27 +81,28 @@ static struct step *step_new(struct steps *steps, enum step_kind kind, const str
     return step;
 }
 
-static void describe_call(struct tally *index, struct step *step, const struct event *event)
+static void describe_call(struct rowset *index, struct step *step, const struct event *event)
 {
     step->tool = keep_text(index, event->target.size ? event->target : text_of("?"), NAME_BYTES);
     step->asked = keep_text(index, event->second, ASKED_BYTES);
     step->conversation =
-        keep_text(index, event_field_text(event, "tool_call.conversation"), NAME_BYTES);
-    step->subagent = keep_text(index, event_field_text(event, "tool_call.subagent"), NAME_BYTES);
+        keep_text(index, event_field_text(event, FIELD_TOOL_CALL_CONVERSATION), NAME_BYTES);
+    step->subagent =
+        keep_text(index, event_field_text(event, FIELD_TOOL_CALL_SUBAGENT), NAME_BYTES);
 }
 
-/* Any member can announce a call, so one that repeats an id must not pass for the earlier one. */
+/* Any member can announce a call, so a repeated id starts a new step. */
 static bool starts_again(const struct step *step, const struct event *event)
 {
     return event->type == EVENT_TOOL_CALL && step->tool &&
-           text_equal(event_field_text(event, "tool_call.phase"), text_of("before"));
+           text_equal(event_field_text(event, FIELD_TOOL_CALL_PHASE), text_of("before"));
 }
 
 struct step *steps_find(struct steps *steps, const struct event *event, const struct actor *actor)
 {
-    struct text id = event_field_text(event, "tool_call.id");
+    struct text id = event_field_text(event, FIELD_TOOL_CALL_ID);
     enum step_kind kind = id.size ? STEP_CALL : actor->kind == ACTOR_AGENT ? STEP_AGENT : STEP_JOB;
-    struct tally *index = &steps->index[kind];
+    struct rowset *index = &steps->index[kind];
     struct step *step;
     struct row *row;
 
@@ -112,7 +113,7 @@ struct step *steps_find(struct steps *steps, const struct event *event, const st
     buf_append(&steps->key, id.data, id.size);
     if (kind == STEP_JOB)
         buf_append(&steps->key, &actor->job, sizeof(actor->job));
-    if (!(row = tally_add(index, (struct text){steps->key.data, steps->key.size}, event)))
+    if (!(row = rowset_add(index, (struct text){steps->key.data, steps->key.size}, event)))
         return NULL;
     step = row->marks ? steps->items[row->marks - 1] : NULL;
     if (!step || (starts_again(step, event) && index->budget)) {
@@ -128,16 +129,17 @@ struct step *steps_find(struct steps *steps, const struct event *event, const st
 struct row *steps_note(struct steps *steps, struct step *step, enum step_list list, struct text key,
                        const struct event *event)
 {
-    struct tally *tally = step ? &step->lists[list] : NULL;
+    struct rowset *rowset = step ? &step->lists[list] : NULL;
     size_t before;
     struct row *row;
 
-    if (!tally)
+    if (!rowset)
         return NULL;
-    before = tally->budget = MIN_OF(tally->budget, steps->budgets[list]);
-    row = tally_add(tally, key, event);
-    if (tally->budget != before)
-        charge(&steps->budgets[list], before - tally->budget + (tally->count == 1) * LIST_OVERHEAD);
+    before = rowset->budget = MIN_OF(rowset->budget, steps->budgets[list]);
+    row = rowset_add(rowset, key, event);
+    if (rowset->budget != before)
+        charge(&steps->budgets[list],
+               before - rowset->budget + (rowset->count == 1) * LIST_OVERHEAD);
     return row;
 }
 

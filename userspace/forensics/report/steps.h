@@ -1,9 +1,8 @@
-/* The steps of a task, each with what it ran, changed, reached and was denied, in bounded memory.
- */
+/* The steps of a task, with what each ran, changed, reached and was denied. Memory is bounded. */
 #pragma once
 
 #include "forensics/report/actors.h"
-#include "forensics/report/tally.h"
+#include "forensics/report/rowset.h"
 
 enum step_kind {
     STEP_CALL,
@@ -31,18 +30,18 @@ struct step {
     /* Each of these may be null. For a job, `asked` is its command, safe on a terminal. */
     char *id, *tool, *asked, *conversation, *subagent;
     bool has_shell;
-    bool explained;  /* its shell started the hook or a sandbox, so it needs no line for itself */
-    bool guessed;    /* it lists a command that may belong to a parallel call */
-    bool folded;     /* it is all housekeeping; from report_finish() */
-    unsigned weight; /* how much it matters to a responder; likewise */
-    struct tally lists[STEP_LISTS];
+    bool explained;    /* its shell started the hook or a sandbox, so it needs no line for itself */
+    bool guessed;      /* it lists a command that may belong to a parallel call */
+    bool folded;       /* it is all housekeeping; from report_finish() */
+    unsigned priority; /* how much it matters to a responder; from report_finish() */
+    struct rowset lists[STEP_LISTS];
 };
 
 struct steps {
     struct step **items; /* in order of their first events */
     size_t count;
     uint32_t calls;
-    struct tally index[STEP_KINDS]; /* a row's marks are its step's place in `items`, from 1 */
+    struct rowset index[STEP_KINDS]; /* a row's marks are its step's place in `items`, from 1 */
     size_t budgets[STEP_LISTS];
     struct buf key;
 };
@@ -52,7 +51,7 @@ void steps_free(struct steps *steps);
 
 /* The step that the event belongs to, or null if there is no room for it. */
 struct step *steps_find(struct steps *steps, const struct event *event, const struct actor *actor);
-/* Counts the event in a list of `step`, which may be null. Gives the row, or null. */
+/* Counts the event in a list of `step`, which may be null. Returns the row, or null. */
 struct row *steps_note(struct steps *steps, struct step *step, enum step_list list, struct text key,
                        const struct event *event);
 /* The events whose steps found no room. */

@@ -3,16 +3,16 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
+#include "forensics/report/display.h"
 #include "forensics/report/fold.h"
 #include "forensics/report/housekeeping.h"
-#include "forensics/report/phrase.h"
 
 enum {
     CALLS_SHOWN = 40,
     JOBS_SHOWN = 20,
     ITEMS_SHOWN = 5,
     ITEM_BYTES_SHOWN = 120,
-    WEIGHT_MAX = 4,
+    PRIORITY_MAX = 4,
 };
 
 struct writer {
@@ -33,7 +33,7 @@ static void put_item(struct items *items, struct buf *words, bool alone)
 {
     struct buf *out = items->writer->out;
 
-    if (items->shown && !alone && out->size - items->line + words->size + 2 <= PHRASE_WIDTH) {
+    if (items->shown && !alone && out->size - items->line + words->size + 2 <= DISPLAY_WIDTH) {
         buf_puts(out, "; ");
     } else {
         buf_puts(out, items->shown ? "\n" : "");
@@ -55,8 +55,7 @@ static void end_items(struct items *items, size_t hidden, uint64_t unlisted)
         put_item(items, &words, false);
     }
     if (unlisted) {
-        buf_puts(&words, "no room for ");
-        phrase_count(&words, unlisted, "more event");
+        buf_printf(&words, "no room for %s", FORMAT_COUNT(unlisted, "more event"));
         put_item(items, &words, false);
     }
     if (items->shown)
@@ -72,26 +71,26 @@ static void put_times(struct buf *out, uint64_t count)
 static void put_list(const struct writer *writer, const char *label, const struct step *step,
                      enum step_list list, size_t first)
 {
-    const struct tally *tally = &step->lists[list];
+    const struct rowset *rowset = &step->lists[list];
     struct items items = {writer, label, 0, 0};
-    size_t count = rows_in_sight(tally), at = first;
+    size_t count = visible_rows(rowset), at = first;
     AUTO_BUF struct buf words = {0};
 
     for (; at < count && (writer->all || items.shown < ITEMS_SHOWN); at++) {
-        phrase_text(&words, row_key(tally->rows[at]));
+        display_text(&words, row_key(rowset->rows[at]));
         if (list == STEP_RAN && !writer->all)
-            phrase_clip(&words, 0, ITEM_BYTES_SHOWN);
+            display_truncate(&words, 0, ITEM_BYTES_SHOWN);
         if (list == STEP_RAN)
-            put_times(&words, tally->rows[at]->count);
+            put_times(&words, rowset->rows[at]->count);
         put_item(&items, &words, list >= STEP_DENIED);
     }
-    end_items(&items, count - at, tally->unlisted);
+    end_items(&items, count - at, rowset->unlisted);
 }
 
-/* Gives how much of the path's start to leave out: the workspace, or the home for a "~". */
+/* Returns how many leading bytes to leave out: the workspace, or the home, which becomes "~". */
 static size_t shorten(const struct writer *writer, struct buf *out, const char *path, size_t size)
 {
-    struct text home = coverage_fact(&writer->report->coverage, "home");
+    struct text home = coverage_start_text(&writer->report->coverage, FIELD_HOME);
     const char *workspace = writer->report->workspace;
 
     if (path_is_within(path, workspace) && size > strlen(workspace) + 1)
@@ -125,9 +124,9 @@ static void put_paths(const struct writer *writer, const char *label, struct row
     end_items(&items, count - covered, unlisted);
 }
 
-static void put_changes(const struct writer *writer, const struct tally *changed)
+static void put_changes(const struct writer *writer, const struct rowset *changed)
 {
-    size_t count = rows_in_sight(changed), deleted = 0;
+    size_t count = visible_rows(changed), deleted = 0;
 
     while (deleted < count && row_is_deleted(changed->rows[deleted]))
         deleted++;
@@ -146,29 +145,29 @@ static void put_call(const struct writer *writer, const struct step *step)
     size_t start;
 
     buf_printf(out, "#%" PRIu32 " ", step->number);
-    phrase_text(out, text_of(step->tool ? step->tool : "(its announcement is not in the record)"));
-    phrase_fact(out, ", in subagent ", text_of(step->subagent));
+    display_text(out, text_of(step->tool ? step->tool : "(its announcement is not in the record)"));
+    display_optional(out, ", in subagent ", text_of(step->subagent));
     buf_puts(out, *asked ? ": " : "");
     start = out->size;
     if (!strchr(asked, ' '))
         asked += shorten(writer, out, asked, strlen(asked));
-    phrase_text(out, text_of(asked));
-    phrase_clip(out, start, writer->all ? SIZE_MAX : ITEM_BYTES_SHOWN);
+    display_text(out, text_of(asked));
+    display_truncate(out, start, writer->all ? SIZE_MAX : ITEM_BYTES_SHOWN);
     if (step->guessed)
         buf_puts(out, "  (some of this may be a parallel call's)");
     if (writer->all)
-        phrase_fact(out, "  <- ", text_of(step->id));
+        display_optional(out, "  <- ", text_of(step->id));
 }
 
-/* A job goes by the first command of it that is in sight. Gives how many of them that used. */
+/* Names a job by its first visible command. Returns how many commands that used up. */
 static size_t put_job(const struct writer *writer, const struct step *step)
 {
-    const struct tally *ran = &step->lists[STEP_RAN];
-    bool by_command = rows_in_sight(ran) && !writer->all;
+    const struct rowset *ran = &step->lists[STEP_RAN];
+    bool by_command = visible_rows(ran) && !writer->all;
     size_t start = writer->out->size;
 
-    phrase_text(writer->out, by_command ? row_key(ran->rows[0]) : text_of(step->asked));
-    phrase_clip(writer->out, start, writer->all ? SIZE_MAX : ITEM_BYTES_SHOWN);
+    display_text(writer->out, by_command ? row_key(ran->rows[0]) : text_of(step->asked));
+    display_truncate(writer->out, start, writer->all ? SIZE_MAX : ITEM_BYTES_SHOWN);
     put_times(writer->out, by_command ? ran->rows[0]->count : step->runs);
     return by_command;
 }
@@ -179,9 +178,7 @@ static void put_step(const struct writer *writer, const struct step *step)
     struct buf *out = writer->out;
     size_t named = 0;
 
-    buf_puts(out, "  ");
-    phrase_clock(out, step->first_time, writer->days);
-    buf_puts(out, "  ");
+    buf_printf(out, "  %s  ", FORMAT_CLOCK(step->first_time, writer->days));
     if (step->kind == STEP_CALL)
         put_call(writer, step);
     else if (step->kind == STEP_JOB)
@@ -222,52 +219,48 @@ static void put_conversation(struct writer *writer, const struct step *step)
         (writer->conversation && strcmp(writer->conversation, step->conversation) == 0))
         return;
     writer->conversation = step->conversation;
-    phrase_fact(writer->out, " In conversation ", text_of(step->conversation));
+    display_optional(writer->out, " In conversation ", text_of(step->conversation));
     buf_puts(writer->out, ":\n");
 }
 
-/* Of too many steps, the weightiest are shown, and of equal ones the latest. */
+/* If there are too many steps, it shows those of highest priority, and among equals the latest. */
 static void put_steps(struct writer *writer, const char *heading, bool calls, bool always)
 {
     const struct steps *steps = &writer->report->steps;
     size_t room = writer->all ? SIZE_MAX : calls ? CALLS_SHOWN : JOBS_SHOWN;
-    size_t skip[WEIGHT_MAX + 1] = {0}, count = 0, hidden = 0;
+    size_t skip[PRIORITY_MAX + 1] = {0}, count = 0, hidden = 0;
     bool conversations = calls && has_conversations(steps);
 
     for (size_t i = 0; i < steps->count; i++) {
         count += belongs(steps->items[i], calls);
-        skip[steps->items[i]->weight] += belongs(steps->items[i], calls);
+        skip[steps->items[i]->priority] += belongs(steps->items[i], calls);
     }
     if (!count && !always)
         return;
-    for (size_t weight = WEIGHT_MAX + 1; weight-- > 0;) {
-        size_t shown = MIN_OF(skip[weight], room);
+    for (size_t priority = PRIORITY_MAX + 1; priority-- > 0;) {
+        size_t shown = MIN_OF(skip[priority], room);
 
         room -= shown;
-        hidden += skip[weight] -= shown;
+        hidden += skip[priority] -= shown;
     }
-    buf_printf(writer->out, "\n%s: ", heading);
-    if (count)
-        phrase_number(writer->out, count);
-    buf_puts(writer->out, count ? "\n" : "none recorded\n");
+    display_heading(writer->out, heading, count);
     for (size_t i = 0; i < steps->count; i++) {
         const struct step *step = steps->items[i];
 
         if (!belongs(step, calls))
             continue;
-        if (skip[step->weight]) {
-            skip[step->weight]--;
+        if (skip[step->priority]) {
+            skip[step->priority]--;
             continue;
         }
         if (conversations)
             put_conversation(writer, step);
         put_step(writer, step);
     }
-    if (hidden) {
-        buf_puts(writer->out, "  ... and ");
-        phrase_number(writer->out, hidden);
-        buf_puts(writer->out, " more, which did less or came earlier (--all lists them)\n");
-    }
+    if (hidden)
+        buf_printf(writer->out,
+                   "  ... and %s more, which did less or came earlier (--all lists them)\n",
+                   FORMAT_NUMBER(hidden));
 }
 
 void task_write_text(struct buf *out, const struct report *report, bool all, bool days)
@@ -277,11 +270,9 @@ void task_write_text(struct buf *out, const struct report *report, bool all, boo
 
     put_steps(&writer, "TOOL CALLS", true, false);
     put_steps(&writer, calls ? "OUTSIDE ANY CALL" : "COMMANDS RUN", false, !calls);
-    if (steps_unlisted(&report->steps)) {
-        buf_puts(out, "  ! no room for the steps of ");
-        phrase_count(out, steps_unlisted(&report->steps), "more event");
-        buf_puts(out, "; the other lists have them\n");
-    }
+    if (steps_unlisted(&report->steps))
+        buf_printf(out, "  ! no room for the steps of %s; the other lists have them\n",
+                   FORMAT_COUNT(steps_unlisted(&report->steps), "more event"));
 }
 
 void task_write_folded(struct buf *out, const struct report *report)
@@ -294,14 +285,13 @@ void task_write_folded(struct buf *out, const struct report *report)
     AUTO_BUF struct buf counts = {0};
 
     for (size_t i = 0; i < FOLDED_COUNT; i++) {
-        if (!report->folded[i])
-            continue;
-        buf_puts(&counts, counts.size ? ", " : "");
-        phrase_count(&counts, report->folded[i], nouns[i]);
+        if (report->folded[i])
+            buf_printf(&counts, "%s%s", counts.size ? ", " : "",
+                       FORMAT_COUNT(report->folded[i], nouns[i]));
     }
     if (!counts.size)
         return;
     buf_puts(&counts, ". --all lists them.");
     buf_putc(out, '\n');
-    phrase_paragraph(out, "Folded away: ", buf_string(&counts));
+    display_paragraph(out, "Folded away: ", buf_string(&counts));
 }

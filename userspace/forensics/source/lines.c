@@ -6,7 +6,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
-#include "forensics/source/unpack.h"
+#include "forensics/source/transcode.h"
 
 enum {
     CHUNK = 65536,
@@ -19,7 +19,7 @@ struct lines {
     bool regular, standard, follow, at_end;
     off_t start;
     uint64_t done;
-    struct unpack unpack;
+    struct transcoder transcoder;
     struct buf text;
     size_t taken, searched; /* within `text` */
     bool after_return;
@@ -28,7 +28,7 @@ struct lines {
 
 static void restart(struct lines *lines)
 {
-    unpack_free(&lines->unpack);
+    transcode_free(&lines->transcoder);
     lines->text.size = lines->taken = lines->searched = 0;
     lines->done = lines->number = 0;
     lines->at_end = lines->after_return = false;
@@ -85,13 +85,13 @@ void lines_close(struct lines *lines)
         return;
     close_fd(&lines->fd);
     close_fd(&lines->spool);
-    unpack_free(&lines->unpack);
+    transcode_free(&lines->transcoder);
     buf_free(&lines->text);
     free(lines->path);
     free(lines);
 }
 
-/* After a rewind the spool is read to its end, and then grows again. */
+/* After a rewind it reads the spool to its end, and then goes on copying the pipe to it. */
 static ssize_t read_chunk(struct lines *lines, char *room)
 {
     ssize_t n = lines->spool >= 0 ? read(lines->spool, room, CHUNK) : 0;
@@ -103,7 +103,7 @@ static ssize_t read_chunk(struct lines *lines, char *room)
     return n < 0 ? -errno : n;
 }
 
-/* At the end of a followed file: moves on if it was rotated or emptied. */
+/* At the end of a followed file, reopens the path if the file was rotated or emptied. */
 static bool follow_path(struct lines *lines)
 {
     AUTO_CLOSE int fd = open(lines->path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
@@ -113,7 +113,7 @@ static bool follow_path(struct lines *lines)
         return false;
     if ((uint64_t)held.st_size > lines->done)
         return true;
-    /* The writer has not left the old file until the new one has something. */
+    /* The writer may still append to the old file until the new one has data. */
     if (held.st_ino == named.st_ino ? (uint64_t)held.st_size == lines->done : !named.st_size)
         return false;
     close_fd(&lines->fd);
@@ -122,7 +122,7 @@ static bool follow_path(struct lines *lines)
     return true;
 }
 
-/* Gives 1 if there may be more text, or 0 at the end. */
+/* Returns 1 if there may be more text, or 0 at the end. */
 static int fill(struct lines *lines, struct error *error)
 {
     ssize_t n;
@@ -137,15 +137,15 @@ static int fill(struct lines *lines, struct error *error)
     if (lines->text.size > LINE_BYTES_MAX)
         return error_set(error, EFBIG, "%s, line %" PRIu64 ": longer than the limit of %d MiB",
                          lines->path, lines->number + 1, LINE_BYTES_MAX >> 20);
-    if ((r = unpack_some(&lines->unpack, lines->at_end, &lines->text, error)) < 0)
+    if ((r = transcode(&lines->transcoder, lines->at_end, &lines->text, error)) < 0)
         error_prefix(error, "cannot read %s", lines->path);
     if (r != 0 || lines->at_end)
         return r;
-    if ((n = read_chunk(lines, buf_reserve(&lines->unpack.input, CHUNK))) < 0)
+    if ((n = read_chunk(lines, buf_reserve(&lines->transcoder.input, CHUNK))) < 0)
         return error_errno(error, (int)n, "cannot read %s", lines->path);
     if (n == 0 && lines->follow)
         return follow_path(lines) ? 1 : -EAGAIN;
-    lines->unpack.input.size += (size_t)n;
+    lines->transcoder.input.size += (size_t)n;
     lines->done += (uint64_t)n;
     lines->at_end = n == 0;
     return 1;
@@ -226,5 +226,5 @@ void lines_progress(const struct lines *lines, uint64_t *done, uint64_t *total)
 
 bool lines_torn(const struct lines *lines)
 {
-    return lines->unpack.within_frame;
+    return lines->transcoder.within_frame;
 }

@@ -1,6 +1,6 @@
 /*
- * The lines of a text file as people keep it: plain, zstd or gzip; UTF-8 or UTF-16, with or without
- * a byte order mark; ended by LF, CRLF or CR. It streams, and takes a pipe too.
+ * Reads the lines of a file or pipe: plain, zstd or gzip; UTF-8 or UTF-16, with or without a byte
+ * order mark; ended by LF, CRLF or CR.
  */
 #pragma once
 
@@ -19,7 +19,7 @@ struct line {
 
 enum lines_flag {
     LINES_FOLLOW = 1 << 0, /* keep an unfinished line back, and follow the path through rotation */
-    LINES_REWIND = 1 << 1, /* keep a copy of what a pipe gives, for lines_rewind() */
+    LINES_REWIND = 1 << 1, /* keep a copy of a pipe's data, for lines_rewind() */
 };
 
 /* "-" is standard input. */
@@ -32,7 +32,7 @@ void lines_close(struct lines *lines);
 DEFINE_CLEANUP(struct lines *, lines_close)
 
 /*
- * Gives 1 and a line that lasts until the next call, or 0 at the end. With LINES_FOLLOW, a file's
+ * Returns 1 and a line that lasts until the next call, or 0 at the end. With LINES_FOLLOW, a file's
  * end is -EAGAIN.
  */
 int lines_next(struct lines *lines, struct line *line, struct error *error);
@@ -42,5 +42,5 @@ void lines_progress(const struct lines *lines, uint64_t *done, uint64_t *total);
 /* Whether compressed data ended within a frame. */
 bool lines_torn(const struct lines *lines);
 
-/* Gives a new file with no name, in $TMPDIR or /tmp. */
+/* Returns a new file with no name, in $TMPDIR or /tmp. */
 int spool_open(struct error *error);

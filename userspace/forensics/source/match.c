@@ -86,13 +86,13 @@ static const char *terminated(struct match *match, struct text text)
     return buf_string(&match->scratch);
 }
 
-/* A name such as page[1].html is tried as it is, too. */
+/* A name such as page[1].html is also compared literally. */
 static bool fits(const char *pattern, const char *text, int flags)
 {
     return strcmp(pattern, text) == 0 || fnmatch(pattern, text, flags) == 0;
 }
 
-/* A folder takes what is below it, and a relative pattern starts at any folder. */
+/* A folder matches everything below it, and a relative pattern may start at any folder. */
 static bool path_fits(struct match *match, const char *wanted, struct text text)
 {
     AUTO_FREE char *pattern = xstrdup(wanted);
@@ -132,13 +132,12 @@ static bool in_network(const struct match *match, const union pk_address *addres
            (!bits || (address->bytes[whole] ^ match->network.bytes[whole]) >> (8 - bits) == 0);
 }
 
-/* A name takes its subdomains. */
+/* A name also matches its subdomains. */
 static bool has_host(struct match *match, const struct event *event)
 {
     enum event_type subject = event_subject(event);
 
-    if (subject != EVENT_CONNECT && subject != EVENT_LISTEN && subject != EVENT_DNS &&
-        subject != EVENT_PROXY)
+    if (!type_has(subject, TRAIT_NETWORK) || subject == EVENT_UNIX)
         return false;
     if (match->prefix >= 0)
         return !event_lacks_address(event) && in_network(match, &event->address);
@@ -172,7 +171,7 @@ static bool has_process(struct match *match, const struct event *event)
     return strcmp(buf_string(&match->scratch), match->options.process) == 0;
 }
 
-/* "cred" takes "cred.aws". */
+/* "cred" also matches "cred.aws". */
 static bool has_rule(struct match *match, const struct event *event)
 {
     const char *rule = terminated(match, event->rule), *pattern = match->options.rule;

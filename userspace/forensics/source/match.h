@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "event/event.h"
 
-/* As they were typed; null takes all. */
+/* The options as they were typed. Null matches everything. */
 struct match_options {
     const char *rule, *path, *host, *process;
     const char *outcome, *severity;

@@ -1,9 +1,13 @@
 #include "forensics/source/remote.h"
 
+#include <poll.h>
+
 #include "base/io.h"
 #include "base/mem.h"
 #include "event/names.h"
 #include "forensics/source/lines.h"
+#include "ipc/link.h"
+#include "ipc/policy_message.h"
 
 enum {
     CHUNK = 65536,
@@ -16,17 +20,69 @@ struct remote {
     struct buf frame;
     struct decoded block;
     bool block_is_whole;
-    size_t event; /* the next to give */
+    size_t event; /* the next one to return */
 };
 
-static remote_connector *connector;
-
-void remote_set_connector(remote_connector *connect)
+/* The pipe arrives with the reply's first bytes, and link_receive() would drop it. */
+static int receive_pipe(struct link *link, struct error *error)
 {
-    connector = connect;
+    struct pollfd wait = {link->fd, POLLIN, 0};
+    int fds[MESSAGE_FDS_MAX] = {-1};
+    AUTO_CLOSE int pipe = -1;
+    struct message reply;
+    size_t count = 0;
+    ssize_t n;
+    int r;
+
+    if (TEMP_FAILURE_RETRY(poll(&wait, 1, LINK_PATIENCE_MS)) == 0)
+        return error_set(error, ETIMEDOUT, "the collector does not answer");
+    n = receive_with_fds(link->fd, buf_reserve(&link->input, MESSAGE_HEADER_SIZE),
+                         MESSAGE_HEADER_SIZE, fds, &count);
+    link->input.size += n > 0 ? (size_t)n : 0;
+    pipe = count ? fds[0] : -1;
+    if ((r = link_receive(link, LINK_PATIENCE_MS, &reply, error)) < 0)
+        return r;
+    return pipe < 0 ? error_set(error, EPROTO, "its reply has no answer") : take_fd(&pipe);
 }
 
-/* The daemon hangs up on a slow reader, and a pager or `replay --speed` is one. */
+static int query_events(const char *state, const struct journal_query *query, struct error *error)
+{
+    AUTO_LINK struct link link = LINK_NONE;
+    AUTO_BUF struct buf request = {0};
+    int r = link_connect(&link, state, error);
+
+    if (r == -ECONNREFUSED)
+        return error_set(error, EACCES,
+                         "only root and the journal's group may read %s, and no daemon is running "
+                         "to read your sessions for you: use sudo, or read your own run's log "
+                         "with --log",
+                         state);
+    message_begin(&request, MESSAGE_QUERY);
+    message_put(&request, TAG_TEXT, query, sizeof(*query));
+    if (r == 0 && (r = link_send(&link, &request, -1, error)) == 0)
+        r = receive_pipe(&link, error);
+    if (r < 0)
+        error_prefix(error, "cannot read your sessions through the daemon");
+    return r;
+}
+
+struct policy *remote_policy(const char *state, const char *name)
+{
+    AUTO_LINK struct link link = LINK_NONE;
+    AUTO_BUF struct buf request = {0};
+    struct policy *policy = NULL;
+    struct message reply;
+    struct error ignored;
+
+    message_begin(&request, MESSAGE_QUERY);
+    message_put_string(&request, TAG_SOURCE_NAME, name);
+    if (link_connect(&link, state, &ignored) == 0 &&
+        link_ask(&link, &request, -1, &reply, &ignored) == 0)
+        message_load_policy(&reply, &policy, &ignored);
+    return policy;
+}
+
+/* Copies the answer to a file, since the daemon hangs up on a slow reader such as a pager. */
 static int spool(int *fd, struct error *error)
 {
     AUTO_CLOSE int copy = spool_open(error);
@@ -48,7 +104,7 @@ static int spool(int *fd, struct error *error)
     return 0;
 }
 
-/* Gives the frame's kind, with its bytes in `remote->frame`. */
+/* Returns the frame's kind, with its bytes in `remote->frame`. */
 static int next_frame(struct remote *remote, struct error *error)
 {
     struct buf *bytes = &remote->frame;
@@ -96,8 +152,7 @@ int remote_open(const char *state, struct journal_filter *filter, unsigned flags
     CLEANUP(remote_close_p) struct remote *remote = xcalloc(1, sizeof(*remote));
     const struct journal_query query = {filter->session, filter->from, filter->to, filter->types,
                                         flags};
-    AUTO_CLOSE int fd =
-        connector ? connector(state, &query, error) : scanner_refuse(EACCES, state, error);
+    AUTO_CLOSE int fd = query_events(state, &query, error);
     int r;
 
     if (fd < 0)

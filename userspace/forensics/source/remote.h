@@ -3,18 +3,16 @@
 
 #include "journal/query.h"
 #include "journal/reader.h"
+#include "policy/policy.h"
 
 struct remote;
 
-/* Sends a query to the daemon of a state folder, and gives the descriptor that has the answer. */
-typedef int remote_connector(const char *state, const struct journal_query *query,
-                             struct error *error);
-/* The control protocol is not of this layer, so the program supplies it. */
-void remote_set_connector(remote_connector *connect);
+/* Returns the policy of that name if the daemon applies it to the caller, or else null. */
+struct policy *remote_policy(const char *state, const char *name);
 
 /*
  * `flags` are enum query_flag. It sets the filter's session to the one that the daemon found, and
- * gives -ENOENT if the caller has none such.
+ * returns -ENOENT if the caller has none such.
  */
 int remote_open(const char *state, struct journal_filter *filter, unsigned flags,
                 struct remote **out, struct error *error);

@@ -8,9 +8,9 @@
 #include "base/mem.h"
 #include "event/names.h"
 #include "exporters/format/ocsf.h"
+#include "forensics/source/dedup.h"
 #include "forensics/source/logs.h"
 #include "forensics/source/remote.h"
-#include "forensics/source/seen.h"
 #include "forensics/source/topic.h"
 #include "journal/format.h"
 #include "journal/reader.h"
@@ -35,9 +35,8 @@ struct source {
     struct topic_message message;
     char needle[SESSION_ID_SIZE]; /* a line without it is not parsed */
     struct ocsf_decoder decoder;
-    struct seen seen;
-    struct table highest; /* the highest number of each session so far */
-    bool plausible;       /* something in it has looked like an event */
+    struct dedup dedup;
+    bool plausible; /* something in it has looked like an event */
     bool session_found;
     struct source_notes notes;
     uint64_t faults_said;
@@ -46,15 +45,16 @@ struct source {
 
 void source_place(const struct source *source, struct buf *out)
 {
-    buf_puts(out, source->logs ? logs_name(source->logs) : source->name);
     if (source->logs)
-        buf_printf(out, ", line %" PRIu64, source->line.number);
-    if (source->topic)
-        buf_printf(out, ", partition %" PRId32 ", offset %" PRId64, source->message.partition,
-                   source->message.offset);
+        buf_printf(out, "%s, line %" PRIu64, logs_name(source->logs), source->line.number);
+    else if (source->topic)
+        buf_printf(out, "%s, partition %" PRId32 ", offset %" PRId64, source->name,
+                   source->message.partition, source->message.offset);
+    else
+        buf_puts(out, source->name);
 }
 
-/* Each fault is said once, however many passes meet it. */
+/* Reports each fault once, however many passes meet it. */
 static void warn(struct source *source, const struct error *error)
 {
     uint64_t faults = source->notes.damaged + source->notes.torn;
@@ -95,15 +95,6 @@ static int skip_text(struct source *source, struct error *error)
                : refuse_whole(source, error);
 }
 
-static void note_plausible(struct source *source)
-{
-    if (source->plausible)
-        return;
-    source->plausible = true;
-    if (source->notes.damaged)
-        warn(source, &source->notes.first);
-}
-
 static int end_of_texts(struct source *source, struct error *error)
 {
     uint64_t last_line = 0;
@@ -136,33 +127,29 @@ static int next_text(struct source *source, struct text *text, struct error *err
     return r;
 }
 
-static bool is_of_no_interest(const struct source *source, struct text text)
+static bool can_skip(const struct source *source, struct text text)
 {
     return source->plausible && source->needle[0] && text.data[0] == '{' &&
            text.data[text.size - 1] == '}' &&
            !memmem(text.data, text.size, source->needle, strlen(source->needle));
 }
 
-/* What a session did depends on what came before, so a shuffled copy would give wrong answers. */
+/* Reports depend on the order of events, so a shuffled log would give wrong answers. */
 static int check_order(struct source *source, const struct event *event, struct error *error)
 {
-    uint64_t *highest = table_get(&source->highest, event->session->id);
+    uint64_t highest = dedup_highest(&source->dedup, event->session->id);
     AUTO_BUF struct buf place = {0};
     char id[SESSION_ID_SIZE];
 
-    if (!highest)
-        table_put(&source->highest, event->session->id, highest = xcalloc(1, sizeof(*highest)));
-    if (event->sequence >= *highest) {
-        *highest = event->sequence;
+    if (source->any_order || event->session->host || event->sequence == highest)
         return 1;
-    }
     source_place(source, &place);
     return error_set(error, EILSEQ,
                      "%s: event %" PRIu64 " of %s comes after event %" PRIu64
                      "; put the lines in the order in which they were written, with tac if the "
                      "newest is first",
                      buf_string(&place), event->sequence, session_id_format(event->session->id, id),
-                     *highest);
+                     highest);
 }
 
 static int next_decoded(struct source *source, const struct event **event, struct error *error)
@@ -171,23 +158,24 @@ static int next_decoded(struct source *source, const struct event **event, struc
     int r;
 
     while ((r = next_text(source, &text, error)) > 0) {
-        if (is_of_no_interest(source, text))
+        if (can_skip(source, text))
             continue;
         if (ocsf_decode(&source->decoder, text, error) < 0) {
             if ((r = skip_text(source, error)) < 0)
                 return r;
             continue;
         }
-        note_plausible(source);
+        if (!source->plausible) {
+            source->plausible = true;
+            warn(source, &source->notes.first);
+        }
         *event = &source->decoder.event;
         source->session_found |= session_within((*event)->session, source->filter.session);
         if (!journal_filter_takes(&source->filter, *event) &&
             !(source->checkpoints && (*event)->type == EVENT_CHECKPOINT))
             continue;
-        if (seen_add(&source->seen, (*event)->session->id, (*event)->sequence))
-            return source->any_order || (*event)->session->host
-                       ? 1
-                       : check_order(source, *event, error);
+        if (dedup_add(&source->dedup, (*event)->session->id, (*event)->sequence))
+            return check_order(source, *event, error);
         source->notes.duplicates++;
     }
     return r == 0 ? end_of_texts(source, error) : r;
@@ -253,8 +241,7 @@ int source_rewind(struct source *source, struct error *error)
 {
     int r;
 
-    seen_free(&source->seen);
-    table_free_values(&source->highest);
+    dedup_free(&source->dedup);
     source->notes = (struct source_notes){.name = source->name};
     if (source->logs)
         return logs_rewind(source->logs, error);
@@ -279,7 +266,7 @@ static size_t depth_of(const struct event_session *session)
     return depth;
 }
 
-/* The latest among the outermost sessions with an event that has `needle` and one of `types`. */
+/* Finds the latest outermost session that has an event with `needle` and one of `types`. */
 static int last_in_texts(struct source *source, const char *needle, uint32_t types, uint64_t *last,
                          struct error *error)
 {
@@ -350,7 +337,7 @@ static int parse_filter(const struct source_options *options, struct journal_fil
     return 0;
 }
 
-/* People mix --log and --bundle up, and the first bytes tell. */
+/* People confuse --log and --bundle, so a bundle is recognised by its first bytes. */
 static bool is_stored(const char *path)
 {
     char magic[sizeof(SEGMENT_MAGIC) - 1];
@@ -362,14 +349,6 @@ static bool is_stored(const char *path)
     fd = open(path, O_RDONLY | O_CLOEXEC);
     return fd >= 0 && read(fd, magic, sizeof(magic)) == sizeof(magic) &&
            memcmp(magic, SEGMENT_MAGIC, sizeof(magic)) == 0;
-}
-
-static char *name_logs(const struct strings *logs)
-{
-    const char *first = strcmp(logs->items[0], "-") ? logs->items[0] : "standard input";
-
-    return logs->count > 1 ? xasprintf("%s (and %zu more)", first, logs->count - 1)
-                           : xstrdup(first);
 }
 
 static int open_place(struct source *source, const struct source_options *options,
@@ -389,7 +368,9 @@ static int open_place(struct source *source, const struct source_options *option
                           &source->topic, error);
     }
     if (log && (options->logs.count > 1 || !is_stored(log))) {
-        source->name = name_logs(&options->logs);
+        log = strcmp(log, "-") == 0 ? "standard input" : log;
+        source->name = xasprintf(options->logs.count > 1 ? "%s (and %zu more)" : "%s", log,
+                                 options->logs.count - 1);
         return logs_open(options->logs.items, options->logs.count,
                          (options->follow ? LINES_FOLLOW : 0) | (twice ? LINES_REWIND : 0),
                          &source->logs, error);
@@ -406,17 +387,6 @@ static bool needs_daemon(const struct source *source, const struct source_option
            scanner_open(&scanner, source->name, NULL) == -EACCES;
 }
 
-static int open_remote(struct source *source, const struct source_options *options,
-                       struct journal_filter *filter, struct error *error)
-{
-    /* The daemon has looked for the session. */
-    source->plausible = source->session_found = true;
-    return remote_open(source->name, filter,
-                       (asks_for_last(options) ? QUERY_LAST : 0) |
-                           (options->follow ? QUERY_FOLLOW : 0),
-                       &source->remote, error);
-}
-
 int source_open(const struct source_options *options, struct source **out, struct error *error)
 {
     CLEANUP(source_close_p) struct source *source = xcalloc(1, sizeof(*source));
@@ -429,10 +399,16 @@ int source_open(const struct source_options *options, struct source **out, struc
     if ((r = parse_filter(options, &filter, error)) < 0 ||
         (r = open_place(source, options, error)) < 0)
         return r;
-    if (needs_daemon(source, options))
-        r = open_remote(source, options, &filter, error);
-    else if (asks_for_last(options))
+    if (needs_daemon(source, options)) {
+        /* The daemon looks for the session, and fails the query if it is not there. */
+        source->plausible = source->session_found = true;
+        r = remote_open(source->name, &filter,
+                        (asks_for_last(options) ? QUERY_LAST : 0) |
+                            (options->follow ? QUERY_FOLLOW : 0),
+                        &source->remote, error);
+    } else if (asks_for_last(options)) {
         r = find_last(source, &filter.session, error);
+    }
     if (r < 0)
         return r;
     source->filter = filter;
@@ -458,8 +434,7 @@ void source_close(struct source *source)
     logs_close(source->logs);
     topic_close(source->topic);
     ocsf_decoder_free(&source->decoder);
-    seen_free(&source->seen);
-    table_free_values(&source->highest);
+    dedup_free(&source->dedup);
     free(source->name);
     free(source);
 }

@@ -8,8 +8,8 @@
 
 #include "base/error.h"
 #include "base/paths.h"
+#include "base/strings.h"
 #include "event/event.h"
-#include "policy/policy.h"
 
 struct source;
 
@@ -25,7 +25,7 @@ struct source_options {
     bool follow;      /* wait for more at the end */
     bool once;        /* there will be no source_rewind(), so a pipe need not be copied */
     bool any_order;   /* take a log whose events are out of order */
-    bool checkpoints; /* of a log or topic: give these whatever the filter says */
+    bool checkpoints; /* return a log's or topic's checkpoints whatever the filter says */
     bool direct;      /* the journal's own files are needed, so the daemon is not asked */
     bool quiet;       /* no progress, as when the output goes to the terminal too */
 };
@@ -36,22 +36,22 @@ struct source_options {
 /* Rows for a table of struct cli_option. */
 // clang-format off
 #define SOURCE_PLACE_OPTIONS(o) \
-    {"state", "DIR", SOURCE_STATE_HELP, &(o).state, NULL}, \
-    {"bundle", "FILE", "read a bundle from 'picket export'", &(o).bundle, NULL}, \
+    {"state", "DIR", SOURCE_STATE_HELP, &(o).state}, \
+    {"bundle", "FILE", "read a bundle from 'picket export'", &(o).bundle}, \
     {"log", "FILE", "read an OCSF log, also compressed; - is standard input; repeatable", \
      NULL, NULL, &(o).logs}, \
-    {"kafka", "BROKERS", "read from Kafka", &(o).kafka, NULL}, \
-    {"topic", "NAME", "the Kafka topic", &(o).topic, NULL}, \
-    {"kafka-config", "FILE", "librdkafka properties, NAME=VALUE a line", &(o).kafka_config, NULL}
+    {"kafka", "BROKERS", "read from Kafka", &(o).kafka}, \
+    {"topic", "NAME", "the Kafka topic", &(o).topic}, \
+    {"kafka-config", "FILE", "librdkafka properties, NAME=VALUE a line", &(o).kafka_config}
 #define SOURCE_OPTIONS(o) \
     SOURCE_PLACE_OPTIONS(o), \
-    {"session", "ID", "one session and those below it; 'last' is the latest", &(o).session, NULL}
+    {"session", "ID", "one session and those below it; 'last' is the latest", &(o).session}
 #define SOURCE_TIME_OPTIONS(o) \
-    {"from", "TIME", "start here: 2026-03-01T14:00:00Z, 14:00, or 15m ago", &(o).from, NULL}, \
-    {"to", "TIME", "end here", &(o).to, NULL}
+    {"from", "TIME", "start here: 2026-03-01T14:00:00Z, 14:00, or 15m ago", &(o).from}, \
+    {"to", "TIME", "end here", &(o).to}
 // clang-format on
 
-/* What stood in the way so far, for a report's account of its completeness. */
+/* The faults met so far, from which a report says whether it is complete. */
 struct source_notes {
     const char *name;    /* the path or topic */
     uint64_t damaged;    /* lines, messages or blocks that could not be read */
@@ -65,7 +65,7 @@ void source_close(struct source *source);
 DEFINE_CLEANUP(struct source *, source_close)
 
 /*
- * Gives 1 and an event that lasts until the next call (see event_copy()), or 0 at the end. A
+ * Returns 1 and an event that lasts until the next call (see event_copy()), or 0 at the end. A
  * session that was asked for and is not in the record is an error.
  */
 int source_next(struct source *source, const struct event **event, struct error *error);

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "base/clock.h"
 #include "base/mem.h"
 #include "exporters/sink/kafka.h"
 #include "forensics/source/lines.h"
@@ -26,7 +25,7 @@ struct topic {
     int32_t partition_count, unfinished;
     bool follow;
     uint64_t done, total;
-    char complaint[512];
+    char last_error[512];
 };
 
 static const char *const defaults[] = {
@@ -83,7 +82,7 @@ static void on_log(const rd_kafka_t *consumer, int level, const char *facility, 
 
     (void)level;
     if (strcmp(facility, "CONFWARN") != 0)
-        snprintf(topic->complaint, sizeof(topic->complaint), "%s", text);
+        snprintf(topic->last_error, sizeof(topic->last_error), "%s", text);
 }
 
 static void on_error(rd_kafka_t *consumer, int code, const char *reason, void *opaque)
@@ -98,7 +97,7 @@ static int fail(struct topic *topic, rd_kafka_resp_err_t code, struct error *err
     rd_kafka_poll(topic->consumer, 0);
     return error_set(error, EIO, "cannot read the Kafka topic %s: %s%s%s",
                      rd_kafka_topic_name(topic->handle), rd_kafka_err2str(code),
-                     topic->complaint[0] ? ": " : "", topic->complaint);
+                     topic->last_error[0] ? ": " : "", topic->last_error);
 }
 
 static int find_partitions(struct topic *topic, struct error *error)
@@ -199,7 +198,7 @@ int topic_open(const char *brokers, const char *name, const char *config, bool f
     return 0;
 }
 
-/* Gives whether the message is one to hand out. */
+/* Notes the end of a partition. Returns whether to pass the message to the caller. */
 static bool note_message(struct topic *topic, const rd_kafka_message_t *message)
 {
     struct partition *partition;

@@ -17,7 +17,7 @@ int topic_open(const char *brokers, const char *name, const char *config, bool f
                struct topic **out, struct error *error);
 void topic_close(struct topic *topic);
 
-/* Gives 1 and a message that lasts until the next call; or 0 at the end, -EAGAIN if following. */
+/* Returns 1 and a message that lasts until the next call; or 0 at the end, -EAGAIN if following. */
 int topic_next(struct topic *topic, struct topic_message *message, struct error *error);
 int topic_rewind(struct topic *topic, struct error *error);
 /* Messages read, and in all as the topic was opened. */

@@ -3,7 +3,7 @@
 "use strict";
 
 /** Controls, and characters that hide or reorder the text around them. */
-const UNSEEN = new RegExp("[\\p{Cc}\\p{Cf}\\p{Zl}\\p{Zp}]|\\ufffd([0-9a-f]{2})", "gu");
+const INVISIBLE = new RegExp("[\\p{Cc}\\p{Cf}\\p{Zl}\\p{Zp}]|\\ufffd([0-9a-f]{2})", "gu");
 
 /**
  * Spells such characters as bytes, as the terminal report does. picket's JSON writes a byte that is
@@ -11,7 +11,7 @@ const UNSEEN = new RegExp("[\\p{Cc}\\p{Cf}\\p{Zl}\\p{Zp}]|\\ufffd([0-9a-f]{2})",
  * @param {string} text
  */
 function visible(text) {
-  return text.replace(UNSEEN, (character, byte) =>
+  return text.replace(INVISIBLE, (character, byte) =>
     byte
       ? `\\x${byte}`
       : Array.from(new TextEncoder().encode(character))
@@ -49,7 +49,7 @@ function counted(count, noun) {
 const ROW_HEIGHT = 22;
 
 /**
- * A list of any length, of which only the rows in sight exist.
+ * A list of any length, which creates elements only for the visible rows.
  * @template Item
  */
 class VirtualList {

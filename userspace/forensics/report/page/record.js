@@ -35,7 +35,7 @@ const [EXCEPTED, ALERTED, WOULD_DENY, DENIED] = [1, 2, 3, 4];
  * @property {number} outcome
  * @property {string} action
  * @property {{rule?: string, flags?: string[], [name: string]: unknown}} detail
- * @property {string} words  What a search looks at, once one has needed it.
+ * @property {string} words  The text that a search matches, built on first use.
  */
 
 /** @typedef {Record<string, any>} Row  A member of one of the report's lists. */
@@ -104,7 +104,7 @@ function hasFlag(event, flag) {
 }
 
 /**
- * How an event is marked. A denial's finding repeats it, and a quiet rule asks for no attention.
+ * Returns the event's CSS class. Quiet rules, and findings that only repeat a denial, get none.
  * @param {Entry} event
  */
 function tone(event) {

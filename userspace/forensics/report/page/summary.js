@@ -1,7 +1,7 @@
-// The heading, and the sections of the text report. Each item leads to its first event.
+// The heading, and the sections of the text report. Clicking an item selects its first event.
 /* exported showSummary */
 
-const [ITEMS_AT_FIRST, ITEMS_ADDED, COMMAND_SHOWN, FOLDER_OPENED, DEEDS_SHOWN] = [5, 200, 200, 6, 2];
+const [ITEMS_AT_FIRST, ITEMS_ADDED, COMMAND_SHOWN, FOLDER_OPENED, ACTIONS_SHOWN] = [5, 200, 200, 6, 2];
 
 /** @param {...(string | false | undefined)} parts */
 function joined(...parts) {
@@ -9,7 +9,7 @@ function joined(...parts) {
 }
 
 /** @param {Row} row */
-function doer(row) {
+function byWhom(row) {
   return joined(row.program && `by ${row.program}`, row.count > 1 && counted(row.count, "time"));
 }
 
@@ -18,7 +18,7 @@ function endpoint(row) {
   return [
     `${row.name || (row.address.includes(":") ? `[${row.address}]` : row.address)}:${row.port}`,
     joined(row.name && row.address, row.protocol !== "tcp" && row.protocol,
-      row.claimed && "through a proxy, as claimed", doer(row),
+      row.claimed && "through a proxy, as claimed", byWhom(row),
       row.after_secret && "AFTER a secret was read"),
   ];
 }
@@ -37,12 +37,12 @@ function commandOf(words) {
  * The first few of each thing that a step did.
  * @param {Row} step
  */
-function deeds(step) {
+function actions(step) {
   const labels = { denied: "DENIED", flagged: "NOTE", ran: "ran", changed: "changed", reached: "reached" };
   return Object.entries(labels).map(([list, label]) => {
     /** @type {Row[]} */
     const rows = step[list];
-    const first = rows.slice(0, DEEDS_SHOWN).map((row) => clipped(row.text || row.path));
+    const first = rows.slice(0, ACTIONS_SHOWN).map((row) => clipped(row.text || row.path));
     const rest = rows.length - first.length;
     return rows.length > 0 && `${label} ${first.join("; ")}${rest ? ` and ${rest} more` : ""}`;
   });
@@ -65,11 +65,11 @@ function wholeFolders(files) {
   return items;
 }
 
-/** @type {Record<string, (row: Row) => string[]>} What a row says, and its small print. */
+/** @type {Record<string, (row: Row) => string[]>} The main text of a row, and its details. */
 const WORDING = {
   verdict: (row) => [
     row.title ? `${row.title}: ${row.action}` : row.action,
-    joined(row.rule, row.title ? `count ${row.count}` : doer(row), row.other_targets && "and other targets",
+    joined(row.rule, row.title ? `count ${row.count}` : byWhom(row), row.other_targets && "and other targets",
       row.tool_call && `tool call ${row.tool_call.id} (${row.tool_call.attribution})`,
       row.killed && "it succeeded, so the process was killed",
       row.unheld && "the engine could not stop it",
@@ -85,9 +85,9 @@ const WORDING = {
     row.number
       ? `#${row.number} ${row.tool || row.id}${row.asked ? `: ${clipped(row.asked)}` : ""}`
       : clipped(row.ran.length ? row.ran[0].text : row.command || "(the session's command itself)"),
-    joined(row.subagent && `in subagent ${row.subagent}`, ...deeds(row)),
+    joined(row.subagent && `in subagent ${row.subagent}`, ...actions(row)),
   ],
-  name: (row) => [row.name || row.path, doer(row)],
+  name: (row) => [row.name || row.path, byWhom(row)],
   command: (row) => [
     commandOf(row.arguments) || row.path,
     joined(row.build_id ? `build ${row.build_id}` : "no build id",
@@ -174,11 +174,11 @@ function showSummary(view) {
   const section = (title, count, ...parts) => h("section", "",
     h("h2", "", `${title}: ${count ? count.toLocaleString("en") : "none recorded"}`), ...parts);
   /** @param {Row[]} rows */
-  const inSight = (rows) => rows.filter((row) => !row.folded);
+  const unfolded = (rows) => rows.filter((row) => !row.folded);
   const { blocked, secret_variables: variables, hosts, commands, calls } = report;
   const secrets = report.secrets.filter((/** @type {Row} */ row) => row.rotate);
   const files = [report.files_outside, report.files_in_workspace, report.files_temporary];
-  const [outside, inside, temporary] = files.map(inSight);
+  const [outside, inside, temporary] = files.map(unfolded);
 
   showHeading(view);
   byId("summary").append(
@@ -202,7 +202,7 @@ function showSummary(view) {
         part("", calls, "step"), part("Outside any call", report.outside_calls, "step"))]
       : []),
     section("Files changed or deleted", outside.length + inside.length + temporary.length,
-      part("Watched files", inSight(report.files_watched), "file", "warned"),
+      part("Watched files", unfolded(report.files_watched), "file", "warned"),
       part(report.session.workspace ? "Outside the workspace" : "", wholeFolders(outside), "file"),
       part("In the workspace", wholeFolders(inside), "file"),
       part("In temporary folders", wholeFolders(temporary), "file"),
@@ -210,7 +210,7 @@ function showSummary(view) {
     section("Hosts contacted", hosts.length,
       part("", hosts, "endpoint"),
       part("Other names looked up", report.names.filter((/** @type {Row} */ row) => !row.contacted), "name"),
-      part("Local sockets", inSight(report.sockets), "name"),
+      part("Local sockets", unfolded(report.sockets), "name"),
       part("Listened on", report.listening, "endpoint")),
     section("Commands run", commands.length, part("", commands, "command")));
 }

@@ -85,7 +85,7 @@ class Timeline {
     else this.draw();
   }
 
-  /** The chosen event if it is in sight, so that zooming closes in on it. */
+  /** Returns the time to zoom on: that of the chosen event if it is visible. */
   centre() {
     const { chosen, range: { from, to } } = this.view;
     return chosen && chosen.time >= from && chosen.time <= to ? chosen.time : (from + to) / 2;
@@ -100,7 +100,7 @@ class Timeline {
     this.view.zoom(fixed - (fixed - from) * factor, fixed + (to - fixed) * factor);
   }
 
-  /** @param {number} share  Of the width. */
+  /** @param {number} share  The fraction of the width to move by. */
   pan(share) {
     const { from, to } = this.view.range;
     this.view.zoom(from + (to - from) * share, to + (to - from) * share);
@@ -119,7 +119,7 @@ class Timeline {
   }
 
   /** @param {string} name  A colour of page.css. */
-  ink(name) {
+  setColour(name) {
     this.pen.fillStyle = getComputedStyle(this.canvas).getPropertyValue(`--${name}`);
   }
 
@@ -132,12 +132,12 @@ class Timeline {
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = "11px system-ui, sans-serif";
     if (this.drag) {
-      this.ink("chosen");
+      this.setColour("chosen");
       pen.fillRect(this.drag.from, 0, this.drag.to - this.drag.from, height);
     }
     this.drawAxis(height);
     if (view.chosen && view.chosen.time >= view.range.from) {
-      this.ink("text");
+      this.setColour("text");
       pen.fillRect(Math.floor(this.xOf(view.chosen.time)), 0, 1, height);
     }
     const columns = LANES.map(() => new Uint32Array(Math.ceil(this.width / COLUMN_WIDTH) + 1));
@@ -161,9 +161,9 @@ class Timeline {
       const x = Math.round(this.xOf(time));
       const label = view.moment(time).slice(start, end).replace("T", " ");
       const half = pen.measureText(label).width / 2;
-      this.ink("line");
+      this.setColour("line");
       pen.fillRect(x, 0, 1, height + 3);
-      this.ink("dim");
+      this.setColour("dim");
       if (x + half < this.canvas.clientWidth) pen.fillText(label, x - half, height + 14);
     }
   }
@@ -178,11 +178,11 @@ class Timeline {
     const marked = key === "denied" || key === "warned";
     const base = (lane + 1) * LANE_HEIGHT;
     const most = Math.log1p(Math.max(...counts, 4));
-    this.ink("line");
+    this.setColour("line");
     pen.fillRect(LABEL_WIDTH, base - 1, this.width, 1);
-    this.ink(marked ? key : "dim");
+    this.setColour(marked ? key : "dim");
     pen.fillText(label, 12, base - 6);
-    this.ink(marked ? key : "bars");
+    this.setColour(marked ? key : "bars");
     counts.forEach((count, column) => {
       if (!count) return;
       const x = LABEL_WIDTH + column * COLUMN_WIDTH;

@@ -7,7 +7,7 @@ class Tree {
   /** @param {View} view */
   constructor(view) {
     this.view = view;
-    /** @type {Entry | null} The event whose process was last brought into sight. */
+    /** @type {Entry | null} The event whose process was last scrolled into view. */
     this.revealed = null;
     /** @type {VirtualList<Process>} */
     this.list = new VirtualList(byId("tree"), (process) => this.row(process));

@@ -1,4 +1,4 @@
-// What the reader has chosen, and the events that are left by it.
+// The reader's filters and selection, and the events that match them.
 /* exported View */
 
 /** The kinds of event that can be switched off, with their labels. */
@@ -51,9 +51,9 @@ class View {
     this.process = null;
     /** @type {Entry | null} */
     this.chosen = null;
-    /** What the filters leave, at any time. */
+    /** The events that pass the filters, whatever their time. */
     this.matching = events;
-    /** Those of them within the range. */
+    /** The matching events within the time range. */
     this.shown = events;
     /** @type {(() => void)[]} */
     this.listeners = [];

@@ -1,0 +1,1 @@
+picket_layer(forensics_advise picket_forensics_report)

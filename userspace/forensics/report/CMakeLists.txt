@@ -1,0 +1,17 @@
+picket_layer(forensics_report picket_forensics_source picket_policy)
+
+# embed_page(NAME FILE...): the files of page/, joined, as the bytes of a C string in page_NAME.inc.
+function(embed_page name)
+  set(bytes "")
+  foreach(file ${ARGN})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${file})
+    file(READ page/${file} part HEX)
+    string(APPEND bytes ${part})
+  endforeach()
+  string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}00")
+  file(CONFIGURE OUTPUT ${PICKET_GENERATED}/page_${name}.inc CONTENT "${bytes}")
+  set_property(SOURCE html.c APPEND PROPERTY OBJECT_DEPENDS ${PICKET_GENERATED}/page_${name}.inc)
+endfunction()
+embed_page(markup page.html)
+embed_page(style page.css)
+embed_page(script dom.js record.js view.js timeline.js tree.js events.js summary.js main.js)
