@@ -1,4 +1,4 @@
-picket_layer(detect picket_policy picket_event picket_ingest)
+picket_layer(detect picket_policy picket_event)
 
 set(catalog ${PROJECT_SOURCE_DIR}/rules/findings/joined.yaml)
 set_source_files_properties(catalog.c PROPERTIES OBJECT_DEPENDS ${PICKET_GENERATED}/findings.inc)

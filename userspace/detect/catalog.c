@@ -1,12 +1,11 @@
 #include "detect/catalog.h"
 
 #include <pthread.h>
-#include <yaml.h>
 
 #include "base/clock.h"
-#include "base/error.h"
 #include "base/mem.h"
 #include "detect/lists.h"
+#include "yaml/document.h"
 
 static const unsigned char source[] = {
 #include "findings.inc"
@@ -21,86 +20,67 @@ static const char *const kinds[CATALOG_COUNT] = {
 
 static struct catalog_entry entries[CATALOG_COUNT];
 
-/* The file is part of the build, and the unit tests load it, so no user meets this. */
-static _Noreturn void reject(const char *what)
+/* The file is part of the build and the unit tests load it, so a user never sees this. */
+static void require(int result, const struct error *error)
 {
-    say("rules/findings/joined.yaml: cannot read \"%s\"", what);
-    abort();
-}
-
-static const char *scalar(const yaml_node_t *node)
-{
-    return node && node->type == YAML_SCALAR_NODE ? (const char *)node->data.scalar.value : "";
-}
-
-static yaml_node_t *member(yaml_document_t *document, const yaml_node_t *map, const char *key)
-{
-    if (!map || map->type != YAML_MAPPING_NODE)
-        reject(key);
-    for (yaml_node_pair_t *pair = map->data.mapping.pairs.start; pair < map->data.mapping.pairs.top;
-         pair++) {
-        if (strcmp(scalar(yaml_document_get_node(document, pair->key)), key) == 0)
-            return yaml_document_get_node(document, pair->value);
+    if (result < 0) {
+        say("%s", error->message);
+        abort();
     }
-    return NULL;
 }
 
-static struct text read_list(yaml_document_t *document, const yaml_node_t *map, const char *key)
+static struct text read_text(const struct doc_node *map, const char *key)
 {
-    const yaml_node_t *node = member(document, map, key);
+    const struct doc_node *node = doc_get(map, key);
+
+    return text_of(xstrdup(node ? node->text : ""));
+}
+
+static struct text read_list(const struct doc_node *map, const char *key)
+{
+    const struct doc_node *node = doc_get(map, key);
     struct buf list = {0};
 
-    if (!node)
-        return (struct text){0};
-    if (node->type != YAML_SEQUENCE_NODE)
-        reject(key);
-    for (yaml_node_item_t *item = node->data.sequence.items.start;
-         item < node->data.sequence.items.top; item++)
-        list_add(&list, text_of(scalar(yaml_document_get_node(document, *item))));
+    for (size_t i = 0; node && i < doc_length(node); i++)
+        list_add(&list, text_of(doc_at(node, i)->text));
     return buf_text(&list);
 }
 
-static uint8_t read_severity(const char *name)
+static void read_entry(const struct doc_node *map, struct catalog_entry *out)
 {
-    static const char *const names[] = {"", "informational", "low", "medium", "high", "critical"};
+    static const char *const severities[] = {"informational", "low",      "medium",
+                                             "high",          "critical", NULL};
+    struct error error = {"the catalog of findings lacks an entry"};
+    int severity = -1;
 
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-        if (strcmp(names[i], name) == 0)
-            return (uint8_t)i;
-    }
-    reject(name);
-}
-
-static void read_entry(yaml_document_t *document, const yaml_node_t *map, struct catalog_entry *out)
-{
-    out->facts.id = text_of(xstrdup(scalar(member(document, map, "id"))));
-    out->facts.title = text_of(xstrdup(scalar(member(document, map, "title"))));
-    out->facts.severity = read_severity(scalar(member(document, map, "severity")));
-    out->facts.attacks = read_list(document, map, "attack");
-    out->count = strtoull(scalar(member(document, map, "count")), NULL, 10);
-    out->window = strtoull(scalar(member(document, map, "seconds")), NULL, 10) * NS_PER_SECOND;
-    out->rules = read_list(document, map, "rules");
-    out->after = read_list(document, map, "after");
-    out->folders = read_list(document, map, "folders");
-    out->paths = read_list(document, map, "paths");
-    out->programs = read_list(document, map, "programs");
+    require(map ? doc_choice(doc_get(map, "severity"), "severity", severities, &severity, &error)
+                : -1,
+            &error);
+    require(doc_number(doc_get(map, "count"), "count", 0, UINT32_MAX, &out->count, &error), &error);
+    require(doc_number(doc_get(map, "seconds"), "seconds", 0, UINT32_MAX, &out->window, &error),
+            &error);
+    out->window *= NS_PER_SECOND;
+    out->info = (struct rule_info){.id = read_text(map, "id"),
+                                   .title = read_text(map, "title"),
+                                   .attacks = read_list(map, "attack"),
+                                   .severity = (uint8_t)(severity + 1)};
+    out->rules = read_list(map, "rules");
+    out->after = read_list(map, "after");
+    out->folders = read_list(map, "folders");
+    out->paths = read_list(map, "paths");
+    out->programs = read_list(map, "programs");
 }
 
 static void load(void)
 {
-    yaml_document_t document;
-    yaml_parser_t parser;
+    CLEANUP(document_free_p) struct document *document = NULL;
+    struct error error;
 
-    if (!yaml_parser_initialize(&parser))
-        reject("the file");
-    yaml_parser_set_input_string(&parser, source, sizeof(source));
-    if (!yaml_parser_load(&parser, &document))
-        reject(parser.problem);
+    require(document_parse("rules/findings/joined.yaml", (const char *)source, sizeof(source),
+                           &document, &error),
+            &error);
     for (size_t i = 0; i < CATALOG_COUNT; i++)
-        read_entry(&document, member(&document, yaml_document_get_root_node(&document), kinds[i]),
-                   &entries[i]);
-    yaml_document_delete(&document);
-    yaml_parser_delete(&parser);
+        read_entry(doc_get(document->root, kinds[i]), &entries[i]);
 }
 
 const struct catalog_entry *catalog(enum catalog_kind kind)

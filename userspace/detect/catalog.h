@@ -1,9 +1,17 @@
-/* rules/findings/joined.yaml, which is built into the program. */
+/* The findings that no policy defines. They come from rules/findings/joined.yaml, which is built
+ * in. */
 #pragma once
 
 #include <stdint.h>
 
 #include "base/text.h"
+
+/* As OCSF numbers them. */
+enum rule_severity {
+    RULE_INFORMATIONAL = 1,
+    RULE_LOW,
+    RULE_MEDIUM,
+};
 
 enum catalog_kind {
     CATALOG_EXPOSURE,
@@ -17,15 +25,15 @@ enum catalog_kind {
     CATALOG_COUNT,
 };
 
-/* What events and findings say of a rule. */
-struct rule_facts {
+/* The parts of a rule that events and findings show. */
+struct rule_info {
     struct text id, title, attacks;
     uint8_t severity;
     bool alerts; /* its action is alert or deny */
 };
 
 struct catalog_entry {
-    struct rule_facts facts;
+    struct rule_info info;
     uint64_t count, window; /* the window is in nanoseconds */
     struct text rules, after, folders, paths, programs;
 };

@@ -1,9 +1,10 @@
 #include "detect/findings.h"
 
-#include <inttypes.h>
-
+#include "base/clock.h"
+#include "base/mem.h"
+#include "base/table.h"
+#include "detect/lists.h"
 #include "event/describe.h"
-#include "ingest/state.h"
 
 /* Past either bound, a rule's further targets share one finding. */
 #define TARGETS_MAX 512
@@ -18,12 +19,13 @@ struct finding {
     struct buf identity;
     uint64_t count, sent_count, sent_time, last_seen;
     uint64_t leaked_queries, leaked_bytes;
-    struct event *sequel; /* the first denial that was folded into it */
+    struct event *fallback; /* a cloud SDK's first try at the metadata service, counted here too */
     uint8_t outcome;
     bool shared; /* by the targets past the bound */
 };
 
 struct findings {
+    const struct detect_source *source;
     struct table index;
     struct finding **all;
     size_t count;
@@ -34,16 +36,16 @@ struct findings {
     uint32_t cloud_pid;
 };
 
-struct findings *findings_new(void)
+struct findings *findings_new(const struct detect_source *source)
 {
-    return xcalloc(1, sizeof(struct findings));
+    return xmemdup(&(struct findings){.source = source}, sizeof(struct findings));
 }
 
 void findings_free(struct findings *findings)
 {
     for (size_t i = 0; i < findings->count; i++) {
         free(findings->all[i]->event);
-        free(findings->all[i]->sequel);
+        free(findings->all[i]->fallback);
         buf_free(&findings->all[i]->identity);
         free(findings->all[i]);
     }
@@ -57,24 +59,24 @@ static bool is_tunnel(const struct event *event)
     return event_subject(event) == EVENT_DNS && event->second.size;
 }
 
-static void add_sequel(const struct finding *finding, struct buf *attacks, struct buf *action,
-                       struct event *event, struct event_field *fields)
+static void describe_fallback(const struct finding *finding, struct buf *attacks,
+                              struct buf *action, struct event *event, struct event_field *fields)
 {
-    struct text rest = finding->sequel->attacks;
+    struct text rest = finding->fallback->attacks;
 
     buf_append(attacks, event->attacks.data, event->attacks.size);
     for (struct text attack; list_next(&rest, &attack);) {
         if (!list_has(event->attacks, attack))
             list_add(attacks, attack);
     }
-    describe_action(action, finding->sequel);
+    describe_action(action, finding->fallback);
     event->attacks = buf_text(attacks);
-    event->severity = MAX_OF(event->severity, finding->sequel->severity);
-    fields[event->field_count++] = field_text("followed_by.rule", finding->sequel->rule);
-    fields[event->field_count++] = field_text("followed_by.action", buf_text(action));
+    event->severity = MAX_OF(event->severity, finding->fallback->severity);
+    fields[event->field_count++] = field_text(FIELD_FOLLOWED_BY_RULE, finding->fallback->rule);
+    fields[event->field_count++] = field_text(FIELD_FOLLOWED_BY_ACTION, buf_text(action));
 }
 
-static void send_finding(struct detect_session *session, struct finding *finding)
+static void send_finding(struct findings *findings, struct finding *finding)
 {
     AUTO_BUF struct buf attacks = {0}, action = {0};
     struct event_field fields[FIELDS_MAX];
@@ -88,26 +90,26 @@ static void send_finding(struct detect_session *session, struct finding *finding
     event.outcome = finding->outcome;
     event.update = finding->sent_count > 0;
     if (is_tunnel(&event)) {
-        fields[event.field_count++] = field_number("tunnel.queries", finding->leaked_queries);
-        fields[event.field_count++] = field_number("tunnel.bytes", finding->leaked_bytes);
+        fields[event.field_count++] = field_number(FIELD_TUNNEL_QUERIES, finding->leaked_queries);
+        fields[event.field_count++] = field_number(FIELD_TUNNEL_BYTES, finding->leaked_bytes);
     }
     if (finding->shared)
-        fields[event.field_count++] = field_bool("other_targets", true);
-    if (finding->sequel)
-        add_sequel(finding, &attacks, &action, &event, fields);
+        fields[event.field_count++] = field_bool(FIELD_OTHER_TARGETS, true);
+    if (finding->fallback)
+        describe_fallback(finding, &attacks, &action, &event, fields);
     finding->sent_count = finding->count;
-    finding->sent_time = session->detect->now;
-    detect_emit(session, &event);
+    finding->sent_time = *findings->source->now;
+    findings->source->emit(findings->source->context, &event);
 }
 
-/* Gives the finding of that identity, or null and the key to put it under. */
-static struct finding *look_up(const struct detect_session *session, const struct buf *identity,
+/* Returns the finding with that identity. If there is none, `key` is a free key for it. */
+static struct finding *look_up(const struct findings *findings, const struct buf *identity,
                                uint64_t *key)
 {
     struct finding *finding;
 
-    *key = table_key(session->detect->seed, identity->data, identity->size);
-    while ((finding = table_get(&session->findings->index, *key)) &&
+    *key = table_key(findings->source->seed, identity->data, identity->size);
+    while ((finding = table_get(&findings->index, *key)) &&
            !text_equal(buf_text(&finding->identity), buf_text(identity)))
         ++*key;
     return finding;
@@ -119,14 +121,13 @@ static bool has_room(const struct findings *findings, struct text rule)
 
     for (size_t i = 0; i < findings->count && same < RULE_TARGETS_MAX; i++)
         same += text_equal(findings->all[i]->event->rule, rule);
-    /* A rule's first finding is always its own. */
+    /* A rule's first target always gets a finding of its own. */
     return !same || (same < RULE_TARGETS_MAX && findings->count < TARGETS_MAX);
 }
 
-/* The finding has no event yet if it is new. */
-static struct finding *obtain(struct detect_session *session, struct text rule, struct text target)
+/* Finds or adds the finding. A new one has no event yet. */
+static struct finding *obtain(struct findings *findings, struct text rule, struct text target)
 {
-    struct findings *findings = session->findings;
     AUTO_BUF struct buf identity = {0};
     struct finding *finding;
     bool shared = false;
@@ -134,10 +135,10 @@ static struct finding *obtain(struct detect_session *session, struct text rule, 
 
     list_add(&identity, rule);
     list_add(&identity, target);
-    finding = look_up(session, &identity, &key);
+    finding = look_up(findings, &identity, &key);
     if (!finding && !has_room(findings, rule)) {
         identity.size = rule.size;
-        finding = look_up(session, &identity, &key);
+        finding = look_up(findings, &identity, &key);
         shared = true;
     }
     if (finding)
@@ -151,8 +152,9 @@ static struct finding *obtain(struct detect_session *session, struct text rule, 
     return finding;
 }
 
-static struct event *first_event(struct detect_session *session, const struct event *cause,
-                                 const struct rule_facts *facts, const struct joined *joined)
+static struct event *first_event(struct findings *findings, const struct event *cause,
+                                 const struct rule_info *info, const struct event_field *extra,
+                                 size_t extra_count)
 {
     struct event_process ancestry[ANCESTRY_MAX];
     struct event_field fields[FIELDS_MAX];
@@ -161,13 +163,14 @@ static struct event *first_event(struct detect_session *session, const struct ev
     event.type = EVENT_FINDING;
     event.related = cause->sequence;
     event.related_type = cause->type;
-    event.rule = facts->id;
-    event.attacks = facts->attacks;
-    event.severity = facts->severity;
-    event.message = facts->title.size ? facts->title : facts->id;
+    event.rule = info->id;
+    event.attacks = info->attacks;
+    event.severity = info->severity;
+    event.message = info->title.size ? info->title : info->id;
     event.flags &= (uint16_t)~PK_FLAG_QUIET;
     event.ancestry = ancestry;
-    event.ancestry_count = programs_ancestry(session, cause->parent, ancestry);
+    event.ancestry_count =
+        findings->source->ancestry(findings->source->context, cause->parent, ancestry);
     for (size_t i = 0; i < event.ancestry_count; i++) {
         if (ancestry[i].args.size <= ANCESTOR_ARGS_MAX)
             continue;
@@ -177,28 +180,26 @@ static struct event *first_event(struct detect_session *session, const struct ev
     }
     event.fields = fields;
     event.field_count = 0;
-    if (event_field(cause, "tool_call.id") && event_field(cause, "tool_call.attribution")) {
-        fields[event.field_count++] = *event_field(cause, "tool_call.id");
-        fields[event.field_count++] = *event_field(cause, "tool_call.attribution");
+    if (event_field(cause, FIELD_TOOL_CALL_ID) && event_field(cause, FIELD_TOOL_CALL_ATTRIBUTION)) {
+        fields[event.field_count++] = *event_field(cause, FIELD_TOOL_CALL_ID);
+        fields[event.field_count++] = *event_field(cause, FIELD_TOOL_CALL_ATTRIBUTION);
     }
-    if (event_field(cause, "tool_call.conversation"))
-        fields[event.field_count++] = *event_field(cause, "tool_call.conversation");
-    for (size_t i = 0; joined && i < joined->field_count; i++)
-        fields[event.field_count++] = joined->fields[i];
-    if (!joined && list_has(catalog(CATALOG_EXPOSURE)->rules, cause->rule))
-        event.field_count += joins_secret_fields(session->joins, fields + event.field_count);
+    if (event_field(cause, FIELD_TOOL_CALL_CONVERSATION))
+        fields[event.field_count++] = *event_field(cause, FIELD_TOOL_CALL_CONVERSATION);
+    for (size_t i = 0; i < extra_count; i++)
+        fields[event.field_count++] = extra[i];
     return event_copy(&event);
 }
 
-/* A retry loop is sent again each time its count gains a digit, and otherwise once a minute. */
-static void add(struct detect_session *session, struct finding *finding, const struct event *cause,
+/* A finding is sent again when its count has grown tenfold, and otherwise once a minute. */
+static void add(struct findings *findings, struct finding *finding, const struct event *cause,
                 uint64_t count)
 {
     finding->count += count;
     finding->last_seen = cause->time;
-    session->findings->changed = true;
-    if (!session->replaying && finding->count >= finding->sent_count * 10)
-        send_finding(session, finding);
+    findings->changed = true;
+    if (!findings->source->replaying && finding->count >= finding->sent_count * 10)
+        send_finding(findings, finding);
 }
 
 static void target_of(const struct event *event, struct buf *out)
@@ -220,13 +221,16 @@ static void target_of(const struct event *event, struct buf *out)
     }
 }
 
-/* The kernel counts what it let through before the cut-off. What was only reported got out too. */
+/*
+ * The kernel counts only the queries that it allowed before it detected the tunnel. If it then
+ * reports a query without denying it, that one has leaked too.
+ */
 static void count_leak(struct finding *finding, const struct event *event)
 {
     finding->leaked_queries =
-        MAX_OF(finding->leaked_queries, event_field_number(event, "tunnel.queries"));
+        MAX_OF(finding->leaked_queries, event_field_number(event, FIELD_TUNNEL_QUERIES));
     finding->leaked_bytes =
-        MAX_OF(finding->leaked_bytes, event_field_number(event, "tunnel.bytes"));
+        MAX_OF(finding->leaked_bytes, event_field_number(event, FIELD_TUNNEL_BYTES));
     if (event->outcome != PK_DENIED) {
         finding->leaked_queries++;
         if (event->target.size > event->second.size)
@@ -234,6 +238,7 @@ static void count_leak(struct finding *finding, const struct event *event)
     }
 }
 
+/* If a cloud SDK is denied its credentials file, it tries the metadata service next. */
 static bool is_fallback(const struct findings *findings, const struct event *event)
 {
     const struct catalog_entry *fallback = catalog(CATALOG_FALLBACK);
@@ -244,41 +249,38 @@ static bool is_fallback(const struct findings *findings, const struct event *eve
            event->outcome == findings->cloud->outcome && list_has(fallback->rules, event->rule);
 }
 
-static void fold_fallback(struct detect_session *session, const struct event *event)
+static uint64_t count_fallback(struct findings *findings, const struct event *event)
 {
-    struct finding *finding = session->findings->cloud;
-    bool first = !finding->sequel;
+    struct finding *finding = findings->cloud;
+    bool first = !finding->fallback;
 
     if (first)
-        finding->sequel = event_copy(event);
-    add(session, finding, event, 1);
-    if (first && !session->replaying && finding->sent_count != finding->count)
-        send_finding(session, finding);
-    notice_denial(session, event, first ? 1 : finding->count);
+        finding->fallback = event_copy(event);
+    add(findings, finding, event, 1);
+    if (first && !findings->source->replaying && finding->sent_count != finding->count)
+        send_finding(findings, finding);
+    return first ? 1 : finding->count;
 }
 
-void findings_note(struct detect_session *session, const struct event *event)
+uint64_t findings_note(struct findings *findings, const struct event *event,
+                       const struct event_field *fields, size_t field_count)
 {
-    struct findings *findings = session->findings;
     AUTO_BUF struct buf target = {0};
     struct finding *finding;
 
-    if (!event_is_violation(event))
-        return;
-    if (is_fallback(findings, event)) {
-        fold_fallback(session, event);
-        return;
-    }
+    if (is_fallback(findings, event))
+        return count_fallback(findings, event);
     target_of(event, &target);
-    finding = obtain(session, event->rule, buf_text(&target));
+    finding = obtain(findings, event->rule, buf_text(&target));
     if (!finding->event) {
-        const struct rule_facts *known = ruleset_find(session, event->rule, false);
-        struct rule_facts facts = {.id = event->rule,
-                                   .title = known ? known->title : event->message,
-                                   .attacks = event->attacks,
-                                   .severity = event->severity};
+        const struct rule_info *known =
+            findings->source->rule(findings->source->context, event->rule, false);
+        struct rule_info info = {.id = event->rule,
+                                 .title = known ? known->title : event->message,
+                                 .attacks = event->attacks,
+                                 .severity = event->severity};
 
-        finding->event = first_event(session, event, &facts, NULL);
+        finding->event = first_event(findings, event, &info, fields, field_count);
     }
     finding->outcome = MAX_OF(finding->outcome, event->outcome);
     if (is_tunnel(event))
@@ -289,39 +291,37 @@ void findings_note(struct detect_session *session, const struct event *event)
         findings->cloud_pid = event->process->pid;
         findings->cloud_start = event->process->start;
     }
-    add(session, finding, event, 1);
-    notice_denial(session, event, finding->count);
+    add(findings, finding, event, 1);
+    return finding->count;
 }
 
-void findings_join(struct detect_session *session, const struct event *event,
+void findings_join(struct findings *findings, const struct event *event,
                    const struct joined *joined)
 {
-    const struct rule_facts *facts = &catalog(joined->kind)->facts;
-    struct finding *finding = obtain(session, facts->id, joined->target);
+    const struct rule_info *info = &catalog(joined->kind)->info;
+    struct finding *finding = obtain(findings, info->id, joined->target);
 
     if (!finding->event)
-        finding->event = first_event(session, event, facts, joined);
+        finding->event = first_event(findings, event, info, joined->fields, joined->field_count);
     finding->outcome = PK_ALERTED;
-    add(session, finding, event, joined->count);
+    add(findings, finding, event, joined->count);
 }
 
-void findings_replay(struct detect_session *session, const struct event *event)
+void findings_replay(struct findings *findings, const struct event *event)
 {
-    for (size_t i = 0; i < session->findings->count; i++) {
-        struct finding *finding = session->findings->all[i];
+    for (size_t i = 0; i < findings->count; i++) {
+        struct finding *finding = findings->all[i];
 
         if (finding->event->related == event->related &&
             text_equal(finding->event->rule, event->rule)) {
             finding->sent_count = event->count;
-            finding->sent_time = session->detect->now;
+            finding->sent_time = *findings->source->now;
         }
     }
 }
 
-void findings_report(struct detect_session *session, bool all)
+void findings_report(struct findings *findings, bool all)
 {
-    struct findings *findings = session->findings;
-
     if (!findings->changed)
         return;
     findings->changed = false;
@@ -331,23 +331,23 @@ void findings_report(struct detect_session *session, bool all)
         if (finding->count == finding->sent_count)
             continue;
         if (all || !finding->sent_count ||
-            session->detect->now >= finding->sent_time + UPDATE_INTERVAL)
-            send_finding(session, finding);
+            *findings->source->now >= finding->sent_time + UPDATE_INTERVAL)
+            send_finding(findings, finding);
         else
             findings->changed = true;
     }
 }
 
-void findings_summary(const struct detect_session *session, struct buf *out)
+void findings_summary(const struct findings *findings, struct buf *out)
 {
     size_t shown = 0;
 
-    /* Denials had a line of their own as they happened. */
-    for (size_t i = 0; i < session->findings->count; i++) {
-        const struct finding *finding = session->findings->all[i];
+    /* Denials are left out, because each was shown when it happened. */
+    for (size_t i = 0; i < findings->count; i++) {
+        const struct finding *finding = findings->all[i];
         struct event event = *finding->event;
 
-        if (finding->outcome != PK_ALERTED || event.severity < SEVERITY_MEDIUM ||
+        if (finding->outcome != PK_ALERTED || event.severity < RULE_MEDIUM ||
             shown++ >= SUMMARY_MAX)
             continue;
         event.count = finding->count;

@@ -1,8 +1,10 @@
-/* Findings that no single verdict shows. rules/findings/joined.yaml has their names and numbers. */
+#include "detect/joins.h"
+
 #include <sys/stat.h>
 
-#include "detect/findings.h"
-#include "ingest/state.h"
+#include "base/mem.h"
+#include "base/table.h"
+#include "detect/lists.h"
 #include "policy/address.h"
 
 #define DESTINATIONS_MAX 4096
@@ -16,24 +18,26 @@ struct burst {
 };
 
 struct joins {
+    const struct detect_source *source;
+    struct findings *findings;
     struct buf workspace;
     struct buf secret_path, secret_rule; /* the last secret read */
-    bool exposed;                        /* and one was read outside its exceptions */
+    bool exposed;                        /* a secret was read without an exception */
     struct table destinations;
     struct {
         struct buf rule;
         uint64_t time;
     } searched[SEARCHED_MAX];
     bool search_raised;
-    struct table created[2]; /* the newer first */
+    struct table created[2]; /* paths that the session created, in two generations, newer first */
     struct burst inside, outside;
 };
 
 static char present;
 
-struct joins *joins_new(void)
+struct joins *joins_new(const struct detect_source *source, struct findings *findings)
 {
-    return xcalloc(1, sizeof(struct joins));
+    return xmemdup(&(struct joins){.source = source, .findings = findings}, sizeof(struct joins));
 }
 
 void joins_free(struct joins *joins)
@@ -55,16 +59,24 @@ static void buf_set(struct buf *buf, struct text text)
     buf_append(buf, text.data, text.size);
 }
 
-size_t joins_secret_fields(const struct joins *joins, struct event_field *fields)
+static size_t secret_fields(const struct joins *joins, struct event_field *fields)
 {
     if (!joins->secret_path.size)
         return 0;
-    fields[0] = field_text("secret.path", buf_text(&joins->secret_path));
-    fields[1] = field_text("secret.rule", buf_text(&joins->secret_rule));
+    fields[0] = field_text(FIELD_SECRET_PATH, buf_text(&joins->secret_path));
+    fields[1] = field_text(FIELD_SECRET_RULE, buf_text(&joins->secret_rule));
     return 2;
 }
 
-/* A tool that reads its own token says less than any other read, so it does not displace one. */
+size_t joins_explain(const struct joins *joins, const struct event *violation,
+                     struct event_field fields[2])
+{
+    return list_has(catalog(CATALOG_EXPOSURE)->rules, violation->rule)
+               ? secret_fields(joins, fields)
+               : 0;
+}
+
+/* An excepted read, as of a tool's own token, matters less and so never replaces another read. */
 static void note_secret(struct joins *joins, const struct event *event)
 {
     if (event->outcome == PK_EXCEPTED && joins->exposed)
@@ -74,25 +86,24 @@ static void note_secret(struct joins *joins, const struct event *event)
     buf_set(&joins->secret_rule, event->rule);
 }
 
-static bool policy_reports_exposure(const struct detect_session *session)
+static bool policy_reports_exposure(const struct joins *joins)
 {
     struct text rest = catalog(CATALOG_EXPOSURE)->rules;
 
     for (struct text rule; list_next(&rest, &rule);) {
-        if (ruleset_find(session, rule, true))
+        if (joins->source->rule(joins->source->context, rule, true))
             return true;
     }
     return false;
 }
 
-static void note_connect(struct detect_session *session, const struct event *event)
+static void note_connect(struct joins *joins, const struct event *event)
 {
-    struct joins *joins = session->joins;
-    /* A known name at another of its addresses is not new. */
+    /* A destination is its name if it has one, so another address of a known name is not new. */
     struct text place = event->target.size ? event->target
                                            : (struct text){(const char *)event->address.bytes,
                                                            sizeof(event->address)};
-    uint64_t key = table_key(session->detect->seed, place.data, place.size);
+    uint64_t key = table_key(joins->source->seed, place.data, place.size);
     struct event_field fields[2];
 
     if (event->outcome == PK_DENIED || event->port == DNS_PORT ||
@@ -100,20 +111,19 @@ static void note_connect(struct detect_session *session, const struct event *eve
         return;
     if (joins->destinations.count < DESTINATIONS_MAX)
         table_put(&joins->destinations, key, &present);
-    if (joins->exposed && !policy_reports_exposure(session))
-        findings_join(session, event,
+    if (joins->exposed && !policy_reports_exposure(joins))
+        findings_join(joins->findings, event,
                       &(struct joined){.kind = CATALOG_EXPOSURE,
                                        .target = place,
                                        .count = 1,
                                        .fields = fields,
-                                       .field_count = joins_secret_fields(joins, fields)});
+                                       .field_count = secret_fields(joins, fields)});
 }
 
-/* A search shows in the kinds of secret tried: one tool's retries stay within one rule. */
-static void note_search(struct detect_session *session, const struct event *event)
+/* Counts distinct rules and not violations, because one tool's retries all break the same rule. */
+static void note_search(struct joins *joins, const struct event *event)
 {
     const struct catalog_entry *search = catalog(CATALOG_SEARCH);
-    struct joins *joins = session->joins;
     struct joined joined = {.kind = CATALOG_SEARCH, .field_count = 1};
     AUTO_BUF struct buf rules = {0};
     struct event_field field;
@@ -144,29 +154,28 @@ static void note_search(struct detect_session *session, const struct event *even
     else if (joined.count < search->count)
         return;
     joins->search_raised = true;
-    field = field_list("searched", buf_text(&rules));
+    field = field_list(FIELD_SEARCHED, buf_text(&rules));
     joined.fields = &field;
-    findings_join(session, event, &joined);
+    findings_join(joins->findings, event, &joined);
 }
 
-static void note_created(struct detect_session *session, struct text path)
+static void note_created(struct joins *joins, struct text path)
 {
-    struct table *created = session->joins->created;
+    struct table *created = joins->created;
 
     if (created[0].count >= CREATED_MAX / 2) {
         table_free(&created[1]);
         created[1] = created[0];
         created[0] = (struct table){0};
     }
-    table_put(&created[0], table_key(session->detect->seed, path.data, path.size), &present);
+    table_put(&created[0], table_key(joins->source->seed, path.data, path.size), &present);
 }
 
-static bool forget_created(struct detect_session *session, struct text path)
+static bool forget_created(struct joins *joins, struct text path)
 {
-    uint64_t key = table_key(session->detect->seed, path.data, path.size);
+    uint64_t key = table_key(joins->source->seed, path.data, path.size);
 
-    return table_remove(&session->joins->created[0], key) ||
-           table_remove(&session->joins->created[1], key);
+    return table_remove(&joins->created[0], key) || table_remove(&joins->created[1], key);
 }
 
 static bool in_disposable_folder(struct text path)
@@ -199,9 +208,8 @@ static bool manages_files(const struct event_process *process)
                     last_component(process->script.size ? process->script : process->path));
 }
 
-static void note_deletion(struct detect_session *session, const struct event *event)
+static void note_deletion(struct joins *joins, const struct event *event)
 {
-    struct joins *joins = session->joins;
     struct text path = event->target;
     bool inside = lies_below(path, buf_text(&joins->workspace));
     struct joined joined = {.count = 1};
@@ -210,7 +218,7 @@ static void note_deletion(struct detect_session *session, const struct event *ev
     /* A workspace may itself lie in a folder such as /tmp or build. */
     if (inside)
         path = (struct text){path.data + joins->workspace.size, path.size - joins->workspace.size};
-    if (forget_created(session, event->target) || S_ISDIR(event->mode) ||
+    if (forget_created(joins, event->target) || S_ISDIR(event->mode) ||
         in_disposable_folder(path) || (!inside && in_disposable_path(path)))
         return;
     inside |= manages_files(event->process);
@@ -224,51 +232,51 @@ static void note_deletion(struct detect_session *session, const struct event *ev
         burst->raised = true;
         joined.count = burst->count;
     }
-    findings_join(session, event, &joined);
+    findings_join(joins->findings, event, &joined);
 }
 
-static void note_file(struct detect_session *session, const struct event *event)
+static void note_file(struct joins *joins, const struct event *event)
 {
     if (event_reads_secret(event))
-        note_secret(session->joins, event);
+        note_secret(joins, event);
     if ((event->flags & PK_FLAG_SECRET) && event_is_violation(event))
-        note_search(session, event);
+        note_search(joins, event);
     if (event->outcome == PK_DENIED)
         return;
     if (event->op == PK_FILE_CREATE)
-        note_created(session, event->target);
+        note_created(joins, event->target);
     else if (event->op == PK_FILE_DELETE)
-        note_deletion(session, event);
+        note_deletion(joins, event);
     else if (event->op == PK_FILE_LINK ||
-             (event->op == PK_FILE_RENAME && forget_created(session, event->target)))
-        note_created(session, event->second);
+             (event->op == PK_FILE_RENAME && forget_created(joins, event->target)))
+        note_created(joins, event->second);
 }
 
-/* A home folder holds more than one piece of work, so it is nobody's workspace. */
+/* A home folder holds many projects, so a session that starts there has no workspace. */
 static void note_start(struct joins *joins, const struct event *event)
 {
-    struct text cwd = event_field_text(event, "cwd");
+    struct text cwd = event_field_text(event, FIELD_CWD);
 
-    if (!text_equal(cwd, event_field_text(event, "home")))
+    if (!text_equal(cwd, event_field_text(event, FIELD_HOME)))
         buf_set(&joins->workspace, cwd);
 }
 
-static void note_exec(struct detect_session *session, const struct event *event)
+static void note_exec(struct joins *joins, const struct event *event)
 {
     if (event->flags & PK_FLAG_MEMORY)
         findings_join(
-            session, event,
+            joins->findings, event,
             &(struct joined){.kind = CATALOG_MEMORY, .target = event->process->path, .count = 1});
 }
 
-void joins_note(struct detect_session *session, const struct event *event)
+void joins_note(struct joins *joins, const struct event *event)
 {
     if (event->type == EVENT_FILE)
-        note_file(session, event);
+        note_file(joins, event);
     else if (event->type == EVENT_CONNECT)
-        note_connect(session, event);
+        note_connect(joins, event);
     else if (event->type == EVENT_START)
-        note_start(session->joins, event);
+        note_start(joins, event);
     else if (event->type == EVENT_EXEC && event->process)
-        note_exec(session, event);
+        note_exec(joins, event);
 }

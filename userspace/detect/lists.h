@@ -1,4 +1,4 @@
-/* Questions about lists and paths. */
+/* Helpers for lists and paths that are held as struct text. */
 #pragma once
 
 #include "base/list.h"

@@ -1,288 +1,302 @@
-/* The GNU build id of a program that ran. The file, and the path to it, are the process's choice.
- */
+#include "ingest/build_id.h"
+
 #include <fcntl.h>
-#include <gelf.h>
 #include <linux/openat2.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/mem.h"
-#include "ingest/lookups.h"
+#include "base/mountinfo.h"
+#include "base/rooted.h"
+#include "base/table.h"
+#include "base/worker.h"
+#include "ingest/elf_note.h"
 
-#define HEAD_BYTES 16384 /* hold the ELF header and the program headers */
-#define NOTE_BYTES 16384
-#define NOTE_SEGMENTS_MAX 8
-#define ID_BYTES_MAX 64
-#define CACHE_MAX 4096
-#define SIGHTINGS_MAX 512
+#define FILES_MAX 4096
+#define RECENT_MAX 512
+/* File times come from a clock that lags by up to a tick. */
 #define TICK_MAX (10 * NS_PER_MS)
-#define MOUNTINFO_MAX (8 << 20)
+
+struct build_ids {
+    struct fetches *fetches;
+    const char *proc;
+    uint64_t seed;
+    struct table by_file; /* of ids in hex, by device, inode, size and change time */
+    struct table recent;  /* the latest look-up, by session, inode and path */
+};
 
 struct build_id {
-    size_t size;
-    char hex[2 * ID_BYTES_MAX + 1];
+    struct fetch fetch;
+    struct build_ids *ids;
+    char *own_folder, *process_folder, *path; /* the folders are in /proc */
+    uint64_t inode, exec_time;
+    uint64_t asked_at; /* since 1970 */
+    bool had_process;  /* at `asked_at` */
+
+    int file;        /* O_PATH */
+    bool is_running; /* `file` came from the process, and not from its path */
+    struct statx status;
+    int socket; /* on which the opened file waits for the worker */
+    struct worker *worker;
+    bool found;
+    char hex[2 * BUILD_ID_BYTES_MAX + 1];
 };
 
-/* A file that was seen unchanged from `since` to `until` is the one of every exec in between. */
-struct sighting {
-    uint64_t since, until;
-    uint64_t missed; /* when its name last led to no such file */
-    struct build_id id;
-};
-
-struct job {
-    struct build_id id;
-    int fd;          /* O_PATH */
-    char *tables[2]; /* of mounts: the collector's, and the process's */
-    uint64_t mount;
-    bool has_device;
-};
-
-static void find_in_notes(Elf_Data *notes, struct build_id *id)
+/* Keeps `fd` if it is the file that ran, and otherwise closes it. */
+static bool keep_file(struct build_id *lookup, int fd)
 {
-    const unsigned char *bytes = notes->d_buf;
-    size_t name, value;
-    GElf_Nhdr note;
-
-    for (size_t at = 0; !id->size && (at = gelf_getnote(notes, at, &note, &name, &value));) {
-        if (note.n_type != NT_GNU_BUILD_ID || note.n_namesz != sizeof(ELF_NOTE_GNU) ||
-            memcmp(bytes + name, ELF_NOTE_GNU, note.n_namesz) != 0 || note.n_descsz > ID_BYTES_MAX)
-            continue;
-        for (size_t i = 0; i < note.n_descsz; i++)
-            id->size += (size_t)snprintf(id->hex + id->size, 3, "%02x", bytes[value + i]);
-    }
+    if (fd >= 0 && (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+                          STATX_BASIC_STATS | STATX_MNT_ID, &lookup->status) < 0 ||
+                    !S_ISREG(lookup->status.stx_mode) || lookup->status.stx_ino != lookup->inode))
+        close_fd(&fd);
+    lookup->file = fd;
+    return fd >= 0;
 }
 
 /*
- * libelf is shown a fixed image, the file's head and then its notes, and never the file: it would
- * size its tables by what the file claims, and a mapping of a file that shrinks raises SIGBUS.
+ * If the process has exited, the path is resolved from the kernel's cache, which asks no server. 9p
+ * and NFS refuse that. Only the root filesystem is searched then, because no user can serve it.
  */
-static void read_elf(int fd, struct build_id *id)
+static void find_file(struct fetch *fetch)
 {
-    const size_t total = HEAD_BYTES + NOTE_SEGMENTS_MAX * NOTE_BYTES;
-    AUTO_FREE char *image = xcalloc(1, total);
-    size_t count = 0, used = HEAD_BYTES;
-    GElf_Phdr segment;
-    Elf *elf;
+    struct build_id *lookup = (struct build_id *)fetch;
+    AUTO_FREE char *link = xasprintf("%s/exe", lookup->process_folder);
+    int fd;
 
-    if (pread(fd, image, HEAD_BYTES, 0) <= 0 || !(elf = elf_memory(image, total)))
+    lookup->is_running = keep_file(lookup, open(link, O_PATH | O_CLOEXEC));
+    if (lookup->is_running || *lookup->path != '/')
         return;
-    if (elf_getphdrnum(elf, &count) != 0)
-        count = 0;
-    for (size_t i = 0; i < count && used < total && !id->size; i++) {
-        Elf_Data *notes;
-        ssize_t size;
-
-        if (!gelf_getphdr(elf, (int)i, &segment) || segment.p_type != PT_NOTE)
-            continue;
-        size =
-            pread(fd, image + used, MIN_OF(segment.p_filesz, NOTE_BYTES), (off_t)segment.p_offset);
-        notes = size <= 0 ? NULL
-                          : elf_getdata_rawchunk(elf, (int64_t)used, (size_t)size,
-                                                 segment.p_align == 8 ? ELF_T_NHDR8 : ELF_T_NHDR);
-        if (notes)
-            find_in_notes(notes, id);
-        used += NOTE_BYTES;
-    }
-    elf_end(elf);
+    fd = open_resolved(AT_FDCWD, lookup->path, O_PATH, RESOLVE_NO_SYMLINKS | RESOLVE_CACHED);
+    if (fd == -EAGAIN)
+        fd = open_resolved(AT_FDCWD, lookup->path, O_PATH, RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
+    keep_file(lookup, fd);
 }
 
-/* Even statfs(2) asks a FUSE server, so the type comes from the table of mounts. */
-static bool mount_is_fuse(const char *table, uint64_t mount, bool *found)
+/* Even statfs(2) asks a FUSE server, so the filesystem's type comes from a mount table. */
+static bool is_safe_to_open(const struct build_id *lookup)
 {
-    AUTO_BUF struct buf text = {0};
-    char *rest;
+    const char *folders[] = {lookup->own_folder, lookup->process_folder};
 
-    if (read_file(AT_FDCWD, table, MOUNTINFO_MAX, &text) < 0)
-        return false;
-    rest = buf_string(&text);
-    for (const char *line; (line = strsep(&rest, "\n"));) {
-        const char *type = strstr(line, " - ");
+    if (lookup->status.stx_dev_major)
+        return true;
+    for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+        AUTO_FREE char *path = xasprintf("%s/mountinfo", folders[i]);
+        CLEANUP(mounts_free) struct mounts mounts = {0};
+        const struct mount *mount;
 
-        if (type && strtoull(line, NULL, 10) == mount) {
-            *found = true;
-            return starts_with(type + 3, "fuse");
-        }
+        mounts_read_file(&mounts, path);
+        if ((mount = mounts_find(&mounts, lookup->status.stx_mnt_id)))
+            return !starts_with(mount->type, "fuse");
     }
     return false;
 }
 
-static bool safe_to_read(const struct job *job)
+/*
+ * close() can wait for a server too, as on an overlay above FUSE. So the file stays in flight on a
+ * socket until the worker takes it, and the collector's own thread never has a descriptor for it.
+ */
+static void open_file(struct fetch *fetch)
 {
-    bool found = job->has_device;
+    struct build_id *lookup = (struct build_id *)fetch;
+    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", lookup->file);
+    /* Without O_NONBLOCK, a lease on the file would block the open. */
+    AUTO_CLOSE int fd =
+        is_safe_to_open(lookup) ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+    int pair[2];
 
-    for (size_t i = 0; i < ARRAY_SIZE(job->tables) && !found; i++) {
-        if (mount_is_fuse(job->tables[i], job->mount, &found))
-            return false;
+    close_fd(&lookup->file);
+    if (fd < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return;
+    send_with_fds(pair[1], "", 1, &fd, 1);
+    close(pair[1]);
+    lookup->socket = pair[0];
+}
+
+static uint64_t changed_at(const struct build_id *lookup)
+{
+    return (uint64_t)lookup->status.stx_ctime.tv_sec * NS_PER_SECOND +
+           lookup->status.stx_ctime.tv_nsec;
+}
+
+static uint64_t file_key(const struct build_id *lookup)
+{
+    const struct statx *status = &lookup->status;
+    const uint64_t words[] = {status->stx_dev_major, status->stx_dev_minor, status->stx_ino,
+                              status->stx_size, changed_at(lookup)};
+
+    return table_key(lookup->ids->seed, words, sizeof(words));
+}
+
+static void cache_id(struct build_id *lookup)
+{
+    struct table *cache = &lookup->ids->by_file;
+
+    lookup->found = true;
+    if (cache->count >= FILES_MAX)
+        table_free_values(cache);
+    free(table_put(cache, file_key(lookup), xstrdup(lookup->hex)));
+}
+
+static int take_id(void *context, struct unpacker *message, int fd, struct error *error)
+{
+    struct build_id *lookup = context;
+    struct text id = unpack_bytes(message);
+
+    (void)fd, (void)error;
+    if (!unpack_done(message) || id.size > BUILD_ID_BYTES_MAX)
+        return -EPROTO;
+    for (size_t i = 0; i < id.size; i++)
+        snprintf(lookup->hex + 2 * i, 3, "%02x", (unsigned char)id.data[i]);
+    cache_id(lookup);
+    return 0;
+}
+
+static void end_parse(void *context, int result, const struct error *error)
+{
+    struct build_id *lookup = context;
+
+    (void)result, (void)error;
+    lookup->worker = NULL;
+    lookup->fetch.state = FETCH_DONE;
+}
+
+static enum fetch_state start_parse(struct fetch *fetch)
+{
+    struct build_id *lookup = (struct build_id *)fetch;
+    AUTO_CLOSE int socket = take_fd(&lookup->socket);
+
+    if (socket < 0) {
+        cache_id(lookup);
+        return FETCH_DONE;
     }
-    return found;
+    lookup->worker = worker_start(&(struct worker_call){.job = elf_note_job(),
+                                                        .fds = &socket,
+                                                        .fd_count = 1,
+                                                        .receive = take_id,
+                                                        .done = end_parse,
+                                                        .context = lookup});
+    return FETCH_PARSING;
 }
 
-static void read_id(void *argument)
+static enum fetch_state check_cache(struct fetch *fetch)
 {
-    struct job *job = argument;
-    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", job->fd);
-    /* O_NONBLOCK, or a lease on the file would hold the open. */
-    AUTO_CLOSE int fd = safe_to_read(job) ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+    struct build_id *lookup = (struct build_id *)fetch;
+    const char *cached;
 
-    if (fd >= 0)
-        read_elf(fd, &job->id);
+    if (lookup->file < 0)
+        return FETCH_DONE;
+    if (!(cached = table_get(&lookup->ids->by_file, file_key(lookup)))) {
+        fetch->run = open_file;
+        fetch->finish = start_parse;
+        return FETCH_QUEUED;
+    }
+    close_fd(&lookup->file);
+    snprintf(lookup->hex, sizeof(lookup->hex), "%s", cached);
+    lookup->found = true;
+    return FETCH_DONE;
 }
 
-static void drop(void *argument)
+static void free_lookup(struct fetch *fetch)
 {
-    struct job *job = argument;
+    struct build_id *lookup = (struct build_id *)fetch;
 
-    close(job->fd);
-    free(job->tables[0]);
-    free(job->tables[1]);
-    free(job);
+    if (lookup->worker)
+        worker_cancel(lookup->worker);
+    close_fd(&lookup->file);
+    close_fd(&lookup->socket);
+    free(lookup->own_folder);
+    free(lookup->process_folder);
+    free(lookup->path);
+    free(lookup);
 }
 
-static uint64_t changed_at(const struct statx *status)
+bool build_id_is_pending(const struct build_id *lookup)
 {
-    return (uint64_t)status->stx_ctime.tv_sec * NS_PER_SECOND + status->stx_ctime.tv_nsec;
-}
-
-/* Gives `fd` if it is the file that ran, and closes it if not. */
-static int keep_if_same(int fd, const struct executable *executable, struct statx *status)
-{
-    if (fd >= 0 && (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
-                          STATX_BASIC_STATS | STATX_MNT_ID, status) < 0 ||
-                    !S_ISREG(status->stx_mode) || status->stx_ino != executable->inode))
-        close_fd(&fd);
-    return fd;
-}
-
-static int open_path(const char *path, uint64_t resolve)
-{
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = resolve | RESOLVE_NO_SYMLINKS};
-
-    return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
-}
-
-struct search {
-    int fd;
-    char path[PK_PATH_MAX + 1];
-};
-
-static void search_root(void *argument)
-{
-    struct search *search = argument;
-
-    search->fd = open_path(search->path, RESOLVE_NO_XDEV);
-}
-
-static void drop_search(void *argument)
-{
-    close_fd(&((struct search *)argument)->fd);
-    free(argument);
+    return lookup->fetch.state != FETCH_DONE;
 }
 
 /*
- * Cached names ask no filesystem anything. Some, such as 9p and NFS, will not answer from the
- * cache; then only the root filesystem is asked, since no user can serve that one.
+ * A file cannot be written while it runs. Once its process has exited it can, and its inode number
+ * can be reused, so the file must then be older than the exec.
  */
-static int open_by_name(struct lookups *lookups, struct text path)
+struct text build_id_text(const struct build_id *lookup, uint64_t time)
 {
-    struct search *search = xcalloc(1, sizeof(*search));
-    int fd;
-
-    snprintf(search->path, sizeof(search->path), "%.*s", (int)path.size, path.data);
-    search->fd = open_path(search->path, RESOLVE_CACHED);
-    if (search->fd < 0 && errno == EAGAIN && !lookup_run(lookups, search_root, drop_search, search))
-        return -1;
-    fd = search->fd;
-    free(search);
-    return fd;
+    if (build_id_is_pending(lookup) || !lookup->found ||
+        (changed_at(lookup) > time && !(lookup->is_running && time >= lookup->exec_time)))
+        return (struct text){0};
+    return text_of(lookup->hex);
 }
 
-static int open_executable(struct lookups *lookups, const struct executable *executable,
-                           struct sighting *seen, struct statx *status)
+void build_id_unref(struct build_id *lookup)
 {
-    AUTO_FREE char *link = xasprintf("%s/%u/exe", lookups->proc, executable->pid);
-    int fd = keep_if_same(open(link, O_PATH | O_CLOEXEC), executable, status);
-
-    if (fd >= 0 || executable->time < seen->missed || !executable->path.size ||
-        executable->path.data[0] != '/')
-        return fd;
-    fd = keep_if_same(open_by_name(lookups, executable->path), executable, status);
-    if (fd < 0)
-        seen->missed = clock_ns(CLOCK_REALTIME);
-    /* Once the program has exited, its file can be rewritten, or its inode number used again. */
-    if (fd >= 0 && changed_at(status) > executable->time)
-        close_fd(&fd);
-    return fd;
+    if (lookup)
+        fetch_unref(&lookup->fetch);
 }
 
-static uint64_t key_of(const struct lookups *lookups, const struct statx *status)
+/* Whether a new look-up for an exec at `time` could learn no more than `earlier` does. */
+static bool can_share(const struct build_id *earlier, uint64_t time, const char *process_folder)
 {
-    const uint64_t words[] = {status->stx_dev_major, status->stx_dev_minor, status->stx_ino,
-                              status->stx_size, changed_at(status)};
+    bool pending = build_id_is_pending(earlier);
 
-    return table_key(lookups->seed, words, sizeof(words));
+    if (time >= earlier->asked_at)
+        return false;
+    if (!pending && earlier->found)
+        return time > changed_at(earlier) + TICK_MAX;
+    return (pending && earlier->had_process) || access(process_folder, F_OK) < 0;
 }
 
-/* Null if it could not be read. It takes `*fd` if it needs it. */
-static const struct build_id *id_of_file(struct lookups *lookups, int *fd,
-                                         const struct statx *status, uint32_t pid)
+static void forget_recent(struct build_ids *ids)
 {
-    uint64_t key = key_of(lookups, status);
-    struct build_id *id = table_get(&lookups->build_ids, key);
-    struct job *job;
+    struct table_entry *entry;
 
-    if (id)
-        return id;
-    job = xcalloc(1, sizeof(*job));
-    *job = (struct job){.fd = take_fd(fd),
-                        .tables = {xasprintf("%s/self/mountinfo", lookups->proc),
-                                   xasprintf("%s/%u/mountinfo", lookups->proc, pid)},
-                        .mount = status->stx_mnt_id,
-                        .has_device = status->stx_dev_major != 0};
-    elf_version(EV_CURRENT);
-    if (!lookup_run(lookups, read_id, drop, job))
-        return NULL;
-    id = xmemdup(&job->id, sizeof(job->id));
-    drop(job);
-    if (lookups->build_ids.count >= CACHE_MAX)
-        table_free_values(&lookups->build_ids);
-    table_put(&lookups->build_ids, key, id);
-    return id;
+    for (size_t at = 0; (entry = table_next(&ids->recent, &at));)
+        build_id_unref(entry->value);
+    table_free(&ids->recent);
 }
 
-static struct sighting *sighting_at(struct lookups *lookups, uint64_t key)
-{
-    struct sighting *sighting = table_get(&lookups->sightings, key);
-
-    if (sighting)
-        return sighting;
-    if (lookups->sightings.count >= SIGHTINGS_MAX)
-        table_free_values(&lookups->sightings);
-    sighting = xcalloc(1, sizeof(*sighting));
-    table_put(&lookups->sightings, key, sighting);
-    return sighting;
-}
-
-struct text lookup_build_id(struct lookups *lookups, const struct executable *executable)
+struct build_id *build_id_start(struct build_ids *ids, const struct executable *executable)
 {
     const uint64_t words[] = {executable->session, executable->inode};
-    struct sighting *seen =
-        sighting_at(lookups, table_key(table_key(lookups->seed, words, sizeof(words)),
-                                       executable->path.data, executable->path.size));
+    const struct text path = executable->path;
+    uint64_t key = table_key(table_key(ids->seed, words, sizeof(words)), path.data, path.size);
+    struct build_id *lookup = table_get(&ids->recent, key);
+    AUTO_FREE char *folder = xasprintf("%s/%u", ids->proc, executable->pid);
 
-    if (executable->time <= seen->since || executable->time >= seen->until) {
-        uint64_t now = clock_ns(CLOCK_REALTIME);
-        struct statx status;
-        AUTO_CLOSE int fd = open_executable(lookups, executable, seen, &status);
-        const struct build_id *id =
-            fd < 0 ? NULL : id_of_file(lookups, &fd, &status, executable->pid);
-
-        if (!id)
-            return (struct text){0};
-        /* A file's times come from a clock that lags by up to a tick. */
-        *seen = (struct sighting){changed_at(&status) + TICK_MAX, now, 0, *id};
+    if (!lookup || !can_share(lookup, executable->time, folder)) {
+        lookup = xcalloc(1, sizeof(*lookup));
+        *lookup = (struct build_id){
+            .fetch = {.run = find_file, .finish = check_cache, .free = free_lookup},
+            .ids = ids,
+            .own_folder = xasprintf("%s/self", ids->proc),
+            .process_folder = xstrdup(folder),
+            .path = xmemdup(path.data ?: "", path.size),
+            .inode = executable->inode,
+            .exec_time = executable->time,
+            .asked_at = clock_ns(CLOCK_REALTIME),
+            .had_process = access(folder, F_OK) == 0,
+            .file = -1,
+            .socket = -1,
+        };
+        fetch_start(ids->fetches, executable->owner, &lookup->fetch);
+        if (ids->recent.count >= RECENT_MAX)
+            forget_recent(ids);
+        build_id_unref(table_put(&ids->recent, key, lookup));
     }
-    return (struct text){seen->id.hex, seen->id.size};
+    lookup->fetch.references++;
+    return lookup;
+}
+
+struct build_ids *build_ids_new(struct fetches *fetches, const char *proc, uint64_t seed)
+{
+    return xmemdup(&(struct build_ids){.fetches = fetches, .proc = proc, .seed = seed},
+                   sizeof(struct build_ids));
+}
+
+void build_ids_free(struct build_ids *ids)
+{
+    forget_recent(ids);
+    table_free_values(&ids->by_file);
+    free(ids);
 }

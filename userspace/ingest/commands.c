@@ -1,6 +1,6 @@
 #include "ingest/commands.h"
 
-/* Claude Code adds this to a command, and to a pipeline in its middle. */
+/* Claude Code adds this to a command, and in the middle of a pipeline. */
 static const char no_input[] = " < /dev/null";
 
 void command_words(struct buf *out, struct text command)
@@ -26,7 +26,7 @@ void command_words(struct buf *out, struct text command)
 
 bool words_contain(struct text words, struct text wanted, bool prefix)
 {
-    /* Each try can cost the whole length, and a process chooses both texts. */
+    /* A process chooses both texts and each try can scan all of them, so the tries are limited. */
     int tries = 32;
 
     for (size_t at = 0; wanted.size && at < words.size && tries-- > 0; at++) {

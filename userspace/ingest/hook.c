@@ -28,7 +28,7 @@ static const struct hook_event {
     {"AfterAgent", HOOK_TURN_END, "gemini-cli"},
 };
 
-/* Up to its first NUL, since no argument or path can hold one. */
+/* Returns the string up to its first NUL, since no argument or path can hold one. */
 static struct text string_at(const json_t *object, const char *key)
 {
     return text_of(json_string_value(json_object_get(object, key)));
@@ -38,7 +38,7 @@ static void read_command(const json_t *input, struct text tool, struct buf *out)
 {
     const json_t *command = json_object_get(input, "command");
 
-    /* Codex gives a patch as `command`, and a file's contents are never recorded. */
+    /* Codex passes a patch as `command`. It holds file contents, which are never recorded. */
     if (hook_patch_text(tool.data ?: "", input))
         return;
     if (json_is_string(command))
@@ -51,7 +51,7 @@ static void read_command(const json_t *input, struct text tool, struct buf *out)
     }
 }
 
-/* The first file that the call names. */
+/* Appends the first file that the call names. */
 static void read_path(const struct hook *hook, struct buf *out)
 {
     const char *path = hook->files.size ? hook->files.data + 1 : "";
@@ -122,7 +122,8 @@ static bool is_low_surrogate(struct text text, size_t at)
 
 /*
  * A tool's output that was cut in JavaScript can end in half a surrogate pair, which jansson
- * refuses, as it does a byte order mark and bad UTF-8. None of them should cost the call its tag.
+ * refuses, as it does a byte order mark and bad UTF-8. Each is repaired, so that the call is
+ * recorded.
  */
 static void repair(struct text text, struct buf *out)
 {

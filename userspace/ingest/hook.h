@@ -1,4 +1,7 @@
-/* The agent's side of a tool call: its hook's JSON in, and the JSON that the agent reads back. */
+/*
+ * Parses the JSON that an agent passes to `picket hook`, and writes the JSON of the reply. This
+ * runs in the hook's own process. The collector gets only a list of bounded texts, enum hook_item.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -25,7 +28,7 @@ enum hook_phase {
 enum hook_item {
     HOOK_PHASE, /* one byte */
     HOOK_AGENT,
-    HOOK_ID,  /* the agent's, if it gives one */
+    HOOK_ID,  /* the agent's id for the call, if it has one */
     HOOK_KEY, /* pairs the two hooks of a call */
     HOOK_TOOL,
     HOOK_COMMAND,
@@ -47,7 +50,7 @@ enum hook_use {
 
 struct hook {
     struct buf request;
-    struct buf files; /* a list: each is a byte of enum hook_use, then the path as it was given */
+    struct buf files; /* a list: each item is an enum hook_use byte, then the path as spelled */
     char *cwd;
     const char *agent;
     const char *event;
@@ -55,13 +58,13 @@ struct hook {
 };
 
 /*
- * Leaves the request empty for a hook event that says nothing about tool calls. `profile` names the
- * agent; with null, the payload's form tells.
+ * If the hook event is not about a tool call, the request is left empty. `profile` names the agent.
+ * If it is null, the agent is guessed from the payload.
  */
 int hook_parse(struct text payload, const char *profile, struct hook *out, struct error *error);
 void hook_free(struct hook *hook);
 /*
- * Appends the JSON that passes the collector's reply on: all of it to the model, and all but its
- * last line to the user. From a before-hook, that refuses the call.
+ * Appends the JSON that passes `context` to the model, and all but its last line to the user. In a
+ * before-hook, that JSON also refuses the call.
  */
 void hook_reply(const struct hook *hook, struct text context, struct buf *out);

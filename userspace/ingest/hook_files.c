@@ -5,7 +5,8 @@
 #include "base/mem.h"
 #include "ingest/hook.h"
 
-/* In any case of letters. A tool that is not here and names a file is taken to read it. */
+/* Names match in any letter case. If a tool is not listed and names a file, it is taken to read it.
+ */
 static const struct {
     const char *name;
     enum hook_use use;
@@ -114,7 +115,7 @@ void hook_list_files(const char *tool, const json_t *input, struct buf *out)
     enum hook_use use = use_of(tool, input);
     const json_t *include = json_object_get(input, "include");
 
-    /* An MCP server is a tool process, or is on another host. */
+    /* An MCP server opens the files itself, either as a tool process or on another host. */
     if (starts_with(tool, "mcp_"))
         return;
     if (patch)

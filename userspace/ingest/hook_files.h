@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-/* Appends them as struct hook's `files`. */
+/* Appends the files in the form of `files` in struct hook. */
 void hook_list_files(const char *tool, const json_t *input, struct buf *out);
-/* The text of a patch tool's call, or null. */
+/* Returns the patch if the call is to a patch tool, and otherwise null. */
 const char *hook_patch_text(const char *tool, const json_t *input);

@@ -1,197 +1,254 @@
-/* The poll: read the rings, hand on what is in order, and do the periodic work. */
+#include "ingest/ingest.h"
+
 #include <sys/random.h>
 
-#include "detect/findings.h"
-#include "ingest/state.h"
+#include "base/clock.h"
+#include "base/mem.h"
+#include "base/worker.h"
+#include "ingest/programs.h"
+#include "ingest/queue.h"
 
-#define READS_MAX 6       /* in one poll: a busy session can show a new hole at every read */
-#define UNCOMMITTED_MAX 3 /* polls for which waiting records may hold on to the rings */
+#define READS_MAX 6 /* in one poll: a busy session can show a new hole at every read */
 #define WAIT_MS 2
+#define WAIT_MS_MAX 25
 #define TICK NS_PER_SECOND
 #define SWEEP (10 * NS_PER_SECOND)
+/* How long waiting records may stay in the rings: for a missing number, and for a look-up. */
+#define UNCOMMITTED_POLLS_MAX 3
+#define UNCOMMITTED_BYTES_MAX (128 << 10)
+#define UNCOMMITTED_TIME_MAX NS_PER_SECOND
+
+struct detect {
+    struct ingest_shared shared; /* first, so that a session leads back here */
+    struct fetches *fetches;
+    struct detect_session **sessions; /* oldest first, and so parents before their children */
+    size_t session_count;
+    struct table by_id;         /* the sessions that the kernel has */
+    struct detect_session *own; /* the collector's, or null */
+    uint64_t next_tick, next_sweep;
+    unsigned delivery;   /* the bits of enum delivery, of all sessions at the last read */
+    uint64_t held_since; /* when a session began to wait for a look-up */
+    struct {
+        unsigned polls;
+        size_t bytes;
+        uint64_t since;
+        bool has_flush;
+    } uncommitted;
+};
 
 /*
- * The boot clock runs through a suspend, so only a step of the wall clock moves the offset. Smaller
- * changes are noise from sampling, which would let one session's times run backwards.
+ * The boot clock runs through a suspend, so the offset moves only if the wall clock is stepped.
+ * Smaller changes are sampling noise, and following them could make a session's times run
+ * backwards.
  */
-static void read_clocks(struct detect *detect)
+static void read_clocks(struct ingest_shared *shared)
 {
-    uint64_t before = detect->host.clock(CLOCK_BOOTTIME);
-    uint64_t wall = detect->host.clock(CLOCK_REALTIME);
-    uint64_t after = detect->host.clock(CLOCK_BOOTTIME);
+    uint64_t before = shared->host.clock(CLOCK_BOOTTIME);
+    uint64_t wall = shared->host.clock(CLOCK_REALTIME);
+    uint64_t after = shared->host.clock(CLOCK_BOOTTIME);
     uint64_t offset = wall - (before + (after - before) / 2);
 
-    detect->now = after;
-    if ((uint64_t)llabs((int64_t)(offset - detect->wall_offset)) > NS_PER_MS + (after - before))
-        detect->wall_offset = offset;
-}
-
-uint64_t wall_time(const struct detect *detect)
-{
-    return detect->host.clock(CLOCK_REALTIME);
+    shared->now = after;
+    if ((uint64_t)llabs((int64_t)(offset - shared->wall_offset)) > NS_PER_MS + (after - before))
+        shared->wall_offset = offset;
 }
 
 struct detect *detect_new(const struct detect_host *host)
 {
-    struct detect *detect = xcalloc(1, sizeof(*detect));
+    struct detect *ingest = xcalloc(1, sizeof(*ingest));
+    struct ingest_shared *shared = &ingest->shared;
 
-    detect->host = *host;
-    if (!host->clock)
-        detect->host.clock = clock_ns;
-    detect->lookups.proc = host->proc ? host->proc : "/proc";
-    if (getrandom(&detect->seed, sizeof(detect->seed), GRND_NONBLOCK) < 0)
-        detect->seed = clock_ns(CLOCK_REALTIME);
-    detect->lookups.seed = detect->seed;
-    read_clocks(detect);
-    detect->next_sweep = detect->now + SWEEP;
-    return detect;
+    shared->host = *host;
+    shared->host.clock = host->clock ?: clock_ns;
+    shared->host.proc = host->proc ?: "/proc";
+    if (getrandom(&shared->seed, sizeof(shared->seed), GRND_NONBLOCK) < 0)
+        shared->seed = clock_ns(CLOCK_REALTIME);
+    ingest->fetches = fetches_new();
+    shared->programs = program_tables_new(&shared->host, ingest->fetches, shared->seed);
+    shared->build_ids = build_ids_new(ingest->fetches, shared->host.proc, shared->seed);
+    read_clocks(shared);
+    ingest->next_sweep = shared->now + SWEEP;
+    return ingest;
 }
 
-void detect_free(struct detect *detect)
+void detect_free(struct detect *ingest)
 {
-    struct table_entry *entry;
-
-    if (!detect)
+    if (!ingest)
         return;
-    for (size_t at = 0; (entry = table_next(&detect->sessions, &at)); at = 0)
-        detect_session_free(entry->value);
-    table_free(&detect->sessions);
-    table_free(&detect->by_id);
-    table_free_values(&detect->verdicts);
-    lookups_free(&detect->lookups);
-    for (size_t i = 0; i < PK_TEXTS; i++)
-        buf_free(&detect->scratch[i]);
-    buf_free(&detect->masked);
-    buf_free(&detect->folder.reversed);
-    buf_free(&detect->folder.path);
-    for (size_t i = 0; i < PK_LAYERS_MAX; i++)
-        rule_table_drop(detect->last_rules[i]);
-    free(detect);
+    while (ingest->session_count)
+        ingest_session_destroy(ingest->sessions[--ingest->session_count]);
+    free(ingest->sessions);
+    table_free(&ingest->by_id);
+    fetches_free(ingest->fetches);
+    build_ids_free(ingest->shared.build_ids);
+    program_tables_free(ingest->shared.programs);
+    rule_cache_free(&ingest->shared.rules);
+    record_event_free(&ingest->shared.scratch);
+    table_free_values(&ingest->shared.verdicts);
+    free(ingest);
 }
 
-static bool needs_action(const struct pk_record *record)
+struct detect_session *detect_session_open(struct detect *ingest,
+                                           const struct detect_session_spec *spec)
 {
-    return record->type == PK_EMPTY || record->type == PK_TASK_LIMIT ||
-           (record->flags & PK_FLAG_DESTROY);
+    struct detect_session *session;
+
+    read_clocks(&ingest->shared);
+    session = ingest_session_new(&ingest->shared, spec);
+    *ARRAY_PUSH(ingest->sessions, ingest->session_count) = session;
+    if (spec->live)
+        table_put(&ingest->by_id, spec->session->id, session);
+    else
+        ingest->own = session;
+    return session;
 }
 
-static bool is_numbered(const struct pk_record *record)
+void detect_session_free(struct detect_session *session)
 {
-    return record->type != PK_EMPTY && !(record->flags & PK_FLAG_CONTEXT);
+    struct detect *ingest;
+    size_t kept = 0;
+
+    if (!session)
+        return;
+    ingest = (struct detect *)ingest_session_shared(session);
+    if (table_get(&ingest->by_id, ingest_session_id(session)) == session)
+        table_remove(&ingest->by_id, ingest_session_id(session));
+    if (ingest->own == session)
+        ingest->own = NULL;
+    for (size_t i = 0; i < ingest->session_count; i++) {
+        ingest_session_reparent(ingest->sessions[i], session);
+        if (ingest->sessions[i] != session)
+            ingest->sessions[kept++] = ingest->sessions[i];
+    }
+    ingest->session_count = kept;
+    ingest_session_destroy(session);
 }
 
 static void take_record(const struct pk_record *record, void *argument)
 {
-    struct detect *detect = argument;
-    struct detect_session *session = table_get(&detect->by_id, record->session);
+    struct detect *ingest = argument;
+    struct detect_session *session = table_get(&ingest->by_id, record->session);
 
-    if (!session) {
-        if (detect->own && is_numbered(record))
-            detect->own->unreadable++;
-        return;
-    }
-    if (needs_action(record) && detect->host.act)
-        detect->host.act(detect->host.context, session->owner, record);
-    if (is_numbered(record)) {
-        queue_record(session, record);
-    } else if (record->type == PK_EXEC && record_valid(record)) {
-        programs_make_room(session);
-        programs_keep(session, record->actor.process.image, program_from_exec(session, record));
+    ingest->uncommitted.bytes += record->size;
+    if (session)
+        ingest_session_take(session, record);
+    else if (ingest->own && record_is_numbered(record))
+        losses_add_unreadable(ingest_session_losses(ingest->own));
+}
+
+static void read_and_deliver(struct detect *ingest)
+{
+    const struct detect_host *host = &ingest->shared.host;
+
+    for (int reads = 0; reads < READS_MAX; reads++) {
+        size_t count = host->read(host->context, SIZE_MAX, take_record, ingest);
+
+        fetches_advance(ingest->fetches);
+        ingest->delivery = 0;
+        for (size_t i = 0; i < ingest->session_count; i++)
+            ingest->delivery |= ingest_session_deliver(ingest->sessions[i]);
+        ingest->uncommitted.has_flush |= (ingest->delivery & DELIVERY_FLUSHED) != 0;
+        if (!(ingest->delivery & DELIVERY_UNFINISHED) || (reads && !count))
+            break;
     }
 }
 
-static void deliver(struct detect *detect)
+static void tick(struct detect *ingest)
 {
-    struct detect_session *list = take_ptr(detect->busy);
+    uint64_t now = ingest->shared.now, mark = 0;
 
-    while (list) {
-        struct detect_session *session = list;
-
-        list = session->next_busy;
-        detect->pressing |= session->queue.flush != FLUSH_DONE;
-        queue_deliver(session);
-        session->busy = false;
-        if (queue_waits(&session->queue))
-            session_wake(session);
+    ingest->next_tick = now + TICK;
+    if (now >= ingest->next_sweep && ingest->by_id.count) {
+        ingest->next_sweep = now + SWEEP;
+        mark = program_tables_mark(ingest->shared.programs);
     }
-}
-
-static void tick(struct detect *detect)
-{
-    struct table_entry *entry;
-
-    detect->next_tick = detect->now + TICK;
-    for (size_t at = 0; (entry = table_next(&detect->sessions, &at));) {
-        losses_announce(entry->value);
-        findings_report(entry->value, false);
-        ruleset_tick(entry->value);
-    }
+    for (size_t i = 0; i < ingest->session_count; i++)
+        ingest_session_tick(ingest->sessions[i], mark);
 }
 
 /*
- * A record that waits is safest in its ring, where it outlives a crash. But it also keeps all the
- * others there, so after a few polls it is copied out.
+ * A waiting record is safest in its ring, where it survives a crash. But it also keeps all later
+ * records there, and a session that has flushed cannot end until they are committed.
  */
-static bool settle(struct detect *detect)
+static bool may_stay_in_rings(struct detect *ingest)
 {
-    bool borrowed = false;
+    if (!ingest->uncommitted.polls++)
+        ingest->uncommitted.since = ingest->shared.now;
+    if (!(ingest->delivery & DELIVERY_HELD))
+        return ingest->uncommitted.polls <= UNCOMMITTED_POLLS_MAX;
+    return !ingest->uncommitted.has_flush && ingest->uncommitted.bytes <= UNCOMMITTED_BYTES_MAX &&
+           ingest->shared.now < ingest->uncommitted.since + UNCOMMITTED_TIME_MAX;
+}
 
-    for (struct detect_session *session = detect->busy; session; session = session->next_busy)
-        borrowed |= queue_borrows(&session->queue);
-    if (borrowed && ++detect->uncommitted <= UNCOMMITTED_MAX)
-        return false;
-    for (struct detect_session *session = detect->busy; session; session = session->next_busy)
-        queue_copy_records(&session->queue);
-    detect->uncommitted = 0;
+/* Returns whether the rings may be committed. */
+static bool release_rings(struct detect *ingest)
+{
+    if (ingest->delivery & DELIVERY_BORROWS) {
+        if (may_stay_in_rings(ingest))
+            return false;
+        for (size_t i = 0; i < ingest->session_count; i++)
+            queue_copy_records(ingest_session_queue(ingest->sessions[i]));
+    }
+    memset(&ingest->uncommitted, 0, sizeof(ingest->uncommitted));
     return true;
 }
 
-struct detect_batch detect_poll(struct detect *detect)
+struct detect_batch detect_poll(struct detect *ingest)
 {
-    read_clocks(detect);
-    detect->handed = 0;
-    detect->pressing = false;
-    if (detect->now >= detect->next_tick)
-        tick(detect);
-    for (int reads = 0; reads < READS_MAX; reads++) {
-        size_t count = detect->host.read(detect->host.context, SIZE_MAX, take_record, detect);
+    struct ingest_shared *shared = &ingest->shared;
+    uint64_t events = shared->counters.events;
 
-        deliver(detect);
-        if (!detect->busy || (reads && !count))
-            break;
-    }
-    if (detect->now >= detect->next_sweep) {
-        detect->next_sweep = detect->now + SWEEP;
-        programs_sweep(detect);
-    }
-    detect->fresh_work = false;
-    return (struct detect_batch){
-        .events = detect->handed, .pressing = detect->pressing, .commit = settle(detect)};
+    /* A host that sets `event_alike` does not serve workers itself. */
+    if (ingest->delivery & DELIVERY_HELD && shared->host.event_alike)
+        workers_serve();
+    read_clocks(shared);
+    shared->urgent = false;
+    if (!(ingest->delivery & DELIVERY_HELD))
+        ingest->held_since = shared->now;
+    if (shared->now >= ingest->next_tick)
+        tick(ingest);
+    read_and_deliver(ingest);
+    shared->has_new_work = false;
+    return (struct detect_batch){.events = shared->counters.events - events,
+                                 .pressing = shared->urgent,
+                                 .commit = release_rings(ingest),
+                                 .held = ingest->delivery & DELIVERY_HELD};
 }
 
-void detect_stored(struct detect *detect)
+void detect_stored(struct detect *ingest)
+{
+    for (size_t i = 0; i < ingest->session_count; i++)
+        losses_stored(ingest_session_losses(ingest->sessions[i]));
+}
+
+int detect_timeout(const struct detect *ingest)
+{
+    uint64_t now = ingest->shared.host.clock(CLOCK_BOOTTIME);
+
+    if (ingest->shared.has_new_work || now >= ingest->next_tick)
+        return 0;
+    /* Each poll can cost a journal block, so the polls slow down while a look-up hangs. */
+    if (ingest->delivery & DELIVERY_UNFINISHED)
+        return (int)MIN_OF(WAIT_MS + (now - ingest->held_since) / NS_PER_MS / 8, WAIT_MS_MAX);
+    return (int)((ingest->next_tick - now + NS_PER_MS - 1) / NS_PER_MS);
+}
+
+void detect_count_unstored(struct detect *ingest, struct detect_session *session, uint64_t count)
+{
+    ingest->shared.counters.lost[DETECT_LOSS_JOURNAL] += count;
+    ingest_session_count_unstored(session, count);
+}
+
+const struct detect_counters *detect_counters(const struct detect *ingest)
+{
+    return &ingest->shared.counters;
+}
+
+void detect_verdicts(const struct detect *ingest,
+                     void (*visit)(const struct detect_verdicts *, void *), void *context)
 {
     struct table_entry *entry;
 
-    if (!detect->losses_handed)
-        return;
-    detect->losses_handed = false;
-    for (size_t at = 0; (entry = table_next(&detect->sessions, &at));) {
-        struct detect_session *session = entry->value;
-
-        for (size_t cause = 0; cause < PK_LOSS_COUNT; cause++)
-            __atomic_store_n(&session->live->announced[cause], session->losses_handed[cause],
-                             __ATOMIC_RELAXED);
-    }
-}
-
-int detect_timeout(const struct detect *detect)
-{
-    uint64_t now = detect->host.clock(CLOCK_BOOTTIME);
-
-    if (detect->fresh_work || now >= detect->next_tick)
-        return 0;
-    if (detect->busy)
-        return WAIT_MS;
-    return (int)((detect->next_tick - now + NS_PER_MS - 1) / NS_PER_MS);
+    for (size_t at = 0; (entry = table_next(&ingest->shared.verdicts, &at));)
+        visit(entry->value, context);
 }

@@ -2,8 +2,8 @@
 #include "ingest/lookups.h"
 
 #include <pthread.h>
-#include <pwd.h>
 #include <signal.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/mem.h"
@@ -60,12 +60,6 @@ static bool start_errand(struct errand *errand, pthread_t *thread)
     return !failed;
 }
 
-void lookup_charge(struct lookups *lookups, uint64_t began)
-{
-    lookups->paid_until =
-        MAX_OF(lookups->paid_until, began) + (clock_ns(CLOCK_MONOTONIC) - began) * SHARE;
-}
-
 bool lookup_run(struct lookups *lookups, void (*work)(void *), void (*drop)(void *), void *job)
 {
     uint64_t began = clock_ns(CLOCK_MONOTONIC), end = began + DEADLINE;
@@ -76,7 +70,7 @@ bool lookup_run(struct lookups *lookups, void (*work)(void *), void (*drop)(void
     bool done;
 
     pthread_mutex_lock(&lock);
-    if (lookups->paid_until > began + CREDIT || !start_errand(errand, &thread)) {
+    if (!start_errand(errand, &thread)) {
         pthread_mutex_unlock(&lock);
         free(errand);
         drop(job);
@@ -91,55 +85,6 @@ bool lookup_run(struct lookups *lookups, void (*work)(void *), void (*drop)(void
     pthread_detach(thread);
     if (done)
         free(errand);
-    lookup_charge(lookups, began);
+    (void)lookups;
     return done;
-}
-
-struct user_name {
-    uint32_t uid;
-    uint64_t retry; /* when to ask again after no answer in time, or 0 */
-    size_t size;
-    char name[64];
-};
-
-static void find_user(void *job)
-{
-    struct user_name *user = job;
-    struct passwd entry, *found = NULL;
-    char strings[4096];
-
-    if (getpwuid_r(user->uid, &entry, strings, sizeof(strings), &found) == 0 && found) {
-        user->size = strnlen(found->pw_name, sizeof(user->name));
-        memcpy(user->name, found->pw_name, user->size);
-    }
-}
-
-struct text lookup_user(struct lookups *lookups, uint32_t uid)
-{
-    struct user_name *user = table_get(&lookups->users, uid), *job;
-
-    if (user && (!user->retry || user->retry > clock_ns(CLOCK_MONOTONIC_COARSE)))
-        return (struct text){user->name, user->size};
-    if (!user && lookups->users.count >= USERS_MAX)
-        return (struct text){0};
-    if (!user) {
-        user = xcalloc(1, sizeof(*user));
-        table_put(&lookups->users, uid, user);
-    }
-    job = xcalloc(1, sizeof(*job));
-    job->uid = uid;
-    if (lookup_run(lookups, find_user, free, job)) {
-        *user = *job;
-        free(job);
-    } else {
-        user->retry = clock_ns(CLOCK_MONOTONIC) + 10 * NS_PER_SECOND;
-    }
-    return (struct text){user->name, user->size};
-}
-
-void lookups_free(struct lookups *lookups)
-{
-    table_free_values(&lookups->users);
-    table_free_values(&lookups->build_ids);
-    table_free_values(&lookups->sightings);
 }

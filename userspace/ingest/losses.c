@@ -1,9 +1,20 @@
-/* Loss events: what was produced is either delivered or announced here. */
+#include "ingest/losses.h"
+
 #include <inttypes.h>
 
-#include "ingest/state.h"
+#include "base/mem.h"
+#include "detect/catalog.h"
 
-#define FILLED_MAX 64 /* numbers of one hole that each get an event */
+#define FILLED_MAX 64 /* a longer hole gets a single event */
+
+struct losses {
+    struct pk_session *live;
+    void (*emit)(void *context, const struct event *event);
+    void *context;
+    uint64_t emitted[PK_LOSS_COUNT], delivered[PK_LOSS_COUNT]; /* running totals */
+    bool unstored;
+    uint64_t unreadable;
+};
 
 static const struct {
     const char *name, *text;
@@ -20,80 +31,102 @@ const char *detect_loss_name(unsigned cause)
     return cause < DETECT_LOSS_COUNT ? causes[cause].name : "unknown";
 }
 
+struct losses *losses_new(struct pk_session *live,
+                          void (*emit)(void *context, const struct event *event), void *context)
+{
+    struct losses *losses = xcalloc(1, sizeof(*losses));
+
+    *losses = (struct losses){.live = live, .emit = emit, .context = context};
+    for (size_t cause = 0; cause < PK_LOSS_COUNT; cause++)
+        losses->emitted[cause] = losses->delivered[cause] = live->announced[cause];
+    return losses;
+}
+
+void losses_free(struct losses *losses)
+{
+    free(losses);
+}
+
+void losses_add_unreadable(struct losses *losses)
+{
+    losses->unreadable++;
+}
+
 /* `sequence` is the number to take over, or 0 for a new one. */
-static void report(struct detect_session *session, unsigned cause, uint64_t count, uint64_t total,
+static void report(struct losses *losses, unsigned cause, uint64_t count, uint64_t total,
                    uint64_t sequence)
 {
     AUTO_FREE char *message =
         xasprintf("%" PRIu64 " event%s lost: %s", count, count == 1 ? "" : "s", causes[cause].text);
     const struct event_field fields[] = {
-        field_text("gap.reason", text_of(causes[cause].name)),
-        field_number("gap.total", total),
+        field_text(FIELD_GAP_REASON, text_of(causes[cause].name)),
+        field_number(FIELD_GAP_TOTAL, total),
     };
     struct event event = {
         .type = EVENT_LOSS,
         .sequence = sequence,
-        .severity = SEVERITY_MEDIUM,
+        .severity = RULE_MEDIUM,
         .count = count,
         .message = text_of(message),
         .fields = fields,
         .field_count = total ? 2 : 1,
     };
 
-    if (sequence) {
-        session_stamp(session, &event);
-        session_hand_on(session, &event);
-    } else {
-        detect_emit(session, &event);
-    }
+    losses->emit(losses->context, &event);
 }
 
-void losses_announce(struct detect_session *session)
+void losses_announce(struct losses *losses)
 {
     for (unsigned cause = 0; cause < PK_LOSS_COUNT; cause++) {
-        uint64_t lost = __atomic_load_n(&session->live->lost[cause], __ATOMIC_RELAXED);
+        uint64_t lost = __atomic_load_n(&losses->live->lost[cause], __ATOMIC_RELAXED);
 
-        if (lost > session->losses_made[cause]) {
-            report(session, cause, lost - session->losses_made[cause], lost, 0);
-            session->losses_made[cause] = lost;
+        if (lost > losses->emitted[cause]) {
+            report(losses, cause, lost - losses->emitted[cause], lost, 0);
+            losses->emitted[cause] = lost;
         }
     }
-    if (session->unreadable)
-        report(session, DETECT_LOSS_COLLECTOR, session->unreadable, 0, 0);
-    session->unreadable = 0;
+    if (losses->unreadable)
+        report(losses, DETECT_LOSS_COLLECTOR, losses->unreadable, 0, 0);
+    losses->unreadable = 0;
 }
 
 /* The loss events take the missing numbers, so that a hole in a journal always means damage. */
-void losses_fill_hole(struct detect_session *session, uint64_t last)
+void losses_fill_hole(struct losses *losses, uint64_t first, uint64_t last)
 {
-    uint64_t first = session->queue.delivered + 1;
-
     if (last - first >= FILLED_MAX) {
-        report(session, DETECT_LOSS_COLLECTOR, last - first + 1, 0, last);
+        report(losses, DETECT_LOSS_COLLECTOR, last - first + 1, 0, last);
         return;
     }
     for (uint64_t sequence = first; sequence <= last; sequence++)
-        report(session, DETECT_LOSS_COLLECTOR, 1, 0, sequence);
+        report(losses, DETECT_LOSS_COLLECTOR, 1, 0, sequence);
 }
 
-/* The running total lets a replay see a loss that was stored but not yet marked as announced. */
-int losses_note(struct detect_session *session, const struct event *event)
+/* If a collector died before losses_stored(), the replayed total prevents a second announcement. */
+int losses_note(struct losses *losses, const struct event *event)
 {
-    struct text reason = event_field_text(event, "gap.reason");
-    uint64_t total = event_field_number(event, "gap.total");
+    struct text reason = event_field_text(event, FIELD_GAP_REASON);
+    uint64_t total = event_field_number(event, FIELD_GAP_TOTAL);
 
-    /* The journal announces these itself, so only a replay shows them here. */
-    if (event_field(event, "gap.first"))
+    /* The journal makes these events itself, so they come here only in a replay. */
+    if (event_field(event, FIELD_GAP_FIRST))
         return DETECT_LOSS_JOURNAL;
     for (int cause = 0; cause < DETECT_LOSS_COUNT; cause++) {
         if (!text_equal(reason, text_of(causes[cause].name)))
             continue;
         if (cause < PK_LOSS_COUNT) {
-            session->losses_made[cause] = MAX_OF(session->losses_made[cause], total);
-            session->losses_handed[cause] = MAX_OF(session->losses_handed[cause], total);
-            session->detect->losses_handed = true;
+            losses->emitted[cause] = MAX_OF(losses->emitted[cause], total);
+            losses->delivered[cause] = MAX_OF(losses->delivered[cause], total);
+            losses->unstored = true;
         }
         return cause;
     }
     return -1;
+}
+
+void losses_stored(struct losses *losses)
+{
+    for (size_t cause = 0; losses->unstored && cause < PK_LOSS_COUNT; cause++)
+        __atomic_store_n(&losses->live->announced[cause], losses->delivered[cause],
+                         __ATOMIC_RELAXED);
+    losses->unstored = false;
 }

@@ -1,17 +1,62 @@
-/* The line that a launcher prints for a denial. */
+#include "ingest/notices.h"
+
 #include <inttypes.h>
 
-#include "detect/findings.h"
+#include "base/mem.h"
+#include "container/opaque.h"
+#include "detect/lists.h"
 #include "event/describe.h"
 #include "event/lift.h"
-#include "ingest/state.h"
 
-#define REPEATS_SHOWN 5 /* and after those, the 10th, the 100th... */
+#define REPEATS_SHOWN 5 /* and after those the 10th, the 100th and so on */
+/* Past this many bytes of names, further servers show only as a flag on each connect. */
+#define ANNOUNCED_BYTES_MAX 4096
 
-bool event_is_violation(const struct event *event)
+struct notices {
+    const struct detect_host *host;
+    void *owner;
+    const struct detect_source *source;
+    struct notices *outer;
+    struct event *last_denial; /* here or in a session below, or null */
+    struct buf announced;      /* a list of runtimes and servers */
+};
+
+struct notices *notices_new(const struct detect_host *host, void *owner,
+                            const struct detect_source *source)
 {
-    return event->outcome >= PK_ALERTED && !(event->flags & PK_FLAG_QUIET) && event->rule.size &&
-           event->type != EVENT_FINDING;
+    return xmemdup(&(struct notices){.host = host, .owner = owner, .source = source},
+                   sizeof(struct notices));
+}
+
+void notices_free(struct notices *notices)
+{
+    free(notices->last_denial);
+    buf_free(&notices->announced);
+    free(notices);
+}
+
+void notices_set_outer(struct notices *notices, struct notices *outer)
+{
+    notices->outer = outer;
+}
+
+static void send_line(const struct notices *notices, const char *line)
+{
+    for (; notices && notices->host->notice; notices = notices->outer)
+        notices->host->notice(notices->host->context, notices->owner, line);
+}
+
+void notices_set_last_denial(struct notices *notices, const struct event *event)
+{
+    for (; notices; notices = notices->outer) {
+        free(notices->last_denial);
+        notices->last_denial = event_copy(event);
+    }
+}
+
+const struct event *notices_last_denial(const struct notices *notices)
+{
+    return notices->last_denial;
 }
 
 static bool is_shown(uint64_t count)
@@ -23,36 +68,85 @@ static bool is_shown(uint64_t count)
     return count == 1;
 }
 
-void notice_shown(struct detect_session *session, const struct event *event)
+void notices_violation(struct notices *notices, const struct event *event, uint64_t count)
 {
-    for (; session; session = session->parent) {
-        free(session->last_shown);
-        session->last_shown = event_copy(event);
-    }
-}
-
-const struct event *detect_last_denial(const struct detect_session *session)
-{
-    return session->last_shown;
-}
-
-void notice_denial(struct detect_session *session, const struct event *event, uint64_t count)
-{
-    const struct detect_host *host = &session->detect->host;
     AUTO_BUF struct buf line = {0};
 
-    if (event->outcome == PK_DENIED && is_shown(count))
-        notice_shown(session, event);
-    if (session->replaying || event->outcome < PK_WOULD_DENY)
+    if (event->outcome < PK_WOULD_DENY || !is_shown(count))
         return;
     if (event->outcome == PK_DENIED)
-        tools_note_denial(session, event);
-    if (!is_shown(count) || !host->notice)
+        notices_set_last_denial(notices, event);
+    if (notices->source->replaying)
         return;
     describe_event(&line, event);
     if (count > REPEATS_SHOWN)
         buf_printf(&line, ", %" PRIu64 " times so far", count);
-    describe_lift(&line, event, host->state_option);
-    for (; session; session = session->parent)
-        host->notice(host->context, session->owner, buf_string(&line));
+    describe_lift(&line, event, notices->host->state_option);
+    send_line(notices, buf_string(&line));
+}
+
+/* `subject` is the field that names the runtime or the server. */
+static void announce_once(struct notices *notices, const char *status, struct event_field subject,
+                          struct text message)
+{
+    const struct event_field fields[] = {field_text(FIELD_STATUS, text_of(status)), subject};
+    AUTO_BUF struct buf line = {0};
+
+    if (list_has(buf_text(&notices->announced), subject.text))
+        return;
+    list_add(&notices->announced, subject.text);
+    notices->source->emit(notices->source->context,
+                          &(struct event){.type = EVENT_STATUS,
+                                          .severity = RULE_MEDIUM,
+                                          .message = message,
+                                          .fields = fields,
+                                          .field_count = ARRAY_SIZE(fields)});
+    text_escape(&line, message.data, message.size);
+    send_line(notices, buf_string(&line));
+}
+
+void notices_opaque(struct notices *notices, const char *runtime)
+{
+    AUTO_BUF struct buf message = {0};
+
+    if (!runtime)
+        return;
+    buf_printf(&message,
+               "%s is opaque: what runs inside it is neither recorded nor judged, only what the "
+               "runtime itself does on this host",
+               runtime);
+    announce_once(notices, "opaque", field_text(FIELD_RUNTIME, text_of(runtime)),
+                  buf_text(&message));
+}
+
+static void announce_outside_server(struct notices *notices, const struct event *event)
+{
+    struct text client = event->process ? event->process->name : text_of("a process");
+    AUTO_BUF struct buf socket = {0}, message = {0};
+
+    if (notices->announced.size > ANNOUNCED_BYTES_MAX)
+        return;
+    /* An abstract name can hold NUL, which would end an item of the list. */
+    text_escape(&socket, event->target.data, event->target.size);
+    buf_printf(&message,
+               "%.*s connected to %s, which a process of the same user serves from outside the "
+               "session: what that does for it is neither recorded nor judged",
+               (int)client.size, client.data, buf_string(&socket));
+    announce_once(notices, "outside_server", field_text(FIELD_SOCKET, buf_text(&socket)),
+                  buf_text(&message));
+}
+
+void notices_note(struct notices *notices, const struct event *event)
+{
+    if (notices->source->replaying) {
+        const struct event_field *subject =
+            event_field(event, FIELD_RUNTIME) ?: event_field(event, FIELD_SOCKET);
+
+        if (event->type == EVENT_STATUS && subject)
+            list_add(&notices->announced, subject->text);
+    } else if (event->type == EVENT_UNIX && event->flags & PK_FLAG_OUTSIDE) {
+        announce_outside_server(notices, event);
+    } else if (event->type == EVENT_EXEC && event->process && event->outcome != PK_DENIED) {
+        notices_opaque(notices, opaque_runtime_started(event->process->path, event->process->args));
+    }
 }

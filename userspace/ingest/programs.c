@@ -1,271 +1,140 @@
-/*
- * The process table. It is keyed by image, not by pid: a fork makes no record, and keeps its
- * parent's image. An entry lives while a member runs it, or is descended from one that did.
- */
+#include "ingest/programs.h"
+
+#include "base/mem.h"
+#include "base/table.h"
+#include "detect/lists.h"
 #include "event/mask.h"
-#include "ingest/state.h"
+#include "ingest/procfs.h"
+#include "ingest/user_names.h"
 
 #define SESSION_BYTES_MAX (4 << 20)
 
-static struct program *program_new(const struct event_process *process,
-                                   const struct pk_process *parent, struct tool_tag tool)
+struct program {
+    struct programs *table;
+    struct event_process *process; /* that made the exec; its `image` is 0 if nothing is known */
+    struct fetch *recovery;        /* under way, to fill in `process` */
+    struct pk_process parent;
+    struct tool_tag tool;
+    uint64_t used; /* the value of `uses` at its last look-up */
+    char tool_id[];
+};
+
+struct program_tables {
+    const struct detect_host *host;
+    struct fetches *fetches;
+    struct user_names *users;
+    uint64_t seed;
+    struct table by_session;
+    uint64_t uses, uses_at_mark; /* a count of look-ups, which serves as a clock */
+    uint64_t searches_paid_until;
+    struct buf args;
+};
+
+struct programs {
+    struct program_tables *all;
+    const struct event_session *session;
+    struct programs *outer;
+    struct table entries;
+    size_t bytes;
+    struct program *refused; /* the last exec that was denied, which no process runs */
+};
+
+static size_t size_of(const struct program *program)
+{
+    const struct event_process *process = program->process;
+
+    return sizeof(*program) + sizeof(*process) + program->tool.id.size + process->path.size +
+           process->script.size + process->cwd.size + process->args.size;
+}
+
+static struct program *program_new(struct programs *programs, const struct event_process *process,
+                                   struct pk_process parent, struct tool_tag tool)
 {
     struct program *program = xcalloc(1, sizeof(*program) + tool.id.size);
 
-    program->process = event_process_copy(process);
-    program->parent = parent ? *parent : (struct pk_process){0};
-    if (tool.id.size)
-        program->tool =
-            (struct tool_tag){{memcpy(program->tool_id, tool.id.data, tool.id.size), tool.id.size},
-                              tool.method,
-                              tool.conversation};
-    program->size = sizeof(*program) + sizeof(*process) + tool.id.size + process->path.size +
-                    process->script.size + process->cwd.size + process->args.size;
+    *program = (struct program){.table = programs,
+                                .process = event_process_copy(process),
+                                .parent = parent,
+                                .used = ++programs->all->uses};
+    if (tool.id.size) {
+        program->tool = tool;
+        program->tool.id.data = memcpy(program->tool_id, tool.id.data, tool.id.size);
+    }
+    programs->bytes += size_of(program);
     return program;
 }
 
-void program_free(struct program *program)
+static void program_free(struct program *program)
 {
-    if (program)
-        free(program->process);
+    if (!program)
+        return;
+    program->table->bytes -= size_of(program);
+    fetch_unref(program->recovery);
+    free(program->process);
     free(program);
 }
 
-/* An outsider has no image, so its pid and start time stand in. */
-static uint64_t key_of(const struct detect *detect, const struct pk_process *process)
+/* The kernel does not number an outsider's exec, so its pid and start time make the key. */
+static uint64_t key_of(const struct programs *programs, const struct pk_process *process)
 {
     const uint64_t words[] = {process->pid, process->start};
 
-    return process->image ? process->image : table_key(detect->seed, words, sizeof(words));
+    return process->image ?: table_key(programs->all->seed, words, sizeof(words));
 }
 
-/* A nested session's first processes run, and descend from, images of the session above. */
-static struct program *find(struct detect_session *session, uint64_t key)
+/* A nested session's first processes were started in the session above, so that is searched too. */
+static struct program *find(struct programs *programs, uint64_t key)
 {
-    for (; session; session = session->parent) {
-        struct program *program = table_get(&session->programs, key);
+    for (; programs; programs = programs->outer) {
+        struct program *program = table_get(&programs->entries, key);
 
         if (program) {
-            program->used = ++session->detect->uses;
+            program->used = ++programs->all->uses;
             return program;
         }
     }
     return NULL;
 }
 
-static void drop(struct detect_session *session, struct program *program)
-{
-    session->program_bytes -= program ? program->size : 0;
-    program_free(program);
-}
-
-void programs_keep(struct detect_session *session, uint64_t image, struct program *program)
-{
-    program->used = ++session->detect->uses;
-    session->program_bytes += program->size;
-    drop(session, table_put(&session->programs, image, program));
-}
-
-static struct text masked(struct detect *detect, struct text args)
-{
-    detect->masked.size = 0;
-    mask_args(&detect->masked, args);
-    return buf_text(&detect->masked);
-}
-
-struct program *program_from_exec(struct detect_session *session, const struct pk_record *record)
-{
-    struct detect *detect = session->detect;
-    const struct pk_actor *actor = &record->actor;
-    const struct program *before = find(session, record->detail.exec.previous_image);
-    struct text args = record_text(record, 1, &detect->scratch[1]);
-    bool refused = record->outcome == PK_DENIED && !(record->flags & PK_FLAG_KILLED);
-    struct event_process process = {
-        .start = actor->process.start,
-        .image = refused ? 0 : actor->process.image,
-        .pid = actor->process.pid,
-        .uid = actor->process.uid,
-        .euid = actor->euid,
-        .login_uid = actor->login_uid,
-        .name = {actor->name, strnlen(actor->name, sizeof(actor->name))},
-        .user = lookup_user(&detect->lookups, actor->process.uid),
-        .path = record_text(record, 0, &detect->scratch[0]),
-        .cwd = record_text(record, 2, &detect->scratch[2]),
-        .script = record_text(record, 3, &detect->scratch[3]),
-        .args = masked(detect, args),
-    };
-
-    /* After `#!/usr/bin/env node`, the program is still the script. */
-    if (!process.script.size && before &&
-        text_equal(last_component(before->process->path), text_of("env")))
-        process.script = before->process->script;
-    if (record->text_flags[0] & PK_TEXT_CUT)
-        process.flags |= PROCESS_PATH_CUT;
-    if (record->text_flags[1] & PK_TEXT_CUT)
-        process.flags |= PROCESS_ARGS_CUT;
-    if (record->flags & PK_FLAG_UNREADABLE)
-        process.flags |= PROCESS_ARGS_UNKNOWN;
-    process.build_id =
-        lookup_build_id(&detect->lookups, &(struct executable){
-                                              .pid = process.pid,
-                                              .inode = record->detail.exec.inode,
-                                              .time = record->time + detect->wall_offset,
-                                              .path = process.path,
-                                              .session = session->shared.id,
-                                          });
-    return program_new(
-        &process, &actor->parent,
-        tools_match_exec(session, record, args, before ? before->tool : (struct tool_tag){0}));
-}
-
-struct witness {
-    const struct pk_process *process;
-    bool agrees;
-};
-
-static void ask_member(const struct pk_member *member, void *argument)
-{
-    struct witness *witness = argument;
-
-    witness->agrees |=
-        member->pid == witness->process->pid && member->image == witness->process->image;
-}
-
-/* /proc shows what a process runs now, which is the answer only if it has made no exec since. */
-static bool still_runs(struct detect *detect, const struct pk_process *process)
-{
-    struct witness witness = {.process = process};
-    uint64_t began = clock_ns(CLOCK_MONOTONIC);
-
-    detect->host.members(detect->host.context, ask_member, &witness);
-    lookup_charge(&detect->lookups, began);
-    return witness.agrees;
-}
-
-static struct program *recover(struct detect *detect, const struct pk_process *process)
-{
-    CLEANUP(proc_entry_free_p) struct proc_entry *entry = lookup_process(&detect->lookups, process);
-    struct event_process found = {
-        .start = process->start,
-        .pid = process->pid,
-        .uid = process->uid,
-        .euid = process->uid,
-        .login_uid = UINT32_MAX,
-        .flags = PROCESS_ARGS_UNKNOWN,
-    };
-
-    if (entry && (!process->image || still_runs(detect, process))) {
-        found.image = process->image;
-        found.name = buf_text(&entry->name);
-        found.path = buf_text(&entry->path);
-        /* Where an outsider works is not the session's business. */
-        if (process->image)
-            found.cwd = buf_text(&entry->cwd);
-        found.args = masked(detect, buf_text(&entry->args));
-        if (entry->args.size)
-            found.flags = entry->args_cut ? PROCESS_ARGS_CUT : 0;
-    }
-    return program_new(&found, NULL, (struct tool_tag){0});
-}
-
-const struct program *programs_get(struct detect_session *session, const struct pk_process *process)
-{
-    uint64_t key = key_of(session->detect, process);
-    struct program *program = find(session, key);
-
-    if (!program) {
-        program = recover(session->detect, process);
-        programs_keep(session, key, program);
-    }
-    return program;
-}
-
-static struct pk_process process_of(const struct event_process *process)
-{
-    return (struct pk_process){process->start, process->image, process->pid, process->uid};
-}
-
-/* Forks between a process and the one that made its exec left no record, and are passed over. */
-size_t programs_ancestry(struct detect_session *session, const struct event_process *parent,
-                         struct event_process out[ANCESTRY_MAX])
-{
-    struct pk_process at = parent ? process_of(parent) : (struct pk_process){0};
-    const struct program *program = at.image ? find(session, at.image) : NULL;
-    size_t count = 0;
-
-    while (program && at.image && count < ANCESTRY_MAX) {
-        bool forked = program->process->pid != at.pid || program->process->start != at.start;
-
-        at = forked ? process_of(program->process) : program->parent;
-        if (!at.pid)
-            break;
-        program = find(session, key_of(session->detect, &at));
-        out[count] = program ? *program->process
-                             : (struct event_process){.login_uid = UINT32_MAX,
-                                                      .euid = at.uid,
-                                                      .flags = PROCESS_ARGS_UNKNOWN};
-        out[count].pid = at.pid;
-        out[count].start = at.start;
-        out[count].uid = at.uid;
-        out[count++].user = lookup_user(&session->detect->lookups, at.uid);
-    }
-    return count;
-}
-
-static void restore(struct detect_session *session, const struct event_process *process,
-                    const struct event_process *parent, struct tool_tag tool)
-{
-    struct pk_process own = process_of(process), above = {0};
-    uint64_t key = key_of(session->detect, &own);
-
-    if (parent)
-        above = process_of(parent);
-    if (!find(session, key))
-        programs_keep(session, key, program_new(process, &above, tool));
-}
-
-void programs_replay(struct detect_session *session, const struct event *event)
-{
-    struct tool_tag tool = {0};
-
-    programs_make_room(session);
-    if (event->type == EVENT_EXEC)
-        tool = tools_tag_of(session, event);
-    if (event->process && event->process->image)
-        restore(session, event->process, event->parent, tool);
-    if (event->parent)
-        restore(session, event->parent, NULL, (struct tool_tag){0});
-}
-
 static void mark_member(const struct pk_member *member, void *argument)
 {
-    struct detect *detect = argument;
-    struct detect_session *session = table_get(&detect->by_id, member->session);
-    const struct program *program = find(session, member->image);
+    const struct program_tables *tables = argument;
+    struct programs *programs = table_get(&tables->by_session, member->session);
+    const struct program *program = find(programs, member->image);
 
     for (int depth = 0; program && program->parent.pid && depth <= ANCESTRY_MAX; depth++)
-        program = find(session, key_of(detect, &program->parent));
+        program = find(programs, key_of(programs, &program->parent));
 }
 
-static bool mark(struct detect *detect)
+static bool mark_members(struct program_tables *tables)
 {
-    return detect->host.members(detect->host.context, mark_member, detect) >= 0;
+    return tables->host->members(tables->host->context, mark_member, tables) >= 0;
 }
 
-/* Drops the entries last used at or before `use`. */
-static void evict(struct detect_session *session, uint64_t use)
+/* An entry outlasts its members by one round, because some of their records may be unread. */
+uint64_t program_tables_mark(struct program_tables *tables)
 {
-    struct table old = session->programs;
+    uint64_t before = tables->uses, previous = tables->uses_at_mark;
+
+    if (!mark_members(tables))
+        return 0;
+    tables->uses_at_mark = before;
+    return previous;
+}
+
+void programs_evict(struct programs *programs, uint64_t mark)
+{
+    struct table old = programs->entries;
     struct table_entry *entry;
 
-    session->programs = (struct table){0};
+    programs->entries = (struct table){0};
     for (size_t at = 0; (entry = table_next(&old, &at));) {
         struct program *program = entry->value;
 
-        if (program->used <= use)
-            drop(session, program);
+        if (program->used <= mark)
+            program_free(program);
         else
-            table_put(&session->programs, entry->key, program);
+            table_put(&programs->entries, entry->key, program);
     }
     table_free(&old);
 }
@@ -278,49 +147,283 @@ static int newest_first(const void *first, const void *second)
     return (a < b) - (a > b);
 }
 
-/* Keeps half: the entries of live members, and then the most recently used. */
-void programs_make_room(struct detect_session *session)
+/* If the table is full, keeps half: the entries of live members, then the most recently used. */
+static void make_room(struct programs *programs)
 {
     AUTO_FREE struct table_entry *by_use = NULL;
     struct table_entry *entry;
     size_t count = 0, kept = 0;
 
-    if (session->program_bytes <= SESSION_BYTES_MAX)
+    if (programs->bytes <= SESSION_BYTES_MAX)
         return;
-    mark(session->detect);
-    by_use = xcalloc(session->programs.count, sizeof(*by_use));
-    for (size_t at = 0; (entry = table_next(&session->programs, &at));)
+    mark_members(programs->all);
+    by_use = xcalloc(programs->entries.count, sizeof(*by_use));
+    for (size_t at = 0; (entry = table_next(&programs->entries, &at));)
         by_use[count++] =
             (struct table_entry){((struct program *)entry->value)->used, entry->value};
     qsort(by_use, count, sizeof(*by_use), newest_first);
     for (size_t i = 0; i < count; i++) {
-        kept += ((struct program *)by_use[i].value)->size;
+        kept += size_of(by_use[i].value);
         if (kept > SESSION_BYTES_MAX / 2) {
-            evict(session, by_use[i].key);
+            programs_evict(programs, by_use[i].key);
             return;
         }
     }
 }
 
-/* An entry outlasts its members by one sweep, for their records that are still on the way. */
-void programs_sweep(struct detect *detect)
+static struct text redacted(struct program_tables *tables, struct text args)
 {
-    uint64_t before = detect->uses, previous = detect->swept;
-    struct table_entry *entry;
+    tables->args.size = 0;
+    mask_args(&tables->args, args);
+    return buf_text(&tables->args);
+}
 
-    if (!detect->by_id.count || !mark(detect))
-        return;
-    detect->swept = before;
-    for (size_t at = 0; (entry = table_next(&detect->by_id, &at));) {
-        struct detect_session *session = entry->value;
+void programs_add(struct programs *programs, const struct pk_record *record, struct text build_id,
+                  struct tool_tag tool, struct record_event *scratch)
+{
+    const struct pk_actor *actor = &record->actor;
+    const struct program *before = find(programs, record->detail.exec.previous_image);
+    struct program *program;
+    struct event_process process = {
+        .start = actor->process.start,
+        .image = record_is_refused_exec(record) ? 0 : actor->process.image,
+        .pid = actor->process.pid,
+        .uid = actor->process.uid,
+        .euid = actor->euid,
+        .login_uid = actor->login_uid,
+        .name = {actor->name, strnlen(actor->name, sizeof(actor->name))},
+        .path = record_text(record, 0, scratch),
+        .args = redacted(programs->all, record_text(record, 1, scratch)),
+        .cwd = record_text(record, 2, scratch),
+        .script = record_text(record, 3, scratch),
+        .build_id = build_id,
+    };
 
-        if (!session->queue.count)
-            evict(session, previous);
+    user_names_get(programs->all->users, process.uid, &process.user);
+    /* After `#!/usr/bin/env node`, the program is still the script. */
+    if (!process.script.size && before &&
+        text_equal(last_component(before->process->path), text_of("env")))
+        process.script = before->process->script;
+    if (record->text_flags[0] & PK_TEXT_CUT)
+        process.flags |= PROCESS_PATH_CUT;
+    if (record->text_flags[1] & PK_TEXT_CUT)
+        process.flags |= PROCESS_ARGS_CUT;
+    if (record->flags & PK_FLAG_UNREADABLE)
+        process.flags |= PROCESS_ARGS_UNKNOWN;
+    program = program_new(programs, &process, actor->parent, tool);
+    if (record_is_refused_exec(record)) {
+        program_free(programs->refused);
+        programs->refused = program;
+    } else {
+        program_free(table_put(&programs->entries, actor->process.image, program));
     }
 }
 
-void programs_free(struct detect_session *session)
+struct tool_tag programs_tag(struct programs *programs, uint64_t exec)
 {
-    evict(session, UINT64_MAX);
-    table_free(&session->programs);
+    const struct program *program = find(programs, exec);
+
+    return program ? program->tool : (struct tool_tag){0};
+}
+
+static void recover(struct program *program, const struct fetch *entry)
+{
+    struct programs *programs = program->table;
+    struct event_process found = *program->process;
+
+    if (!procfs_describe(entry, programs->all->host, &programs->all->searches_paid_until, &found))
+        return;
+    found.args = redacted(programs->all, found.args);
+    programs->bytes -= size_of(program);
+    free(program->process);
+    program->process = event_process_copy(&found);
+    programs->bytes += size_of(program);
+}
+
+static struct event_process unknown_process(const struct pk_process *process)
+{
+    return (struct event_process){.start = process->start,
+                                  .pid = process->pid,
+                                  .uid = process->uid,
+                                  .euid = process->uid,
+                                  .login_uid = UINT32_MAX,
+                                  .flags = PROCESS_ARGS_UNKNOWN};
+}
+
+/* If the table has no entry for the process, adds an empty one and starts to recover it from /proc.
+ */
+static struct program *obtain(struct programs *programs, const struct pk_process *process)
+{
+    const struct program_tables *tables = programs->all;
+    uint64_t key = key_of(programs, process);
+    struct program *program = find(programs, key);
+    struct fetch *entry;
+
+    if (!program) {
+        struct event_process unknown = unknown_process(process);
+
+        program = program_new(programs, &unknown, (struct pk_process){0}, (struct tool_tag){0});
+        program->recovery =
+            procfs_start(tables->fetches, programs->session->uid, tables->host->proc, process);
+        table_put(&programs->entries, key, program);
+    }
+    entry = program->recovery;
+    if (entry && entry->state == FETCH_DONE)
+        recover(program, entry);
+    if (entry && (entry->state == FETCH_DONE || fetch_is_overdue(entry)))
+        fetch_unref(take_ptr(program->recovery));
+    return program;
+}
+
+/* Returns false while the name is being looked up. `program` may be null. */
+static bool get_user(const struct programs *programs, const struct program *program, uint32_t uid,
+                     struct text *name)
+{
+    if (!program || program->process->uid != uid || !program->process->user.size)
+        return user_names_get(programs->all->users, uid, name);
+    *name = program->process->user;
+    return true;
+}
+
+static bool prepare(struct programs *programs, const struct pk_process *process, bool is_exec)
+{
+    const struct program *program = process->pid && !is_exec ? obtain(programs, process) : NULL;
+    struct text name;
+
+    return !process->pid ||
+           (get_user(programs, program, process->uid, &name) && !(program && program->recovery));
+}
+
+bool programs_prepare(struct programs *programs, const struct pk_record *record)
+{
+    bool ready;
+
+    make_room(programs);
+    ready = prepare(programs, &record->actor.process, record->type == PK_EXEC);
+    return (record->flags & PK_FLAG_CONTEXT || prepare(programs, &record->actor.parent, false)) &&
+           ready;
+}
+
+/* `program` may be null. */
+static void describe(const struct programs *programs, const struct program *program,
+                     const struct pk_process *process, struct event_process *out)
+{
+    *out = program ? *program->process : unknown_process(process);
+    out->pid = process->pid;
+    out->start = process->start;
+    if (out->uid != process->uid)
+        out->euid = process->uid;
+    out->uid = process->uid;
+    get_user(programs, program, process->uid, &out->user);
+}
+
+void programs_describe(struct programs *programs, const struct pk_record *record, struct actor *out)
+{
+    const struct pk_actor *actor = &record->actor;
+    const struct program *program = record_is_refused_exec(record)
+                                        ? programs->refused
+                                        : find(programs, key_of(programs, &actor->process));
+
+    out->tool = program ? program->tool : (struct tool_tag){0};
+    if (actor->process.pid) {
+        describe(programs, program, &actor->process, &out->process);
+        out->process.euid = actor->euid;
+        out->process.login_uid = actor->login_uid;
+        out->process.name = (struct text){actor->name, strnlen(actor->name, sizeof(actor->name))};
+    }
+    if (actor->parent.pid)
+        describe(programs, find(programs, key_of(programs, &actor->parent)), &actor->parent,
+                 &out->parent);
+}
+
+static struct pk_process process_of(const struct event_process *process)
+{
+    return process ? (struct pk_process){process->start, process->image, process->pid, process->uid}
+                   : (struct pk_process){0};
+}
+
+/* The forks between a process and the one that made its exec left no record, and are left out. */
+size_t programs_ancestry(struct programs *programs, const struct event_process *parent,
+                         struct event_process out[ANCESTRY_MAX])
+{
+    struct pk_process at = process_of(parent);
+    const struct program *program = at.image ? find(programs, at.image) : NULL;
+    size_t count = 0;
+
+    while (program && at.image && count < ANCESTRY_MAX) {
+        bool forked = program->process->pid != at.pid || program->process->start != at.start;
+
+        at = forked ? process_of(program->process) : program->parent;
+        if (!at.pid)
+            break;
+        program = find(programs, key_of(programs, &at));
+        describe(programs, program, &at, &out[count++]);
+    }
+    return count;
+}
+
+static void restore(struct programs *programs, const struct event_process *process,
+                    const struct event_process *parent, struct tool_tag tool)
+{
+    struct pk_process own = process_of(process);
+    uint64_t key = key_of(programs, &own);
+
+    if (!find(programs, key))
+        table_put(&programs->entries, key,
+                  program_new(programs, process, process_of(parent), tool));
+}
+
+void programs_replay(struct programs *programs, const struct event *event, struct tool_tag tool)
+{
+    make_room(programs);
+    if (event->process && event->process->image)
+        restore(programs, event->process, event->parent, tool);
+    if (event->parent)
+        restore(programs, event->parent, NULL, (struct tool_tag){0});
+}
+
+struct programs *programs_new(struct program_tables *tables, const struct event_session *session)
+{
+    struct programs *programs = xcalloc(1, sizeof(*programs));
+    struct text name;
+
+    *programs = (struct programs){.all = tables, .session = session};
+    table_put(&tables->by_session, session->id, programs);
+    /* The session's first event will need this name, so the look-up starts now. */
+    if (!session->host)
+        user_names_get(tables->users, session->uid, &name);
+    return programs;
+}
+
+void programs_set_outer(struct programs *programs, struct programs *outer)
+{
+    programs->outer = outer;
+}
+
+void programs_free(struct programs *programs)
+{
+    struct table *all = &programs->all->by_session;
+
+    if (table_get(all, programs->session->id) == programs)
+        table_remove(all, programs->session->id);
+    programs_evict(programs, UINT64_MAX);
+    program_free(programs->refused);
+    free(programs);
+}
+
+struct program_tables *program_tables_new(const struct detect_host *host, struct fetches *fetches,
+                                          uint64_t seed)
+{
+    return xmemdup(
+        &(struct program_tables){
+            .host = host, .fetches = fetches, .users = user_names_new(), .seed = seed},
+        sizeof(struct program_tables));
+}
+
+void program_tables_free(struct program_tables *tables)
+{
+    user_names_free(tables->users);
+    table_free(&tables->by_session);
+    buf_free(&tables->args);
+    free(tables);
 }

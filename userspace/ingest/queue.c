@@ -1,194 +1,242 @@
-/* Puts one session's records, from both rings, and the events made here in the order of numbers. */
-#include "detect/findings.h"
-#include "ingest/state.h"
+#include "ingest/queue.h"
 
-/* A number is missing for good only if a collector drew it and died. The rest is a safety net. */
-#define INHERITED_PATIENCE NS_PER_SECOND
-#define PATIENCE (10 * NS_PER_SECOND)
+#include "base/clock.h"
+#include "base/mem.h"
+#include "ingest/records.h"
+
+/*
+ * A number stays missing only if an earlier collector took it and died before storing its event.
+ * The timeout for other holes is a safety net.
+ */
+#define INHERITED_HOLE_TIMEOUT NS_PER_SECOND
+#define HOLE_TIMEOUT (10 * NS_PER_SECOND)
+#define LOOKUP_TIMEOUT NS_PER_SECOND
+#define WAITING_BYTES_MAX (16 << 20)
 #define IDLE_CAPACITY 256
 
-static void push(struct detect_session *session, struct queued item)
-{
-    struct queue *queue = &session->queue;
+/* An item with neither a record nor an event stands for a malformed record. */
+struct item {
+    uint64_t sequence, added_at;
+    const struct pk_record *record;
+    struct build_id *build_id;
+    struct event *event;
+    bool copied; /* the record is no longer in the ring */
+};
 
+struct queue {
+    const struct pk_session *live;
+    const uint64_t *now;
+    struct item *items;
+    size_t first, count, capacity; /* the items before `first` have been removed */
+    size_t borrowed, record_bytes;
+    bool unsorted;
+    uint64_t position;
+    uint64_t inherited, opened_at; /* `inherited` is the last number from before this collector */
+    uint64_t hole, hole_since;     /* the missing number, and when it was first missed */
+    uint64_t hole_until;           /* when a number was last missing */
+};
+
+static uint64_t last_given_out(const struct queue *queue)
+{
+    return __atomic_load_n(&queue->live->sequence, __ATOMIC_ACQUIRE);
+}
+
+struct queue *queue_new(const struct pk_session *live, const uint64_t *now, bool adopted)
+{
+    struct queue *queue = xcalloc(1, sizeof(*queue));
+
+    queue->live = live;
+    queue->now = now;
+    queue->opened_at = *now;
+    queue->inherited = adopted ? last_given_out(queue) : 0;
+    return queue;
+}
+
+static void remove_first(struct queue *queue)
+{
+    const struct item *item = &queue->items[queue->first++];
+
+    if (item->record) {
+        queue->record_bytes -= item->record->size;
+        queue->borrowed -= !item->copied;
+    }
+    if (item->copied)
+        free((void *)item->record);
+    build_id_unref(item->build_id);
+    free(item->event);
+}
+
+void queue_free(struct queue *queue)
+{
+    while (queue_length(queue))
+        remove_first(queue);
+    free(queue->items);
+    free(queue);
+}
+
+static void push(struct queue *queue, struct item item)
+{
     if (queue->count == queue->capacity) {
         queue->capacity = queue->capacity ? queue->capacity * 2 : 16;
         queue->items = xreallocarray(queue->items, queue->capacity, sizeof(*queue->items));
     }
-    if (queue->count && queue->items[queue->count - 1].sequence > item.sequence)
+    if (queue_length(queue) && queue->items[queue->count - 1].sequence > item.sequence)
         queue->unsorted = true;
+    item.added_at = *queue->now;
     queue->items[queue->count++] = item;
-    session_wake(session);
 }
 
-static void release(const struct queued *item)
+static bool is_context(const struct item *item)
 {
-    free(item->made);
-    if (item->copied)
-        free((void *)item->record);
+    return item->record && (item->record->flags & PK_FLAG_CONTEXT);
 }
 
-static uint64_t last_given_out(const struct detect_session *session)
+void queue_add_record(struct queue *queue, const struct pk_record *record,
+                      struct build_id *build_id)
 {
-    return __atomic_load_n(&session->live->sequence, __ATOMIC_ACQUIRE);
+    bool valid = record_valid(record);
+
+    queue->borrowed += valid;
+    queue->record_bytes += valid ? record->size : 0;
+    push(queue, (struct item){.sequence = record->flags & PK_FLAG_CONTEXT ? 0 : record->sequence,
+                              .record = valid ? record : NULL,
+                              .build_id = build_id});
 }
 
-void queue_record(struct detect_session *session, const struct pk_record *record)
+void queue_add_event(struct queue *queue, const struct event *event)
 {
-    if (record->sequence > session->queue.delivered)
-        push(session, (struct queued){.sequence = record->sequence, .record = record});
+    push(queue, (struct item){.sequence = event->sequence, .event = event_copy(event)});
 }
 
-void detect_emit(struct detect_session *session, const struct event *event)
+static int by_sequence(const void *first, const void *second)
 {
-    struct event stamped = *event;
-
-    session_stamp(session, &stamped);
-    stamped.sequence = __atomic_add_fetch(&session->live->sequence, 1, __ATOMIC_SEQ_CST);
-    session->queue.last_made = stamped.sequence;
-    session->detect->fresh_work = true;
-    push(session, (struct queued){.sequence = stamped.sequence, .made = event_copy(&stamped)});
-}
-
-static int compare(const void *first, const void *second)
-{
-    uint64_t a = ((const struct queued *)first)->sequence;
-    uint64_t b = ((const struct queued *)second)->sequence;
+    uint64_t a = ((const struct item *)first)->sequence;
+    uint64_t b = ((const struct item *)second)->sequence;
 
     return (a > b) - (a < b);
 }
 
-static void hand_on(struct detect_session *session, const struct queued *item)
+static void compact(struct queue *queue)
 {
-    if (item->made)
-        session_hand_on(session, item->made);
-    else if (record_valid(item->record))
-        record_deliver(session, item->record);
-    else
-        losses_fill_hole(session, item->sequence);
-    session->queue.delivered = item->sequence;
-}
-
-/* Gives up on the numbers up to `last` if they are overdue, and says whether it did. */
-static bool skip_hole(struct detect_session *session, uint64_t last)
-{
-    struct queue *queue = &session->queue;
-    const struct pk_session *live = session->live;
-    uint64_t now = session->detect->now;
-
-    if (queue->delivered < queue->inherited) {
-        if (now < session->opened + INHERITED_PATIENCE)
-            return false;
-        last = MIN_OF(last, queue->inherited);
-    } else if (queue->waiting_for != queue->delivered + 1) {
-        queue->waiting_for = queue->delivered + 1;
-        queue->waiting_since = now;
-        return false;
-    } else if (now < queue->waiting_since + PATIENCE) {
-        return false;
-    }
-    /* Records were once committed, yet the journal has none: retention took them, not a loss. */
-    if (queue->delivered || !queue->inherited ||
-        !(live->drained[PK_RING_ALERTS] | live->drained[PK_RING_ACTIVITY]))
-        losses_fill_hole(session, last);
-    queue->delivered = last;
-    return true;
-}
-
-static void deliver_items(struct detect_session *session)
-{
-    struct queue *queue = &session->queue;
-    size_t done = 0;
-
-    if (queue->unsorted)
-        qsort(queue->items, queue->count, sizeof(*queue->items), compare);
-    queue->unsorted = false;
-    while (done < queue->count) {
-        /* A copy, since handing on can add a finding and move the array. */
-        struct queued item = queue->items[done];
-
-        if (item.sequence > queue->delivered + 1) {
-            if (item.sequence <= last_given_out(session)) {
-                if (skip_hole(session, item.sequence - 1))
-                    continue;
-                break;
-            }
-            session->unreadable++;
-        } else if (item.sequence > queue->delivered) {
-            hand_on(session, &item);
-        }
-        release(&item);
-        done++;
-    }
-    queue->count -= done;
-    if (done)
-        memmove(queue->items, queue->items + done, queue->count * sizeof(*queue->items));
-}
-
-void queue_deliver(struct detect_session *session)
-{
-    struct queue *queue = &session->queue;
-
-    session->detect->last.valid = false;
-    deliver_items(session);
-    if (queue->flush && !queue->count && queue->delivered < queue->flush_to)
-        skip_hole(session, queue->flush_to);
-    if (queue->flush == FLUSH_RECORDS && queue->delivered >= queue->flush_to) {
-        losses_announce(session);
-        findings_report(session, true);
-        queue->flush = FLUSH_EVENTS;
-        queue->flush_to = queue->last_made;
-        deliver_items(session);
-    }
-    if (queue->flush == FLUSH_EVENTS && queue->delivered >= queue->flush_to)
-        queue->flush = FLUSH_DONE;
+    queue->count -= queue->first;
+    if (queue->first)
+        memmove(queue->items, queue->items + queue->first, queue->count * sizeof(*queue->items));
+    queue->first = 0;
     if (!queue->count && queue->capacity > IDLE_CAPACITY) {
         free(take_ptr(queue->items));
         queue->capacity = 0;
     }
 }
 
-void detect_session_flush(struct detect_session *session)
+/* Returns the end of the part of a hole, which runs up to `last`, that is overdue. 0 means none. */
+static uint64_t overdue_until(struct queue *queue, uint64_t last)
 {
-    session->queue.flush = FLUSH_RECORDS;
-    session->queue.flush_to = last_given_out(session);
-    session->detect->fresh_work = true;
-    session_wake(session);
+    queue->hole_until = *queue->now;
+    if (queue->position < queue->inherited)
+        return *queue->now < queue->opened_at + INHERITED_HOLE_TIMEOUT
+                   ? 0
+                   : MIN_OF(last, queue->inherited);
+    if (queue->hole != queue->position + 1) {
+        queue->hole = queue->position + 1;
+        queue->hole_since = *queue->now;
+    }
+    return *queue->now < queue->hole_since + HOLE_TIMEOUT ? 0 : last;
 }
 
-bool detect_session_flushed(const struct detect_session *session)
+/* If records were once committed and the journal has none, retention removed them. That is no loss.
+ */
+static bool start_has_expired(const struct queue *queue)
 {
-    return session->queue.flush == FLUSH_DONE;
+    return !queue->position && queue->inherited &&
+           (queue->live->drained[PK_RING_ALERTS] | queue->live->drained[PK_RING_ACTIVITY]);
 }
 
-bool queue_waits(const struct queue *queue)
+static struct queue_head head_of(const struct queue *queue, const struct item *item)
 {
-    return queue->count || queue->flush != FLUSH_DONE;
+    return (struct queue_head){
+        .kind = item->record  ? HEAD_RECORD
+                : item->event ? HEAD_EVENT
+                              : HEAD_HOLE,
+        .first = item->sequence,
+        .last = item->sequence,
+        .record = item->record,
+        .build_id = item->build_id,
+        .event = item->event,
+        .may_wait = *queue->now < MAX_OF(item->added_at, queue->hole_until) + LOOKUP_TIMEOUT &&
+                    queue->record_bytes <= WAITING_BYTES_MAX,
+    };
+}
+
+struct queue_head queue_peek(struct queue *queue, uint64_t expected)
+{
+    if (queue->unsorted)
+        qsort(queue->items + queue->first, queue_length(queue), sizeof(*queue->items), by_sequence);
+    queue->unsorted = false;
+    if (queue->first > queue_length(queue))
+        compact(queue);
+    for (;;) {
+        const struct item *item = queue_length(queue) ? &queue->items[queue->first] : NULL;
+        uint64_t last;
+
+        if (item && (item->sequence == queue->position + 1 || is_context(item)))
+            return head_of(queue, item);
+        if (item && item->sequence <= queue->position) {
+            remove_first(queue);
+            continue;
+        }
+        if (item && item->sequence > last_given_out(queue))
+            return (struct queue_head){.kind = HEAD_MISNUMBERED};
+        last = item ? item->sequence - 1 : expected;
+        if (last <= queue->position || !(last = overdue_until(queue, last)))
+            return (struct queue_head){.kind = HEAD_NONE};
+        if (!start_has_expired(queue))
+            return (struct queue_head){
+                .kind = HEAD_HOLE, .first = queue->position + 1, .last = last};
+        queue->position = last;
+    }
+}
+
+void queue_pop(struct queue *queue, const struct queue_head *head)
+{
+    queue_skip_to(queue, head->last);
+    if (head->kind != HEAD_HOLE)
+        remove_first(queue);
+}
+
+uint64_t queue_position(const struct queue *queue)
+{
+    return queue->position;
+}
+
+void queue_skip_to(struct queue *queue, uint64_t sequence)
+{
+    queue->position = MAX_OF(queue->position, sequence);
+}
+
+size_t queue_length(const struct queue *queue)
+{
+    return queue->count - queue->first;
+}
+
+const struct pk_record *queue_record_at(const struct queue *queue, size_t index)
+{
+    return queue->items[queue->first + index].record;
 }
 
 bool queue_borrows(const struct queue *queue)
 {
-    for (size_t i = 0; i < queue->count; i++) {
-        if (queue->items[i].record && !queue->items[i].copied)
-            return true;
-    }
-    return false;
+    return queue->borrowed;
 }
 
 void queue_copy_records(struct queue *queue)
 {
-    for (struct queued *item = queue->items; item && item < queue->items + queue->count; item++) {
+    for (size_t i = queue->count; queue->borrowed && i-- > queue->first;) {
+        struct item *item = &queue->items[i];
+
         if (!item->record || item->copied)
             continue;
-        item->record = xmemdup(item->record, record_valid(item->record) ? item->record->size
-                                                                        : sizeof(*item->record));
+        item->record = xmemdup(item->record, item->record->size);
         item->copied = true;
+        queue->borrowed--;
     }
-}
-
-void queue_free(struct queue *queue)
-{
-    for (size_t i = 0; i < queue->count; i++)
-        release(&queue->items[i]);
-    free(queue->items);
 }

@@ -1,9 +1,13 @@
-/* From a kernel record to an event. */
-#include "event/lift.h"
-#include "ingest/state.h"
+#include "ingest/records.h"
+
+#include <netinet/in.h>
+
+#include "base/mem.h"
+#include "detect/catalog.h"
+#include "detect/lists.h"
+#include "event/names.h"
 
 #define DNS_LABEL_MAX 63
-#define FIELDS_MAX 5
 
 static const enum event_type event_types[] = {
     [PK_EXEC] = EVENT_EXEC,       [PK_EXIT] = EVENT_EXIT,           [PK_FILE] = EVENT_FILE,
@@ -28,7 +32,8 @@ bool record_valid(const struct pk_record *record)
     return record->size >= size && record->size - size < sizeof(uint64_t);
 }
 
-/* A path that lacks its start gets no leading '/', so that nothing takes it for a whole one. */
+/* If the start of a path was cut off, it gets no leading '/', so that it cannot pass for absolute.
+ */
 static void unreverse(struct text raw, bool cut, struct buf *out)
 {
     size_t end = raw.size - (raw.size && raw.data[raw.size - 1] == '/');
@@ -69,8 +74,9 @@ static void dot_name(struct text wire, struct buf *out)
         buf_putc(out, '.');
 }
 
-struct text record_text(const struct pk_record *record, unsigned index, struct buf *scratch)
+struct text record_text(const struct pk_record *record, unsigned index, struct record_event *out)
 {
+    struct buf *scratch = &out->texts[index];
     struct text raw = {(const char *)(record + 1), record->text_size[index]};
 
     for (unsigned i = 0; i < index; i++)
@@ -87,13 +93,13 @@ struct text record_text(const struct pk_record *record, unsigned index, struct b
 
 static void set_task_limit(struct event *event)
 {
-    const struct rule_facts *facts = &catalog(CATALOG_TASKS)->facts;
+    const struct rule_info *info = &catalog(CATALOG_TASKS)->info;
 
     event->outcome = MAX_OF(event->outcome, PK_ALERTED);
-    event->rule = facts->id;
-    event->attacks = facts->attacks;
-    event->severity = facts->severity;
-    event->message = facts->title;
+    event->rule = info->id;
+    event->attacks = info->attacks;
+    event->severity = info->severity;
+    event->message = info->title;
 }
 
 static void set_detail(const struct pk_record *record, struct event *event)
@@ -128,148 +134,86 @@ static void set_detail(const struct pk_record *record, struct event *event)
     }
 }
 
-/* As record_text() of the first text. Files come in runs from one folder, which is turned once. */
-static struct text target_of(struct detect *detect, const struct pk_record *record)
+static struct text proxy_endpoint(const struct pk_proxy_detail *detail, struct buf *out)
 {
-    const char *name = (const char *)(record + 1);
-    const char *slash =
-        record->text_flags[0] == PK_TEXT_REVERSED ? memchr(name, '/', record->text_size[0]) : NULL;
-    size_t name_size = slash ? (size_t)(slash - name) : 0;
-    struct last_folder *last = &detect->folder;
-    struct text folder;
+    char address[ADDRESS_TEXT_SIZE];
 
-    if (!slash || name_size + 1 == record->text_size[0])
-        return record_text(record, 0, &detect->scratch[0]);
-    folder = (struct text){slash + 1, record->text_size[0] - name_size - 1};
-    if (!text_equal(folder, buf_text(&last->reversed))) {
-        last->reversed.size = last->path.size = 0;
-        buf_append(&last->reversed, folder.data, folder.size);
-        unreverse(folder, false, &last->path);
-        buf_putc(&last->path, '/');
-        last->size = last->path.size;
-    }
-    last->path.size = last->size;
-    buf_append(&last->path, name, name_size);
-    return buf_text(&last->path);
+    address_format(&detail->via, address);
+    out->size = 0;
+    buf_printf(out, strchr(address, ':') ? "[%s]:%u" : "%s:%u", address, detail->via_port);
+    return buf_text(out);
 }
 
-static void set_targets(struct detect *detect, const struct pk_record *record, struct event *event)
+static void describe_proxy(const struct pk_proxy_detail *detail, struct record_event *out)
 {
-    event->target = target_of(detect, record);
-    event->target_cut = record->text_flags[0] & PK_TEXT_CUT;
-    if (record->text_size[1]) {
-        event->second = record_text(record, 1, &detect->scratch[1]);
-        event->second_cut = record->text_flags[1] & PK_TEXT_CUT;
-    }
-}
+    static const char *const protocols[] = {[PK_PROXY_HTTP_CONNECT] = "http-connect",
+                                            [PK_PROXY_HTTP] = "http",
+                                            [PK_PROXY_SOCKS5] = "socks5",
+                                            [PK_PROXY_SOCKS4] = "socks4"};
+    struct event *event = &out->event;
+    AUTO_FREE char *name =
+        xmemdup(event->target.size ? event->target.data : "", event->target.size);
 
-static void set_process(struct detect *detect, const struct program *program,
-                        const struct pk_process *process, struct event_process *out)
-{
-    *out = *program->process;
-    out->pid = process->pid;
-    out->start = process->start;
-    if (out->uid != process->uid)
-        out->euid = process->uid;
-    out->uid = process->uid;
-    out->user = lookup_user(&detect->lookups, process->uid);
-}
-
-static size_t set_fields(const struct pk_record *record, const struct event *event,
-                         struct tool_tag tool, struct event_field fields[FIELDS_MAX])
-{
-    size_t count = 0;
-
-    if (tool.id.size) {
-        fields[count++] = field_text("tool_call.id", tool.id);
-        fields[count++] = field_text("tool_call.attribution", text_of(tool.method));
-    }
-    if (tool.conversation)
-        fields[count++] = field_text("tool_call.conversation", text_of(tool.conversation));
-    if (record->type == PK_DNS && event->second.size) {
-        fields[count++] = field_number("tunnel.queries", record->detail.net.leaked_queries);
-        fields[count++] = field_number("tunnel.bytes", record->detail.net.leaked_bytes);
-    }
-    return count;
-}
-
-static void set_actor(struct detect_session *session, const struct pk_actor *actor,
-                      const struct program *program)
-{
-    struct detect *detect = session->detect;
-    struct last_actor *last = &detect->last;
-
-    last->valid = false;
-    last->actor = *actor;
-    last->program = program;
-    if (actor->process.pid) {
-        set_process(detect, program, &actor->process, &last->process);
-        last->process.euid = actor->euid;
-        last->process.login_uid = actor->login_uid;
-        last->process.name =
-            (struct text){last->actor.name, strnlen(actor->name, sizeof(actor->name))};
-    }
-    if (actor->parent.pid)
-        set_process(detect, programs_get(session, &actor->parent), &actor->parent, &last->parent);
-}
-
-static void deliver_by_last_actor(struct detect_session *session, const struct pk_record *record)
-{
-    struct detect *detect = session->detect;
-    const struct last_actor *last = &detect->last;
-    const struct program *program = last->program;
-    struct event_field fields[FIELDS_MAX];
-    char grant[GRANT_ID_SIZE];
-    struct event event = {
-        .type = event_types[record->type],
-        .session = &session->shared,
-        .sequence = record->sequence,
-        .time = record->time + detect->wall_offset,
-        .outcome = record->outcome,
-        .role = record->role,
-        .flags = record->flags,
-        .process = last->actor.process.pid ? &last->process : NULL,
-        .parent = last->actor.parent.pid ? &last->parent : NULL,
-        .fields = fields,
-    };
-
-    if (record->type != PK_EXEC && record->type != PK_EXIT)
-        set_targets(detect, record, &event);
-    ruleset_apply(session, record, &event);
-    set_detail(record, &event);
-    event.field_count = set_fields(
-        record, &event,
-        program->tool.id.size ? program->tool : tools_match_event(session, record, &event), fields);
-    if (record->flags & PK_FLAG_CLAIMED)
-        event.field_count += claims_describe(detect, record, &event, fields + event.field_count);
-    if (record->flags & PK_FLAG_GRANTED) {
-        grant_id_format(session_outermost(&session->shared), record->grant, grant);
-        fields[event.field_count++] = field_text("grant.id", text_of(grant));
-    }
-    session_hand_on(session, &event);
-}
-
-void record_deliver(struct detect_session *session, const struct pk_record *record)
-{
-    struct last_actor *last = &session->detect->last;
-    struct program *program;
-
-    if (record->type != PK_EXEC) {
-        if (!last->valid || memcmp(&last->actor, &record->actor, sizeof(last->actor)) != 0) {
-            programs_make_room(session);
-            set_actor(session, &record->actor, programs_get(session, &record->actor.process));
-        }
-        deliver_by_last_actor(session, record);
-        last->valid = true;
-        return;
-    }
-    programs_make_room(session);
-    program = program_from_exec(session, record);
-    set_actor(session, &record->actor, program);
-    deliver_by_last_actor(session, record);
-    /* A refused exec leaves the process as it was. */
-    if (record->outcome == PK_DENIED && !(record->flags & PK_FLAG_KILLED))
-        program_free(program);
+    if (address_parse(name, &event->address))
+        event->target = (struct text){0};
     else
-        programs_keep(session, record->actor.process.image, program);
+        event->address = detail->address;
+    event->port = detail->port;
+    event->protocol = IPPROTO_TCP;
+    record_event_add(out, field_text(FIELD_CLAIM_PROTOCOL,
+                                     text_of(protocols[detail->protocol % ARRAY_SIZE(protocols)])));
+    record_event_add(out, field_text(FIELD_CLAIM_PROXY, detail->via_port
+                                                            ? proxy_endpoint(detail, &out->texts[1])
+                                                            : event->second));
+    event->second = (struct text){0};
+    event->second_cut = false;
+}
+
+/* The target is only what the process said it wanted, so the severity is at most low. */
+static void describe_attempt(const struct pk_record *record, struct record_event *out)
+{
+    out->event.access = record->detail.attempt.access;
+    out->event.severity = MIN_OF(out->event.severity, RULE_LOW);
+    record_event_add(out, field_text(FIELD_ATTEMPT_ERROR,
+                                     text_of(strerrorname_np(record->detail.attempt.error))));
+}
+
+void record_describe(const struct pk_record *record, struct record_event *out)
+{
+    struct event *event = &out->event;
+
+    event->type = event_types[record->type];
+    event->sequence = record->sequence;
+    event->outcome = record->outcome;
+    event->role = record->role;
+    event->flags = record->flags;
+    event->fields = out->fields;
+    if (record->type != PK_EXEC && record->type != PK_EXIT) {
+        event->target = record_text(record, 0, out);
+        event->target_cut = record->text_flags[0] & PK_TEXT_CUT;
+        if (record->text_size[1]) {
+            event->second = record_text(record, 1, out);
+            event->second_cut = record->text_flags[1] & PK_TEXT_CUT;
+        }
+    }
+    set_detail(record, event);
+    if (record->type == PK_DNS && event->second.size) {
+        record_event_add(out,
+                         field_number(FIELD_TUNNEL_QUERIES, record->detail.net.leaked_queries));
+        record_event_add(out, field_number(FIELD_TUNNEL_BYTES, record->detail.net.leaked_bytes));
+    }
+    if (record->flags & PK_FLAG_CLAIMED && record->type == PK_PROXY)
+        describe_proxy(&record->detail.proxy, out);
+    else if (record->flags & PK_FLAG_CLAIMED)
+        describe_attempt(record, out);
+    if (record->flags & PK_FLAG_GRANTED) {
+        grant_id_format(session_outermost(event->session), record->grant, out->grant);
+        record_event_add(out, field_text(FIELD_GRANT_ID, text_of(out->grant)));
+    }
+}
+
+void record_event_free(struct record_event *out)
+{
+    for (size_t i = 0; i < PK_TEXTS; i++)
+        buf_free(&out->texts[i]);
 }

@@ -1,30 +1,52 @@
-/* Names the rule and the policy of a record, as they were when the kernel judged it. */
-#include "ingest/state.h"
+#include "ingest/ruleset.h"
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "base/table.h"
+#include "detect/lists.h"
 #include "logic/keys.h"
 
-#define RETIRED_FOR (10 * NS_PER_SECOND)
+#define REPLACED_KEPT_FOR (10 * NS_PER_SECOND)
 
-static struct rule_facts *facts_new(const struct rule *rule)
+struct rule_table {
+    size_t users;
+    struct table by_key; /* of struct rule_info */
+};
+
+struct layer {
+    struct layer *older; /* the policy that it replaced, while records of that one may be queued */
+    uint64_t since, since_time;
+    struct buf name, hash;
+    struct rule_table *rules;
+};
+
+struct ruleset {
+    struct rule_cache *cache;
+    struct layer *layers[PK_LAYERS_MAX];
+    size_t own; /* the index of the last layer */
+};
+
+static struct rule_info *info_new(const struct rule *rule)
 {
     size_t id_size = strlen(rule->id), title_size = text_of(rule->title).size;
     AUTO_BUF struct buf texts = {0};
-    struct rule_facts *facts;
+    struct rule_info *info;
     char *data;
 
     buf_printf(&texts, "%s%s", rule->id, rule->title ? rule->title : "");
     for (size_t i = 0; i < rule->attacks.count; i++)
         list_add(&texts, text_of(rule->attacks.items[i]));
-    facts = xcalloc(1, sizeof(*facts) + texts.size);
-    data = memcpy(facts + 1, texts.data, texts.size);
-    facts->id = (struct text){data, id_size};
-    facts->title = (struct text){data + id_size, title_size};
-    facts->attacks = (struct text){data + id_size + title_size, texts.size - id_size - title_size};
-    facts->severity = (uint8_t)rule->severity;
-    facts->alerts = rule->action >= PK_ACTION_ALERT;
-    return facts;
+    info = xcalloc(1, sizeof(*info) + texts.size);
+    data = memcpy(info + 1, texts.data, texts.size);
+    info->id = (struct text){data, id_size};
+    info->title = (struct text){data + id_size, title_size};
+    info->attacks = (struct text){data + id_size + title_size, texts.size - id_size - title_size};
+    info->severity = (uint8_t)rule->severity;
+    info->alerts = rule->action >= PK_ACTION_ALERT;
+    return info;
 }
 
-static bool facts_equal(const struct rule_facts *a, const struct rule_facts *b)
+static bool info_equal(const struct rule_info *a, const struct rule_info *b)
 {
     return b && text_equal(a->id, b->id) && text_equal(a->title, b->title) &&
            text_equal(a->attacks, b->attacks) && a->severity == b->severity &&
@@ -37,11 +59,11 @@ static bool rules_equal(const struct table *a, const struct table *b)
     bool equal = a->count == b->count;
 
     for (size_t at = 0; equal && (entry = table_next(a, &at));)
-        equal = facts_equal(entry->value, table_get(b, entry->key));
+        equal = info_equal(entry->value, table_get(b, entry->key));
     return equal;
 }
 
-void rule_table_drop(struct rule_table *rules)
+static void rule_table_drop(struct rule_table *rules)
 {
     if (!rules || --rules->users)
         return;
@@ -49,7 +71,7 @@ void rule_table_drop(struct rule_table *rules)
     free(rules);
 }
 
-/* Most sessions have the rules of the one before, and a copy would be half of their memory. */
+/* Most sessions have the same rules as the previous one, and a copy would double their memory. */
 static struct rule_table *rule_table_of(const struct policy *policy, struct rule_table **last)
 {
     struct rule_table *rules = xcalloc(1, sizeof(*rules));
@@ -58,9 +80,9 @@ static struct rule_table *rule_table_of(const struct policy *policy, struct rule
     for (size_t i = 0; i < policy->rule_count; i++) {
         const struct rule *rule = &policy->rules[i];
 
-        free(table_put(&rules->by_key, rule->key, facts_new(rule)));
+        free(table_put(&rules->by_key, rule->key, info_new(rule)));
         if (rule->quiet_for.count)
-            free(table_put(&rules->by_key, rule->quiet_key, facts_new(rule)));
+            free(table_put(&rules->by_key, rule->quiet_key, info_new(rule)));
     }
     if (*last && rules_equal(&rules->by_key, &(*last)->by_key)) {
         rule_table_drop(rules);
@@ -72,122 +94,130 @@ static struct rule_table *rule_table_of(const struct policy *policy, struct rule
     return *last;
 }
 
-struct ruleset *ruleset_new(struct detect *detect, size_t layer, const struct policy *policy)
+void rule_cache_free(struct rule_cache *cache)
 {
-    struct ruleset *set = xcalloc(1, sizeof(*set));
-
-    set->name = xstrdup(policy->name ? policy->name : "");
-    memcpy(set->hash, policy->hash, sizeof(set->hash) - 1);
-    set->name_size = strlen(set->name);
-    set->hash_size = strlen(set->hash);
-    set->rules = rule_table_of(policy, &detect->last_rules[layer]);
-    return set;
+    for (size_t i = 0; i < PK_LAYERS_MAX; i++)
+        rule_table_drop(take_ptr(cache->last[i]));
 }
 
-void ruleset_free(struct ruleset *set)
+struct ruleset *ruleset_new(struct rule_cache *cache)
 {
-    while (set) {
-        struct ruleset *older = set->older;
+    return xmemdup(&(struct ruleset){.cache = cache}, sizeof(struct ruleset));
+}
 
-        rule_table_drop(set->rules);
-        free(set->name);
-        free(set);
-        set = older;
+static void layer_free(struct layer *layer)
+{
+    while (layer) {
+        struct layer *older = layer->older;
+
+        rule_table_drop(layer->rules);
+        buf_free(&layer->name);
+        buf_free(&layer->hash);
+        free(layer);
+        layer = older;
     }
 }
 
-void detect_session_set_layer(struct detect_session *session, unsigned index,
-                              const struct policy *policy)
+void ruleset_free(struct ruleset *rules)
 {
-    struct ruleset *set = ruleset_new(session->detect, index, policy);
-
-    set->older = session->layers[index];
-    set->since = __atomic_load_n(&session->live->sequence, __ATOMIC_ACQUIRE);
-    set->since_time = session->detect->host.clock(CLOCK_BOOTTIME);
-    session->layers[index] = set;
+    for (size_t i = 0; i < PK_LAYERS_MAX; i++)
+        layer_free(rules->layers[i]);
+    free(rules);
 }
 
-static unsigned own_layer(const struct detect_session *session)
+void ruleset_set_layer(struct ruleset *rules, size_t index, const struct policy *policy,
+                       uint64_t sequence, uint64_t now)
 {
-    unsigned index = 0;
+    struct layer *layer = xcalloc(1, sizeof(*layer));
 
-    while (index + 1 < PK_LAYERS_MAX && session->layers[index + 1])
-        index++;
-    return index;
+    *layer = (struct layer){.older = rules->layers[index],
+                            .since = sequence,
+                            .since_time = now,
+                            .rules = rule_table_of(policy, &rules->cache->last[index])};
+    buf_puts(&layer->name, policy->name ?: "");
+    buf_puts(&layer->hash, policy->hash);
+    rules->layers[index] = layer;
+    rules->own = MAX_OF(rules->own, index);
 }
 
-const struct ruleset *ruleset_own(const struct detect_session *session)
+static void name_policy(const struct layer *layer, struct event *event)
 {
-    return session->layers[own_layer(session)];
+    if (!layer)
+        return;
+    event->policy_name = buf_text(&layer->name);
+    event->policy_hash = buf_text(&layer->hash);
 }
 
-/* A verdict and its number are not taken at once, so near a swap the rule decides between them. */
-static const struct ruleset *set_of(const struct ruleset *newest, const struct pk_record *record)
+void ruleset_name_policy(const struct ruleset *rules, struct event *event)
 {
-    const struct ruleset *set = newest;
+    name_policy(rules->layers[rules->own], event);
+}
 
-    while (set && set->older && record->sequence <= set->since)
-        set = set->older;
-    if (!set || !record->rule || table_get(&set->rules->by_key, record->rule))
-        return set;
-    for (const struct ruleset *other = newest; other; other = other->older) {
+/*
+ * The kernel numbers a record after its verdict, so a policy can be replaced in between. If the
+ * policy that the number points to lacks the record's rule, the one that has it is used.
+ */
+static const struct layer *layer_of(const struct layer *newest, const struct pk_record *record)
+{
+    const struct layer *layer = newest;
+
+    while (layer && layer->older && record->sequence <= layer->since)
+        layer = layer->older;
+    if (!layer || !record->rule || table_get(&layer->rules->by_key, record->rule))
+        return layer;
+    for (const struct layer *other = newest; other; other = other->older) {
         if (table_get(&other->rules->by_key, record->rule))
             return other;
     }
-    return set;
+    return layer;
 }
 
-void ruleset_apply(const struct detect_session *session, const struct pk_record *record,
-                   struct event *event)
+void ruleset_apply(const struct ruleset *rules, const struct pk_record *record, struct event *event)
 {
-    static const struct rule_facts unknown = {.id = {"unknown", 7}, .severity = SEVERITY_MEDIUM};
-    const struct ruleset *set =
-        set_of(session->layers[record->rule ? record->layer : own_layer(session)], record);
-    const struct rule_facts *facts = NULL;
+    static const struct rule_info unknown = {.id = {"unknown", 7}, .severity = RULE_MEDIUM};
+    const struct layer *layer =
+        layer_of(rules->layers[record->rule ? record->layer : rules->own], record);
+    const struct rule_info *info = NULL;
 
-    if (set) {
-        event->policy_name = (struct text){set->name, set->name_size};
-        event->policy_hash = (struct text){set->hash, set->hash_size};
-        facts = record->rule ? table_get(&set->rules->by_key, record->rule) : NULL;
-    }
-    if (!facts && (record->flags & PK_FLAG_BOUND))
-        facts = &catalog(CATALOG_BOUND)->facts;
-    else if (!facts && (record->rule || record->outcome >= PK_ALERTED))
-        facts = &unknown;
-    event->severity = SEVERITY_INFORMATIONAL;
-    if (!facts)
+    name_policy(layer, event);
+    if (layer && record->rule)
+        info = table_get(&layer->rules->by_key, record->rule);
+    if (!info && (record->flags & PK_FLAG_BOUND))
+        info = &catalog(CATALOG_BOUND)->info;
+    else if (!info && (record->rule || record->outcome >= PK_ALERTED))
+        info = &unknown;
+    event->severity = RULE_INFORMATIONAL;
+    if (!info)
         return;
-    event->rule = facts->id;
-    event->attacks = facts->attacks;
+    event->rule = info->id;
+    event->attacks = info->attacks;
     if (record->flags & PK_FLAG_GRANTED && record->outcome < PK_ALERTED)
-        event->severity = SEVERITY_LOW;
+        event->severity = RULE_LOW;
     else if (record->outcome != PK_EXCEPTED && !(record->flags & PK_FLAG_QUIET))
-        event->severity = MAX_OF(facts->severity, SEVERITY_INFORMATIONAL);
+        event->severity = MAX_OF(info->severity, RULE_INFORMATIONAL);
 }
 
-const struct rule_facts *ruleset_find(const struct detect_session *session, struct text id,
-                                      bool alerting)
+const struct rule_info *ruleset_find(const struct ruleset *rules, struct text id, bool alerting)
 {
     AUTO_FREE char *name = xmemdup(id.size ? id.data : "", id.size);
     uint64_t key = pk_rule_key(name);
 
     for (size_t i = PK_LAYERS_MAX; i-- > 0;) {
-        const struct rule_facts *facts =
-            session->layers[i] ? table_get(&session->layers[i]->rules->by_key, key) : NULL;
+        const struct rule_info *info =
+            rules->layers[i] ? table_get(&rules->layers[i]->rules->by_key, key) : NULL;
 
-        if (facts && (facts->alerts || !alerting))
-            return facts;
+        if (info && (info->alerts || !alerting))
+            return info;
     }
     return NULL;
 }
 
-void ruleset_tick(struct detect_session *session)
+void ruleset_expire(struct ruleset *rules, uint64_t position, uint64_t now)
 {
     for (size_t i = 0; i < PK_LAYERS_MAX; i++) {
-        for (struct ruleset *set = session->layers[i]; set; set = set->older) {
-            if (session->queue.delivered >= set->since &&
-                session->detect->now > set->since_time + RETIRED_FOR)
-                ruleset_free(take_ptr(set->older));
+        for (struct layer *layer = rules->layers[i]; layer; layer = layer->older) {
+            if (position >= layer->since && now > layer->since_time + REPLACED_KEPT_FOR)
+                layer_free(take_ptr(layer->older));
         }
     }
 }

@@ -1,161 +1,452 @@
-/* A session's life, and the way of each of its events. */
-#include "detect/findings.h"
-#include "ingest/state.h"
+#include "ingest/session.h"
 
-static struct text text_duplicate(struct text text)
+#include "base/mem.h"
+#include "detect/joins.h"
+#include "ingest/notices.h"
+#include "ingest/programs.h"
+#include "ingest/queue.h"
+
+struct detect_session {
+    struct ingest_shared *shared;
+    void *owner;
+    struct detect_session *parent;
+    struct event_session *identity;
+    struct pk_session *live; /* points at `unmapped` for the collector's own session */
+    struct pk_session unmapped;
+
+    struct queue *queue;
+    struct ruleset *rules;
+    struct programs *programs;
+    struct losses *losses;
+    struct tools *tools; /* null until it is needed */
+    struct notices *notices;
+    struct detect_source source;
+    struct findings *findings;
+    struct joins *joins;
+
+    enum {
+        FLUSH_DONE,
+        FLUSH_RECORDS,
+        FLUSH_EVENTS
+    } flush;
+    uint64_t flush_to, last_emitted; /* sequence numbers */
+    uint64_t held_time;              /* of the record that waits for a look-up, or 0 */
+    uint64_t told_until; /* the number up to which denials were taken for the model early */
+    struct detect_counters counters;
+    uint64_t unstored; /* of `counters.events` */
+};
+
+static uint64_t last_given_out(const struct detect_session *session)
 {
-    return (struct text){xmemdup(text.size ? text.data : "", text.size), text.size};
+    return __atomic_load_n(&session->live->sequence, __ATOMIC_ACQUIRE);
 }
 
-static void copy_shared(struct event_session *to, const struct event_session *from)
+static struct tools *tools_of(struct detect_session *session)
 {
-    *to = *from;
-    to->boot_id = text_duplicate(from->boot_id);
-    to->hostname = text_duplicate(from->hostname);
-    to->machine_id = text_duplicate(from->machine_id);
-    to->agent = text_duplicate(from->agent);
-    for (size_t i = 0; i < WORKLOAD_MEMBERS; i++)
-        *workload_member(&to->workload, i) = text_duplicate(*workload_member(&from->workload, i));
+    return session->tools ?: (session->tools = tools_new());
 }
 
-static void free_shared(struct event_session *shared)
+static void keep_for_model(struct detect_session *session, const struct event *event)
 {
-    free((void *)shared->boot_id.data);
-    free((void *)shared->hostname.data);
-    free((void *)shared->machine_id.data);
-    free((void *)shared->agent.data);
-    for (size_t i = 0; i < WORKLOAD_MEMBERS; i++)
-        free((void *)workload_member(&shared->workload, i)->data);
+    if (event->outcome == PK_DENIED && event->sequence > session->told_until &&
+        tools_note_denial(tools_of(session), event, session->shared->host.state_option))
+        notices_set_last_denial(session->notices, event);
 }
 
-struct detect_session *detect_session_open(struct detect *detect,
-                                           const struct detect_session_spec *spec)
+static void note_violation(struct detect_session *session, const struct event *event)
 {
-    struct detect_session *session = xcalloc(1, sizeof(*session));
+    struct event_field fields[2];
+    size_t count = joins_explain(session->joins, event, fields);
 
-    session->detect = detect;
-    session->owner = spec->owner;
-    session->parent = spec->parent;
-    session->live = spec->live ? spec->live : &session->unshared;
-    session->opened = detect->host.clock(CLOCK_BOOTTIME);
-    session->findings = findings_new();
-    session->joins = joins_new();
-    copy_shared(&session->shared, spec->session);
-    for (size_t i = 0; i < PK_LAYERS_MAX && spec->layers[i]; i++)
-        session->layers[i] = ruleset_new(detect, i, spec->layers[i]);
-    for (size_t cause = 0; cause < PK_LOSS_COUNT; cause++) {
-        session->losses_made[cause] = session->live->announced[cause];
-        session->losses_handed[cause] = session->live->announced[cause];
-    }
-    if (spec->adopted)
-        session->queue.inherited = __atomic_load_n(&session->live->sequence, __ATOMIC_ACQUIRE);
-    table_put(&detect->sessions, (uintptr_t)session, session);
-    if (spec->live)
-        table_put(&detect->by_id, session->shared.id, session);
-    else
-        detect->own = session;
-    return session;
+    notices_violation(session->notices, event,
+                      findings_note(session->findings, event, fields, count));
+    if (!session->source.replaying)
+        keep_for_model(session, event);
 }
 
-static void forget(struct detect *detect, struct detect_session *session)
+/* This state depends on the events alone, so that replaying them restores it. Returns a loss's
+ * cause. */
+static int note(struct detect_session *session, const struct event *event)
 {
-    struct table_entry *entry;
+    int loss = event->type == EVENT_LOSS ? losses_note(session->losses, event) : -1;
 
-    table_remove(&detect->sessions, (uintptr_t)session);
-    if (table_get(&detect->by_id, session->shared.id) == session)
-        table_remove(&detect->by_id, session->shared.id);
-    if (detect->own == session)
-        detect->own = NULL;
-    for (struct detect_session **link = &detect->busy; *link; link = &(*link)->next_busy) {
-        if (*link == session) {
-            *link = session->next_busy;
-            break;
-        }
-    }
-    for (size_t at = 0; (entry = table_next(&detect->sessions, &at));) {
-        struct detect_session *other = entry->value;
-
-        if (other->parent == session)
-            other->parent = session->parent;
-    }
+    counters_add(&session->counters, event, loss);
+    for (struct detect_session *above = session->parent; above; above = above->parent)
+        counters_add(&above->counters, event, loss);
+    if (event_is_violation(event))
+        note_violation(session, event);
+    joins_note(session->joins, event);
+    notices_note(session->notices, event);
+    return loss;
 }
 
-void detect_session_free(struct detect_session *session)
+static void deliver(struct detect_session *session, const struct event *event)
 {
-    if (!session)
-        return;
-    forget(session->detect, session);
-    queue_free(&session->queue);
-    programs_free(session);
-    findings_free(session->findings);
-    joins_free(session->joins);
-    tools_free(session->tools);
-    for (size_t i = 0; i < PK_LAYERS_MAX; i++)
-        ruleset_free(session->layers[i]);
-    free(session->last_shown);
-    buf_free(&session->unseen);
-    free_shared(&session->shared);
-    free(session);
-}
+    struct ingest_shared *shared = session->shared;
 
-void session_wake(struct detect_session *session)
-{
-    if (session->busy)
-        return;
-    session->busy = true;
-    session->next_busy = session->detect->busy;
-    session->detect->busy = session;
-}
-
-void session_stamp(const struct detect_session *session, struct event *event)
-{
-    const struct ruleset *set = ruleset_own(session);
-
-    event->session = &session->shared;
-    if (!event->time)
-        event->time = wall_time(session->detect);
-    if (!event->severity)
-        event->severity = SEVERITY_INFORMATIONAL;
-    if (!event->policy_name.size && set) {
-        event->policy_name = text_of(set->name);
-        event->policy_hash = text_of(set->hash);
-    }
-}
-
-/* All of it follows from the events alone, so that replaying them restores it. */
-static void conclude(struct detect_session *session, const struct event *event)
-{
-    counters_note(session, event);
-    if (event->type == EVENT_FINDING)
-        return;
-    findings_note(session, event);
-    joins_note(session, event);
-    unseen_note(session, event);
-}
-
-void session_hand_on(struct detect_session *session, const struct event *event)
-{
-    struct detect *detect = session->detect;
-
-    if (detect->last.valid && event->process == &detect->last.process && detect->host.event_alike)
-        detect->host.event_alike(detect->host.context, session->owner, event);
-    else
-        detect->host.event(detect->host.context, session->owner, event);
-    detect->last.valid = false;
-    detect->handed++;
-    detect->pressing |= event->type >= EVENT_FINDING || event->severity > SEVERITY_INFORMATIONAL;
-    conclude(session, event);
+    shared->host.event(shared->host.context, session->owner, event);
+    shared->urgent |= type_has(event->type, TRAIT_URGENT) || event->severity > RULE_INFORMATIONAL;
+    counters_add(&shared->counters, event, note(session, event));
+    if (event->rule.size && event->type != EVENT_FINDING)
+        verdicts_add(&shared->verdicts, shared->seed, event->rule, event->outcome);
 }
 
 void detect_session_replay(struct detect_session *session, const struct event *event)
 {
-    if (event->sequence <= session->queue.stored)
+    bool has_tag = event->type == EVENT_EXEC && event_field(event, FIELD_TOOL_CALL_ID);
+
+    if (event->sequence <= queue_position(session->queue))
         return;
-    session->queue.stored = session->queue.delivered = event->sequence;
-    session->replaying = true;
-    programs_replay(session, event);
-    conclude(session, event);
+    queue_skip_to(session->queue, event->sequence);
+    session->source.replaying = true;
+    programs_replay(session->programs, event,
+                    has_tag ? tools_tag_of(tools_of(session), event) : (struct tool_tag){0});
+    note(session, event);
     if (event->type == EVENT_FINDING)
-        findings_replay(session, event);
-    session->replaying = false;
+        findings_replay(session->findings, event);
+    session->source.replaying = false;
+}
+
+static struct event stamped(const struct detect_session *session, struct event event)
+{
+    event.session = session->identity;
+    if (!event.time)
+        event.time = session->shared->host.clock(CLOCK_REALTIME);
+    if (!event.severity)
+        event.severity = RULE_INFORMATIONAL;
+    if (!event.policy_name.size)
+        ruleset_name_policy(session->rules, &event);
+    return event;
+}
+
+void detect_emit(struct detect_session *session, const struct event *event)
+{
+    struct event numbered = stamped(session, *event);
+
+    numbered.sequence = __atomic_add_fetch(&session->live->sequence, 1, __ATOMIC_SEQ_CST);
+    session->last_emitted = numbered.sequence;
+    session->shared->has_new_work = true;
+    queue_add_event(session->queue, &numbered);
+}
+
+/* The result is valid until the next record is described. */
+static const struct event *describe(struct detect_session *session, const struct pk_record *record,
+                                    struct actor *actor)
+{
+    struct record_event *out = &session->shared->scratch;
+    struct tool_tag tool;
+
+    programs_describe(session->programs, record, actor);
+    out->event = (struct event){.session = session->identity,
+                                .time = record->time + session->shared->wall_offset,
+                                .process = record->actor.process.pid ? &actor->process : NULL,
+                                .parent = record->actor.parent.pid ? &actor->parent : NULL};
+    ruleset_apply(session->rules, record, &out->event);
+    record_describe(record, out);
+    tool =
+        actor->tool.id.size ? actor->tool : tools_match_event(session->tools, record, &out->event);
+    if (tool.id.size) {
+        record_event_add(out, field_text(FIELD_TOOL_CALL_ID, tool.id));
+        record_event_add(out, field_text(FIELD_TOOL_CALL_ATTRIBUTION, text_of(tool.method)));
+    }
+    if (tool.conversation)
+        record_event_add(out, field_text(FIELD_TOOL_CALL_CONVERSATION, text_of(tool.conversation)));
+    return &out->event;
+}
+
+void ingest_session_take(struct detect_session *session, const struct pk_record *record)
+{
+    struct ingest_shared *shared = session->shared;
+    struct build_id *build_id = NULL;
+
+    if (shared->host.act && (record->type == PK_EMPTY || record->type == PK_TASK_LIMIT ||
+                             (record->flags & PK_FLAG_DESTROY)))
+        shared->host.act(shared->host.context, session->owner, record);
+    if (record->type == PK_EXEC && record_valid(record))
+        build_id =
+            build_id_start(shared->build_ids, &(struct executable){
+                                                  .pid = record->actor.process.pid,
+                                                  .inode = record->detail.exec.inode,
+                                                  .time = record->time + shared->wall_offset,
+                                                  .path = record_text(record, 0, &shared->scratch),
+                                                  .session = session->identity->id,
+                                                  .owner = session->identity->uid,
+                                              });
+    if (build_id || record_is_numbered(record))
+        queue_add_record(session->queue, record, build_id);
+}
+
+/* A session above may be holding the exec that describes the record's process or its parent. */
+static bool follows_held_record(const struct detect_session *session,
+                                const struct pk_record *record)
+{
+    for (const struct detect_session *above = session->parent; above; above = above->parent) {
+        if (above->held_time && above->held_time <= record->time)
+            return true;
+    }
+    return false;
+}
+
+/* Returns false if the record must wait for a look-up. */
+static bool deliver_record(struct detect_session *session, const struct queue_head *head)
+{
+    const struct pk_record *record = head->record;
+    struct record_event *scratch = &session->shared->scratch;
+    struct actor actor;
+    bool ready;
+
+    if (head->may_wait && follows_held_record(session, record))
+        return false;
+    ready = programs_prepare(session->programs, record) &&
+            !(head->build_id && build_id_is_pending(head->build_id));
+    if (head->may_wait && !ready)
+        return false;
+    if (head->build_id)
+        programs_add(
+            session->programs, record,
+            build_id_text(head->build_id, record->time + session->shared->wall_offset),
+            tools_match_exec(session->tools, record, record_text(record, 1, scratch),
+                             programs_tag(session->programs, record->detail.exec.previous_image)),
+            scratch);
+    if (record_is_numbered(record))
+        deliver(session, describe(session, record, &actor));
+    return true;
+}
+
+static void deliver_queue(struct detect_session *session)
+{
+    uint64_t expected = session->flush ? session->flush_to : 0;
+
+    session->held_time = 0;
+    for (struct queue_head head; (head = queue_peek(session->queue, expected)).kind;) {
+        if (head.kind == HEAD_EVENT) {
+            deliver(session, head.event);
+        } else if (head.kind == HEAD_HOLE) {
+            losses_fill_hole(session->losses, head.first, head.last);
+        } else if (head.kind == HEAD_MISNUMBERED) {
+            losses_add_unreadable(session->losses);
+        } else if (!deliver_record(session, &head)) {
+            session->held_time = MAX_OF(head.record->time, 1);
+            return;
+        }
+        queue_pop(session->queue, &head);
+    }
+}
+
+unsigned ingest_session_deliver(struct detect_session *session)
+{
+    const struct queue *queue = session->queue;
+    bool flushing = session->flush;
+
+    if (!flushing && !queue_length(queue))
+        return 0;
+    session->shared->urgent |= flushing;
+    deliver_queue(session);
+    if (session->flush == FLUSH_RECORDS && queue_position(queue) >= session->flush_to) {
+        losses_announce(session->losses);
+        findings_report(session->findings, true);
+        session->flush = FLUSH_EVENTS;
+        session->flush_to = session->last_emitted;
+        deliver_queue(session);
+    }
+    if (session->flush == FLUSH_EVENTS && queue_position(queue) >= session->flush_to)
+        session->flush = FLUSH_DONE;
+    return (session->flush || queue_length(queue) ? DELIVERY_UNFINISHED : 0) |
+           (session->held_time ? DELIVERY_HELD : 0) |
+           (queue_borrows(queue) ? DELIVERY_BORROWS : 0) |
+           (flushing && !session->flush ? DELIVERY_FLUSHED : 0);
+}
+
+void ingest_session_tick(struct detect_session *session, uint64_t mark)
+{
+    if (mark && !queue_length(session->queue))
+        programs_evict(session->programs, mark);
+    losses_announce(session->losses);
+    findings_report(session->findings, false);
+    ruleset_expire(session->rules, queue_position(session->queue), session->shared->now);
+}
+
+void detect_session_flush(struct detect_session *session)
+{
+    session->flush = FLUSH_RECORDS;
+    session->flush_to = last_given_out(session);
+    session->shared->has_new_work = true;
+}
+
+bool detect_session_flushed(const struct detect_session *session)
+{
+    return session->flush == FLUSH_DONE;
+}
+
+static void emit(void *session, const struct event *event)
+{
+    detect_emit(session, event);
+}
+
+/*
+ * A hook cannot wait, so its reply also takes the denials that are queued behind a look-up. The
+ * model is told only the action and the rule, which need no look-up.
+ */
+static void take_held_denials(struct detect_session *session)
+{
+    for (size_t i = 0; session->held_time && i < queue_length(session->queue); i++) {
+        const struct pk_record *record = queue_record_at(session->queue, i);
+        const struct event *event;
+        struct actor actor;
+
+        if (!record || record->outcome != PK_DENIED || record->sequence <= session->told_until)
+            continue;
+        if (record_is_refused_exec(record))
+            programs_add(session->programs, record, (struct text){0}, (struct tool_tag){0},
+                         &session->shared->scratch);
+        event = describe(session, record, &actor);
+        if (event_is_violation(event))
+            keep_for_model(session, event);
+        session->told_until = record->sequence;
+    }
+}
+
+int detect_tool_call(struct detect_session *session, uint32_t pid, struct text request,
+                     struct buf *reply)
+{
+    const struct tool_request call = {
+        request, pid,    session->shared->host.clock(CLOCK_BOOTTIME), last_given_out(session) + 1,
+        emit,    session};
+
+    take_held_denials(session);
+    return tools_serve(tools_of(session), &call, reply);
+}
+
+static void emit_loss(void *session, const struct event *event)
+{
+    struct event loss = stamped(session, *event);
+
+    if (loss.sequence)
+        deliver(session, &loss);
+    else
+        detect_emit(session, &loss);
+}
+
+static const struct rule_info *look_up_rule(void *session, struct text id, bool alerting)
+{
+    return ruleset_find(((struct detect_session *)session)->rules, id, alerting);
+}
+
+static size_t list_ancestry(void *session, const struct event_process *parent,
+                            struct event_process out[ANCESTRY_MAX])
+{
+    return programs_ancestry(((struct detect_session *)session)->programs, parent, out);
+}
+
+static void set_parent(struct detect_session *session, struct detect_session *parent)
+{
+    session->parent = parent;
+    programs_set_outer(session->programs, parent ? parent->programs : NULL);
+    notices_set_outer(session->notices, parent ? parent->notices : NULL);
+}
+
+struct detect_session *ingest_session_new(struct ingest_shared *shared,
+                                          const struct detect_session_spec *spec)
+{
+    struct detect_session *session = xcalloc(1, sizeof(*session));
+
+    *session = (struct detect_session){
+        .shared = shared,
+        .owner = spec->owner,
+        .identity = event_session_copy(spec->session),
+        .live = spec->live ?: &session->unmapped,
+        .rules = ruleset_new(&shared->rules),
+        .source = {.context = session,
+                   .seed = shared->seed,
+                   .now = &shared->now,
+                   .emit = emit,
+                   .rule = look_up_rule,
+                   .ancestry = list_ancestry},
+    };
+    session->queue = queue_new(session->live, &shared->now, spec->adopted);
+    session->programs = programs_new(shared->programs, session->identity);
+    session->notices = notices_new(&shared->host, spec->owner, &session->source);
+    session->losses = losses_new(session->live, emit_loss, session);
+    session->findings = findings_new(&session->source);
+    session->joins = joins_new(&session->source, session->findings);
+    for (size_t i = 0; i < PK_LAYERS_MAX && spec->layers[i]; i++)
+        ruleset_set_layer(session->rules, i, spec->layers[i], 0, 0);
+    set_parent(session, spec->parent);
+    return session;
+}
+
+void ingest_session_destroy(struct detect_session *session)
+{
+    queue_free(session->queue);
+    programs_free(session->programs);
+    losses_free(session->losses);
+    findings_free(session->findings);
+    joins_free(session->joins);
+    tools_free(session->tools);
+    ruleset_free(session->rules);
+    notices_free(session->notices);
+    free(session->identity);
+    free(session);
+}
+
+void ingest_session_reparent(struct detect_session *session, const struct detect_session *gone)
+{
+    if (session->parent == gone)
+        set_parent(session, gone->parent);
+}
+
+void detect_session_set_layer(struct detect_session *session, unsigned index,
+                              const struct policy *policy)
+{
+    ruleset_set_layer(session->rules, index, policy, last_given_out(session),
+                      session->shared->host.clock(CLOCK_BOOTTIME));
+}
+
+void detect_opaque(struct detect_session *session, const char *runtime)
+{
+    notices_opaque(session->notices, runtime);
+}
+
+void ingest_session_count_unstored(struct detect_session *session, uint64_t count)
+{
+    for (; session; session = session->parent) {
+        session->counters.lost[DETECT_LOSS_JOURNAL] += count;
+        session->unstored += count;
+    }
+}
+
+void detect_session_summary(const struct detect_session *session, struct buf *out)
+{
+    findings_summary(session->findings, out);
+    counters_summary(&session->counters, session->identity->id, session->unstored, out);
+}
+
+const struct detect_counters *detect_session_counters(const struct detect_session *session)
+{
+    return &session->counters;
+}
+
+const struct event *detect_last_denial(const struct detect_session *session)
+{
+    return notices_last_denial(session->notices);
+}
+
+struct ingest_shared *ingest_session_shared(const struct detect_session *session)
+{
+    return session->shared;
+}
+
+uint64_t ingest_session_id(const struct detect_session *session)
+{
+    return session->identity->id;
+}
+
+struct queue *ingest_session_queue(const struct detect_session *session)
+{
+    return session->queue;
+}
+
+struct losses *ingest_session_losses(const struct detect_session *session)
+{
+    return session->losses;
 }

@@ -1,14 +1,16 @@
-/*
- * Ties events to the tool calls that an agent's hooks announce. No hook names a pid, and what it
- * does say is a claim from inside the session: it only ever adds a tag.
- */
+#include "ingest/tools.h"
+
 #include <inttypes.h>
 
+#include "abi/image.h"
+#include "base/clock.h"
+#include "base/mem.h"
+#include "detect/lists.h"
 #include "event/describe.h"
 #include "event/lift.h"
 #include "event/mask.h"
 #include "ingest/commands.h"
-#include "ingest/state.h"
+#include "ingest/hook.h"
 
 #define CALLS_MAX 32
 #define CONVERSATIONS_MAX 1024
@@ -46,11 +48,9 @@ struct tools {
     size_t conversation_count;
 };
 
-static struct tools *tools_of(struct detect_session *session)
+struct tools *tools_new(void)
 {
-    if (!session->tools)
-        session->tools = xcalloc(1, sizeof(*session->tools));
-    return session->tools;
+    return xcalloc(1, sizeof(struct tools));
 }
 
 static void call_clear(struct call *call)
@@ -108,16 +108,16 @@ static const char *method_named(struct text name)
     return by_guess;
 }
 
-struct tool_tag tools_tag_of(struct detect_session *session, const struct event *event)
+struct tool_tag tools_tag_of(struct tools *tools, const struct event *event)
 {
-    struct text id = event_field_text(event, "tool_call.id");
+    struct text id = event_field_text(event, FIELD_TOOL_CALL_ID);
 
     if (!id.size)
         return (struct tool_tag){0};
     return (struct tool_tag){
         id,
-        method_named(event_field_text(event, "tool_call.attribution")),
-        keep_conversation(tools_of(session), event_field_text(event, "tool_call.conversation")),
+        method_named(event_field_text(event, FIELD_TOOL_CALL_ATTRIBUTION)),
+        keep_conversation(tools, event_field_text(event, FIELD_TOOL_CALL_CONVERSATION)),
     };
 }
 
@@ -132,7 +132,7 @@ static struct tool_tag tag(const struct call *call, const char *method)
                 : (struct tool_tag){0};
 }
 
-/* A call whose process is known accounts for nothing else. */
+/* If a call has been matched to its process, no other activity is attributed to it by time. */
 static struct tool_tag match_time(const struct tools *tools, uint64_t time)
 {
     const struct call *latest = NULL;
@@ -148,7 +148,10 @@ static struct tool_tag match_time(const struct tools *tools, uint64_t time)
     return tag(latest, open > 1 ? by_guess : by_time);
 }
 
-/* `git status -s` also holds `git status`, and equal commands start in the order of their calls. */
+/*
+ * The longer command wins, because `git status -s` also contains `git status`. Equal commands are
+ * taken to start in the order of their calls.
+ */
 static bool fits_better(const struct call *call, const struct call *best)
 {
     if (call->words.size != best->words.size)
@@ -156,10 +159,9 @@ static bool fits_better(const struct call *call, const struct call *best)
     return call->matched != best->matched ? best->matched : call->began < best->began;
 }
 
-struct tool_tag tools_match_exec(struct detect_session *session, const struct pk_record *record,
+struct tool_tag tools_match_exec(struct tools *tools, const struct pk_record *record,
                                  struct text args, struct tool_tag inherited)
 {
-    struct tools *tools = session->tools;
     AUTO_BUF struct buf words = {0};
     struct call *best = NULL;
 
@@ -175,14 +177,14 @@ struct tool_tag tools_match_exec(struct detect_session *session, const struct pk
         best->matched = true;
         return tag(best, by_argv);
     }
-    /* The agent outlives every call, and the hook of one call is no work of another. */
+    /* The agent outlives every call, and one call's hook is not part of another call. */
     if (inherited.id.size || record->role == PK_ROLE_AGENT ||
         strstr(buf_string(&words), "picket hook"))
         return inherited;
     return match_time(tools, record->time);
 }
 
-/* What a before-hook is denied, it asked for on behalf of its call. */
+/* A before-hook checks the files of its call, so a denial of the hook belongs to that call. */
 static struct tool_tag match_hook(const struct tools *tools, const struct pk_record *record)
 {
     for (const struct call *call = tools->calls; call < tools->calls + CALLS_MAX; call++) {
@@ -193,11 +195,9 @@ static struct tool_tag match_hook(const struct tools *tools, const struct pk_rec
     return (struct tool_tag){0};
 }
 
-struct tool_tag tools_match_event(struct detect_session *session, const struct pk_record *record,
+struct tool_tag tools_match_event(const struct tools *tools, const struct pk_record *record,
                                   const struct event *event)
 {
-    const struct tools *tools = session->tools;
-
     if (!tools || record->time >= tools->last_end || event->type == EVENT_EXEC ||
         event->type == EVENT_EXIT)
         return (struct tool_tag){0};
@@ -212,7 +212,7 @@ struct tool_tag tools_match_event(struct detect_session *session, const struct p
     return match_time(tools, record->time);
 }
 
-/* At most `limit` bytes, and no part of a character. */
+/* Cuts the text to `limit` bytes, without splitting a UTF-8 character. */
 static void shorten(struct buf *text, size_t limit)
 {
     if (text->size <= limit)
@@ -223,10 +223,9 @@ static void shorten(struct buf *text, size_t limit)
     buf_puts(text, "...");
 }
 
-void tools_note_denial(struct detect_session *session, const struct event *event)
+bool tools_note_denial(struct tools *tools, const struct event *event, const char *state_option)
 {
-    struct tools *tools = tools_of(session);
-    struct text call = event_field_text(event, "tool_call.id");
+    struct text call = event_field_text(event, FIELD_TOOL_CALL_ID);
     struct denial denial = {0};
 
     describe_action(&denial.line, event);
@@ -236,15 +235,15 @@ void tools_note_denial(struct detect_session *session, const struct event *event
         if (text_equal(buf_text(&tools->denials[i].line), buf_text(&denial.line)) &&
             text_equal(buf_text(&tools->denials[i].call), call)) {
             buf_free(&denial.line);
-            return;
+            return false;
         }
     }
     if (tools->denial_count == DENIALS_MAX)
         denial_remove(tools, 0);
-    describe_lift(&denial.lift, event, session->detect->host.state_option);
-    notice_shown(session, event);
+    describe_lift(&denial.lift, event, state_option);
     buf_append(&denial.call, call.data, call.size);
     tools->denials[tools->denial_count++] = denial;
+    return true;
 }
 
 static bool is_running(const struct tools *tools, struct text id, uint64_t now)
@@ -264,7 +263,7 @@ static void put_denial(struct denial *denial, struct buf *reply)
     denial->shown = true;
 }
 
-/* A call that is still running will get its own denials; all others are told now. */
+/* If a denial's call is still running, it is kept for the reply to that call's after-hook. */
 static void tell_denials(struct tools *tools, uint64_t now, struct buf *reply)
 {
     for (size_t i = 0; i < tools->denial_count;) {
@@ -279,7 +278,7 @@ static void tell_denials(struct tools *tools, uint64_t now, struct buf *reply)
         buf_puts(reply, HOOK_ADVICE);
 }
 
-/* At the end of a turn only the user can be told. The model is after its next call. */
+/* A reply at the end of a turn reaches only the user, so the denials are kept for the model. */
 static void show_denials(struct tools *tools, struct buf *reply)
 {
     for (size_t i = 0; i < tools->denial_count; i++) {
@@ -288,11 +287,10 @@ static void show_denials(struct tools *tools, struct buf *reply)
     }
 }
 
-/* Takes an unused place, or that of the oldest call: a finished one if there is any. */
-static struct call *open_call(struct detect_session *session, const struct text *items,
-                              uint64_t now)
+/* Uses a free slot, or else that of the oldest finished call, or else that of the oldest call. */
+static struct call *open_call(struct tools *tools, const struct text *items,
+                              const struct tool_request *request)
 {
-    struct tools *tools = session->tools;
     struct call *call = tools->calls;
 
     for (struct call *other = tools->calls; other < tools->calls + CALLS_MAX; other++) {
@@ -300,14 +298,13 @@ static struct call *open_call(struct detect_session *session, const struct text 
             call = other;
     }
     call_clear(call);
-    call->began = now;
+    call->began = request->now;
     call->conversation = keep_conversation(tools, items[HOOK_CONVERSATION]);
-    call->ended = now + OPEN_FOR;
+    call->ended = request->now + OPEN_FOR;
     if (items[HOOK_ID].size)
         buf_append(&call->id, items[HOOK_ID].data, items[HOOK_ID].size);
     else
-        buf_printf(&call->id, "call-%" PRIu64,
-                   (uint64_t)__atomic_load_n(&session->live->sequence, __ATOMIC_RELAXED) + 1);
+        buf_printf(&call->id, "call-%" PRIu64, request->next_sequence);
     buf_append(&call->key, items[HOOK_KEY].data, items[HOOK_KEY].size);
     buf_append(&call->path, items[HOOK_PATH].data, items[HOOK_PATH].size);
     command_words(&call->words, items[HOOK_COMMAND]);
@@ -315,50 +312,49 @@ static struct call *open_call(struct detect_session *session, const struct text 
     return call;
 }
 
-static struct call *close_call(struct detect_session *session, const struct text *items,
-                               uint64_t now)
+static struct call *close_call(struct tools *tools, const struct text *items,
+                               const struct tool_request *request)
 {
-    struct tools *tools = session->tools;
     struct call *oldest = NULL;
 
     for (struct call *call = tools->calls; call < tools->calls + CALLS_MAX; call++) {
-        if (runs_at(call, now) && text_equal(buf_text(&call->key), items[HOOK_KEY]) &&
+        if (runs_at(call, request->now) && text_equal(buf_text(&call->key), items[HOOK_KEY]) &&
             (!oldest || call->began < oldest->began))
             oldest = call;
     }
     if (!oldest)
-        oldest = open_call(session, items, now);
-    oldest->ended = now;
+        oldest = open_call(tools, items, request);
+    oldest->ended = request->now;
     return oldest;
 }
 
-static void emit_call(struct detect_session *session, const struct call *call,
-                      const struct text *items, uint32_t pid)
+static void emit_call(const struct call *call, const struct text *items,
+                      const struct tool_request *request)
 {
     enum hook_phase phase = (enum hook_phase)items[HOOK_PHASE].data[0];
     AUTO_BUF struct buf input = {0};
     struct event_field fields[6] = {
-        field_text("tool_call.id", buf_text(&call->id)),
-        field_text("tool_call.phase", text_of(phase == HOOK_BEFORE ? "before" : "after")),
-        field_text("tool_call.agent", items[HOOK_AGENT]),
-        field_number("tool_call.hook_pid", pid),
+        field_text(FIELD_TOOL_CALL_ID, buf_text(&call->id)),
+        field_text(FIELD_TOOL_CALL_PHASE, text_of(phase == HOOK_BEFORE ? "before" : "after")),
+        field_text(FIELD_TOOL_CALL_AGENT, items[HOOK_AGENT]),
+        field_number(FIELD_TOOL_CALL_HOOK_PID, request->pid),
     };
     size_t count = 4;
 
     if (items[HOOK_CONVERSATION].size)
-        fields[count++] = field_text("tool_call.conversation", items[HOOK_CONVERSATION]);
+        fields[count++] = field_text(FIELD_TOOL_CALL_CONVERSATION, items[HOOK_CONVERSATION]);
     if (items[HOOK_SUBAGENT].size)
-        fields[count++] = field_text("tool_call.subagent", items[HOOK_SUBAGENT]);
+        fields[count++] = field_text(FIELD_TOOL_CALL_SUBAGENT, items[HOOK_SUBAGENT]);
     mask_script(&input, items[items[HOOK_COMMAND].size ? HOOK_COMMAND : HOOK_PATH]);
-    detect_emit(session, &(struct event){
-                             .type = EVENT_TOOL_CALL,
-                             .op = phase == HOOK_BEFORE ? HOOK_BEFORE : HOOK_AFTER,
-                             .target = items[HOOK_TOOL],
-                             .second = {input.data, MIN_OF(input.size, STORED_MAX)},
-                             .second_cut = input.size > STORED_MAX,
-                             .fields = fields,
-                             .field_count = count,
-                         });
+    request->emit(request->context, &(struct event){
+                                        .type = EVENT_TOOL_CALL,
+                                        .op = phase == HOOK_BEFORE ? HOOK_BEFORE : HOOK_AFTER,
+                                        .target = items[HOOK_TOOL],
+                                        .second = {input.data, MIN_OF(input.size, STORED_MAX)},
+                                        .second_cut = input.size > STORED_MAX,
+                                        .fields = fields,
+                                        .field_count = count,
+                                    });
 }
 
 static bool split_request(struct text request, struct text items[HOOK_ITEMS])
@@ -371,28 +367,26 @@ static bool split_request(struct text request, struct text items[HOOK_ITEMS])
            items[HOOK_PHASE].data[0] <= HOOK_REFUSED;
 }
 
-int detect_tool_call(struct detect_session *session, uint32_t pid, struct text request,
-                     struct buf *reply)
+int tools_serve(struct tools *tools, const struct tool_request *request, struct buf *reply)
 {
-    uint64_t now = session->detect->host.clock(CLOCK_BOOTTIME);
-    struct tools *tools = tools_of(session);
+    uint64_t now = request->now;
     struct text items[HOOK_ITEMS];
     struct call *call;
 
-    if (!split_request(request, items))
+    if (!split_request(request->bytes, items))
         return -EINVAL;
     if (tools->paid_until >= now + REQUEST_BURST * REQUEST_COST)
         return -EAGAIN;
     tools->paid_until = MAX_OF(tools->paid_until, now) + REQUEST_COST;
     switch (items[HOOK_PHASE].data[0]) {
     case HOOK_BEFORE:
-        call = open_call(session, items, now);
-        call->hook_pid = pid;
-        emit_call(session, call, items, pid);
+        call = open_call(tools, items, request);
+        call->hook_pid = request->pid;
+        emit_call(call, items, request);
         break;
     case HOOK_AFTER:
     case HOOK_REFUSED:
-        emit_call(session, close_call(session, items, now), items, pid);
+        emit_call(close_call(tools, items, request), items, request);
         tell_denials(tools, now, reply);
         break;
     default:

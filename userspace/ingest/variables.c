@@ -1,9 +1,9 @@
-/* The secrets that a session was handed at launch, by name alone. */
+#include "ingest/variables.h"
+
 #include <ctype.h>
 
 #include "base/list.h"
 #include "event/mask.h"
-#include "ingest/ingest.h"
 
 #define NAMES_MAX 64
 #define NAME_BYTES_MAX 128
@@ -17,13 +17,13 @@ static bool is_plain_name(struct text name)
     return name.size && name.size <= NAME_BYTES_MAX;
 }
 
-/* As DATABASE_URL does with a password in it. */
+/* For example, a DATABASE_URL with a password in it. */
 static bool holds_secret(const char *value)
 {
-    AUTO_BUF struct buf masked = {0};
+    AUTO_BUF struct buf redacted = {0};
 
-    mask_script(&masked, text_of(value));
-    return strcmp(buf_string(&masked), value) != 0;
+    mask_script(&redacted, text_of(value));
+    return strcmp(buf_string(&redacted), value) != 0;
 }
 
 void detect_secret_variables(char *const *environment, struct buf *out)
@@ -32,7 +32,7 @@ void detect_secret_variables(char *const *environment, struct buf *out)
         struct text name = {*environment, strcspn(*environment, "=")};
         const char *value = *environment + name.size + 1;
 
-        /* SUDO_COMMAND repeats the command line, whose secrets are no variable's. */
+        /* SUDO_COMMAND only repeats the command line, so a secret in it is not from a variable. */
         if (!name.data[name.size] || !*value || !is_plain_name(name) ||
             text_equal(name, text_of("SUDO_COMMAND")))
             continue;

@@ -2,11 +2,26 @@
 
 #include <ftw.h>
 #include <netinet/in.h>
+#include <poll.h>
 
+#include "base/worker.h"
 #include "event/names.h"
 #include "logic/keys.h"
 
 struct rig rig;
+
+/* Runs before main() of each test program, with the same arguments. */
+__attribute__((constructor)) static void allow_workers(int argc, char **argv)
+{
+    worker_intercept(argc, argv);
+    atexit(workers_stop);
+}
+
+void serve_workers(void)
+{
+    poll(&(struct pollfd){.fd = workers_fd(), .events = POLLIN}, 1, 1);
+    workers_serve();
+}
 
 static char *file_attack[] = {"T1552.001"}, *metadata_attack[] = {"T1552.005"};
 
@@ -50,16 +65,6 @@ static void keep_event(void *context, void *owner, const struct event *event)
     *ARRAY_PUSH(rig.events, rig.count) = event_copy(event);
 }
 
-static void keep_event_alike(void *context, void *owner, const struct event *event)
-{
-    const struct event *before = rig.events[rig.count - 1];
-
-    assert_true(session_equal(before->session, event->session));
-    assert_true(process_equal(before->process, event->process));
-    assert_true(process_equal(before->parent, event->parent));
-    keep_event(context, owner, event);
-}
-
 static void keep_notice(void *context, void *owner, const char *line)
 {
     (void)context;
@@ -85,7 +90,6 @@ static void open_collector(bool adopted)
         .read = read_ring,
         .members = list_members,
         .event = keep_event,
-        .event_alike = keep_event_alike,
         .notice = keep_notice,
         .act = count_action,
         .proc = rig.proc,
@@ -150,7 +154,7 @@ int rig_teardown(void **state)
     return nftw(rig.proc, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
-struct detect_batch collect(void)
+struct detect_batch collect_once(void)
 {
     struct detect_batch batch = detect_poll(rig.detect);
 
@@ -159,6 +163,20 @@ struct detect_batch collect(void)
     for (size_t i = 0; batch.commit && i < rig.visited; i++) {
         rig.live.drained[PK_RING_ACTIVITY] += rig.ring[i] != NULL;
         free(take_ptr(rig.ring[i]));
+    }
+    return batch;
+}
+
+struct detect_batch collect(void)
+{
+    struct detect_batch batch = collect_once();
+
+    while (batch.held) {
+        size_t earlier = batch.events;
+
+        serve_workers();
+        batch = collect_once();
+        batch.events += earlier;
     }
     return batch;
 }

@@ -1,4 +1,4 @@
-/* A stand-in for the kernel and the collector around the detect stage. */
+/* A stand-in for the kernel and the collector around ingest. */
 #pragma once
 
 #include "../unit.h"
@@ -38,7 +38,10 @@ int rig_teardown(void **state);
 #define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, rig_setup, rig_teardown)
 
 /* Polls, stores and commits, as the collector does. */
+struct detect_batch collect_once(void);
+/* Repeats that until no session waits for a look-up. */
 struct detect_batch collect(void);
+void serve_workers(void);
 void flush(void);
 void wait_seconds(unsigned seconds);
 /* A new collector, which finds the first `stored` events in the journal. */

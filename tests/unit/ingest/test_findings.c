@@ -54,7 +54,7 @@ TEST(endless_targets_share_a_finding_and_hide_no_other_rule)
     flush();
     assert_int_equal(findings(), 64 + 1 + 1);
     assert_int_equal(last(EVENT_FINDING, "cred.ssh")->count, 300 - 64);
-    assert_non_null(event_field(last(EVENT_FINDING, "cred.ssh"), "other_targets"));
+    assert_non_null(event_field(last(EVENT_FINDING, "cred.ssh"), FIELD_OTHER_TARGETS));
     assert_text(last(EVENT_FINDING, "cred.aws")->target, "/a");
 }
 
@@ -73,8 +73,8 @@ TEST(a_tunnel_is_one_finding_for_its_domain)
     flush();
     assert_int_equal(findings(), 1);
     assert_text(last(EVENT_FINDING, NULL)->second, "t.example");
-    assert_int_equal(event_field_number(last(EVENT_FINDING, NULL), "tunnel.queries"), 7);
-    assert_int_equal(event_field_number(last(EVENT_FINDING, NULL), "tunnel.bytes"), 400);
+    assert_int_equal(event_field_number(last(EVENT_FINDING, NULL), FIELD_TUNNEL_QUERIES), 7);
+    assert_int_equal(event_field_number(last(EVENT_FINDING, NULL), FIELD_TUNNEL_BYTES), 400);
 }
 
 TEST(in_audit_mode_a_tunnels_later_queries_got_out_too)
@@ -82,8 +82,8 @@ TEST(in_audit_mode_a_tunnels_later_queries_got_out_too)
     tunnel("aaaa.t.example", "t.example", PK_WOULD_DENY);
     tunnel("bbbb.t.example", "t.example", PK_WOULD_DENY);
     flush();
-    assert_int_equal(event_field_number(last(EVENT_FINDING, NULL), "tunnel.queries"), 9);
-    assert_int_equal(event_field_number(last(EVENT_FINDING, NULL), "tunnel.bytes"), 408);
+    assert_int_equal(event_field_number(last(EVENT_FINDING, NULL), FIELD_TUNNEL_QUERIES), 9);
+    assert_int_equal(event_field_number(last(EVENT_FINDING, NULL), FIELD_TUNNEL_BYTES), 408);
 }
 
 TEST(an_sdk_that_goes_on_to_the_metadata_service_is_one_finding)
@@ -98,7 +98,7 @@ TEST(an_sdk_that_goes_on_to_the_metadata_service_is_one_finding)
     assert_int_equal(finding->count, 2);
     assert_int_equal(finding->severity, 5);
     assert_true(text_equal(finding->attacks, ARGS("T1552.001\0T1552.005")));
-    assert_text(event_field_text(finding, "followed_by.action"), "connect 192.0.2.1:80");
+    assert_text(event_field_text(finding, FIELD_FOLLOWED_BY_ACTION), "connect 192.0.2.1:80");
     assert_int_equal(notice_count(), 2);
 }
 

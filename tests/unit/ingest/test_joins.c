@@ -14,8 +14,8 @@ static void files(uint32_t pid, enum pk_file_op op, const char *folder, int coun
 
 static void start_in(const char *folder)
 {
-    const struct event_field fields[] = {field_text("cwd", text_of(folder)),
-                                         field_text("home", text_of("/home/dev"))};
+    const struct event_field fields[] = {field_text(FIELD_CWD, text_of(folder)),
+                                         field_text(FIELD_HOME, text_of("/home/dev"))};
 
     detect_emit(rig.session,
                 &(struct event){.type = EVENT_START, .fields = fields, .field_count = 2});
@@ -41,7 +41,7 @@ TEST(a_secret_and_then_a_new_destination)
     assert_int_equal(count_of(EVENT_FINDING, NULL), 0);
     queue_connect(102, "192.0.2.3", 443);
     flush();
-    assert_text(event_field_text(last(EVENT_FINDING, "join.exposure"), "secret.path"),
+    assert_text(event_field_text(last(EVENT_FINDING, "join.exposure"), FIELD_SECRET_PATH),
                 "/home/dev/app/.env");
 }
 
@@ -52,7 +52,8 @@ TEST(the_kernels_exposure_finding_is_not_doubled)
     judge(queue_connect(101, "192.0.2.3", 443), EXPOSURE_RULE, PK_ALERTED);
     flush();
     assert_int_equal(count_of(EVENT_FINDING, NULL), 1);
-    assert_text(event_field_text(last(EVENT_FINDING, EXPOSURE_RULE), "secret.rule"), "cred.env");
+    assert_text(event_field_text(last(EVENT_FINDING, EXPOSURE_RULE), FIELD_SECRET_RULE),
+                "cred.env");
 }
 
 TEST(four_kinds_of_secret_in_a_minute_are_a_search)
@@ -71,7 +72,7 @@ TEST(four_kinds_of_secret_in_a_minute_are_a_search)
     flush();
     assert_int_equal(last(EVENT_FINDING, "join.credential-search")->count, 4);
     assert_true(
-        list_has(event_field_text(last(EVENT_FINDING, "join.credential-search"), "searched"),
+        list_has(event_field_text(last(EVENT_FINDING, "join.credential-search"), FIELD_SEARCHED),
                  text_of("cred.npm")));
 }
 

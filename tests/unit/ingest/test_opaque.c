@@ -9,8 +9,8 @@ static void start_qemu(uint32_t pid)
 TEST(each_runtime_is_announced_once_also_across_a_restart)
 {
     start_qemu(101);
-    assert_text(event_field_text(last(EVENT_STATUS, NULL), "status"), "opaque");
-    assert_text(event_field_text(last(EVENT_STATUS, NULL), "runtime"), "QEMU");
+    assert_text(event_field_text(last(EVENT_STATUS, NULL), FIELD_STATUS), "opaque");
+    assert_text(event_field_text(last(EVENT_STATUS, NULL), FIELD_RUNTIME), "QEMU");
     assert_int_equal(notice_count(), 1);
     start_qemu(102);
     restart(rig.count);

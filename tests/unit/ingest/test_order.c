@@ -82,7 +82,7 @@ TEST(a_number_that_died_with_a_collector_is_announced)
     assert_int_equal(collect().events, 0);
     wait_seconds(1);
     assert_numbered_in_order();
-    assert_text(event_field_text(rig.events[1], "gap.reason"), "collector");
+    assert_text(event_field_text(rig.events[1], FIELD_GAP_REASON), "collector");
     assert_int_equal(announced(), 1);
 }
 

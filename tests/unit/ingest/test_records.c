@@ -176,6 +176,16 @@ TEST(a_path_owes_nothing_to_the_one_before)
     }
 }
 
+TEST(a_proxy_request_is_plain_activity_and_a_status_is_urgent)
+{
+    queue(PK_PROXY, SHELL)->flags = PK_FLAG_CLAIMED;
+    queue(PK_ATTEMPT, SHELL)->flags = PK_FLAG_CLAIMED;
+    assert_false(collect().pressing);
+    assert_int_equal(count_of(EVENT_PROXY, NULL) + count_of(EVENT_ATTEMPT, NULL), 2);
+    detect_emit(rig.session, &(struct event){.type = EVENT_STATUS});
+    assert_true(collect().pressing);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -189,6 +199,7 @@ int main(void)
         RIG_TEST(a_nested_session_names_the_layer_and_tells_both_launchers),
         RIG_TEST(only_the_names_of_secret_variables_are_listed),
         RIG_TEST(a_path_owes_nothing_to_the_one_before),
+        RIG_TEST(a_proxy_request_is_plain_activity_and_a_status_is_urgent),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -34,8 +34,8 @@ static const char *bash(const char *name, const char *id, const char *command)
 static void assert_tag(enum event_type type, const char *id, const char *method)
 {
     collect();
-    assert_text(event_field_text(last(type, NULL), "tool_call.id"), id);
-    assert_text(event_field_text(last(type, NULL), "tool_call.attribution"), method);
+    assert_text(event_field_text(last(type, NULL), FIELD_TOOL_CALL_ID), id);
+    assert_text(event_field_text(last(type, NULL), FIELD_TOOL_CALL_ATTRIBUTION), method);
 }
 
 TEST(parallel_calls_are_told_apart_by_their_arguments)
@@ -120,9 +120,9 @@ TEST(gemini_calls_are_paired_by_their_input)
     hook("{\"hook_event_name\":\"AfterTool\",\"tool_name\":\"run_shell_command\",\"tool_response\":"
          "{},"
          "\"tool_input\":{\"description\":\"x\",\"command\":\"mysql --password=hunter2\"}}");
-    assert_text(event_field_text(rig.events[1], "tool_call.id"), "call-2");
-    assert_text(event_field_text(rig.events[2], "tool_call.id"), "call-2");
-    assert_text(event_field_text(rig.events[2], "tool_call.agent"), "gemini-cli");
+    assert_text(event_field_text(rig.events[1], FIELD_TOOL_CALL_ID), "call-2");
+    assert_text(event_field_text(rig.events[2], FIELD_TOOL_CALL_ID), "call-2");
+    assert_text(event_field_text(rig.events[2], FIELD_TOOL_CALL_AGENT), "gemini-cli");
 }
 
 TEST(file_contents_are_not_passed_on)
@@ -130,7 +130,7 @@ TEST(file_contents_are_not_passed_on)
     hook("{\"hook_event_name\":\"PreToolUse\",\"tool_name\":\"apply_patch\",\"turn_id\":\"t\","
          "\"tool_use_id\":\"c\",\"tool_input\":{\"command\":\"*** Begin Patch\"}}");
     assert_text(last(EVENT_TOOL_CALL, NULL)->second, "");
-    assert_text(event_field_text(last(EVENT_TOOL_CALL, NULL), "tool_call.agent"), "codex");
+    assert_text(event_field_text(last(EVENT_TOOL_CALL, NULL), FIELD_TOOL_CALL_AGENT), "codex");
 }
 
 TEST(odd_payloads_parse_or_name_the_cause)
@@ -174,8 +174,9 @@ TEST(a_call_names_its_conversation_and_subagent)
 {
     hook("{\"hook_event_name\":\"PreToolUse\",\"tool_name\":\"Read\",\"session_id\":\"talk\","
          "\"agent_type\":\"Explore\"}");
-    assert_text(event_field_text(last(EVENT_TOOL_CALL, NULL), "tool_call.conversation"), "talk");
-    assert_text(event_field_text(last(EVENT_TOOL_CALL, NULL), "tool_call.subagent"), "Explore");
+    assert_text(event_field_text(last(EVENT_TOOL_CALL, NULL), FIELD_TOOL_CALL_CONVERSATION),
+                "talk");
+    assert_text(event_field_text(last(EVENT_TOOL_CALL, NULL), FIELD_TOOL_CALL_SUBAGENT), "Explore");
 }
 
 TEST(each_built_in_tool_gives_its_files)

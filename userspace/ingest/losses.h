@@ -1,0 +1,30 @@
+/* Loss events. Every event that a session produces is either delivered or counted in one of them.
+ */
+#pragma once
+
+#include "abi/session.h"
+#include "event/event.h"
+
+/* The causes beyond those in enum pk_loss. */
+#define DETECT_LOSS_COLLECTOR PK_LOSS_COUNT     /* a collector died with it, or it was malformed */
+#define DETECT_LOSS_JOURNAL (PK_LOSS_COUNT + 1) /* it was delivered and could not be stored */
+#define DETECT_LOSS_COUNT (PK_LOSS_COUNT + 2)
+
+const char *detect_loss_name(unsigned cause);
+
+/* `emit` gets each loss event. If its sequence is not 0, the event takes over that number. */
+struct losses *losses_new(struct pk_session *live,
+                          void (*emit)(void *context, const struct event *event), void *context);
+void losses_free(struct losses *losses);
+
+/* Counts a record that cannot be used and has no valid number. */
+void losses_add_unreadable(struct losses *losses);
+/* Emits an event for each cause whose count has grown. */
+void losses_announce(struct losses *losses);
+/* Emits events that take over the numbers from `first` to `last`, whose records will never come. */
+void losses_fill_hole(struct losses *losses, uint64_t first, uint64_t last);
+/* Takes each loss event that is delivered or replayed. Returns its cause, or -1 if that is unknown.
+ */
+int losses_note(struct losses *losses, const struct event *event);
+/* Records in the kernel that the losses noted so far are in the journal. */
+void losses_stored(struct losses *losses);

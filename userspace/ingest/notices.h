@@ -1,0 +1,26 @@
+/* The lines that a session's launcher prints: denials, and work that goes on out of picket's sight.
+ */
+#pragma once
+
+#include "detect/findings.h"
+#include "ingest/host.h"
+
+/* Borrows its arguments. */
+struct notices *notices_new(const struct detect_host *host, void *owner,
+                            const struct detect_source *source);
+void notices_free(struct notices *notices);
+/* Every line also goes to `outer`, which is the parent session's or null. */
+void notices_set_outer(struct notices *notices, struct notices *outer);
+
+/* Shows a violation that has now happened `count` times, unless it only alerts or repeats too
+ * often. */
+void notices_violation(struct notices *notices, const struct event *event, uint64_t count);
+/* Records that the user was shown this denial, so that a bare `picket allow` lifts it. */
+void notices_set_last_denial(struct notices *notices, const struct event *event);
+const struct event *notices_last_denial(const struct notices *notices);
+
+/* Announces a runtime of container/opaque.h once, with a line and a status event. Null means none.
+ */
+void notices_opaque(struct notices *notices, const char *runtime);
+/* Takes each event, and announces in that way any runtime or outside server that it shows. */
+void notices_note(struct notices *notices, const struct event *event);
