@@ -4,7 +4,8 @@
 #include <signal.h>
 #include <sys/pidfd.h>
 
-#include "sensor/state.h"
+#include "sensor/core.h"
+#include "sensor/host.h"
 
 static struct pk_watching *watching_of(const struct sensor *sensor)
 {
@@ -22,7 +23,7 @@ int sensor_locate(struct sensor *sensor, int folder, struct whereabouts *out)
     buf_string(&out->path);
     for (unsigned depth = 0; depth <= PK_WATCH_DEPTH_MAX; depth++) {
         struct pk_request request = {.type = PK_REQUEST_CGROUP, .fd = folder, .depth = depth};
-        int r = engine_request(sensor->request, &request);
+        int r = kernel_request(sensor->request, &request);
 
         if (r < 0)
             return r == -ENOENT ? 0 : r;
@@ -40,7 +41,7 @@ uint64_t sensor_birth(struct sensor *sensor, int folder)
 {
     struct pk_request request = {.type = PK_REQUEST_BIRTH, .fd = folder};
 
-    engine_request(sensor->request, &request);
+    kernel_request(sensor->request, &request);
     return request.birth;
 }
 
@@ -69,12 +70,12 @@ int sensor_attend(struct sensor *sensor, bool is_daemon, struct error *error)
 {
     AUTO_CLOSE int root = host_open_cgroup(error);
     struct pk_request request = {.type = PK_REQUEST_ROOT, .fd = root};
-    int r = root < 0 ? root : engine_request(sensor->request, &request);
+    int r = root < 0 ? root : kernel_request(sensor->request, &request);
 
     if (r < 0)
         return error_errno(error, r, "cannot find the root of the cgroups");
     spare(sensor, PK_SPARED_INIT, "/proc/1");
-    /* A daemon's place stays spared while it is down, so that it can start there again. */
+    /* A daemon's cgroup stays exempt while it is down, so that it can start there again. */
     if (is_daemon)
         spare(sensor, PK_SPARED_DAEMON, "/proc/self");
     spare(sensor, PK_SPARED_COLLECTOR, is_daemon ? NULL : "/proc/self");
@@ -148,7 +149,7 @@ void sensor_watch_remove(struct sensor *sensor, uint64_t lobby)
 {
     struct pk_watching *watching = watching_of(sensor);
 
-    /* Backwards, so that its exceptions are the last to go. */
+    /* Go backwards, so that the watch's exceptions are the last to be removed. */
     for (size_t i = watching->end; i-- > PK_SPARED_COUNT;) {
         if (watching->patterns[i].lobby == lobby)
             __atomic_store_n(&watching->patterns[i].lobby, 0, __ATOMIC_SEQ_CST);
@@ -197,7 +198,7 @@ int sensor_join(struct sensor *sensor, int folder, uint32_t slot, unsigned flags
     struct pk_request request = {
         .type = PK_REQUEST_JOIN, .fd = folder, .slot = slot, .flags = flags};
 
-    return engine_request(sensor->request, &request);
+    return kernel_request(sensor->request, &request);
 }
 
 void sensor_move(struct sensor *sensor, uint32_t lobby_slot, uint64_t anchor, uint32_t slot)
@@ -208,7 +209,7 @@ void sensor_move(struct sensor *sensor, uint32_t lobby_slot, uint64_t anchor, ui
 
     __atomic_store_n(&lobby->twin, session->id, __ATOMIC_SEQ_CST);
     __atomic_store_n(&session->twin, lobby->id, __ATOMIC_SEQ_CST);
-    engine_request(sensor->request, &request);
+    kernel_request(sensor->request, &request);
 }
 
 void sensor_release(struct sensor *sensor, uint32_t lobby_slot, uint64_t anchor)
@@ -216,7 +217,7 @@ void sensor_release(struct sensor *sensor, uint32_t lobby_slot, uint64_t anchor)
     struct pk_request request = {
         .type = PK_REQUEST_RELEASE, .lobby = sensor->sessions[lobby_slot].id, .anchor = anchor};
 
-    engine_request(sensor->request, &request);
+    kernel_request(sensor->request, &request);
 }
 
 int sensor_describe(struct sensor *sensor, int folder, uint32_t slot,
@@ -231,13 +232,13 @@ int sensor_describe(struct sensor *sensor, int folder, uint32_t slot,
                                  .script_fd = program->script_file,
                                  .flags = program->is_agent ? PK_JOIN_FIRST : 0};
 
-    return engine_request(sensor->request, &request);
+    return kernel_request(sensor->request, &request);
 }
 
 int sensor_resume(struct sensor *sensor, int folder)
 {
     struct pk_request request = {.type = PK_REQUEST_RESUME, .fd = folder};
-    int r = engine_request(sensor->request, &request);
+    int r = kernel_request(sensor->request, &request);
 
     return r < 0 ? r : pidfd_send_signal(folder, SIGCONT, NULL, 0) < 0 ? -errno : 0;
 }

@@ -4,11 +4,14 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "abi/control.h"
+#include "base/strings.h"
 #include "base/text.h"
 #include "sensor/sensor.h"
 
-/* Where a task is. */
+/* A task's cgroup, pid namespace and session. */
 struct whereabouts {
     struct buf path; /* of its cgroup, from picket's root; empty for that root or outside it */
     unsigned depth;
@@ -23,44 +26,54 @@ struct whereabouts {
 void whereabouts_free(struct whereabouts *where);
 int sensor_locate(struct sensor *sensor, int folder, struct whereabouts *out);
 /*
- * When its process started, in nanoseconds after boot; 0 if it is exiting. /proc/PID/stat has that
- * too, but a process can make a reader of that file wait.
+ * Returns when the task's process started, in nanoseconds after boot, or 0 if it is exiting.
+ * /proc/PID/stat has that too, but a process can make a reader of that file wait.
  */
 uint64_t sensor_birth(struct sensor *sensor, int folder);
-/* The folder of a cgroup, by its path from picket's root. */
+/* Opens the folder of a cgroup, by its path from picket's root. */
 int sensor_open_cgroup(const char *path);
 
-/* From now on the kernel stops newcomers for this process, and spares its cgroup and pid 1's. */
+/*
+ * From now on the kernel stops tasks that enter a watched cgroup, until this process resumes them.
+ * This process's cgroup and that of pid 1 are exempt.
+ */
 int sensor_attend(struct sensor *sensor, bool is_daemon, struct error *error);
 void sensor_leave(struct sensor *sensor);
-/* One of the cgroups that are spared, or null. */
+/* Returns the path of one of the exempt cgroups, or null. */
 const char *sensor_spared(const struct sensor *sensor, unsigned index);
-/* Changes whenever a lobby has news. */
+/* A counter that changes whenever a holding session has pending tasks to look at. */
 uint64_t sensor_arrivals(const struct sensor *sensor);
 /* How many tasks found no room in a session since the last call. */
 uint64_t sensor_take_missed(struct sensor *sensor);
 
-/* Sends newcomers to the lobby in `slot`. Exceptions start with '!', and come first. */
+/*
+ * Sends tasks that enter a matching cgroup to the holding session in `slot`. Exceptions start with
+ * '!', and come first.
+ */
 int sensor_watch_add(struct sensor *sensor, uint32_t slot, const struct strings *patterns,
                      struct error *error);
 bool sensor_watch_exists(const struct sensor *sensor, uint64_t lobby);
 void sensor_watch_remove(struct sensor *sensor, uint64_t lobby);
 
-/* Sends newcomers to the session in `slot`; with `spared`, keeps them out of that lobby. */
+/* Sends an anchor's new tasks to the session in `slot`, or with `spared` keeps them out of it. */
 int sensor_bind(struct sensor *sensor, uint64_t anchor, uint32_t slot, bool spared,
                 struct error *error);
-/* The session that takes an anchor's newcomers, or 0. */
+/* Returns the session that takes an anchor's new tasks, or 0. */
 uint64_t sensor_bound(const struct sensor *sensor, uint64_t anchor);
 void sensor_unbind(struct sensor *sensor, uint64_t anchor, uint64_t session);
 
 /* `slot` and `uid` are for PK_GATHER_TREE. */
 void sensor_gather(struct sensor *sensor, enum pk_gathering what, uint32_t slot, uid_t uid);
 /*
- * `flags` are enum pk_join_flag. Gives -EEXIST for a member of that session, whose program is then
- * taken from its first thread; -EBUSY for one of another; -ENOENT if it does not belong.
+ * Puts a task in a session. `flags` are enum pk_join_flag. Returns -EEXIST if it is a member of
+ * that session already, and then takes its program from its first thread. Returns -EBUSY if it is a
+ * member of another, and -ENOENT if it does not belong in this one.
  */
 int sensor_join(struct sensor *sensor, int folder, uint32_t slot, unsigned flags);
-/* These two act on a lobby's members that came by an anchor. One that forks may leave a child. */
+/*
+ * These two act on the members of a holding session that came by `anchor`. If one forks meanwhile,
+ * its child may be left behind.
+ */
 void sensor_move(struct sensor *sensor, uint32_t lobby_slot, uint64_t anchor, uint32_t slot);
 void sensor_release(struct sensor *sensor, uint32_t lobby_slot, uint64_t anchor);
 
@@ -71,7 +84,7 @@ struct running_program {
     bool is_agent;
 };
 
-/* Settles a member's program and role, and sends a record of them. */
+/* Determines a member's program and role, and sends a record of them. */
 int sensor_describe(struct sensor *sensor, int folder, uint32_t slot,
                     const struct running_program *program);
 /* Wakes a member that the kernel has stopped. */

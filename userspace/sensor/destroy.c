@@ -1,5 +1,3 @@
-/* Ending a TCP socket whose segments the kernel drops, so that its owner fails and does not hang.
- */
 #include "sensor/destroy.h"
 
 #include <fcntl.h>
@@ -9,12 +7,14 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sched.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "sensor/state.h"
+#include "base/cleanup.h"
+#include "base/mem.h"
 
-struct question {
+struct request {
     struct nlmsghdr header;
     struct inet_diag_req_v2 body;
 };
@@ -28,9 +28,9 @@ static int open_diagnostics(void)
 
 static bool is_namespace(int fd, uint32_t number)
 {
-    struct stat facts;
+    struct stat file;
 
-    return fd >= 0 && fstat(fd, &facts) == 0 && facts.st_ino == number;
+    return fd >= 0 && fstat(fd, &file) == 0 && file.st_ino == number;
 }
 
 /* A netlink socket stays in the namespace that it was made in. */
@@ -54,14 +54,14 @@ static int open_diagnostics_for(const struct pk_record *record)
     return fd;
 }
 
-/* Gives 1 and fills in `id` if an answer is the socket with this cookie, 0 if not, or an errno. */
-static int exchange(int fd, const struct question *question, uint64_t cookie,
+/* Returns 1 and fills in `id` if the reply has a socket with this cookie, 0 if not, or -errno. */
+static int exchange(int fd, const struct request *request, uint64_t cookie,
                     struct inet_diag_sockid *id)
 {
     char bytes[16384] __attribute__((aligned(NLMSG_ALIGNTO)));
     int found = 0;
 
-    if (send(fd, question, sizeof(*question), 0) < 0)
+    if (send(fd, request, sizeof(*request), 0) < 0)
         return -errno;
     for (ssize_t size; (size = TEMP_FAILURE_RETRY(recv(fd, bytes, sizeof(bytes), 0))) > 0;) {
         for (struct nlmsghdr *header = (void *)bytes; NLMSG_OK(header, size);
@@ -81,27 +81,28 @@ static int exchange(int fd, const struct question *question, uint64_t cookie,
     return -EIO;
 }
 
-/* `states` has a bit for each state of TCP to look in. Gives -ENOENT if there is no such socket. */
+/* `states` has a bit for each state of TCP to look in. Returns -ENOENT if there is no such socket.
+ */
 static int destroy_one(int fd, uint32_t states, uint16_t port, uint64_t cookie)
 {
     static const uint8_t families[] = {AF_INET, AF_INET6};
     int r = MIN_OF(fd, 0);
 
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(families); i++) {
-        struct question question = {
-            .header = {sizeof(question), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP, 0, 0},
+        struct request request = {
+            .header = {sizeof(request), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP, 0, 0},
             .body = {.sdiag_family = families[i],
                      .sdiag_protocol = IPPROTO_TCP,
                      .idiag_states = states,
                      .id.idiag_dport = htons(port)}};
         struct inet_diag_sockid id = {0};
 
-        r = exchange(fd, &question, cookie, &id);
+        r = exchange(fd, &request, cookie, &id);
         if (r > 0) {
-            question.header.nlmsg_type = SOCK_DESTROY;
-            question.header.nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK;
-            question.body.id = id;
-            return exchange(fd, &question, 0, &id);
+            request.header.nlmsg_type = SOCK_DESTROY;
+            request.header.nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK;
+            request.body.id = id;
+            return exchange(fd, &request, 0, &id);
         }
     }
     return r < 0 ? r : -ENOENT;

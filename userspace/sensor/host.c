@@ -1,18 +1,19 @@
+#include "sensor/host.h"
+
+#include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/magic.h>
-#include <mntent.h>
 #include <sys/mount.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
 #include "base/io.h"
-#include "sensor/state.h"
-
-DEFINE_CLEANUP(FILE *, endmntent)
+#include "base/mem.h"
+#include "base/mountinfo.h"
 
 static struct btf *kernel_types;
 
@@ -65,7 +66,7 @@ int host_check(struct error *error)
     return 0;
 }
 
-void host_forget(void)
+void host_free_types(void)
 {
     btf__free(take_ptr(kernel_types));
 }
@@ -88,7 +89,7 @@ bool host_has_unix_hooks(void)
     return false;
 }
 
-/* Through a private mount, since many hosts have none. */
+/* Many hosts have not mounted securityfs, so this reads it through a private mount. */
 static int read_securityfs(const char *name, struct buf *line)
 {
     AUTO_CLOSE int context = fsopen("securityfs", FSOPEN_CLOEXEC);
@@ -168,19 +169,19 @@ int host_check_lsm(struct error *error)
 
 int host_open_cgroup(struct error *error)
 {
-    CLEANUP(endmntent_p) FILE *mounts = setmntent("/proc/self/mounts", "re");
-    const struct mntent *entry;
+    CLEANUP(mounts_free) struct mounts mounts = {0};
 
-    if (!mounts)
-        return error_errno(error, errno, "cannot read /proc/self/mounts");
-    while ((entry = getmntent(mounts))) {
+    mounts_read(&mounts);
+    if (!mounts.count)
+        return error_set(error, ENOENT, "cannot read the table of mounts in /proc");
+    for (size_t i = 0; i < mounts.count; i++) {
         AUTO_CLOSE int fd = -1;
-        struct statfs facts;
+        struct statfs filesystem;
 
-        if (strcmp(entry->mnt_type, "cgroup2") != 0)
+        if (strcmp(mounts.items[i].type, "cgroup2") != 0)
             continue;
-        fd = open(entry->mnt_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        if (fd >= 0 && fstatfs(fd, &facts) == 0 && facts.f_type == CGROUP2_SUPER_MAGIC)
+        fd = open(mounts.items[i].point, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (fd >= 0 && fstatfs(fd, &filesystem) == 0 && filesystem.f_type == CGROUP2_SUPER_MAGIC)
             return take_fd(&fd);
     }
     return error_set(error, ENOENT,
@@ -189,9 +190,9 @@ int host_open_cgroup(struct error *error)
 
 int host_mount_bpffs(struct error *error)
 {
-    struct statfs facts;
+    struct statfs filesystem;
 
-    if (statfs(BPFFS, &facts) == 0 && facts.f_type == BPF_FS_MAGIC)
+    if (statfs(BPFFS, &filesystem) == 0 && filesystem.f_type == BPF_FS_MAGIC)
         return 0;
     if (mount("bpf", BPFFS, "bpf", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=700") < 0)
         return error_errno(error, errno, "cannot mount bpffs on " BPFFS);

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "abi/metrics.h"
-#include "sensor/state.h"
+#include "sensor/core.h"
 
 static int describe(int socket, struct pk_metrics_port *out)
 {

@@ -1,4 +1,4 @@
-/* Keeping members from the port that the daemon serves its metrics on. */
+/* Keeps members from connecting to the port on which the daemon serves its metrics. */
 #pragma once
 
 #include "sensor/sensor.h"

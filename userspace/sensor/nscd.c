@@ -1,20 +1,21 @@
 #include "sensor/nscd.h"
 
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include "abi/nscd.h"
 #include "base/io.h"
 #include "base/thread.h"
 #include "logic/keys.h"
-#include "sensor/state.h"
+#include "sensor/core.h"
 
 #define NSCD_SOCKET "/var/run/nscd/socket"
 #define RELAY_SOCKET "nscd.sock"
 #define RULE "dns.name.resolver"
 
 enum {
-    PATIENCE_SECONDS = 5, /* as long as the C library waits */
+    TIMEOUT_SECONDS = 5, /* as long as the C library waits */
     ACCEPT_PAUSE_US = 10000,
     USER_SHARES = 16,
     USER_CLIENTS_MAX = 64,
@@ -43,7 +44,9 @@ struct client {
     unsigned *share;
 };
 
-/* Clients by a hash of their user, so that one who hoards connections locks out few others. */
+/* The relay's listener, or -1. The accepting thread closes it. */
+static int relay_listener = -1;
+/* Clients are counted by a hash of their uid, so a user who hoards them locks out few others. */
 static unsigned clients[USER_SHARES];
 
 static bool is_relayed(uint32_t type)
@@ -52,12 +55,12 @@ static bool is_relayed(uint32_t type)
            type == SERVICE_BY_PORT || type == NETGROUP || type == IN_NETGROUP;
 }
 
-static bool set_patience(int fd)
+static bool set_timeouts(int fd)
 {
-    const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
+    const struct timeval timeout = {.tv_sec = TIMEOUT_SECONDS};
 
-    return setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) == 0 &&
-           setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) == 0;
+    return setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) == 0 &&
+           setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) == 0;
 }
 
 static bool receive_all(int fd, void *data, size_t size)
@@ -74,13 +77,13 @@ static void relay(int client)
     char reply[4096];
     ssize_t size;
 
-    /* Reads the key even of a request that it drops, or the client would see a reset. */
-    if (!set_patience(client) || !receive_all(client, &request, header) ||
+    /* Read the key even if the request is dropped, or the client would see a reset. */
+    if (!set_timeouts(client) || !receive_all(client, &request, header) ||
         request.key_size > sizeof(request.key) ||
         !receive_all(client, request.key, request.key_size) || !is_relayed(request.type))
         return;
     server = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (server < 0 || !set_patience(server) ||
+    if (server < 0 || !set_timeouts(server) ||
         connect(server, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
         write_all(server, &request, header + request.key_size) < 0)
         return;
@@ -118,7 +121,7 @@ static void admit(int fd)
         client_free(client);
 }
 
-/* It owns the listener, and ends when that is shut down. */
+/* This thread owns the listener, and ends when the listener is shut down. */
 static void *accept_clients(void *argument)
 {
     AUTO_FREE int *listener = argument;
@@ -133,7 +136,7 @@ static void *accept_clients(void *argument)
     return NULL;
 }
 
-/* Gives false if the path is too long for a socket. */
+/* Returns false if the path is too long for a socket. */
 static bool find_relay(const struct sensor *sensor, struct sockaddr_un *address)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
@@ -161,7 +164,7 @@ static void open_relay(struct sensor *sensor, const struct sockaddr_un *address)
         return;
     listener = NULL;
     pthread_detach(thread);
-    sensor->nscd_relay = take_fd(&fd);
+    relay_listener = take_fd(&fd);
     memcpy(relay.path, address->sun_path, sizeof(relay.path));
     publish(sensor, &relay);
 }
@@ -175,20 +178,20 @@ void nscd_close(struct sensor *sensor)
 {
     struct sockaddr_un address;
 
-    if (sensor->nscd_relay < 0 || !find_relay(sensor, &address))
+    if (relay_listener < 0 || !find_relay(sensor, &address))
         return;
     publish(sensor, &(struct pk_nscd_relay){0});
     unlink(address.sun_path);
-    shutdown(take_fd(&sensor->nscd_relay), SHUT_RDWR);
+    shutdown(take_fd(&relay_listener), SHUT_RDWR);
 }
 
 void nscd_follow(struct sensor *sensor)
 {
     struct sockaddr_un address;
 
-    if (!sensor->judges_unix_calls || !nscd_is_present() || !find_relay(sensor, &address)) {
+    if (!sensor->has_unix_hooks || !nscd_is_present() || !find_relay(sensor, &address)) {
         nscd_close(sensor);
-    } else if (sensor->nscd_relay < 0 || access(address.sun_path, F_OK) < 0) {
+    } else if (relay_listener < 0 || access(address.sun_path, F_OK) < 0) {
         nscd_close(sensor);
         open_relay(sensor, &address);
     }

@@ -1,7 +1,7 @@
 /*
  * The relay to which the kernel sends members' connects to nscd. It passes on questions about
- * accounts, services and netgroups. On any other it hangs up, and the C library then looks the
- * thing up itself: a host over port 53, where the query is judged.
+ * accounts, services and netgroups. On any other it hangs up, and the C library then does the
+ * look-up itself. For a host that means a DNS query, which the hooks evaluate.
  */
 #pragma once
 
@@ -10,6 +10,7 @@
 struct sensor;
 
 bool nscd_is_present(void);
-/* Opens the relay once the host has nscd, and closes it when that goes. It may start a thread. */
+/* Opens the relay once the host has nscd, and closes it when nscd is gone. It may start a thread.
+ */
 void nscd_follow(struct sensor *sensor);
 void nscd_close(struct sensor *sensor);

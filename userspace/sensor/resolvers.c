@@ -3,26 +3,78 @@
 #include <fcntl.h>
 
 #include "base/rooted.h"
+#include "base/same_file.h"
 #include "policy/compile/dns.h"
-#include "sensor/state.h"
+#include "sensor/core.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"
 #define FIRST_ORDINARY_UID 1000
 
-static bool is_open_on(int fd, const char *path)
-{
-    struct stat open, named;
-
-    return fd >= 0 && fstat(fd, &open) == 0 && stat(path, &named) == 0 &&
-           open.st_dev == named.st_dev && open.st_ino == named.st_ino;
-}
-
-bool resolvers_are_hosts(int root)
+void resolvers_read(const uint64_t seed[2], int root, struct resolvers *out)
 {
     AUTO_CLOSE int file = rooted_find(root, RESOLV_CONF);
+    struct pk_session found = {0};
 
+    dns_find_resolvers(seed, root, &found);
+    memcpy(out->addresses, found.resolvers, sizeof(out->addresses));
+    memcpy(out->search, found.search, sizeof(out->search));
+    out->count = found.resolver_count;
     /* The host may have no such file until its network is up. */
-    return file < 0 ? is_open_on(root, "/") : is_open_on(file, RESOLV_CONF);
+    out->are_hosts =
+        file < 0 ? leads_to_file(AT_FDCWD, "/", root) : leads_to_file(AT_FDCWD, RESOLV_CONF, file);
+}
+
+static bool has_item(const void *items, size_t count, const void *item, size_t size)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (memcmp((const char *)items + i * size, item, size) == 0)
+            return true;
+    }
+    return false;
+}
+
+/*
+ * Adds the fresh items to `known`, and returns its new count. A program may never read resolv.conf
+ * again, so old items stay until their room is needed. No item moves, as the kernel is reading
+ * them.
+ */
+static size_t merge(void *known, size_t count, const void *fresh, size_t fresh_count, size_t size,
+                    size_t room)
+{
+    for (size_t i = 0; i < fresh_count; i++) {
+        const char *item = (const char *)fresh + i * size;
+        size_t place = 0;
+
+        if (has_item(known, count, item, size))
+            continue;
+        if (count < room)
+            place = count++;
+        else
+            while (place < room - 1 &&
+                   has_item(fresh, fresh_count, (char *)known + place * size, size))
+                place++;
+        memcpy((char *)known + place * size, item, size);
+    }
+    return count;
+}
+
+static size_t count_domains(const __u64 keys[PK_DNS_SEARCH_MAX])
+{
+    size_t count = 0;
+
+    while (count < PK_DNS_SEARCH_MAX && keys[count])
+        count++;
+    return count;
+}
+
+void resolvers_add(struct pk_session *session, const struct resolvers *resolvers)
+{
+    size_t count = merge(session->resolvers, session->resolver_count, resolvers->addresses,
+                         resolvers->count, sizeof(session->resolvers[0]), PK_RESOLVERS_MAX);
+
+    merge(session->search, count_domains(session->search), resolvers->search,
+          count_domains(resolvers->search), sizeof(session->search[0]), PK_DNS_SEARCH_MAX);
+    __atomic_store_n(&session->resolver_count, (uint8_t)count, __ATOMIC_SEQ_CST);
 }
 
 static bool is_unchanged(const struct stat *a, const struct stat *b)
@@ -31,7 +83,7 @@ static bool is_unchanged(const struct stat *a, const struct stat *b)
            a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
 }
 
-/* A system account, such as systemd-resolved's, may own the file. */
+/* Root need not own the file: a system account, such as systemd-resolved's, is trusted too. */
 static bool may_have_written(const struct pk_session *session, const struct stat *file)
 {
     return !session->uid || __atomic_load_n(&session->had_root, __ATOMIC_SEQ_CST) ||
@@ -39,80 +91,21 @@ static bool may_have_written(const struct pk_session *session, const struct stat
            file->st_mode & (S_IWGRP | S_IWOTH);
 }
 
-struct list {
-    void *items;
-    size_t count;
-};
-
-static bool has_item(struct list list, const void *item, size_t size)
-{
-    for (size_t i = 0; i < list.count; i++) {
-        if (memcmp((char *)list.items + i * size, item, size) == 0)
-            return true;
-    }
-    return false;
-}
-
-/*
- * Adds the fresh items, and gives the new count. A program may never read resolv.conf again, so old
- * items stay until their room is needed. None moves, since the kernel is reading them.
- */
-static size_t merge(struct list known, struct list fresh, size_t size, size_t room)
-{
-    for (size_t i = 0; i < fresh.count; i++) {
-        const char *item = (char *)fresh.items + i * size;
-        size_t place = 0;
-
-        if (has_item(known, item, size))
-            continue;
-        if (known.count < room)
-            place = known.count++;
-        else
-            while (place < room - 1 && has_item(fresh, (char *)known.items + place * size, size))
-                place++;
-        memcpy((char *)known.items + place * size, item, size);
-    }
-    return known.count;
-}
-
-static struct list resolvers_of(struct pk_session *session)
-{
-    return (struct list){session->resolvers, session->resolver_count};
-}
-
-static struct list search_domains_of(struct pk_session *session)
-{
-    struct list list = {session->search, 0};
-
-    while (list.count < PK_DNS_SEARCH_MAX && session->search[list.count])
-        list.count++;
-    return list;
-}
-
-static void update(struct pk_session *session, struct pk_session *host)
-{
-    size_t count = merge(resolvers_of(session), resolvers_of(host), sizeof(host->resolvers[0]),
-                         PK_RESOLVERS_MAX);
-
-    merge(search_domains_of(session), search_domains_of(host), sizeof(host->search[0]),
-          PK_DNS_SEARCH_MAX);
-    __atomic_store_n(&session->resolver_count, (uint8_t)count, __ATOMIC_SEQ_CST);
-}
-
 void resolvers_follow(struct sensor *sensor)
 {
-    struct pk_session host = {0};
+    static struct stat last_read;
+    struct resolvers host;
     struct stat file, after;
     AUTO_CLOSE int root = -1;
 
     /* An empty file is usually one that is being written. */
-    if (stat(RESOLV_CONF, &file) < 0 || !file.st_size || is_unchanged(&file, &sensor->resolv_conf))
+    if (stat(RESOLV_CONF, &file) < 0 || !file.st_size || is_unchanged(&file, &last_read))
         return;
     root = open("/", O_PATH | O_CLOEXEC);
-    dns_find_resolvers(sensor->info.seed, root, &host);
+    resolvers_read(sensor->info.seed, root, &host);
     if (root < 0 || stat(RESOLV_CONF, &after) < 0 || !is_unchanged(&file, &after))
         return;
-    sensor->resolv_conf = file;
+    last_read = file;
     for (uint32_t slot = 0; slot < PK_SESSIONS_MAX; slot++) {
         struct pk_session *session = &sensor->sessions[slot];
 
@@ -121,6 +114,6 @@ void resolvers_follow(struct sensor *sensor)
         const struct pk_session *outermost = &sensor->sessions[session->root_slot];
 
         if (outermost->follows_host && !may_have_written(outermost, &file))
-            update(session, &host);
+            resolvers_add(session, &host);
     }
 }

@@ -2,21 +2,17 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <stdbool.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
-#include "base/io.h"
 #include "base/mem.h"
-#include "sensor/state.h"
+#include "base/paths.h"
+#include "base/rooted.h"
 
 static int open_folder(int top, const char *path, uint64_t resolve)
 {
-    struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS | resolve};
-
-    return (int)syscall(SYS_openat2, top, path, &how, sizeof(how));
+    return open_resolved(top, path, O_PATH | O_DIRECTORY,
+                         RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS | resolve);
 }
 
 static bool is_empty_file(int folder, const char *name, struct stat *out)
@@ -25,7 +21,7 @@ static bool is_empty_file(int folder, const char *name, struct stat *out)
            S_ISREG(out->st_mode) && out->st_size == 0;
 }
 
-/* The opener controls the way to the folder, so the name goes only if it has that very file. */
+/* The opener controls the path, so the name is removed only if it still leads to the file `fd`. */
 static bool remove_below(const char *root, const char *folder, const char *name, int fd)
 {
     AUTO_CLOSE int top = open(root, O_PATH | O_CLOEXEC);
@@ -52,8 +48,9 @@ void leftover_remove(int fd, pid_t opener)
 }
 
 /*
- * The process has gone, and its mounts with it, so the path may mean another file here: only one
- * with that inode number and owner goes. The cache of names spares the collector any wait.
+ * The process and its mounts are gone, so the path may lead to another file here. A file is removed
+ * only if it has the recorded inode number and owner. Cached look-ups keep the collector from
+ * waiting.
  */
 void leftover_remove_recorded(const struct pk_record *record)
 {

@@ -1,5 +1,7 @@
-/* Starting the compat responder, and having it mark files. */
+#include "sensor/fanotify/marks.h"
+
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -8,10 +10,16 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
+#include "sensor/core.h"
 #include "sensor/fanotify/responder.h"
-#include "sensor/state.h"
 
-/* Through a descriptor, since the state folder's path may be longer than an address can be. */
+struct marks {
+    int responder; /* the connection to it, or -1 */
+    bool died;     /* and marks_take_death() has yet to say so */
+    unsigned deaths;
+};
+
+/* The state folder's path may be too long for an address, so this names it by its descriptor. */
 static struct sockaddr_un socket_address(int state)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -21,7 +29,7 @@ static struct sockaddr_un socket_address(int state)
     return address;
 }
 
-static int dial(int state)
+static int connect_to_responder(int state)
 {
     struct sockaddr_un address = socket_address(state);
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
@@ -31,7 +39,7 @@ static int dial(int state)
     return take_fd(&fd);
 }
 
-/* -EPIPE if the responder is gone. One that stalls kills itself, so this does not hang. */
+/* Returns -EPIPE if the responder is gone. One that stalls kills itself, so this cannot hang. */
 static int command(int responder, int order, int fd)
 {
     int result;
@@ -42,18 +50,18 @@ static int command(int responder, int order, int fd)
     return result;
 }
 
-int marks_connect(struct sensor *sensor)
+static int greet(struct sensor *sensor)
 {
-    AUTO_CLOSE int fd = dial(sensor->state);
+    AUTO_CLOSE int fd = connect_to_responder(sensor->state);
     int r = fd < 0 ? fd : command(fd, ORDER_HELLO, sensor->request);
 
-    if (r < 0 || (r = events_add(sensor, fd, EPOLLRDHUP)) < 0)
+    if (r < 0 || (r = upkeep_on_event(sensor, fd, EPOLLRDHUP)) < 0)
         return r;
-    sensor->responder = take_fd(&fd);
+    sensor->marks->responder = take_fd(&fd);
     return 0;
 }
 
-/* In a child of a process that may have threads, so with system calls alone. */
+/* The parent may have threads, so this child makes only system calls. */
 __attribute__((noreturn)) static void become_responder(int listener, int program, bool transient)
 {
     char *argv[] = {"picket", SENSOR_RESPONDER_COMMAND, transient ? "transient" : NULL, NULL};
@@ -87,14 +95,7 @@ static int open_listener(int state)
     return take_fd(&fd);
 }
 
-int marks_listen_again(struct sensor *sensor)
-{
-    AUTO_CLOSE int listener = open_listener(sensor->state);
-
-    return listener < 0 ? listener : command(sensor->responder, ORDER_LISTEN, listener);
-}
-
-int marks_start(struct sensor *sensor, struct error *error)
+static int start_responder(struct sensor *sensor, struct error *error)
 {
     AUTO_CLOSE int listener = -1;
     pid_t child = -1;
@@ -109,7 +110,7 @@ int marks_start(struct sensor *sensor, struct error *error)
         become_responder(listener, sensor->request, sensor->options.transient);
     close_fd(&listener);
     TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
-    r = marks_connect(sensor);
+    r = greet(sensor);
     if (r == -EPIPE || r == -ECONNREFUSED)
         return error_set(error, r, "the compat responder did not start");
     if (r < 0)
@@ -120,14 +121,75 @@ int marks_start(struct sensor *sensor, struct error *error)
     return 0;
 }
 
+int marks_open(struct sensor *sensor, struct error *error)
+{
+    sensor->marks = xcalloc(1, sizeof(*sensor->marks));
+    sensor->marks->responder = -1;
+    if (sensor->info.engine != ENGINE_COMPAT || (sensor->info.adopted && greet(sensor) == 0))
+        return 0;
+    sensor->marks->died = sensor->info.adopted;
+    return start_responder(sensor, error);
+}
+
+void marks_close(struct sensor *sensor)
+{
+    if (!sensor->marks)
+        return;
+    close_fd(&sensor->marks->responder);
+    if (sensor->options.transient)
+        marks_stop(sensor->state);
+    free(take_ptr(sensor->marks));
+}
+
+bool marks_take_death(struct sensor *sensor)
+{
+    struct marks *marks = sensor->marks;
+    struct pollfd responder = {.fd = marks->responder, .events = POLLRDHUP};
+
+    if (poll(&responder, 1, 0) > 0)
+        close_fd(&marks->responder);
+    else if (!marks->died)
+        return false;
+    marks->died = false;
+    marks->deaths++;
+    return true;
+}
+
+unsigned marks_deaths(const struct sensor *sensor)
+{
+    return sensor->marks->deaths;
+}
+
+int marks_restart(struct sensor *sensor, struct error *error)
+{
+    return sensor->marks->responder < 0 ? start_responder(sensor, error) : 0;
+}
+
+bool sensor_state_is_whole(const struct sensor *sensor)
+{
+    return sensor->marks->responder < 0 || faccessat(sensor->state, RESPONDER_SOCKET, F_OK, 0) == 0;
+}
+
+int sensor_restore_state(struct sensor *sensor, int folder, struct error *error)
+{
+    int r = dup3(folder, sensor->state, O_CLOEXEC) < 0 ? -errno : 0;
+
+    if (r == 0 && !sensor_state_is_whole(sensor)) {
+        AUTO_CLOSE int listener = open_listener(sensor->state);
+
+        r = listener < 0 ? listener : command(sensor->marks->responder, ORDER_LISTEN, listener);
+    }
+    return r < 0 ? error_errno(error, r, "cannot make " RESPONDER_SOCKET) : 0;
+}
+
 int marks_add(struct sensor *sensor, int fd, bool children)
 {
-    return command(sensor->responder, children ? ORDER_MARK_CHILDREN : ORDER_MARK_FILE, fd);
+    return command(sensor->marks->responder, children ? ORDER_MARK_CHILDREN : ORDER_MARK_FILE, fd);
 }
 
 void marks_remove(struct sensor *sensor, int fd)
 {
-    command(sensor->responder, ORDER_UNMARK, fd);
+    command(sensor->marks->responder, ORDER_UNMARK, fd);
 }
 
 int marks_list(struct sensor *sensor, size_t limit, struct buf *out)
@@ -135,8 +197,8 @@ int marks_list(struct sensor *sensor, size_t limit, struct buf *out)
     int order = ORDER_LIST, fds[MESSAGE_FDS_MAX], r;
     size_t count = 0;
 
-    if (send_with_fds(sensor->responder, &order, sizeof(order), NULL, 0) < 0 ||
-        receive_with_fds(sensor->responder, &r, sizeof(r), fds, &count) != sizeof(r))
+    if (send_with_fds(sensor->marks->responder, &order, sizeof(order), NULL, 0) < 0 ||
+        receive_with_fds(sensor->marks->responder, &r, sizeof(r), fds, &count) != sizeof(r))
         r = -EPIPE;
     if (count)
         r = read_fd(fds[0], limit, out);
@@ -147,13 +209,13 @@ int marks_list(struct sensor *sensor, size_t limit, struct buf *out)
 
 void marks_flush(struct sensor *sensor)
 {
-    if (sensor->responder >= 0)
-        command(sensor->responder, ORDER_FLUSH, -1);
+    if (sensor->marks->responder >= 0)
+        command(sensor->marks->responder, ORDER_FLUSH, -1);
 }
 
 void marks_stop(int state)
 {
-    AUTO_CLOSE int fd = dial(state);
+    AUTO_CLOSE int fd = connect_to_responder(state);
 
     if (fd >= 0)
         command(fd, ORDER_QUIT, -1);

@@ -1,6 +1,6 @@
 /*
- * To read an event is to open its file, and if that open fails the kernel denies the event. So a
- * reader has to wait where the opener would, as for a lease, and another takes over meanwhile.
+ * Reading an event opens its file, and if that open fails the kernel denies the event. So a reader
+ * must block where the opener would, as on a lease, and another reader takes over in the meantime.
  */
 #include "sensor/fanotify/readers.h"
 
@@ -12,9 +12,9 @@
 #include <sys/fanotify.h>
 
 #include "base/io.h"
+#include "sensor/core.h"
 #include "sensor/fanotify/leftover.h"
 #include "sensor/fanotify/responder.h"
-#include "sensor/state.h"
 
 #define READERS_MAX 256
 #define IDLE_MAX 4
@@ -24,7 +24,8 @@
 static int group, poller;
 static atomic_int readers, idle;
 static atomic_bool answered;
-/* One request at a time takes one of the kernel's work areas. */
+/* Requests are made one at a time, so that they take only one entry of the kernel's scratch pool.
+ */
 static pthread_mutex_t asking = PTHREAD_MUTEX_INITIALIZER;
 
 static void answer(const struct fanotify_event_metadata *event)
@@ -35,15 +36,15 @@ static void answer(const struct fanotify_event_metadata *event)
     int r;
 
     pthread_mutex_lock(&asking);
-    r = engine_request(RESPONDER_PROGRAM, &request);
+    r = kernel_request(RESPONDER_PROGRAM, &request);
     pthread_mutex_unlock(&asking);
-    /* With no verdict, neither answer is safe. Dying is, since it freezes the sessions. */
+    /* With no verdict neither answer is safe, so exit: the collector then freezes the sessions. */
     if (r < 0 && r != -EPERM && r != -EEXIST)
         _exit(EXIT_FAILURE);
     if (r == -EEXIST)
         leftover_remove(event->fd, event->pid);
     response.response = r < 0 ? FAN_DENY : FAN_ALLOW;
-    /* While the file is open here, its opener can get no lease. The number must stay taken. */
+    /* Close the file, or its opener could get no lease. Keep its number, which names the event. */
     dup2(STDIN_FILENO, event->fd);
     write_all(group, &response, sizeof(response));
     close(event->fd);
@@ -54,7 +55,7 @@ static void on_alarm(int signal)
     (void)signal;
 }
 
-/* With nobody to take over, a wait would hold up every opener, so this one open fails instead. */
+/* If no reader can take over, blocking would hold up every opener, so this one open fails. */
 static ssize_t read_briefly(struct fanotify_event_metadata *event)
 {
     sigset_t alarm, before;

@@ -1,7 +1,5 @@
-/*
- * The compat responder. It alone holds the fanotify descriptor, and puts each open of a marked file
- * to the kernel's verdict. Every opener on the machine waits for it, so it does nothing else.
- */
+#include "sensor/fanotify/responder.h"
+
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -13,15 +11,15 @@
 #include <time.h>
 
 #include "base/io.h"
+#include "base/paths.h"
+#include "sensor/core.h"
 #include "sensor/fanotify/readers.h"
-#include "sensor/fanotify/responder.h"
-#include "sensor/state.h"
 
 #define STALL_SECONDS 5
 
-static int obey(int group, int order, int fd)
+static int run_order(int group, int order, int fd)
 {
-    uint64_t mask = FAN_OPEN_PERM | (order == ORDER_MARK_FILE ? 0 : FAN_EVENT_ON_CHILD);
+    uint64_t events = FAN_OPEN_PERM | (order == ORDER_MARK_FILE ? 0 : FAN_EVENT_ON_CHILD);
     unsigned action = order == ORDER_UNMARK ? FAN_MARK_REMOVE : FAN_MARK_ADD;
     char path[FD_PATH_SIZE];
 
@@ -35,7 +33,7 @@ static int obey(int group, int order, int fd)
         _exit(EXIT_SUCCESS);
     if (order == ORDER_FLUSH)
         return fanotify_mark(group, FAN_MARK_FLUSH, 0, AT_FDCWD, NULL) < 0 ? -errno : 0;
-    return fanotify_mark(group, action, mask, AT_FDCWD, fd_path(path, fd)) < 0 ? -errno : 0;
+    return fanotify_mark(group, action, events, AT_FDCWD, fd_path(path, fd)) < 0 ? -errno : 0;
 }
 
 static void send_list(int group, int collector)
@@ -57,14 +55,14 @@ static void serve(int group, int *collector)
     } else if (order == ORDER_LIST) {
         send_list(group, *collector);
     } else {
-        result = obey(group, order, count ? fds[0] : -1);
+        result = run_order(group, order, count ? fds[0] : -1);
         send_with_fds(*collector, &result, sizeof(result), NULL, 0);
     }
     while (count)
         close(fds[--count]);
 }
 
-static void settle(void)
+static void prepare_process(void)
 {
     prctl(PR_SET_NAME, "picket-respond");
     setpriority(PRIO_PROCESS, 0, -20);
@@ -83,11 +81,12 @@ static int open_group(void)
 
 int sensor_responder_main(int argc, char **argv)
 {
-    /* The timer's SIGKILL ends even a process that is stopped, and with it every opener's wait. */
+    /* The timer's SIGKILL ends even a stopped process, and the kernel then releases every opener.
+     */
     struct sigevent death = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
     const struct itimerspec stall = {.it_value.tv_sec = STALL_SECONDS};
     struct pollfd waits[] = {{-1, POLLIN, 0}, {RESPONDER_LISTENER, POLLIN, 0}};
-    /* With an argument, it serves one collector and goes with it. */
+    /* A transient responder serves one collector, and exits when that one leaves. */
     bool transient = argc > 1 && strcmp(argv[argc - 1], "transient") == 0;
     struct bpf_prog_info program = {0};
     uint32_t size = sizeof(program);
@@ -99,7 +98,7 @@ int sensor_responder_main(int argc, char **argv)
         say("only picket itself starts the responder");
         return EXIT_PICKET_FAILED;
     }
-    settle();
+    prepare_process();
     group = open_group();
     for (;;) {
         if (group < 0 || readers_are_working())

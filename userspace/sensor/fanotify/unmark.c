@@ -1,21 +1,21 @@
-/*
- * compat: removing the marks that no policy needs any more. Each holds an inode in memory, and
- * makes its openers wait. The kernel lists the marks, so this works for an earlier collector's too.
- */
+#include "sensor/fanotify/unmark.h"
+
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
 #include "base/hex.h"
-#include "base/io.h"
+#include "base/mountinfo.h"
+#include "base/paths.h"
+#include "base/rooted.h"
 #include "base/table.h"
-#include "sensor/state.h"
+#include "sensor/core.h"
+#include "sensor/fanotify/marks.h"
 
 #define LIST_MAX (256U << 20)
 #define MINOR_BITS 20
 
-/* Without the generation, which the list lacks. A mark that is confused with another only stays. */
+/* The list of marks has no generations. If two inodes get one key, a mark merely stays longer. */
 static uint64_t inode_key(uint64_t number, uint32_t device)
 {
     return table_key(device, &number, sizeof(number));
@@ -29,33 +29,29 @@ static void note_label(const void *key, const void *label, void *labelled)
     table_put(labelled, inode_key(inode->number, inode->device), labelled);
 }
 
-/* Only through the cache of names, so that no filesystem on the way can make the collector wait. */
-static int open_mount(const char *path, uint64_t id)
+/* This uses only the dentry cache, so no filesystem on the way can make the collector wait. */
+static int open_mount(const struct mount *mount)
 {
-    struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-                           .resolve = RESOLVE_CACHED | RESOLVE_NO_SYMLINKS};
-    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+    AUTO_CLOSE int fd = open_resolved(AT_FDCWD, mount->point, O_PATH | O_DIRECTORY,
+                                      RESOLVE_CACHED | RESOLVE_NO_SYMLINKS);
     char again[FD_PATH_SIZE];
-    struct statx facts;
+    struct statx folder;
 
-    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_MNT_ID, &facts) < 0 ||
-        facts.stx_mnt_id != id)
+    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_MNT_ID, &folder) < 0 ||
+        folder.stx_mnt_id != mount->id)
         return -1;
     return open(fd_path(again, fd), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
-static int open_filesystem(const char *mounts, uint32_t device)
+/* `device` is in the kernel's own encoding. */
+static int open_filesystem(const struct mounts *mounts, uint32_t device)
 {
-    AUTO_FREE char *numbers =
-        xasprintf(" %u:%u ", device >> MINOR_BITS, device & ((1U << MINOR_BITS) - 1));
+    dev_t wanted = makedev(device >> MINOR_BITS, device & ((1U << MINOR_BITS) - 1));
     int fd = -1;
 
-    for (const char *at = mounts; fd < 0 && (at = strstr(at, numbers)); at++) {
-        const char *line = memrchr(mounts, '\n', (size_t)(at - mounts)) ?: mounts;
-        const char *point = strchr(at + strlen(numbers), ' ');
-        AUTO_FREE char *path = point ? xmemdup(point + 1, strcspn(point + 1, " ")) : NULL;
-
-        fd = path ? open_mount(path, strtoull(line, NULL, 10)) : -1;
+    for (size_t i = 0; fd < 0 && i < mounts->count; i++) {
+        if (mounts->items[i].device == wanted)
+            fd = open_mount(&mounts->items[i]);
     }
     return fd;
 }
@@ -80,22 +76,22 @@ static int open_marked(int filesystem, const char *line)
     return open_by_handle_at(filesystem, handle, O_PATH | O_CLOEXEC);
 }
 
-void marks_sweep(struct sensor *sensor)
+void unmark_unlabelled(struct sensor *sensor)
 {
     CLEANUP(table_free) struct table labelled = {0};
     AUTO_BUF struct buf marks = {0};
-    AUTO_BUF struct buf mounts = {0};
+    CLEANUP(mounts_free) struct mounts mounts = {0};
     AUTO_CLOSE int filesystem = -1;
     uint32_t opened = 0;
     char *rest;
 
     /* A file whose label was lost is refused only while it has its mark. */
-    if (sensor->responder < 0 || memchr(sensor->globals->lacks_labels, 1, PK_POLICIES_MAX) ||
-        map_each(sensor->maps[MAP_LABELS], sizeof(struct pk_label_key), sizeof(struct pk_label),
-                 note_label, &labelled) < 0 ||
-        marks_list(sensor, LIST_MAX, &marks) < 0 ||
-        read_file(AT_FDCWD, "/proc/self/mountinfo", LIST_MAX, &mounts) < 0)
+    if (sensor->info.engine != ENGINE_COMPAT ||
+        memchr(sensor->globals->lacks_labels, 1, PK_POLICIES_MAX) ||
+        map_each_label(sensor, note_label, &labelled) < 0 ||
+        marks_list(sensor, LIST_MAX, &marks) < 0)
         return;
+    mounts_read(&mounts);
     rest = buf_string(&marks);
     for (const char *line; (line = strsep(&rest, "\n"));) {
         uint32_t device = (uint32_t)hex_field(line, " sdev:");
@@ -105,7 +101,7 @@ void marks_sweep(struct sensor *sensor)
             continue;
         if (device != opened) {
             close_fd(&filesystem);
-            filesystem = open_filesystem(buf_string(&mounts), opened = device);
+            filesystem = open_filesystem(&mounts, opened = device);
         }
         if (filesystem >= 0 && (fd = open_marked(filesystem, line)) >= 0)
             marks_remove(sensor, fd);

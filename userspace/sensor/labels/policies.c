@@ -1,156 +1,118 @@
-/* Policy slots: their images, and the labels that belong to them. */
+#include "sensor/labels/policies.h"
+
 #include <sys/mman.h>
 
 #include "base/clock.h"
-#include "sensor/state.h"
+#include "policy/zones.h"
+#include "sensor/core.h"
+#include "sensor/fanotify/marks.h"
+#include "sensor/fanotify/unmark.h"
+#include "sensor/labels/changes.h"
+#include "sensor/labels/labels.h"
+#include "sensor/labels/scans.h"
 
-/* A hook that read a session's layer just before it changed must still find the old image. */
+/* A hook that read a session's layer just before it changed must still find the old policy. */
 #define RETIREMENT_NS NS_PER_SECOND
-/* Each removal waits for a grace period of the kernel's, and records must not wait long. */
+/* Each unload waits for an RCU grace period, so one call stops unloading after this long. */
 #define COLLECTION_NS (20 * NS_PER_MS)
 /* Finding a policy's labels reads every bucket of the map, so it is done for several at once. */
 #define SWEEP_NS (5 * NS_PER_SECOND)
 #define WEAR_LABELS 256
-#define WEAR_VIEWS 4
+#define WEAR_ROOTS 4
 
-void epoch_advance(struct sensor *sensor)
+struct slot {
+    uint64_t removed_at;   /* or 0 */
+    bool unloaded;         /* the kernel no longer has its policy, but may have its labels */
+    uint32_t usual_labels; /* how many it had when it was first offered to a second session */
+};
+
+struct policy_slots {
+    struct slot slots[PK_POLICIES_MAX];
+    uint64_t next_sweep;
+};
+
+static struct slot *slot_at(const struct sensor *sensor, uint32_t index)
 {
-    __atomic_add_fetch(&sensor->globals->epoch, 1, __ATOMIC_SEQ_CST);
+    return &sensor->policy_slots->slots[index % PK_POLICIES_MAX];
 }
 
-static int image_id(const struct sensor *sensor, uint32_t slot, uint32_t *id)
+/* Returns the id of the map that holds the slot's policy, or -ENOENT if the slot is empty. */
+static int64_t map_id(const struct sensor *sensor, uint32_t slot)
 {
-    return bpf_map_lookup_elem(sensor->maps[MAP_IMAGES], &slot, id);
+    uint32_t id;
+    int r = bpf_map_lookup_elem(sensor->maps[MAP_IMAGES], &slot, &id);
+
+    return r < 0 ? r : (int64_t)id;
 }
 
-static int image_fill(int map, const struct image *image)
+static int fill_map(int map, const struct image *compiled)
 {
-    size_t size = image->count * sizeof(*image->cells);
+    size_t size = compiled->count * sizeof(*compiled->cells);
     void *cells = mmap(NULL, size, PROT_WRITE, MAP_SHARED, map, 0);
 
     if (cells == MAP_FAILED)
         return -errno;
-    memcpy(cells, image->cells, size);
+    memcpy(cells, compiled->cells, size);
     munmap(cells, size);
     return 0;
 }
 
-int image_upload(struct sensor *sensor, uint32_t slot, const struct image *image,
-                 struct error *error)
+static int upload(struct sensor *sensor, uint32_t slot, const struct image *compiled,
+                  struct error *error)
 {
     LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_INNER_MAP | BPF_F_MMAPABLE);
     AUTO_CLOSE int map = bpf_map_create(BPF_MAP_TYPE_ARRAY, "picket_image", sizeof(uint32_t),
-                                        sizeof(union pk_cell), (uint32_t)image->count, &options);
-    int r = map < 0 ? map : image_fill(map, image);
+                                        sizeof(union pk_cell), (uint32_t)compiled->count, &options);
+    int r = map < 0 ? map : fill_map(map, compiled);
 
     if (r >= 0)
         r = bpf_map_update_elem(sensor->maps[MAP_IMAGES], &slot, &map, BPF_ANY);
     if (r < 0)
         return error_errno(error, r, "cannot give the policy to the kernel");
-    /* What is cached about the slot's last image. */
+    /* Verdicts of the slot's last policy may still be cached. */
     epoch_advance(sensor);
     sensor->globals->policy_end = MAX_OF(sensor->globals->policy_end, slot + 1);
     return 0;
 }
 
-int sensor_policy_add(struct sensor *sensor, const struct image *image, struct error *error)
+static bool slot_holds(const struct sensor *sensor, uint32_t slot, const struct image *compiled)
+{
+    /* Asking for one cell too many reads to the end. */
+    uint32_t count = (uint32_t)compiled->count + 1, position;
+    AUTO_FREE uint32_t *indexes = xcalloc(count, sizeof(*indexes));
+    AUTO_FREE union pk_cell *cells = xcalloc(count, sizeof(*cells));
+    int64_t id = map_id(sensor, slot);
+    AUTO_CLOSE int map = id < 0 ? -1 : bpf_map_get_fd_by_id((uint32_t)id);
+
+    return map >= 0 &&
+           bpf_map_lookup_batch(map, NULL, &position, indexes, cells, &count, NULL) == -ENOENT &&
+           count == compiled->count && memcmp(cells, compiled->cells, count * sizeof(*cells)) == 0;
+}
+
+int sensor_policy_add(struct sensor *sensor, const struct image *compiled, struct error *error)
 {
     for (uint32_t slot = PK_ZONES_SLOT + 1; slot < PK_POLICIES_MAX; slot++) {
-        uint32_t id;
         int r;
 
-        if (sensor->slots[slot].image || sensor->slots[slot].retired ||
-            image_id(sensor, slot, &id) == 0)
+        if (sensor->policies[slot] || slot_at(sensor, slot)->removed_at ||
+            map_id(sensor, slot) >= 0)
             continue;
-        r = image_upload(sensor, slot, image, error);
-        if (r < 0)
+        if ((r = upload(sensor, slot, compiled, error)) < 0)
             return r;
-        sensor->slots[slot].image = image;
+        sensor->policies[slot] = compiled;
         return (int)slot;
     }
     return error_set(error, ENOSPC, "%d policies are loaded already, which is the limit",
                      PK_POLICIES_MAX - 1);
 }
 
-int sensor_policy_adopt(struct sensor *sensor, uint32_t slot, const struct image *image)
+int sensor_policy_adopt(struct sensor *sensor, uint32_t slot, const struct image *compiled)
 {
-    uint32_t count = (uint32_t)image->count + 1, id, position;
-    AUTO_FREE uint32_t *indexes = xcalloc(count, sizeof(*indexes));
-    AUTO_FREE union pk_cell *cells = xcalloc(count, sizeof(*cells));
-    AUTO_CLOSE int map = image_id(sensor, slot, &id) < 0 ? -1 : bpf_map_get_fd_by_id(id);
-
-    /* Asking for one cell too many reads to the end. */
-    if (map < 0 ||
-        bpf_map_lookup_batch(map, NULL, &position, indexes, cells, &count, NULL) != -ENOENT ||
-        count != image->count || memcmp(cells, image->cells, count * sizeof(*cells)) != 0)
+    if (!slot_holds(sensor, slot, compiled))
         return -ESTALE;
-    sensor->slots[slot].image = image;
-    sensor->slots[slot].retired = 0;
+    sensor->policies[slot] = compiled;
+    slot_at(sensor, slot)->removed_at = 0;
     return 0;
-}
-
-static int labels_each(struct sensor *sensor, void (*visit)(const void *, const void *, void *),
-                       void *context)
-{
-    return map_each(sensor->maps[MAP_LABELS], sizeof(struct pk_label_key), sizeof(struct pk_label),
-                    visit, context);
-}
-
-static void label_merge(struct pk_label *into, const struct pk_label *from)
-{
-    struct pk_set set = {0};
-
-    for (int i = 0; i < PK_SET_MAX; i++)
-        pk_set_add(&set, into->keys[i]);
-    for (int i = 0; i < PK_SET_MAX; i++)
-        pk_set_add(&set, from->keys[i]);
-    memcpy(into->keys, set.keys, sizeof(set.keys));
-}
-
-struct inheritance {
-    struct sensor *sensor;
-    uint32_t slot;
-    uint32_t old_slot;
-    uint64_t rescanned; /* labels that a scan has found since then stay behind */
-    int result;
-};
-
-static void inherit_label(const void *old_key, const void *value, void *context)
-{
-    struct inheritance *job = context;
-    struct pk_label_key key = *(const struct pk_label_key *)old_key;
-    const struct pk_label *label = value;
-    struct pk_label merged = {0};
-    int map = job->sensor->maps[MAP_LABELS];
-
-    if (job->result < 0 || key.policy != job->old_slot || label->scan >= job->rescanned)
-        return;
-    key.policy = job->slot;
-    if (bpf_map_lookup_elem(map, &key, &merged) < 0)
-        __atomic_add_fetch(&job->sensor->globals->labels[job->slot], 1, __ATOMIC_RELAXED);
-    label_merge(&merged, label);
-    job->result = bpf_map_update_elem(map, &key, &merged, BPF_ANY);
-}
-
-/*
- * What a scan of the old policy can still find, the new policy's own scan judges afresh. The rest
- * is known by its label alone.
- */
-int sensor_policy_inherit(struct sensor *sensor, uint32_t slot, uint32_t old_slot,
-                          struct error *error)
-{
-    struct inheritance job = {sensor, slot, old_slot, UINT64_MAX, 0};
-    int r;
-
-    if (slot == old_slot)
-        return 0;
-    if (sensor->slots[old_slot].view_count && guard_rescan(sensor, old_slot, NULL) == 0)
-        job.rescanned = sensor->slots[old_slot].scan;
-    r = labels_each(sensor, inherit_label, &job) ?: job.result;
-    if (sensor->globals->lacks_labels[old_slot])
-        sensor->globals->lacks_labels[slot] = 1;
-    epoch_advance(sensor);
-    return r < 0 ? error_errno(error, r, "cannot carry a label over to the new policy") : 0;
 }
 
 /*
@@ -159,26 +121,45 @@ int sensor_policy_inherit(struct sensor *sensor, uint32_t slot, uint32_t old_slo
  */
 bool sensor_policy_is_worn(struct sensor *sensor, uint32_t index)
 {
-    struct slot *slot = &sensor->slots[index];
+    struct slot *slot = slot_at(sensor, index);
     uint32_t count = sensor->globals->labels[index];
 
     slot->usual_labels = slot->usual_labels ?: count;
-    return sensor->globals->lacks_labels[index] || slot->view_count >= WEAR_VIEWS ||
+    return sensor->globals->lacks_labels[index] || scans_root_count(sensor, index) >= WEAR_ROOTS ||
            count > MIN_OF(2 * slot->usual_labels + WEAR_LABELS, PK_POLICY_LABELS_MAX / 8 * 7);
+}
+
+int sensor_policy_guard_log(struct sensor *sensor, uint32_t slot, int fd, struct error *error)
+{
+    const struct image *compiled = sensor->policies[slot];
+    struct pk_set guard = {0};
+    struct stat log;
+    int r;
+
+    if (!compiled || !compiled->own_file_guard || fstat(fd, &log) < 0 || !S_ISREG(log.st_mode))
+        return 0;
+    pk_set_add(&guard, compiled->own_file_guard);
+    /* A label that is newer than any scan is never copied to a replacement policy. */
+    if ((r = labels_add(sensor, slot, fd, &guard, UINT64_MAX)) < 0)
+        return error_errno(error, r, "cannot label the log");
+    /* If the mark fails, a process that opens the log is killed instead of refused. */
+    if (sensor->info.engine == ENGINE_COMPAT)
+        marks_add(sensor, fd, false);
+    return 0;
 }
 
 void sensor_policy_remove(struct sensor *sensor, uint32_t slot)
 {
-    guard_forget(sensor, slot);
-    sensor->slots[slot].image = NULL;
-    sensor->slots[slot].retired = clock_ns(CLOCK_MONOTONIC);
-    events_tick(sensor);
+    scans_forget(sensor, slot);
+    changes_forget(sensor, slot);
+    sensor->policies[slot] = NULL;
+    slot_at(sensor, slot)->removed_at = clock_ns(CLOCK_MONOTONIC);
+    upkeep_soon(sensor);
 }
 
 void sensor_policy_sweep(struct sensor *sensor)
 {
     bool used[PK_POLICIES_MAX] = {[PK_ZONES_SLOT] = true};
-    uint32_t id;
 
     for (uint32_t slot = 0; slot < PK_SESSIONS_MAX; slot++) {
         const struct pk_session *session = &sensor->sessions[slot];
@@ -187,77 +168,86 @@ void sensor_policy_sweep(struct sensor *sensor)
             used[PK_LAYER_SLOT(session->layers[i]) % PK_POLICIES_MAX] = true;
     }
     for (uint32_t slot = 0; slot < sensor->globals->policy_end; slot++) {
-        if (!used[slot] && !sensor->slots[slot].image && image_id(sensor, slot, &id) == 0)
+        if (!used[slot] && !sensor->policies[slot] && map_id(sensor, slot) >= 0)
             sensor_policy_remove(sensor, slot);
     }
 }
 
-static void trim(struct sensor *sensor)
+static void delete_if_unloaded(const void *key, const void *label, void *context)
+{
+    const struct sensor *sensor = context;
+
+    (void)label;
+    if (slot_at(sensor, ((const struct pk_label_key *)key)->policy)->unloaded)
+        bpf_map_delete_elem(sensor->maps[MAP_LABELS], key);
+}
+
+static void free_unloaded(struct sensor *sensor)
 {
     struct pk_globals *globals = sensor->globals;
-    uint32_t id;
 
-    while (globals->policy_end > PK_ZONES_SLOT + 1 &&
-           image_id(sensor, globals->policy_end - 1, &id) < 0)
+    map_each_label(sensor, delete_if_unloaded, sensor);
+    for (uint32_t slot = 0; slot < globals->policy_end; slot++) {
+        if (slot_at(sensor, slot)->unloaded) {
+            *slot_at(sensor, slot) = (struct slot){0};
+            globals->labels[slot] = 0;
+            globals->lacks_labels[slot] = 0;
+            globals->scans_done[slot] = globals->scans_asked[slot];
+        }
+    }
+    while (globals->policy_end > PK_ZONES_SLOT + 1 && map_id(sensor, globals->policy_end - 1) < 0)
         globals->policy_end--;
     if (globals->policy_end == PK_ZONES_SLOT + 1) {
         memset(globals->filter, 0, sizeof(globals->filter));
         memset(globals->lost_filter, 0, sizeof(globals->lost_filter));
         marks_flush(sensor);
     } else {
-        marks_sweep(sensor);
+        unmark_unlabelled(sensor);
     }
 }
 
-static void collect_label(const void *key, const void *label, void *context)
-{
-    const struct sensor *sensor = context;
-
-    (void)label;
-    if (sensor->slots[((const struct pk_label_key *)key)->policy % PK_POLICIES_MAX].emptied)
-        bpf_map_delete_elem(sensor->maps[MAP_LABELS], key);
-}
-
-static void free_emptied(struct sensor *sensor)
-{
-    labels_each(sensor, collect_label, sensor);
-    for (uint32_t slot = 0; slot < sensor->globals->policy_end; slot++) {
-        if (sensor->slots[slot].emptied) {
-            sensor->slots[slot] = (struct slot){0};
-            sensor->globals->labels[slot] = 0;
-            sensor->globals->lacks_labels[slot] = 0;
-            sensor->globals->scans_done[slot] = sensor->globals->scans_asked[slot];
-        }
-    }
-    trim(sensor);
-}
-
-void policies_clear_leftovers(struct sensor *sensor)
-{
-    uint32_t id;
-
-    for (uint32_t slot = 0; slot < sensor->globals->policy_end; slot++)
-        sensor->slots[slot].emptied = image_id(sensor, slot, &id) == -ENOENT;
-    free_emptied(sensor);
-}
-
-void policies_collect(struct sensor *sensor)
+bool policy_slots_collect(struct sensor *sensor)
 {
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    bool any = false;
+    bool any_removed = false, any_unloaded = false;
 
     for (uint32_t index = 0; index < sensor->globals->policy_end; index++) {
-        struct slot *slot = &sensor->slots[index];
+        struct slot *slot = slot_at(sensor, index);
 
-        if (slot->retired && !slot->emptied && now - slot->retired >= RETIREMENT_NS &&
+        if (slot->removed_at && !slot->unloaded && now - slot->removed_at >= RETIREMENT_NS &&
             clock_ns(CLOCK_MONOTONIC) - now < COLLECTION_NS) {
             bpf_map_delete_elem(sensor->maps[MAP_IMAGES], &index);
-            slot->emptied = true;
+            slot->unloaded = true;
         }
-        any |= slot->emptied;
+        any_removed |= slot->removed_at != 0;
+        any_unloaded |= slot->unloaded;
     }
-    if (any && now >= sensor->next_sweep) {
-        sensor->next_sweep = now + SWEEP_NS;
-        free_emptied(sensor);
+    if (any_unloaded && now >= sensor->policy_slots->next_sweep) {
+        sensor->policy_slots->next_sweep = now + SWEEP_NS;
+        free_unloaded(sensor);
     }
+    return any_removed;
+}
+
+int policy_slots_open(struct sensor *sensor, struct error *error)
+{
+    CLEANUP(image_free) struct image zones = {0};
+    int r = zones_compile(sensor->info.seed, &zones);
+
+    sensor->policy_slots = xcalloc(1, sizeof(*sensor->policy_slots));
+    if (r < 0)
+        return error_errno(error, r, "cannot build the table of DNS zones");
+    if (!slot_holds(sensor, PK_ZONES_SLOT, &zones))
+        r = upload(sensor, PK_ZONES_SLOT, &zones, error);
+    if (r < 0 || !sensor->info.adopted)
+        return r;
+    for (uint32_t slot = 0; slot < sensor->globals->policy_end; slot++)
+        slot_at(sensor, slot)->unloaded = map_id(sensor, slot) == -ENOENT;
+    free_unloaded(sensor);
+    return 0;
+}
+
+void policy_slots_close(struct sensor *sensor)
+{
+    free(take_ptr(sensor->policy_slots));
 }

@@ -1,14 +1,17 @@
-/* An engine's maps: their sizes, their pins, and those that the collector has in its own memory. */
+#include "sensor/engine/maps.h"
+
 #include <bpf/libbpf.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 
-#include "sensor/state.h"
+#include "sensor/core.h"
+#include "sensor/engine/pins.h"
 
 #define ALERT_RING_BYTES (1U << 20)
 #define ACTIVITY_RING_BYTES (4U << 20)
 
-const char *const map_names[MAP_COUNT] = {
+static const char *const map_names[MAP_COUNT] = {
     [MAP_GLOBALS] = "globals",
     [MAP_SESSIONS] = "sessions",
     [MAP_MEMBERS] = "members",
@@ -108,7 +111,7 @@ static void *map_memory(int fd, size_t size)
     return memory == MAP_FAILED ? NULL : memory;
 }
 
-int maps_share(struct sensor *sensor, struct error *error)
+static int map_shared_state(struct sensor *sensor, struct error *error)
 {
     struct pk_request request = {.type = PK_REQUEST_SETTLE};
     struct pk_globals *globals = map_memory(sensor->maps[MAP_GLOBALS], sizeof(*globals));
@@ -119,7 +122,7 @@ int maps_share(struct sensor *sensor, struct error *error)
         map_memory(sensor->maps[MAP_SESSIONS], sizeof(struct pk_session) * PK_SESSIONS_MAX);
     if (!globals || !sensor->sessions)
         return error_errno(error, errno, "cannot map the kernel's tables");
-    r = engine_request(sensor->request, &request);
+    r = kernel_request(sensor->request, &request);
     if (r < 0)
         return error_errno(error, r, "the kernel does not take requests");
     sensor->task = request.task;
@@ -134,4 +137,29 @@ int maps_share(struct sensor *sensor, struct error *error)
     sensor->info.scale = (uint32_t)globals->scale;
     memcpy(sensor->info.seed, globals->seed, sizeof(globals->seed));
     return 0;
+}
+
+int maps_open(struct sensor *sensor, const struct bpf_object *object, const char *folder,
+              struct error *error)
+{
+    for (int i = 0; i < MAP_COUNT; i++) {
+        AUTO_FREE char *pin = xasprintf("maps/%s", map_names[i]);
+
+        sensor->maps[i] = object ? fcntl(bpf_object__find_map_fd_by_name(object, map_names[i]),
+                                         F_DUPFD_CLOEXEC, 3)
+                                 : pins_open(folder, pin);
+        if (sensor->maps[i] < 0)
+            return error_errno(error, errno, "cannot open %s/%s", folder ?: ".", pin);
+    }
+    return map_shared_state(sensor, error);
+}
+
+void maps_close(struct sensor *sensor)
+{
+    if (sensor->globals)
+        munmap(take_ptr(sensor->globals), sizeof(struct pk_globals));
+    if (sensor->sessions)
+        munmap(take_ptr(sensor->sessions), sizeof(struct pk_session) * PK_SESSIONS_MAX);
+    for (int i = 0; i < MAP_COUNT; i++)
+        close_fd(&sensor->maps[i]);
 }

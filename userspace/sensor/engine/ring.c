@@ -1,16 +1,30 @@
-/* Reading the rings. libbpf's reader frees each record at once; this one waits until it is stored.
- */
+#include "sensor/engine/ring.h"
+
 #include <sys/mman.h>
 
+#include "sensor/core.h"
+#include "sensor/engine/maps.h"
+#include "sensor/engine/pins.h"
 #include "sensor/fanotify/leftover.h"
-#include "sensor/state.h"
+
+struct ring {
+    unsigned long *consumed;
+    const unsigned long *produced;
+    const char *data;
+    size_t size;
+    unsigned long visited;
+};
+
+struct rings {
+    struct ring items[PK_RING_COUNT];
+};
 
 static size_t page_size(void)
 {
     return (size_t)getpagesize();
 }
 
-/* The kernel lays the data out twice over, so that a record that wraps is in one piece. */
+/* The kernel maps the data twice in a row, so a record that wraps is contiguous. */
 static size_t mapped_size(const struct ring *ring)
 {
     return page_size() + ring->size + SMALLEST_RING_BYTES;
@@ -18,13 +32,13 @@ static size_t mapped_size(const struct ring *ring)
 
 static int ring_open(struct ring *ring, int fd)
 {
-    struct bpf_map_info facts = {0};
-    uint32_t size = sizeof(facts);
+    struct bpf_map_info info = {0};
+    uint32_t size = sizeof(info);
     void *memory;
 
-    if (bpf_obj_get_info_by_fd(fd, &facts, &size) < 0)
+    if (bpf_obj_get_info_by_fd(fd, &info, &size) < 0)
         return -errno;
-    ring->size = facts.max_entries;
+    ring->size = info.max_entries;
     memory = mmap(NULL, page_size(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED)
         return -errno;
@@ -40,24 +54,25 @@ static int ring_open(struct ring *ring, int fd)
 
 int rings_open(struct sensor *sensor, struct error *error)
 {
-    int r = ring_open(&sensor->rings[PK_RING_ALERTS], sensor->maps[MAP_ALERTS]);
+    int r = 0;
 
-    if (r == 0)
-        r = ring_open(&sensor->rings[PK_RING_ACTIVITY], sensor->maps[MAP_ACTIVITY]);
+    sensor->rings = xcalloc(1, sizeof(*sensor->rings));
+    for (int i = 0; r == 0 && i < PK_RING_COUNT; i++)
+        r = ring_open(&sensor->rings->items[i], sensor_ring_fd(sensor, (enum pk_ring)i));
     return r < 0 ? error_errno(error, r, "cannot map a ring") : 0;
 }
 
 void rings_close(struct sensor *sensor)
 {
-    for (int i = 0; i < PK_RING_COUNT; i++) {
-        struct ring *ring = &sensor->rings[i];
+    for (int i = 0; sensor->rings && i < PK_RING_COUNT; i++) {
+        struct ring *ring = &sensor->rings->items[i];
 
         if (ring->consumed)
             munmap(ring->consumed, page_size());
         if (ring->produced)
             munmap((void *)ring->produced, mapped_size(ring));
-        *ring = (struct ring){0};
     }
+    free(take_ptr(sensor->rings));
 }
 
 int sensor_ring_fd(const struct sensor *sensor, enum pk_ring ring)
@@ -65,10 +80,12 @@ int sensor_ring_fd(const struct sensor *sensor, enum pk_ring ring)
     return sensor->maps[ring == PK_RING_ALERTS ? MAP_ALERTS : MAP_ACTIVITY];
 }
 
-/* Half of the kernel's step, so that a ring which has woken the collector counts for sure. */
+/* The kernel wakes the collector at an eighth, so such a ring is surely past a sixteenth. */
 bool sensor_is_filling(const struct sensor *sensor)
 {
-    for (const struct ring *ring = sensor->rings; ring < sensor->rings + PK_RING_COUNT; ring++) {
+    for (int i = 0; i < PK_RING_COUNT; i++) {
+        const struct ring *ring = &sensor->rings->items[i];
+
         if (__atomic_load_n(ring->produced, __ATOMIC_ACQUIRE) - *ring->consumed >= ring->size / 16)
             return true;
     }
@@ -103,7 +120,7 @@ size_t sensor_read(struct sensor *sensor, size_t limit,
     size_t count = 0;
 
     for (int i = 0; i < PK_RING_COUNT; i++) {
-        struct ring *ring = &sensor->rings[i];
+        struct ring *ring = &sensor->rings->items[i];
         unsigned long end = __atomic_load_n(ring->produced, __ATOMIC_ACQUIRE);
         const struct pk_record *record;
 
@@ -121,7 +138,7 @@ size_t sensor_read(struct sensor *sensor, size_t limit,
 void sensor_commit(struct sensor *sensor)
 {
     for (int i = 0; i < PK_RING_COUNT; i++) {
-        struct ring *ring = &sensor->rings[i];
+        struct ring *ring = &sensor->rings->items[i];
         unsigned long position = *ring->consumed;
         const struct pk_record *record;
 

@@ -1,19 +1,14 @@
-#include "sensor/hold.h"
+#include "sensor/engine/hold.h"
 
 #include <glob.h>
 
 #include "abi/hold.h"
+#include "sensor/core.h"
 #include "sensor/destroy.h"
-#include "sensor/state.h"
+#include "sensor/engine/pins.h"
+#include "sensor/host.h"
 
 #define HELD BPFFS "/picket/held-"
-
-static int open_in(const char *folder, const char *name)
-{
-    AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
-
-    return bpf_obj_get(path);
-}
 
 static void destroy_held(const void *cookie, const void *port, void *streams)
 {
@@ -21,7 +16,7 @@ static void destroy_held(const void *cookie, const void *port, void *streams)
         bpf_map_delete_elem(*(int *)streams, cookie);
 }
 
-/* A build whose loading was cut short may lack some. */
+/* A build whose loading was cut short may lack some of these links. */
 static int keep_links(const glob_t *builds, const char *folder, struct error *error)
 {
     static const char *const names[] = {"on_held_egress", "on_held_end"};
@@ -29,7 +24,7 @@ static int keep_links(const glob_t *builds, const char *folder, struct error *er
 
     for (size_t build = 0; build < builds->gl_pathc; build++) {
         for (size_t i = 0; r == 0 && i < ARRAY_SIZE(names); i++) {
-            AUTO_CLOSE int link = open_in(builds->gl_pathv[build], names[i]);
+            AUTO_CLOSE int link = pins_open(builds->gl_pathv[build], names[i]);
 
             if (link >= 0)
                 r = pins_add(link, folder, names[i], error);
@@ -39,10 +34,10 @@ static int keep_links(const glob_t *builds, const char *folder, struct error *er
 }
 
 /* Removing a pin detaches its link only later, and until then more sockets could become held. */
-static void stop_judging(const glob_t *builds)
+static void detach_egress(const glob_t *builds)
 {
     for (size_t build = 0; build < builds->gl_pathc; build++) {
-        AUTO_CLOSE int link = open_in(builds->gl_pathv[build], "on_egress");
+        AUTO_CLOSE int link = pins_open(builds->gl_pathv[build], "on_egress");
 
         if (link >= 0)
             bpf_link_detach(link);
@@ -51,20 +46,20 @@ static void stop_judging(const glob_t *builds)
 
 static int take_over_in(const char *engine, struct error *error)
 {
-    AUTO_CLOSE int streams = open_in(engine, "maps/held_streams");
-    AUTO_CLOSE int hold = open_in(engine, "maps/hold");
+    AUTO_CLOSE int streams = pins_open(engine, "maps/held_streams");
+    AUTO_CLOSE int hold = pins_open(engine, "maps/hold");
     AUTO_FREE char *pattern = xasprintf("%s/build-*", engine);
     AUTO_FREE char *folder = NULL;
     CLEANUP(globfree) glob_t builds = {0};
-    struct bpf_map_info facts = {0};
+    struct bpf_map_info info = {0};
     int r;
 
     /* Maps are pinned before any program is attached. */
     if (streams < 0 || hold < 0 || glob(pattern, 0, NULL, &builds) != 0)
         return 0;
     map_each(streams, sizeof(uint64_t), sizeof(uint16_t), destroy_held, &streams);
-    bpf_obj_get_info_by_fd(hold, &facts, &(uint32_t){sizeof(facts)});
-    folder = xasprintf(HELD "%u", facts.id);
+    bpf_obj_get_info_by_fd(hold, &info, &(uint32_t){sizeof(info)});
+    folder = xasprintf(HELD "%u", info.id);
     if ((r = keep_links(&builds, folder, error)) < 0 ||
         (r = pins_add(streams, folder, "held_streams", error)) < 0 ||
         (r = pins_add(hold, folder, "hold", error)) < 0)
@@ -72,7 +67,7 @@ static int take_over_in(const char *engine, struct error *error)
     r = bpf_map_update_elem(hold, &(uint32_t){PK_HOLD_ACTIVE}, &(uint64_t){1}, BPF_ANY);
     if (r < 0)
         return error_errno(error, r, "cannot keep refused bytes from leaving");
-    stop_judging(&builds);
+    detach_egress(&builds);
     return 0;
 }
 
@@ -86,8 +81,8 @@ int hold_take_over(const char *pins, struct error *error)
 
 static bool is_idle(const char *folder)
 {
-    AUTO_CLOSE int streams = open_in(folder, "held_streams");
-    AUTO_CLOSE int hold = open_in(folder, "hold");
+    AUTO_CLOSE int streams = pins_open(folder, "held_streams");
+    AUTO_CLOSE int hold = pins_open(folder, "hold");
     uint64_t unlisted, cookie;
 
     return streams >= 0 && hold >= 0 && bpf_map_get_next_key(streams, NULL, &cookie) == -ENOENT &&

@@ -1,13 +1,15 @@
-/* The kernel's table of sessions, and their members. */
-#include "policy/compile/dns.h"
+#include "sensor/engine/sessions.h"
+
+#include "logic/grant.h"
+#include "sensor/core.h"
+#include "sensor/engine/attempts.h"
+#include "sensor/engine/pins.h"
 #include "sensor/nscd.h"
-#include "sensor/resolvers.h"
-#include "sensor/state.h"
 
 static int ask_peer(struct sensor *sensor, int socket, struct pk_request *request)
 {
     *request = (struct pk_request){.type = PK_REQUEST_PEER, .fd = socket};
-    return engine_request(sensor->request, request);
+    return kernel_request(sensor->request, request);
 }
 
 int sensor_peer(struct sensor *sensor, int socket, struct sensor_peer *out)
@@ -19,9 +21,24 @@ int sensor_peer(struct sensor *sensor, int socket, struct sensor_peer *out)
     return r;
 }
 
+int sensor_tool_access(struct sensor *sensor, int socket, int fd, const char *missing,
+                       uint8_t access)
+{
+    struct pk_request request = {.type = PK_REQUEST_TOOL_ACCESS,
+                                 .fd = socket,
+                                 .script_fd = fd,
+                                 .args = (uintptr_t)missing,
+                                 .flags = access};
+
+    if (fd < 0 || *missing == '/' || strlen(missing) >= PK_PATH_MAX ||
+        access & ~(PK_ACCESS_READ | PK_ACCESS_WRITE | PK_ACCESS_DELETE))
+        return -EINVAL;
+    return kernel_request(sensor->request, &request);
+}
+
 /* A nested session may not choose its own resolvers, nor get a budget of its own. */
-static void inherit_place(struct pk_session *session, const struct pk_session *parent,
-                          uint32_t parent_slot)
+static void inherit_from_parent(struct pk_session *session, const struct pk_session *parent,
+                                uint32_t parent_slot)
 {
     session->parent_slot = (uint16_t)parent_slot;
     session->attempts |= parent->attempts;
@@ -42,7 +59,7 @@ static bool has_session_on(const struct sensor *sensor, uint32_t quota)
     return false;
 }
 
-/* Gives the user's entry in `quotas`. An entry stays its user's until the last task is reaped. */
+/* Returns the user's index in `quotas`. An entry is reused only after its last task is reaped. */
 static int find_quota(const struct sensor *sensor, uint32_t uid)
 {
     int map = sensor->maps[MAP_QUOTAS];
@@ -81,7 +98,7 @@ static int explain_enrolment(int code, struct error *error)
 
 /* An outermost session is its own parent. */
 static int fill_slot(struct sensor *sensor, uint32_t slot, const struct pk_session *model,
-                     uint32_t parent_slot, int root, struct error *error)
+                     uint32_t parent_slot, const struct resolvers *resolvers, struct error *error)
 {
     static const struct pk_dns_state unused_budget;
     struct pk_session session = {.layer_count = model->layer_count,
@@ -99,10 +116,12 @@ static int fill_slot(struct sensor *sensor, uint32_t slot, const struct pk_sessi
 
     memcpy(session.layers, model->layers, sizeof(session.layers));
     if (parent_slot != slot) {
-        inherit_place(&session, &sensor->sessions[parent_slot], parent_slot);
+        inherit_from_parent(&session, &sensor->sessions[parent_slot], parent_slot);
     } else {
-        dns_find_resolvers(sensor->info.seed, root, &session);
-        session.follows_host = resolvers_are_hosts(root);
+        if (!resolvers)
+            return error_set(error, ESRCH, "the enclosing session has ended");
+        resolvers_add(&session, resolvers);
+        session.follows_host = resolvers->are_hosts;
         r = bpf_map_update_elem(sensor->maps[MAP_DNS_STATES], &slot, &unused_budget, BPF_ANY);
         if (r < 0)
             return error_errno(error, r, "cannot make the session's DNS budget");
@@ -113,18 +132,20 @@ static int fill_slot(struct sensor *sensor, uint32_t slot, const struct pk_sessi
         sensor_session_end(sensor, slot);
         return r;
     }
-    events_tick(sensor);
+    upkeep_soon(sensor);
     return (int)slot;
 }
 
-int session_start_in(struct sensor *sensor, uint32_t slot, const struct pk_session *model,
-                     int socket, int root, struct error *error)
+int sensor_session_add_at(struct sensor *sensor, uint32_t slot, const struct pk_session *model,
+                          const struct resolvers *resolvers, int socket, struct error *error)
 {
     struct pk_session session = *model;
     struct pk_request request;
-    int r = ask_peer(sensor, socket, &request);
+    int r;
 
-    if (r < 0)
+    if (socket < 0)
+        return fill_slot(sensor, slot, model, slot, resolvers, error);
+    if ((r = ask_peer(sensor, socket, &request)) < 0)
         return explain_enrolment(r, error);
     if (session.uid && !request.session) {
         if ((r = find_quota(sensor, session.uid)) < 0)
@@ -132,11 +153,11 @@ int session_start_in(struct sensor *sensor, uint32_t slot, const struct pk_sessi
         session.quota = (uint32_t)r;
     }
     session.net_namespace = request.net_namespace;
-    r = fill_slot(sensor, slot, &session, request.session ? request.slot : slot, root, error);
+    r = fill_slot(sensor, slot, &session, request.session ? request.slot : slot, resolvers, error);
     if (r < 0)
         return r;
     request = (struct pk_request){.type = PK_REQUEST_ENROL, .fd = socket, .slot = slot};
-    r = engine_request(sensor->request, &request);
+    r = kernel_request(sensor->request, &request);
     if (r < 0) {
         sensor_session_end(sensor, slot);
         return explain_enrolment(r, error);
@@ -144,35 +165,21 @@ int session_start_in(struct sensor *sensor, uint32_t slot, const struct pk_sessi
     return (int)slot;
 }
 
-/* In turn, so that a slot rests before it is used again. */
-static int free_slot(struct sensor *sensor, struct error *error)
+int sensor_session_add(struct sensor *sensor, const struct pk_session *session,
+                       const struct resolvers *resolvers, int socket, struct error *error)
 {
+    /* Slots are taken in turn, so that one stays free for as long as possible after its use. */
+    static uint32_t next_slot;
+
+    nscd_follow(sensor);
     for (uint32_t tried = 0; tried < PROOF_SLOT; tried++) {
-        uint32_t slot = sensor->next_session++ % PROOF_SLOT;
+        uint32_t slot = next_slot++ % PROOF_SLOT;
 
         if (!sensor->sessions[slot].id)
-            return (int)slot;
+            return sensor_session_add_at(sensor, slot, session, resolvers, socket, error);
     }
     return error_set(error, ENOSPC, "%d sessions are running already, which is the limit",
                      PROOF_SLOT);
-}
-
-int sensor_session_start(struct sensor *sensor, const struct pk_session *session, int socket,
-                         int root, struct error *error)
-{
-    int slot = free_slot(sensor, error);
-
-    nscd_follow(sensor);
-    return slot < 0 ? slot : session_start_in(sensor, (uint32_t)slot, session, socket, root, error);
-}
-
-int sensor_session_open(struct sensor *sensor, const struct pk_session *session, int root,
-                        struct error *error)
-{
-    int slot = free_slot(sensor, error);
-
-    return slot < 0 ? slot
-                    : fill_slot(sensor, (uint32_t)slot, session, (uint32_t)slot, root, error);
 }
 
 /* The kernel's half of this is session_claim(). */
@@ -196,7 +203,8 @@ void sensor_session_set_layer(struct sensor *sensor, uint32_t slot, unsigned ind
 {
     __atomic_store_n(&sensor->sessions[slot].layers[index], layer, __ATOMIC_SEQ_CST);
     epoch_advance(sensor);
-    sensor->attempts_unsettled |= attempts_update(sensor, slot, NULL) < 0;
+    if (attempts_update(sensor, slot, NULL) < 0)
+        attempts_retry_later(sensor);
 }
 
 void sensor_session_end(struct sensor *sensor, uint32_t slot)
@@ -224,4 +232,22 @@ int sensor_members(struct sensor *sensor, void (*visit)(const struct pk_member *
 {
     return map_each(sensor->maps[MAP_MEMBERS], sizeof(uint64_t), sizeof(struct pk_member),
                     visit_member, &(struct member_visit){visit, context});
+}
+
+int sensor_grant_set(struct sensor *sensor, uint64_t session, uint64_t key,
+                     const struct pk_grant *grant)
+{
+    uint64_t own = pk_grant_key_in(session, key);
+    int r;
+
+    if (grant)
+        return bpf_map_update_elem(sensor->maps[MAP_GRANTS], &own, grant, BPF_ANY);
+    r = bpf_map_delete_elem(sensor->maps[MAP_GRANTS], &own);
+    return r == -ENOENT ? 0 : r;
+}
+
+/* The epoch need not advance, since no cache holds a denial or anything that a grant allowed. */
+void sensor_session_use_grants(struct sensor *sensor, uint32_t slot, uint64_t session)
+{
+    __atomic_store_n(&sensor->sessions[slot].grants, session, __ATOMIC_SEQ_CST);
 }

@@ -1,15 +1,16 @@
-/*
- * /sys/fs/bpf/picket/STATE-HASH/vABI-ENGINE/ holds `maps/`, and for each build a folder with its
- * links and, pinned last to show that it is whole, its request program.
- */
+#include "sensor/engine/pins.h"
+
+#include <bpf/bpf.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <inttypes.h>
 
+#include "abi/session.h"
 #include "base/io.h"
+#include "base/mem.h"
 #include "base/table.h"
 #include "base/text.h"
-#include "sensor/state.h"
+#include "sensor/host.h"
 
 char *pins_folder(const char *state)
 {
@@ -36,16 +37,16 @@ int pins_engine(const char *pins)
         bool is_ours = starts_with(entry->d_name, prefix) &&
                        engine_from_name(entry->d_name + strlen(prefix), &engine) == 0;
 
-        /* Every version starts a session with its id, so that much of another's can be read. */
+        /* In every ABI version a session begins with its id, so this works for any. */
         if (entry->d_name[0] != '.' && !is_ours && pins_have_sessions(path))
             return -EPROTO;
     }
     return (int)engine;
 }
 
-static int remove_entry(const char *path, const struct stat *facts, int type, struct FTW *walk)
+static int remove_entry(const char *path, const struct stat *file, int type, struct FTW *walk)
 {
-    (void)facts, (void)type, (void)walk;
+    (void)file, (void)type, (void)walk;
     return remove(path);
 }
 
@@ -58,14 +59,13 @@ int pins_remove(const char *folder)
 
 bool pins_have_sessions(const char *folder)
 {
-    AUTO_FREE char *path = xasprintf("%s/maps/sessions", folder);
-    AUTO_CLOSE int map = bpf_obj_get(path);
-    struct bpf_map_info facts = {0};
-    uint32_t size = sizeof(facts);
+    AUTO_CLOSE int map = pins_open(folder, "maps/sessions");
+    struct bpf_map_info info = {0};
+    uint32_t size = sizeof(info);
 
-    if (map < 0 || bpf_obj_get_info_by_fd(map, &facts, &size) < 0)
+    if (map < 0 || bpf_obj_get_info_by_fd(map, &info, &size) < 0)
         return false;
-    AUTO_FREE struct pk_session *session = xcalloc(1, MAX_OF(facts.value_size, sizeof(*session)));
+    AUTO_FREE struct pk_session *session = xcalloc(1, MAX_OF(info.value_size, sizeof(*session)));
 
     for (uint32_t slot = 0; slot < PROOF_SLOT; slot++) {
         if (bpf_map_lookup_elem(map, &slot, session) == 0 && session->id)
@@ -81,6 +81,13 @@ bool sensor_holds_sessions(const char *state)
     AUTO_FREE char *folder = engine < 0 ? NULL : pins_engine_folder(pins, (enum engine)engine);
 
     return !folder || pins_have_sessions(folder);
+}
+
+int pins_open(const char *folder, const char *name)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
+
+    return bpf_obj_get(path);
 }
 
 int pins_add(int fd, const char *folder, const char *name, struct error *error)

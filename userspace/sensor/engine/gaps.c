@@ -1,5 +1,8 @@
-/* What an engine cannot hold. docs/threat-model.md lists the same ids. */
-#include "sensor/state.h"
+#include "sensor/engine/gaps.h"
+
+#include "sensor/core.h"
+#include "sensor/destroy.h"
+#include "sensor/nscd.h"
 
 static const struct gap compat_gaps[] = {
     {"root", "root inside a session can switch picket off"},
@@ -30,6 +33,15 @@ static const struct gap no_send_hook = {
     "proxy-claims", "this kernel has no tracepoint for sends (Linux 6.3): what is asked of a proxy "
                     "on a unix socket is not recorded"};
 
+static const struct gap no_socket_destroy = {
+    "socket-destroy", "this kernel cannot destroy sockets (the tcp_diag module, with "
+                      "CONFIG_INET_DIAG_DESTROY=y): a DNS query that is refused over TCP waits for "
+                      "its caller's time limit, and does not fail at once"};
+
+static const struct gap no_nscd_relay = {
+    "nscd", "this kernel cannot redirect a unix socket (Linux 6.7): accounts that only nscd knows "
+            "do not resolve in a session, unless the rule dns.name.resolver is off"};
+
 struct gap *gaps_list(const struct sensor *sensor)
 {
     struct gap *gaps = NULL;
@@ -38,11 +50,15 @@ struct gap *gaps_list(const struct sensor *sensor)
     if (sensor->info.engine == ENGINE_COMPAT) {
         for (size_t i = 0; i < ARRAY_SIZE(compat_gaps); i++)
             *ARRAY_PUSH(gaps, count) = compat_gaps[i];
-        if (!sensor->judges_unix_calls)
+        if (!sensor->has_unix_hooks)
             *ARRAY_PUSH(gaps, count) = no_unix_hooks;
-        if (!sensor->sees_unix_sends)
+        if (!sensor->has_send_hook)
             *ARRAY_PUSH(gaps, count) = no_send_hook;
     }
+    if (!destroy_is_possible())
+        *ARRAY_PUSH(gaps, count) = no_socket_destroy;
+    if (!sensor->has_unix_hooks && nscd_is_present())
+        *ARRAY_PUSH(gaps, count) = no_nscd_relay;
     *ARRAY_PUSH(gaps, count) = (struct gap){0};
     return gaps;
 }

@@ -1,14 +1,17 @@
-/* Getting an engine's programs into the kernel, or finding them there. */
+#include "sensor/engine/load.h"
+
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <malloc.h>
-#include <sys/mman.h>
 
 #include "base/io.h"
 #include "base/table.h"
 #include "base/text.h"
-#include "sensor/state.h"
+#include "sensor/core.h"
+#include "sensor/engine/maps.h"
+#include "sensor/engine/pins.h"
+#include "sensor/host.h"
 
 #include "compat.skel.h"
 #include "compat_direct.skel.h"
@@ -16,30 +19,41 @@
 #include "lsm_direct.skel.h"
 
 #define REQUEST_PROGRAM "on_request"
-/* The kernel's own code, which libc has no name for. */
+/* The kernel's internal error code, for which libc has no name. */
 #define KERNEL_ENOTSUPP 524
 
-/* Linux 6.7's, which this libbpf does not know. */
+/* Attach types of Linux 6.7, which libbpf 1.1 does not know. */
 enum {
     ATTACH_UNIX_CONNECT = 49,
     ATTACH_UNIX_SENDMSG = 50,
 };
 
+struct attached {
+    int link;
+    int program; /* -1 until programs_count_skips() needs it */
+};
+
+struct programs {
+    struct attached *items;
+    size_t count;
+    bool reads_directly; /* see bpf/lib/read.h */
+};
+
 DEFINE_CLEANUP(struct bpf_object *, bpf_object__close)
 DEFINE_CLEANUP(struct bpf_link *, bpf_link__destroy)
 
-/* The first thing that libbpf complained of. PICKET_DEBUG shows all, with the verifier's log. */
-static char complaint[256];
+/* libbpf's first warning. PICKET_DEBUG shows all of them, with the verifier's log. */
+static char first_warning[256];
 
-static int note_complaint(enum libbpf_print_level level, const char *format, va_list arguments)
+static int on_libbpf_message(enum libbpf_print_level level, const char *format, va_list arguments)
 {
     if (level == LIBBPF_DEBUG)
         return 0;
     if (secure_getenv("PICKET_DEBUG"))
         return vfprintf(stderr, format, arguments);
-    if (level == LIBBPF_WARN && !*complaint) {
-        vsnprintf(complaint, sizeof(complaint), format, arguments);
-        complaint[strcspn(complaint, "\n")] = '\0';
+    if (level == LIBBPF_WARN && !*first_warning) {
+        vsnprintf(first_warning, sizeof(first_warning), format, arguments);
+        first_warning[strcspn(first_warning, "\n")] = '\0';
     }
     return 0;
 }
@@ -51,20 +65,21 @@ static int refused(const struct sensor *sensor, int code, struct error *error)
     return error_set(error, code,
                      "the kernel refused a program of the %s engine (%s); PICKET_DEBUG=1 shows "
                      "the verifier's log",
-                     engine_name(sensor->info.engine), *complaint ? complaint : strerror(-code));
+                     engine_name(sensor->info.engine),
+                     *first_warning ? first_warning : strerror(-code));
 }
 
 static const void *engine_bytes(const struct sensor *sensor, size_t *size)
 {
     enum engine engine = sensor->info.engine;
 
-    if (sensor->reads_directly)
+    if (sensor->programs->reads_directly)
         return engine == ENGINE_LSM ? lsm_direct_bpf__elf_bytes(size)
                                     : compat_direct_bpf__elf_bytes(size);
     return engine == ENGINE_LSM ? lsm_bpf__elf_bytes(size) : compat_bpf__elf_bytes(size);
 }
 
-/* It reads through all the kernel's types, so it is not asked of every program at every start. */
+/* This searches all the kernel's types, so call it only for optional hooks or after a failure. */
 static bool lacks_hook(const struct bpf_program *program)
 {
     const char *section = bpf_program__section_name(program);
@@ -103,9 +118,9 @@ static void choose_programs(const struct sensor *sensor, struct bpf_object *obje
             (strstr(name, "_optional") && lacks_hook(program))) {
             bpf_program__set_autoload(program, false);
         } else if (strcmp(section, "tp_btf/sock_send_length") == 0) {
-            bpf_program__set_autoload(program, sensor->sees_unix_sends);
+            bpf_program__set_autoload(program, sensor->has_send_hook);
         } else if (starts_with(section, "cgroup/") && starts_with(name, "on_unix_")) {
-            bpf_program__set_autoload(program, sensor->judges_unix_calls);
+            bpf_program__set_autoload(program, sensor->has_unix_hooks);
             bpf_program__set_expected_attach_type(
                 program,
                 (enum bpf_attach_type)(strcmp(name, "on_unix_connect") == 0 ? ATTACH_UNIX_CONNECT
@@ -114,9 +129,14 @@ static void choose_programs(const struct sensor *sensor, struct bpf_object *obje
     }
 }
 
-static int keep(int fd)
+static int duplicate(int fd)
 {
     return fcntl(fd, F_DUPFD_CLOEXEC, 3);
+}
+
+static void add_link(struct programs *programs, int link)
+{
+    *ARRAY_PUSH(programs->items, programs->count) = (struct attached){link, -1};
 }
 
 static int attach_all(struct sensor *sensor, struct bpf_object *object, const char *build,
@@ -144,7 +164,7 @@ static int attach_all(struct sensor *sensor, struct bpf_object *object, const ch
         if (!link)
             return error_errno(error, errno, "cannot attach the program for %s",
                                bpf_program__section_name(program));
-        *ARRAY_PUSH(sensor->links, sensor->link_count) = keep(bpf_link__fd(link));
+        add_link(sensor->programs, duplicate(bpf_link__fd(link)));
         if (build)
             r = pins_add(bpf_link__fd(link), build, name, error);
     }
@@ -160,8 +180,8 @@ static int load_build(struct sensor *sensor, const char *folder, const char *bui
     const void *bytes = engine_bytes(sensor, &size);
     int r;
 
-    *complaint = '\0';
-    libbpf_set_print(note_complaint);
+    *first_warning = '\0';
+    libbpf_set_print(on_libbpf_message);
     object = bpf_object__open_mem(bytes, size, &options);
     if (!object)
         return refused(sensor, -errno, error);
@@ -172,11 +192,9 @@ static int load_build(struct sensor *sensor, const char *folder, const char *bui
     if ((r = bpf_object__load(object)) < 0)
         return explain_load(sensor, object, r, error);
 
-    for (int i = 0; i < MAP_COUNT; i++)
-        sensor->maps[i] = keep(bpf_object__find_map_fd_by_name(object, map_names[i]));
     sensor->request =
-        keep(bpf_program__fd(bpf_object__find_program_by_name(object, REQUEST_PROGRAM)));
-    if ((r = maps_share(sensor, error)) < 0 ||
+        duplicate(bpf_program__fd(bpf_object__find_program_by_name(object, REQUEST_PROGRAM)));
+    if ((r = maps_open(sensor, object, folder, error)) < 0 ||
         (folder && (r = maps_pin(object, folder, error)) < 0) ||
         (r = attach_all(sensor, object, build, error)) < 0)
         return r;
@@ -200,33 +218,26 @@ static int load_alone(const struct sensor *sensor, const char *name, struct erro
     {
         bpf_program__set_autoload(program, strcmp(bpf_program__name(program), name) == 0);
     }
-    /* It gets a pool of its own, which one tracepoint draws on at most once a CPU. */
+    /* It gets its own pool of scratch memory, and a tracepoint needs one entry for each CPU. */
     bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "work_areas"),
                              (uint32_t)MAX_OF(libbpf_num_possible_cpus(), 1));
     if ((r = maps_reuse(object, folder, error)) < 0)
         return r;
     if ((r = bpf_object__load(object)) < 0)
         return refused(sensor, r, error);
-    r = keep(bpf_program__fd(bpf_object__find_program_by_name(object, name)));
+    r = duplicate(bpf_program__fd(bpf_object__find_program_by_name(object, name)));
     return r < 0 ? error_errno(error, errno, "cannot keep the program %s", name) : r;
 }
 
-int engine_load_program(struct sensor *sensor, const char *name, struct error *error)
+int programs_load_one(struct sensor *sensor, const char *name, struct error *error)
 {
     int r;
 
-    *complaint = '\0';
-    libbpf_set_print(note_complaint);
+    *first_warning = '\0';
+    libbpf_set_print(on_libbpf_message);
     r = load_alone(sensor, name, error);
     malloc_trim(0);
     return r;
-}
-
-static int open_pin(const char *folder, const char *middle, const char *name)
-{
-    AUTO_FREE char *path = xasprintf("%s/%s%s", folder, middle, name);
-
-    return bpf_obj_get(path);
 }
 
 static int adopt_build(struct sensor *sensor, const char *folder, const char *build,
@@ -235,17 +246,11 @@ static int adopt_build(struct sensor *sensor, const char *folder, const char *bu
     AUTO_CLOSEDIR DIR *links = opendir(build);
     const struct dirent *entry;
 
-    for (int i = 0; i < MAP_COUNT; i++) {
-        sensor->maps[i] = open_pin(folder, "maps/", map_names[i]);
-        if (sensor->maps[i] < 0)
-            return error_errno(error, sensor->maps[i], "cannot open %s/maps/%s", folder,
-                               map_names[i]);
-    }
     while (links && (entry = readdir(links))) {
         if (entry->d_name[0] != '.' && strcmp(entry->d_name, REQUEST_PROGRAM) != 0)
-            *ARRAY_PUSH(sensor->links, sensor->link_count) = open_pin(build, "", entry->d_name);
+            add_link(sensor->programs, pins_open(build, entry->d_name));
     }
-    return maps_share(sensor, error);
+    return maps_open(sensor, NULL, folder, error);
 }
 
 static void remove_other_builds(const char *folder, const char *build)
@@ -261,22 +266,23 @@ static void remove_other_builds(const char *folder, const char *build)
     }
 }
 
-/* Another build's links go only once this one's are attached, so nothing is ever unwatched. */
-int engine_load(struct sensor *sensor, const char *folder, struct error *error)
+/* Another build's links are removed only after this one's are attached, so no call is missed. */
+int programs_open(struct sensor *sensor, const char *folder, struct error *error)
 {
     size_t size;
     const void *bytes;
     AUTO_FREE char *build = NULL;
     int r;
 
-    sensor->judges_unix_calls = host_has_unix_hooks();
-    sensor->reads_directly = host_has_function("bpf_rdonly_cast");
+    sensor->programs = xcalloc(1, sizeof(*sensor->programs));
+    sensor->has_unix_hooks = host_has_unix_hooks();
+    sensor->programs->reads_directly = host_has_function("bpf_rdonly_cast");
     bytes = engine_bytes(sensor, &size);
-    sensor->sees_unix_sends = host_has_function("__traceiter_sock_send_length");
+    sensor->has_send_hook = host_has_function("__traceiter_sock_send_length");
     if (!folder)
         return load_build(sensor, NULL, NULL, error);
     build = xasprintf("%s/build-%016" PRIx64, folder, table_key(0, bytes, size));
-    sensor->request = open_pin(build, "", REQUEST_PROGRAM);
+    sensor->request = pins_open(build, REQUEST_PROGRAM);
     if (sensor->request >= 0) {
         r = adopt_build(sensor, folder, build, error);
     } else {
@@ -290,26 +296,44 @@ int engine_load(struct sensor *sensor, const char *folder, struct error *error)
     return r;
 }
 
-void engine_release(struct sensor *sensor)
+void programs_close(struct sensor *sensor)
 {
-    if (sensor->globals)
-        munmap(take_ptr(sensor->globals), sizeof(struct pk_globals));
-    if (sensor->sessions)
-        munmap(take_ptr(sensor->sessions), sizeof(struct pk_session) * PK_SESSIONS_MAX);
-    while (sensor->link_count)
-        close_fd(&sensor->links[--sensor->link_count]);
-    free(take_ptr(sensor->links));
-    for (int i = 0; i < MAP_COUNT; i++)
-        close_fd(&sensor->maps[i]);
+    struct programs *programs = take_ptr(sensor->programs);
+
+    if (!programs)
+        return;
+    for (size_t i = 0; i < programs->count; i++) {
+        close_fd(&programs->items[i].link);
+        close_fd(&programs->items[i].program);
+    }
+    free(programs->items);
+    free(programs);
     close_fd(&sensor->request);
-    close_fd(&sensor->attempt_link);
-    close_fd(&sensor->attempt_program);
+    maps_close(sensor);
 }
 
-int engine_request(int program, struct pk_request *request)
+static int program_of(int link)
 {
-    LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = request, .ctx_size_in = sizeof(*request));
-    int r = bpf_prog_test_run_opts(program, &options);
+    struct bpf_link_info info = {0};
+    uint32_t size = sizeof(info);
 
-    return r < 0 ? r : -(int)options.retval;
+    return bpf_obj_get_info_by_fd(link, &info, &size) < 0 ? -1
+                                                          : bpf_prog_get_fd_by_id(info.prog_id);
+}
+
+uint64_t programs_count_skips(struct sensor *sensor)
+{
+    uint64_t skips = 0;
+
+    for (size_t i = 0; i < sensor->programs->count; i++) {
+        struct attached *attached = &sensor->programs->items[i];
+        struct bpf_prog_info info = {0};
+        uint32_t size = sizeof(info);
+
+        if (attached->program < 0)
+            attached->program = program_of(attached->link);
+        if (bpf_obj_get_info_by_fd(attached->program, &info, &size) == 0)
+            skips += info.recursion_misses;
+    }
+    return skips;
 }

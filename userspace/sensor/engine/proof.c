@@ -1,7 +1,5 @@
-/*
- * The start-up proof. A program can attach and never run, so a process in a session of its own
- * tries what its policy forbids: each thing once before it is enrolled, and then from a child.
- */
+#include "sensor/engine/proof.h"
+
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <linux/sockios.h>
@@ -15,7 +13,12 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "sensor/state.h"
+#include "sensor/core.h"
+#include "sensor/engine/pins.h"
+#include "sensor/engine/sessions.h"
+#include "sensor/host.h"
+#include "sensor/labels/policies.h"
+#include "sensor/labels/scans.h"
 
 #define DECOY "picket-decoy"
 
@@ -44,10 +47,13 @@ static const char *const trial_names[] = {
     [TRIAL_SOCKET] = "a connect to a decoy unix socket",
 };
 
-/* An exit status is 0, a trial that went through, or this plus one that failed unwatched. */
+/*
+ * The process exits with 0 if all was denied, with a trial that was not denied, or with this plus a
+ * trial that failed even outside the session.
+ */
 #define NOT_TRIED 16
 
-/* Each try gives 0 or an errno. Nothing leaves: a socket only aims, or sends to itself. */
+/* Each try returns 0 or an errno. No packet leaves the host: a socket sends only to itself. */
 static int try_file(int state)
 {
     AUTO_CLOSE int fd = openat(state, DECOY, O_RDONLY | O_CLOEXEC);
@@ -65,11 +71,11 @@ static bool set_ip_options(int fd)
 /* The send succeeds either way, but a segment that was refused stays unsent. */
 static int try_segment(int fd, const struct sockaddr *self, socklen_t size)
 {
-    const struct timeval patience = {.tv_sec = 1};
+    const struct timeval timeout = {.tv_sec = 1};
     const struct linger reset = {.l_onoff = 1};
     int unsent;
 
-    if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0 ||
+    if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0 ||
         setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) < 0 ||
         connect(fd, self, size) < 0 || !set_ip_options(fd) || send(fd, "", 1, MSG_NOSIGNAL) < 0 ||
         ioctl(fd, SIOCOUTQNSD, &unsent) < 0)
@@ -112,7 +118,7 @@ static int try_socket(void)
 
 static int first_unexpected(const struct sensor *sensor, int expected)
 {
-    bool denies_sockets = sensor->info.engine == ENGINE_LSM || sensor->judges_unix_calls;
+    bool denies_sockets = sensor->info.engine == ENGINE_LSM || sensor->has_unix_hooks;
 
     if (try_file(sensor->state) != expected)
         return TRIAL_FILE;
@@ -142,7 +148,8 @@ static int wait_status(pid_t child)
     return WEXITSTATUS(status);
 }
 
-/* The pair's peer is the process that made it, so the collector can enrol this one by it. */
+/* A socket pair's peer is the process that made it, so the collector enrols this one by its pair.
+ */
 __attribute__((noreturn)) static void subject_main(int channel, const struct sensor *sensor)
 {
     int failed = first_unexpected(sensor, 0), pair[2];
@@ -180,7 +187,7 @@ static int explain(const struct sensor *sensor, int status, struct error *error)
                      engine_name(sensor->info.engine), trial_names[trial], fix);
 }
 
-static int run_subject(struct sensor *sensor, uint32_t policy, int root, struct error *error)
+static int run_subject(struct sensor *sensor, uint32_t policy, struct error *error)
 {
     struct pk_session session = {
         .id = clock_ns(CLOCK_BOOTTIME), .layers = {policy}, .layer_count = 1};
@@ -200,7 +207,8 @@ static int run_subject(struct sensor *sensor, uint32_t policy, int root, struct 
         r = error_errno(error, errno, "cannot start the proof");
     close(channel[1]);
     if (receive_with_fds(channel[0], &go, 1, fds, &count) == 1 && count) {
-        r = session_start_in(sensor, PROOF_SLOT, &session, fds[0], root, error);
+        r = sensor_session_add_at(sensor, PROOF_SLOT, &session, &(struct resolvers){0}, fds[0],
+                                  error);
         if (r >= 0)
             send_with_fds(channel[0], &go, 1, NULL, 0);
         close(fds[0]);
@@ -211,7 +219,7 @@ static int run_subject(struct sensor *sensor, uint32_t policy, int root, struct 
     return r < 0 ? r : explain(sensor, status, error);
 }
 
-static int compile_policy(const struct sensor *sensor, struct image *image, struct error *error)
+static int compile_policy(const struct sensor *sensor, struct image *compiled, struct error *error)
 {
     struct policy_source source = {"/proof.yaml",
                                    {(char *)policy_text, sizeof(policy_text) - 1, 0}};
@@ -220,25 +228,46 @@ static int compile_policy(const struct sensor *sensor, struct image *image, stru
     int r = policy_load_sources(&(struct policy_sources){&source, 1}, &policy, error);
 
     memcpy(context.seed, sensor->info.seed, sizeof(context.seed));
-    return r < 0 ? r : policy_compile(policy, &context, image, error);
+    return r < 0 ? r : policy_compile(policy, &context, compiled, error);
 }
 
-int prove(struct sensor *sensor, struct error *error)
+struct scan_outcome {
+    struct error *error;
+    int result;
+};
+
+static void on_scanned(void *context, int result, const struct guard_report *report,
+                       const struct error *error)
 {
-    CLEANUP(image_free) struct image image = {0};
+    struct scan_outcome *outcome = context;
+
+    (void)report;
+    outcome->result = result < 0 ? error_set(outcome->error, result, "%s", error->message) : 0;
+}
+
+static int guard_decoy(struct sensor *sensor, uint32_t slot, struct error *error)
+{
     AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
-    AUTO_CLOSE int decoy = openat(sensor->state, DECOY, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
     struct guard_request request = {.user = &(struct user){0}, .root = root};
-    CLEANUP(guard_report_free) struct guard_report report = {0};
+    struct scan_outcome outcome = {error, 0};
+
+    sensor_scan_wait(sensor_scan_start(sensor, slot, &request, on_scanned, &outcome));
+    return outcome.result;
+}
+
+int proof_run(struct sensor *sensor, struct error *error)
+{
+    CLEANUP(image_free) struct image compiled = {0};
+    AUTO_CLOSE int decoy = openat(sensor->state, DECOY, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
     int r, slot;
 
     if (decoy < 0)
         return error_errno(error, errno, "cannot make a decoy in %s", sensor->options.state);
-    r = compile_policy(sensor, &image, error);
-    slot = r < 0 ? r : sensor_policy_add(sensor, &image, error);
-    r = slot < 0 ? slot : sensor_policy_guard(sensor, (uint32_t)slot, &request, &report, error);
+    r = compile_policy(sensor, &compiled, error);
+    slot = r < 0 ? r : sensor_policy_add(sensor, &compiled, error);
+    r = slot < 0 ? slot : guard_decoy(sensor, (uint32_t)slot, error);
     if (r >= 0)
-        r = run_subject(sensor, (uint32_t)slot, root, error);
+        r = run_subject(sensor, (uint32_t)slot, error);
     if (slot >= 0)
         sensor_policy_remove(sensor, (uint32_t)slot);
     unlinkat(sensor->state, DECOY, 0);
