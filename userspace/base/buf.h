@@ -1,4 +1,4 @@
-/* A growing run of bytes. Zero is a valid empty one. */
+/* A growable byte buffer. A zeroed one is valid and empty. */
 #pragma once
 
 #include <stdarg.h>
@@ -21,7 +21,7 @@ __attribute__((format(printf, 2, 3))) void buf_printf(struct buf *buf, const cha
 __attribute__((format(printf, 2, 0))) void buf_vprintf(struct buf *buf, const char *format,
                                                        va_list arguments);
 
-/* Room for `more` bytes and a NUL at the end. The caller adds what it wrote to `size`. */
+/* Returns room for `more` bytes and a NUL. The caller adds what it wrote to `size`. */
 static inline char *buf_reserve(struct buf *buf, size_t more)
 {
     if (!buf->data || buf->capacity - buf->size <= more)

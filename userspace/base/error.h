@@ -21,10 +21,10 @@ static inline int error_negative(int code)
     return code > 0 ? -code : -1;
 }
 
-/* Sets the message and gives -code. `code` may have either sign, and `error` may be null. */
+/* Sets the message and returns -code. `code` may have either sign, and `error` may be null. */
 #define error_set(error, code, ...) (error_format((error), 0, __VA_ARGS__), error_negative(code))
 
-/* The same, with ": " and the text of `code` after the message. */
+/* Like error_set(), but appends ": " and the text of `code` to the message. */
 #define error_errno(error, code, ...)                                                              \
     ({                                                                                             \
         int code_ = error_negative(code);                                                          \
@@ -32,7 +32,7 @@ static inline int error_negative(int code)
         code_;                                                                                     \
     })
 
-/* One line on standard error, after "picket: ", escaped for a terminal. */
+/* Prints one line on standard error, after "picket: ", escaped for a terminal. */
 __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
-/* The same on standard output, with no prefix. */
+/* Like say(), but on standard output and with no prefix. */
 __attribute__((format(printf, 1, 2))) void print_line(const char *format, ...);

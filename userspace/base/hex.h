@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-/* `out` has room for twice `size` and a NUL. Gives `out`. */
+/* `out` must have room for twice `size` digits and a NUL. Returns `out`. */
 static inline char *hex_format(const void *data, size_t size, char *out)
 {
     for (size_t i = 0; i < size * 2; i++)

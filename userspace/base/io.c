@@ -78,7 +78,7 @@ int replace_file(int dir, const char *path, mode_t mode, const void *data, size_
     AUTO_CLOSE int folder = openat(dir, dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     int r = folder < 0 ? -errno : replace(dir, path, mode, data, size, true);
 
-    /* The new file is in force by now. If this fails, a power cut brings the old one back. */
+    /* The rename has already taken effect. If this fails, a power cut may undo it. */
     if (r == 0)
         fsync(folder);
     return r;

@@ -9,14 +9,14 @@
 #define MESSAGE_FDS_MAX 8
 
 int write_all(int fd, const void *data, size_t size);
-/* Append up to the end of the file, or give -EFBIG past `limit` bytes. */
+/* These append up to the end of the file, or return -EFBIG past `limit` bytes. */
 int read_fd(int fd, size_t limit, struct buf *out);
 int read_file(int dir, const char *path, size_t limit, struct buf *out);
 /* Writes to a file that exists, as in /proc or a cgroup. */
 int write_text(int dir, const char *path, const char *text);
 /* Replaces `path` by rename, so that a crash or a power cut leaves the old contents or the new. */
 int replace_file(int dir, const char *path, mode_t mode, const void *data, size_t size);
-/* The same with no wait for the disk, for a file that need not outlast a power cut. */
+/* Like replace_file(), but does not wait for the disk, so a power cut may lose the file. */
 int replace_file_unflushed(int dir, const char *path, mode_t mode, const void *data, size_t size);
 /* As mkdir -p. */
 int make_folders(const char *path, mode_t mode);

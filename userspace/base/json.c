@@ -18,7 +18,7 @@ static bool is_plain(unsigned char byte)
     return byte >= 0x20 && byte < 0x7f && byte != '"' && byte != '\\';
 }
 
-/* is_plain() on sixteen bytes. They are signed, so those past ASCII count as below a space. */
+/* is_plain() on sixteen bytes. The bytes are signed, so non-ASCII ones compare below a space. */
 static inline bool are_plain(uint64_t first, uint64_t second)
 {
     bytes16 bytes = (bytes16)(words2){first, second};
@@ -27,7 +27,7 @@ static inline bool are_plain(uint64_t first, uint64_t second)
     return !(odd[0] | odd[1]);
 }
 
-/* Copies a piece from each end of `size` bytes, which may overlap, and says if both are plain. */
+/* Copies a piece from each end of `size` bytes, and returns whether both pieces are plain. */
 static inline bool copy_ends(char *to, const char *from, size_t size, size_t piece)
 {
     uint64_t first = SPACES, last = SPACES;
@@ -39,7 +39,7 @@ static inline bool copy_ends(char *to, const char *from, size_t size, size_t pie
     return are_plain(first, last);
 }
 
-/* Copies the plain start of the bytes and gives its length. It may write as many as `size`. */
+/* Copies the plain start of the bytes and returns its length. It may write as many as `size`. */
 static inline size_t copy_plain(char *to, const char *from, size_t size)
 {
     size_t at = 0;
@@ -66,7 +66,7 @@ static void put_unit(struct buf *out, uint32_t unit)
     buf_append(out, escape, sizeof(escape));
 }
 
-/* Writes the character at `data`, which is not plain, and gives the bytes that it took. */
+/* Writes the character at `data`, which is not plain, and returns the bytes that it took. */
 __attribute__((noinline)) static size_t put_special(struct buf *out, const char *data, size_t size)
 {
     uint32_t c = 0;

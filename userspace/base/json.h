@@ -27,7 +27,7 @@ static inline void json_key(struct buf *out, const char *key)
     out->size = (size_t)(at - out->data);
 }
 
-/* The inside of a string, without quotes. */
+/* Appends the escaped text, without the quotes around it. */
 void json_escape(struct buf *out, struct text text);
 void json_quote(struct buf *out, struct text text);
 void json_digits(struct buf *out, uint64_t number);

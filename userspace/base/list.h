@@ -1,4 +1,4 @@
-/* A list of texts in one run of bytes, each NUL-terminated, as the kernel keeps arguments. */
+/* A list of texts in one buffer, each NUL-terminated, as the kernel keeps arguments. */
 #pragma once
 
 #include "base/text.h"

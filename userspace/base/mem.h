@@ -14,7 +14,7 @@
 
 NEVER_NULL void *xcalloc(size_t count, size_t size);
 NEVER_NULL void *xreallocarray(void *pointer, size_t count, size_t size);
-/* A copy with a NUL byte after it. */
+/* Returns a copy with a NUL byte after it. */
 NEVER_NULL void *xmemdup(const void *data, size_t size);
 NEVER_NULL char *xstrdup(const char *text);
 NEVER_NULL __attribute__((format(printf, 1, 2))) char *xasprintf(const char *format, ...);
@@ -26,6 +26,6 @@ void memory_shed(void);
 /* Makes room for element number `count` of an array that only this function has sized. */
 NEVER_NULL void *array_grow(void *items, size_t count, size_t size);
 
-/* Appends a zeroed element to `items`, adds one to `count`, and gives the element's address. */
+/* Appends a zeroed element to `items`, adds one to `count`, and returns the element's address. */
 #define ARRAY_PUSH(items, count)                                                                   \
     ((items) = array_grow((items), (count), sizeof(__typeof__((items)[0]))), &(items)[(count)++])

@@ -106,7 +106,10 @@ static enum mount_kind kind_of_type(const char *type)
     return MOUNT_LOCAL;
 }
 
-/* statfs() would ask a FUSE or NFS server. Both name a backing device after their superblock. */
+/*
+ * statfs() would wait for a FUSE or NFS server, so look for the backing device that both register
+ * under their superblock's number.
+ */
 static bool has_server(dev_t device)
 {
     AUTO_FREE char *name = xasprintf("/sys/class/bdi/%u:%u%s", major(device), minor(device),

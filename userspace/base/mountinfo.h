@@ -1,4 +1,4 @@
-/* The calling process's mounts, and which of them a scan may touch. */
+/* The mounts in /proc/PID/mountinfo, and which of them a scan may touch. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,15 +10,15 @@
 
 enum mount_kind {
     MOUNT_LOCAL = 1,
-    MOUNT_KERNEL, /* procfs and its like: no file there lasts, or needs a label */
-    MOUNT_REMOTE, /* a call into it can wait for ever: network, FUSE, automount */
+    MOUNT_KERNEL, /* procfs and sysfs, whose inodes are transient and get no label */
+    MOUNT_REMOTE, /* network, FUSE or automount: a call into it can block for ever */
 };
 
 struct mount {
     uint64_t id;
     dev_t device;      /* of its superblock */
     const char *root;  /* the folder of its filesystem that it shows */
-    const char *point; /* where */
+    const char *point; /* where it is mounted */
     const char *type;
 };
 
@@ -31,12 +31,12 @@ struct mounts {
 
 /* Leaves the list empty if /proc is not there. */
 void mounts_read(struct mounts *mounts);
-/* The same for another process's mountinfo. */
+/* Reads another process's mountinfo file. Leaves the list empty if it cannot. */
 void mounts_read_file(struct mounts *mounts, const char *path);
 void mounts_free(struct mounts *mounts);
 const struct mount *mounts_find(const struct mounts *mounts, uint64_t id);
-/* Of the mount that `fd` is on, which may be in another namespace. */
+/* Returns the kind of the mount that `fd` is on, which may be in another namespace. */
 enum mount_kind mounts_kind(struct mounts *mounts, uint64_t id, dev_t device, int fd);
 
-/* What follows `folder` in `path`, starting with a slash or empty; null if it is not below. */
+/* Returns what follows `folder` in `path` ("" or "/..."), or null if `path` is outside it. */
 const char *path_below(const char *path, const char *folder);

@@ -14,7 +14,7 @@ static inline const char *state_default(void)
     return state && *state ? state : DEFAULT_STATE;
 }
 
-/* An absolute path without `.`, `..`, or slashes to spare. It looks at no file. */
+/* Returns the absolute path without `.`, `..` or repeated slashes. It looks at no file. */
 char *path_plain(const char *path);
 
 /* A path that leads to what a descriptor is open on. */

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Zero is a valid one that has not begun. */
+/* A zeroed one is valid, and has not begun. */
 struct progress {
     uint64_t due;
     unsigned calls;

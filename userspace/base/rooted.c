@@ -14,7 +14,7 @@ int open_resolved(int dir, const char *path, int flags, uint64_t resolve)
     struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC, .resolve = resolve};
     int fd, tries = 0;
 
-    /* A `..` fails this way when anything on the machine is renamed or mounted meanwhile. */
+    /* A `..` fails with EAGAIN if anything on the machine is renamed or mounted meanwhile. */
     do
         fd = (int)syscall(SYS_openat2, dir, path, &how, sizeof(how));
     while (fd < 0 && errno == EAGAIN && ++tries < TRIES_MAX);
@@ -37,12 +37,12 @@ int rooted_read(int root, const char *path, size_t limit, struct buf *out)
     AUTO_CLOSE int found = rooted_find(root, path);
     AUTO_FREE char *again = xasprintf("/proc/self/fd/%d", found);
     AUTO_CLOSE int fd = -1;
-    struct stat facts;
+    struct stat status;
 
     if (found < 0)
         return found;
-    /* /proc/kmsg and its like are regular, and have no size. */
-    if (fstat(found, &facts) < 0 || !S_ISREG(facts.st_mode) || !facts.st_size)
+    /* Files such as /proc/kmsg are regular but block when read. Their size is 0. */
+    if (fstat(found, &status) < 0 || !S_ISREG(status.st_mode) || !status.st_size)
         return -EINVAL;
     fd = open(again, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     return fd < 0 ? -errno : read_fd(fd, limit, out);

@@ -1,4 +1,4 @@
-/* Files below a root folder that a stranger has filled, as a container's image does. */
+/* Opens files below a root folder whose contents are untrusted, such as a container's. */
 #pragma once
 
 #include <linux/openat2.h>
@@ -10,11 +10,12 @@
 int open_resolved(int dir, const char *path, int flags, uint64_t resolve);
 
 /*
- * Appends a regular file. Links stay inside the root, and it waits on no FIFO, device, lease or
- * file of the kernel's. Gives -EFBIG past `limit`, and -EINVAL for what is no such file.
+ * Appends the contents of a regular file. Symbolic links resolve inside the root, and it never
+ * blocks on a FIFO, device, lease or kernel file. Returns -EFBIG past `limit`, and -EINVAL if the
+ * file is empty or not regular.
  */
 int rooted_read(int root, const char *path, size_t limit, struct buf *out);
-/* An O_PATH descriptor. */
+/* Returns an O_PATH descriptor. Symbolic links resolve inside the root. */
 int rooted_find(int root, const char *path);
-/* The same, if the whole way there is in the kernel's cache: no server is asked. */
+/* Like rooted_find(), but uses only the kernel's dentry cache, so it waits for no server. */
 int rooted_find_cached(int root, const char *path);

@@ -1,4 +1,4 @@
-/* A hash table from 64-bit keys to pointers that are not null. Zero is a valid empty one. */
+/* A hash table from 64-bit keys to pointers that are not null. A zeroed one is valid. */
 #pragma once
 
 #include <stdbool.h>
@@ -17,7 +17,7 @@ struct table {
 };
 
 void *table_get(const struct table *table, uint64_t key);
-/* Both give the value that the key had, or null. */
+/* Both return the value that the key had, or null. */
 void *table_put(struct table *table, uint64_t key, void *value);
 void *table_remove(struct table *table, uint64_t key);
 /* The next entry from `*position`, which starts at 0, or null. The table must not change. */
@@ -27,5 +27,5 @@ void table_free(struct table *table);
 /* Frees the table, and its values with free(). */
 void table_free_values(struct table *table);
 
-/* A key for some bytes. It spreads well, but does not withstand chosen input. */
+/* Hashes bytes to a key. It spreads well, but does not withstand chosen input. */
 uint64_t table_key(uint64_t seed, const void *data, size_t size);

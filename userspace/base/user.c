@@ -104,7 +104,7 @@ int rights_borrow(const struct user *user, struct rights *saved)
     r = set_thread_groups(user->group_count, user->groups);
     setfsgid(user->gid);
     setfsuid(user->uid);
-    /* setfsuid() reports no failure; a second call gives the id in force. */
+    /* setfsuid() reports no failure, but a second call returns the id in force. */
     if (r == 0 && (uid_t)setfsuid((uid_t)-1) != user->uid)
         r = -EPERM;
     if (r < 0)

@@ -19,7 +19,7 @@ struct user {
 void user_by_uid(uid_t uid, gid_t gid, struct user *out);
 /* Takes a name, or a uid in decimal. */
 int user_by_name(const char *name, struct user *out, struct error *error);
-/* The caller, without its groups: it has them already, and looking them up takes a millisecond. */
+/* Finds the calling user, but not its groups, which take a millisecond to look up. */
 void user_self(struct user *out);
 void user_free(struct user *user);
 

@@ -15,8 +15,7 @@ struct component {
     bool kata;
 };
 
-/* What stands before a container's id. The cgroupfs drivers of Docker and containerd put nothing.
- */
+/* The prefixes of a container's id. The cgroupfs drivers of Docker and containerd use none. */
 static const struct {
     const char *prefix, *runtime;
     enum cgroup_kind kind;
@@ -107,7 +106,7 @@ static struct component read_component(struct text name, bool in_kubepods)
     struct component out = {0};
     struct text bare = name;
 
-    /* containerd on cgroupfs takes the SLICE:PREFIX:ID of a kubelet on systemd for one name. */
+    /* With cgroupfs, containerd uses a systemd kubelet's SLICE:PREFIX:ID as a single name. */
     if (colon && read_container(
                      (struct text){colon + 1, name.size - (size_t)(colon + 1 - name.data)}, &out)) {
         if (in_kubepods)
@@ -150,7 +149,7 @@ static struct component read_path(const char *path)
             found.runtime = next.runtime;
             found.kata = next.kata;
         }
-        /* Every unit lies in a slice, so a slice says little of a container or pod. */
+        /* Everything is in some slice, so a slice is not reported as a container's unit. */
         if (next.container.size && in_slice)
             found.unit = (struct text){0};
         if (next.unit.size) {

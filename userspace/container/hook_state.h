@@ -1,4 +1,4 @@
-/* What `picket oci-hook` makes of the state that a runtime gives it. */
+/* Checks the state that a runtime passes to `picket oci-hook`. */
 #pragma once
 
 #include "base/error.h"
@@ -8,7 +8,8 @@
 #define PROFILE_ANNOTATION "io.picket.profile"
 
 /*
- * Refuses a container that has started. Gives the profile that its annotation names, for the caller
- * to free, or null. `allowed` has the names that may be chosen, between commas, or is null.
+ * Refuses a container that has already started. Stores the profile that its annotation names, which
+ * the caller frees, or null. `allowed` lists the permitted names with commas between them, or is
+ * null.
  */
 int hook_state_check(struct text state, const char *allowed, char **profile, struct error *error);

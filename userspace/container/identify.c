@@ -1,4 +1,4 @@
-/* Sources are asked in the order of trust: the cgroup and the kubelet, a manager, annotations. */
+/* Sources are read in order of trust: the cgroup and the kubelet, a manager, annotations. */
 #include "container/identify.h"
 
 #include <fcntl.h>

@@ -13,18 +13,18 @@
 #define CONTAINER_COMMAND_MAX 8192
 #define CONTAINER_FILE_MAX (8U << 20) /* a larger file is not read */
 
-/* Zero is a valid empty one. It owns all that it points to. */
+/* A zeroed one is valid and empty. It owns all that it points to. */
 struct container {
     struct workload workload;
     const char *opaque;  /* the runtime that hides its inside, for detect_opaque(); or null */
-    bool opaque_claimed; /* only an annotation says so: no reason to enforce less */
+    bool opaque_claimed; /* only an annotation says so, which must not weaken enforcement */
 
     /* From the OCI state and the bundle's config.json; else zero. */
     pid_t pid;
     uid_t uid;
     char *bundle, *rootfs;
     char *home;         /* HOME in its environment */
-    struct buf command; /* arguments, each NUL-terminated, and not masked */
+    struct buf command; /* arguments, each NUL-terminated, and not redacted */
     bool command_cut;
 };
 
@@ -38,6 +38,6 @@ void container_free(struct container *container);
  */
 void container_from_cgroup(struct container *out, const char *host_root, const char *cgroup);
 
-/* The same from the state that an OCI hook reads. `cgroup` is its process's, or null. */
+/* Does the same from the state that an OCI hook reads. `cgroup` is its process's, or null. */
 int container_from_oci_state(struct container *out, const char *host_root, struct text state,
                              const char *cgroup, struct error *error);

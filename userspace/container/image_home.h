@@ -1,12 +1,11 @@
-/* Whose home `~` is in a container, from texts that its image chose. */
+/* Finds the home folder of a container's user, from files that its image supplies. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "base/text.h"
 
-/* What a user namespace calls a uid, given its uid_map; or -1. */
+/* Returns the id of `uid` inside the user namespace that has this uid_map, or -1. */
 uid_t uid_in_namespace(const char *map, uid_t uid);
-/* The home in the first line for `uid`, if that is an absolute path; else null. The caller frees
- * it. */
+/* Returns the home in the first entry for `uid` if it is absolute, or null. The caller frees it. */
 char *passwd_home(struct text passwd, uid_t uid);

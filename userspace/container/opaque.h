@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 
-/* Each gives a runtime's name for people, which is never freed; or null. */
+/* Each returns a runtime's name for display, as a static string, or null. */
 
 /* By the name, handler or path that a container's configuration has for its runtime. */
 const char *opaque_runtime_named(struct text name);

@@ -21,8 +21,8 @@ static const char *const storage_roots[] = {"/run/containers/storage",
 static const char *const storage_drivers[] = {"overlay", "vfs", "btrfs", "zfs"};
 
 /*
- * A pod's author may set annotations too, and a manager overwrites only its own. So only those of
- * the manager that made the container are believed.
+ * A pod's author can set annotations too, and a manager overwrites only its own. So only the
+ * annotations of the manager that made the container are trusted.
  */
 static const struct dialect {
     const char *runtime, *name, *image, *image_id, *pod_name, *pod_namespace, *pod_uid;
@@ -80,7 +80,7 @@ static void read_process(struct container *out, const json_t *process)
         if (room)
             list_add(&out->command, (struct text){argument.data, MIN_OF(argument.size, room - 1)});
     }
-    /* Of two settings of a variable the runtime keeps the last. */
+    /* If a variable is set twice, the runtime keeps the last value. */
     for (size_t i = json_array_size(env); i-- > 0;) {
         const char *setting = json_string_value(json_array_get(env, i)) ?: "";
 
@@ -201,7 +201,7 @@ static bool read_storage_list(struct workload *workload, const json_t *list)
     return false;
 }
 
-/* The bundle is STORAGE/ID/userdata, wherever that storage is. The second list has `run --rm`'s. */
+/* The bundle is STORAGE/ID/userdata. Containers run with --rm are in the second list. */
 static void read_podman(struct container *out, int root)
 {
     static const char *const lists[] = {"containers.json", "volatile-containers.json"};
@@ -220,7 +220,7 @@ void read_managers(struct container *out, int root)
 {
     const char *id = out->workload.container_id.data;
 
-    /* Any other id could lead out of a manager's folder. */
+    /* Any other id could escape from a manager's folder when it is put in a path. */
     if (!is_container_id(out->workload.container_id))
         return;
     read_docker(out, root, id);

@@ -34,7 +34,7 @@ static bool parse_number(const char *text, unsigned least, unsigned most, unsign
     return *out >= least && *out <= most;
 }
 
-/* Null is every port. */
+/* Null text means every port. */
 static int parse_ports(char *text, struct port_span *out, struct error *error)
 {
     const char *first = strsep(&text, "-");
@@ -54,7 +54,7 @@ static int parse_ports(char *text, struct port_span *out, struct error *error)
     return 0;
 }
 
-/* Cuts `text` into the host, which stays at its start, and the port. */
+/* Splits `text` in place into the host, which stays at its start, and the port. */
 static int split_port(char *text, char **port, struct error *error)
 {
     char *close = strchr(text, ']');

@@ -3,7 +3,7 @@
 
 #include "policy/policy.h"
 
-/* These add what one scalar stands for, and take their number from `*budget`. */
+/* These append what one scalar stands for, and subtract the number added from `*budget`. */
 int ranges_read(const struct doc_node *node, struct ranges *out, size_t *budget,
                 struct error *error);
 /* A port, or FIRST-LAST, on every address. */

@@ -3,8 +3,8 @@
 
 #include "policy/policy.h"
 
-/* Why the compat engine cannot hold the rule in full, or null if it can. */
+/* Returns why the compat engine cannot fully enforce the rule, or null if it can. */
 const char *compat_shortfall(const struct rule *rule);
 
-/* Refuses, with its place, a user's rule that the compat engine cannot hold. */
+/* Fails, with the rule's place, if the compat engine cannot enforce a user's rule. */
 int policy_check_compat(const struct policy *policy, struct error *error);

@@ -29,7 +29,7 @@ static const char *const lead_ins[] = {
 };
 // clang-format on
 
-/* Where a reading of one simple command stands. */
+/* The state while one simple command is being read. */
 struct reading {
     const char *profile;
     unsigned lookups;
@@ -45,7 +45,7 @@ static bool is_among(const char *word, const char *const *words)
     return *words != NULL;
 }
 
-/* `word` is a command or a package, and loses its version. */
+/* `word` is a command or a package. Its "@version" is cut off in place. */
 static const char *profile_named(struct reading *reading, char *word)
 {
     char *version = strrchr(word + 1, '@');

@@ -3,11 +3,11 @@
 
 #include "base/text.h"
 
-/* By base name; it ends with null. */
+/* Base names, ending with a null pointer. */
 extern const char *const launcher_names[];
 
 /*
- * The shipped profile of the agent that a command starts, itself or through launchers; else
- * "default". `arguments` are each NUL-terminated.
+ * Returns the shipped profile of the agent that a command starts, directly or through launchers, or
+ * "default" if it starts none. Each of `arguments` is NUL-terminated.
  */
 const char *profile_for_arguments(struct text arguments);

@@ -17,10 +17,10 @@ enum pattern_use {
     PATTERN_PROGRAM,
 };
 
-/* Adds what the node stands for, and takes their number from `*budget`. */
+/* Appends the patterns that the node expands to, and subtracts their number from `*budget`. */
 int pattern_read(const struct doc_node *node, enum pattern_use use, struct patterns *out,
                  size_t *budget, struct error *error);
-/* Takes one from `*budget`, or says that the policy is too large. */
+/* Subtracts one from `*budget`, or fails because the policy is too large. */
 int pattern_charge(const struct doc_node *node, size_t *budget, struct error *error);
 
 enum component_kind {
@@ -36,7 +36,7 @@ struct component {
     char bytes[PK_NAME_MAX + 1]; /* without escapes or the wildcard, and terminated */
 };
 
-/* "~" or "$NAME"; empty for any other canonical pattern. */
+/* Returns the leading "~" or "$NAME" of a canonical pattern, or nothing if it has neither. */
 struct text pattern_start(const char *pattern);
 /* Reads the next component of what follows a canonical pattern's start or its @. */
 bool pattern_next(const char **at, bool abstract, struct component *out);

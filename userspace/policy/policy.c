@@ -11,7 +11,7 @@ uint64_t rule_folded_key(const char *id)
 
     for (; *id; id++)
         key = pk_mix(key, (uint64_t)tolower((unsigned char)*id));
-    return key & ~1ULL; /* a rule's own key is odd, so the two share a table */
+    return key & ~1ULL; /* pk_rule_key() is always odd, so both kinds fit in one table */
 }
 
 /* The table holds an index plus one, since the array moves. */

@@ -39,7 +39,7 @@ struct patterns {
 struct range {
     union pk_address address;
     uint8_t bits;  /* of 128, also for IPv4 */
-    bool ipv6;     /* it was written so */
+    bool ipv6;     /* it was written as an IPv6 address */
     uint16_t port; /* 0 for every port */
     struct place place;
 };
@@ -81,7 +81,7 @@ struct rule {
     const char *source; /* where it was last set */
     int line;
     int column;
-    bool shipped; /* what it denies comes from a shipped pack alone */
+    bool shipped; /* all that it denies comes from shipped packs */
     bool best_effort;
     bool quiet;
     bool root_grants; /* grantable: false */
@@ -92,8 +92,8 @@ struct rule {
     struct patterns sockets;
     struct ranges connects;
     struct exceptions except;
-    struct patterns quiet_for; /* programs that meet the rule with no alert or notice */
-    uint64_t quiet_key;        /* names the rule in their records */
+    struct patterns quiet_for; /* programs for which the rule raises no alert or notice */
+    uint64_t quiet_key;        /* the rule's key in the records of those programs */
 };
 
 static inline struct place rule_place(const struct rule *rule)
@@ -112,7 +112,7 @@ static inline void rule_set_place(struct rule *rule, struct place place)
 
 struct launch_chain {
     struct strings commands;
-    struct strings packages;      /* that install the agent, as `npx` names them */
+    struct strings packages;      /* the packages that install the agent, as `npx` names them */
     struct strings relaunch_with; /* first arguments with which it may start itself again */
     struct patterns steps[CHAIN_STEPS_MAX];
     bool relaunch;
@@ -186,11 +186,13 @@ struct policy_context {
     const char *homes[3];
     bool every_home;          /* `~` is also /root, and each folder in /home */
     char *const *environment; /* NAME=VALUE, null-terminated: see policy_reads_variable() */
-    /* The policy whose agent the session runs, where that is another one: it wins over this
-     * policy's own `agent`. May be null. */
+    /*
+     * The policy that describes the session's agent, if that is another policy. Its `agent` section
+     * is used in place of this policy's. May be null.
+     */
     const struct policy *agent_of;
     char *const *own_files;   /* null-terminated: picket's files and folders, for tamper.files */
-    char *const *own_secrets; /* likewise, and not to be read either: for tamper.state */
+    char *const *own_secrets; /* null-terminated: those that may not be read, for tamper.state */
 };
 
 #include "policy/compat.h"

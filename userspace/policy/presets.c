@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <strings.h>
 
-/* No cloud's preset holds net.metadata, since that service lends the machine's identity. */
+/* No cloud's preset includes net.metadata, since that service hands out the host's identity. */
 const struct preset presets[] = {
     {"aws", {"cred.aws"}},
     {"azure", {"cred.azure"}},

@@ -1,5 +1,4 @@
-/* The presets of `picket allow`: for each common job, all the shipped rules that stand in its way.
- */
+/* The presets of `picket allow`. Each names the shipped rules that block one common job. */
 #pragma once
 
 #define PRESET_RULES_MAX 5

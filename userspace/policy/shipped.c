@@ -6,13 +6,13 @@
 #include "base/text.h"
 #include "yaml/document.h"
 
-/* `key` is a list of the profile's `agent`. */
+/* Whether the list under `key` in the profile's `agent` section has `name`. */
 static bool agent_lists(const struct shipped_file *file, const char *key, const char *name)
 {
     CLEANUP(document_free_p) struct document *document = NULL;
     const struct doc_node *names;
 
-    /* Parsing every profile at every launch would be the larger part of loading one. */
+    /* The text is searched first, since parsing every profile would slow each launch. */
     if (!file->profile || !memmem(file->text, file->size, name, strlen(name)) ||
         document_parse(file->path, (const char *)file->text, file->size, &document, NULL) < 0)
         return false;
@@ -41,7 +41,7 @@ const char *shipped_agent_for(const char *word)
     return file ? file->name : NULL;
 }
 
-/* Letters and digits alone, in lower case, less a closing "cli". */
+/* Returns the name in lower case, without separators or a closing "cli". */
 static char *fold(const char *name)
 {
     struct buf out = {0};

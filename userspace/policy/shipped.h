@@ -17,7 +17,7 @@ extern const struct shipped_file shipped_files[];
 
 /* Takes any letter case, `_` for `-`, a `-cli` suffix, and an agent's command. Null if none. */
 const struct shipped_file *shipped_find(const char *name);
-/* What to try in place of an unknown name. The caller frees it. */
+/* Returns a hint for a name that is unknown. The caller frees it. */
 char *shipped_suggest(const char *name);
-/* The profile of the agent with this command, as a name or a path, or this package; or null. */
+/* Returns the profile of the agent that has this command (a name or a path) or package, or null. */
 const char *shipped_agent_for(const char *word);

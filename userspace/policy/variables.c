@@ -7,12 +7,12 @@
 #include "base/strings.h"
 #include "policy/pattern.h"
 
-/* A longer list is cut: every entry costs a chain of nodes in each pattern that uses it. */
+/* Later entries are ignored, since each one adds nodes for every pattern that uses the list. */
 #define LIST_ENTRIES_MAX 64
 
 struct variable {
     const char *name;
-    const char *usual; /* below the home: covered whether or not the variable is set */
+    const char *usual; /* its default below the home, which is covered even when it is set */
     bool list;         /* separated by colons */
 };
 
@@ -74,8 +74,8 @@ const char *variable_nearest(const char *name)
     return nearest_word(name, names);
 }
 
-/* People switch a file off by naming /dev/null, and pass one as /dev/stdin or /dev/fd/N. */
-static bool is_stand_in(const char *path)
+/* A variable may name /dev/null, /dev/stdin or /dev/fd/N, which must not be guarded. */
+static bool is_special_file(const char *path)
 {
     return (starts_with(path, "/dev/") && !starts_with(path, "/dev/shm/")) ||
            starts_with(path, "/proc/");
@@ -88,7 +88,7 @@ static void add_path(struct strings *out, const char *path)
     if (!path || *path != '/' || strlen(path) >= PATH_MAX)
         return;
     plain = path_plain(path);
-    if (!is_stand_in(plain))
+    if (!is_special_file(plain))
         strings_add(out, plain);
 }
 

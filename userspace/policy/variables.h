@@ -13,7 +13,7 @@
 bool policy_reads_variable(const char *name);
 /* The same, but also true for picket's own two variables. */
 bool variable_exists(const char *name);
-/* The variable that `name` is most likely a slip for, or null. */
+/* Returns the variable that `name` is most likely a typo for, or null. */
 const char *variable_nearest(const char *name);
 
 /* Whether `~` is also /root and each folder in /home. It always is for root, who can read them. */

@@ -11,15 +11,15 @@
 #include "base/text.h"
 #include "yaml/encoding.h"
 
-/* What a node comes to with its aliases written out. */
-struct weight {
+/* The size of a node with its aliases expanded. */
+struct extent {
     size_t nodes;
     size_t text;
 };
 
 struct anchor {
     const struct doc_node *node;
-    struct weight weight;
+    struct extent extent;
 };
 
 struct reader {
@@ -28,7 +28,7 @@ struct reader {
     struct buf text;
     struct document *document;
     struct table anchors;
-    struct weight weight;
+    struct extent extent;
     struct error *error;
 };
 
@@ -94,11 +94,11 @@ static int advance(struct reader *reader)
                        syntax_hint(reader));
 }
 
-static int add_weight(struct reader *reader, struct weight weight)
+static int add_extent(struct reader *reader, struct extent extent)
 {
-    reader->weight.nodes += weight.nodes;
-    reader->weight.text += weight.text;
-    if (reader->weight.nodes <= DOC_NODES_MAX && reader->weight.text <= DOC_TEXT_MAX)
+    reader->extent.nodes += extent.nodes;
+    reader->extent.text += extent.text;
+    if (reader->extent.nodes <= DOC_NODES_MAX && reader->extent.text <= DOC_TEXT_MAX)
         return 0;
     return place_error(reader->error, place_of(reader, reader->event.start_mark),
                        "with its aliases written out, the file is past the limit of %d values or "
@@ -132,7 +132,7 @@ static int read_alias(struct reader *reader, const struct doc_node **out)
                            "that starts with *",
                            name);
     *out = anchor->node;
-    return add_weight(reader, anchor->weight);
+    return add_extent(reader, anchor->extent);
 }
 
 static int read_scalar(struct reader *reader, struct doc_node *node)
@@ -146,7 +146,7 @@ static int read_scalar(struct reader *reader, struct doc_node *node)
     if (reader->event.data.scalar.plain_implicit &&
         (!size || !strcmp(node->text, "~") || !strcasecmp(node->text, "null")))
         node->kind = DOC_NULL;
-    return add_weight(reader, (struct weight){0, size});
+    return add_extent(reader, (struct extent){0, size});
 }
 
 static int read_node(struct reader *reader, int depth, const struct doc_node **out);
@@ -236,7 +236,7 @@ static int read_node(struct reader *reader, int depth, const struct doc_node **o
     const char *anchor_name = (const char *)reader->event.data.scalar.anchor;
     const char *tag = (const char *)reader->event.data.scalar.tag;
     yaml_event_type_t type = reader->event.type;
-    struct weight before = reader->weight;
+    struct extent before = reader->extent;
     AUTO_FREE char *name = NULL;
     struct doc_node *node;
     int r;
@@ -253,7 +253,7 @@ static int read_node(struct reader *reader, int depth, const struct doc_node **o
                          "YAML tags such as '%.64s' are not supported; put quotes around a value "
                          "that starts with !",
                          tag);
-    if ((r = add_weight(reader, (struct weight){1, 0})) < 0)
+    if ((r = add_extent(reader, (struct extent){1, 0})) < 0)
         return r;
     name = anchor_name ? xstrdup(anchor_name) : NULL;
     if (node->kind == DOC_SCALAR)
@@ -263,7 +263,7 @@ static int read_node(struct reader *reader, int depth, const struct doc_node **o
     /* An anchor exists only once its node is complete, so no node can hold itself. */
     if (r == 0 && name) {
         struct anchor anchor = {
-            node, {reader->weight.nodes - before.nodes, reader->weight.text - before.text}};
+            node, {reader->extent.nodes - before.nodes, reader->extent.text - before.text}};
 
         free(table_put(&reader->anchors, anchor_key(name), xmemdup(&anchor, sizeof(anchor))));
     }

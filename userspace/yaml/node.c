@@ -19,7 +19,7 @@ void place_format(struct error *error, struct place place, const char *format, .
                  buf_string(&cause));
 }
 
-/* Edits between two words, with a swap of neighbours as one. */
+/* The edit distance between two words. Swapping two neighbours counts as one edit. */
 static size_t distance(const char *a, size_t a_size, const char *b, size_t b_size)
 {
     size_t rows[3][WORD_MAX + 1] = {0};

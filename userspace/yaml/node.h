@@ -38,7 +38,7 @@ struct doc_node {
 
 __attribute__((format(printf, 3, 4))) void place_format(struct error *error, struct place place,
                                                         const char *format, ...);
-/* Both set the message and give -EINVAL. */
+/* Both set the message and return -EINVAL. */
 #define place_error(error, place, ...) (place_format((error), (place), __VA_ARGS__), -EINVAL)
 #define doc_error(error, node, ...) place_error((error), (node)->place, __VA_ARGS__)
 
@@ -51,16 +51,16 @@ const struct doc_node *doc_get(const struct doc_node *map, const char *key);
  * a null pointer.
  */
 
-/* A map with no key outside `keys`; the error names the nearest. Null `keys` takes any. */
+/* Checks that the node is a map with no key outside `keys`. Null `keys` allows any. */
 int doc_check_map(const struct doc_node *node, const char *what, const char *const *keys,
                   struct error *error);
-/* Text that is not empty. */
+/* Accepts only text that is not empty. */
 int doc_string(const struct doc_node *node, const char *what, const char **out,
                struct error *error);
 int doc_bool(const struct doc_node *node, const char *what, bool *out, struct error *error);
 int doc_number(const struct doc_node *node, const char *what, uint64_t least, uint64_t most,
                uint64_t *out, struct error *error);
-/* Gives the word's index. */
+/* Stores the word's index. */
 int doc_choice(const struct doc_node *node, const char *what, const char *const *words, int *out,
                struct error *error);
 
@@ -68,5 +68,5 @@ int doc_choice(const struct doc_node *node, const char *what, const char *const 
 size_t doc_length(const struct doc_node *node);
 const struct doc_node *doc_at(const struct doc_node *node, size_t index);
 
-/* The word that `word` is most likely a slip for, or null. */
+/* Returns the word that `word` is most likely a typo for, or null. */
 const char *nearest_word(const char *word, const char *const *words);

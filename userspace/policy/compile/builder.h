@@ -1,4 +1,4 @@
-/* Gathers an image's entries by key, and lays them out as abi/image.h describes. */
+/* Gathers a compiled policy's entries by key, and lays them out as a hash table. */
 #pragma once
 
 #include <stdint.h>
@@ -15,11 +15,11 @@ struct builder {
 void builder_init(struct builder *builder, const uint64_t seed[2]);
 void builder_free(struct builder *builder);
 
-/* The entry with `key`, made with all else zero if it is new. It stays where it is. */
+/* Returns the entry with `key`, adding a zeroed one if needed. Its address never changes. */
 struct pk_entry *builder_entry(struct builder *builder, uint64_t key);
-/* The same, or null if there is none. */
+/* Returns the entry with `key`, or null if there is none. */
 struct pk_entry *builder_find(const struct builder *builder, uint64_t key);
-/* pk_hash_name() of at most PK_NAME_MAX bytes, under the image's seed. */
+/* pk_hash_name() of at most PK_NAME_MAX bytes, under the policy's seed. */
 uint64_t builder_hash(const struct builder *builder, const void *name, size_t size);
 
 /* The caller frees `*cells`. Equal entries give equal bytes, in whatever order they came. */

@@ -32,7 +32,7 @@ struct compiler {
     struct place place;
 };
 
-/* Makes a node the end of what is being added. */
+/* Marks the last node of the pattern or range that is being added. */
 typedef int node_marker(struct compiler *compiler, struct tree_node *node);
 
 static void compiler_free(struct compiler *compiler)
@@ -41,7 +41,7 @@ static void compiler_free(struct compiler *compiler)
     tree_free(compiler->tree);
 }
 
-static void mark_way(struct tree_node *node, uint32_t flags)
+static void mark_ancestors(struct tree_node *node, uint32_t flags)
 {
     for (; node; node = node->parent)
         node->flags |= flags;
@@ -55,13 +55,15 @@ static bool is_worth_listing(const struct compiler *compiler)
     if (!text || compiler->guard.action < PK_ACTION_ALERT ||
         starts_with(text, VARIABLE_OWN_FILES) || starts_with(text, VARIABLE_OWN_STATE))
         return false;
-    /* Packaged units are hundreds of files, which would cost a label each at every launch. */
+    /* Packaged systemd units are hundreds of files, and each launch would label them all. */
     return !compiler->rule->shipped || compiler->rule->access != PK_ACCESS_WRITE ||
            !starts_with(text, "/usr/");
 }
 
-/* Keeps the guard that lets the fewest through. The key settles a tie, so order never shows. */
-static void offer_below(struct tree_node *node, uint64_t key, const struct pk_guard *guard)
+/*
+ * Keeps the strictest guard below the node. A tie goes by key, so the order of rules is irrelevant.
+ */
+static void keep_strictest_below(struct tree_node *node, uint64_t key, const struct pk_guard *guard)
 {
     unsigned rank = !(guard->flags & PK_RULE_PROGRAMS) << 12 | !guard->except_roles << 11 |
                     !!(guard->flags & PK_RULE_NO_GRANTS) << 10 |
@@ -79,22 +81,22 @@ static void offer_below(struct tree_node *node, uint64_t key, const struct pk_gu
     }
 }
 
-static void mark_way_to_guard(struct compiler *compiler, struct tree_node *end, uint64_t key)
+static void mark_ancestors_of_guard(struct compiler *compiler, struct tree_node *end, uint64_t key)
 {
     const struct pk_guard *guard = &compiler->guard;
     uint8_t denied = guard->action == PK_ACTION_DENY ? guard->access : 0;
     const struct tree_node *entry = end->kind == COMPONENT_DEEP ? end->parent : end;
 
-    mark_way(end, PK_NODE_TO_GUARD | (denied ? PK_NODE_TO_DENY : 0) |
-                      (denied & PK_ACCESS_WRITE ? PK_NODE_TO_DENY_WRITE : 0) |
-                      (denied & PK_ACCESS_DELETE ? PK_NODE_TO_DENY_DELETE : 0));
+    mark_ancestors(end, PK_NODE_TO_GUARD | (denied ? PK_NODE_TO_DENY : 0) |
+                            (denied & PK_ACCESS_WRITE ? PK_NODE_TO_DENY_WRITE : 0) |
+                            (denied & PK_ACCESS_DELETE ? PK_NODE_TO_DENY_DELETE : 0));
     for (struct tree_node *node = end; node; node = node->parent) {
         node->searched |= is_worth_listing(compiler);
         node->denied |= denied;
         node->rule_flags |= denied ? guard->flags : 0;
         node->guarding |= compiler->rule_bit;
         if (denied)
-            offer_below(node, key, guard);
+            keep_strictest_below(node, key, guard);
     }
     if (end->kind == COMPONENT_DEEP)
         end->denied_entries |= denied;
@@ -107,7 +109,7 @@ static int mark_guard(struct compiler *compiler, struct tree_node *node)
 {
     uint64_t key = pk_key(PK_KEY_GUARD, node->key, compiler->guard.rule);
 
-    mark_way_to_guard(compiler, node, key);
+    mark_ancestors_of_guard(compiler, node, key);
     for (size_t i = 0; i < node->guard_count; i++) {
         if (node->guards[i].key == key) {
             node->guards[i].guard.access |= compiler->guard.access;
@@ -127,7 +129,7 @@ static int mark_exception(struct compiler *compiler, struct tree_node *end)
 {
     builder_entry(&compiler->builder, pk_key(PK_KEY_EXCEPT, end->key, compiler->guard.rule));
     end->flags |= PK_NODE_EXCEPTS;
-    mark_way(end, PK_NODE_TO_EXCEPT);
+    mark_ancestors(end, PK_NODE_TO_EXCEPT);
     for (struct tree_node *node = end; node; node = node->parent)
         node->excepting |= compiler->rule_bit;
     return 0;
@@ -145,7 +147,7 @@ static int mark_program(struct compiler *compiler, struct tree_node *node)
     builder_entry(&compiler->builder, key);
     node->flags |= PK_NODE_PROGRAM;
     end->flags |= PK_NODE_PROGRAM;
-    mark_way(node, PK_NODE_TO_PROGRAM);
+    mark_ancestors(node, PK_NODE_TO_PROGRAM);
     return 0;
 }
 
@@ -157,7 +159,7 @@ static int mark_stage(struct compiler *compiler, struct tree_node *node)
                            "again, use 'relaunch: true'",
                            compiler->text);
     node->stage = compiler->stage;
-    mark_way(node, PK_NODE_TO_PROGRAM);
+    mark_ancestors(node, PK_NODE_TO_PROGRAM);
     return 0;
 }
 
@@ -175,7 +177,10 @@ static int mark_allowed(struct compiler *compiler, struct tree_node *node)
     return 0;
 }
 
-/* A start is a plain path: a `*` in a home's name is no wildcard. Null if no file can have it. */
+/*
+ * Adds the nodes of a literal path, in which `*` is no wildcard. Returns null if a name in it is
+ * too long for any file.
+ */
 static struct tree_node *add_start(struct compiler *compiler, const char *path)
 {
     struct tree_node *node = tree_top(compiler->tree, pk_root_key(PK_ROOT_PATH));
@@ -311,7 +316,7 @@ static int add_rule(struct compiler *compiler, const struct rule *rule)
     compiler->rule_bit = rule->except.paths.count ? 1ULL << compiler->excepting_rules++ % 64 : 0;
     compiler->guard = guard_of(rule, agent_name(compiler));
     if (rule->quiet_for.count && !rule->quiet && rule->action >= PK_ACTION_ALERT) {
-        /* The rule excepts those programs, and a quiet twin under a second key does not. */
+        /* The rule excepts those programs, and a quiet copy of it under a second key does not. */
         compiler->guard.flags |= PK_RULE_PROGRAMS;
         if ((r = add_patterns(compiler, &rule->quiet_for, mark_program)) < 0 ||
             (r = add_guards(compiler, rule)) < 0)
@@ -370,7 +375,7 @@ static int add_agent(struct compiler *compiler)
     return r < 0 ? r : add_launchers(compiler);
 }
 
-/* A session's log has no pattern: its guard belongs to no node. */
+/* No pattern names a session's log, so its guard goes on a node that nothing matches. */
 static uint64_t add_own_file_guard(struct compiler *compiler, const struct policy *policy)
 {
     const struct rule *rule = find_rule(policy, "tamper.files");
@@ -423,7 +428,7 @@ int policy_compile(const struct policy *policy, const struct policy_context *con
                    struct image *out, struct error *error)
 {
     CLEANUP(compiler_free) struct compiler compiler = {.context = context, .error = error};
-    CLEANUP(image_free) struct image image = {0};
+    CLEANUP(image_free) struct image compiled = {0};
     int r;
 
     if (context->agent_of && context->agent_of->agent)
@@ -434,15 +439,15 @@ int policy_compile(const struct policy *policy, const struct policy_context *con
     compiler.tree = xcalloc(1, sizeof(*compiler.tree));
     if ((r = add_policy(&compiler, policy)) < 0)
         return r;
-    image.own_file_guard = add_own_file_guard(&compiler, policy);
+    compiled.own_file_guard = add_own_file_guard(&compiler, policy);
     tree_emit(compiler.tree, &compiler.builder);
-    if ((r = builder_finish(&compiler.builder, &image.cells, &image.count, error)) < 0)
+    if ((r = builder_finish(&compiler.builder, &compiled.cells, &compiled.count, error)) < 0)
         return r;
     if (policy->sources.count &&
-        (r = sample_check_overlap(policy, context, image.cells, error)) < 0)
+        (r = sample_check_overlap(policy, context, compiled.cells, error)) < 0)
         return r;
-    *out = image;
-    out->cells = take_ptr(image.cells);
+    *out = compiled;
+    out->cells = take_ptr(compiled.cells);
     out->tree = take_ptr(compiler.tree);
     return 0;
 }

@@ -110,7 +110,7 @@ static void pack_tree(struct buf *out, const struct pattern_tree *tree)
     free(queue.items);
 }
 
-static bool read_guard(pk_image cells, struct tree_guard *guard)
+static bool read_guard(const union pk_cell *cells, struct tree_guard *guard)
 {
     const struct pk_entry *entry = pk_find(cells, guard->key);
 

@@ -83,7 +83,7 @@ void dns_find_resolvers(const uint64_t seed[2], int root, struct pk_session *ses
         if (sscanf(line, "nameserver %45[0-9a-fA-F.:]", address) == 1)
             add_resolver(session, address);
     }
-    /* As the C library does. */
+    /* With no nameserver line, the C library uses the local host. */
     if (!session->resolver_count)
         add_resolver(session, "127.0.0.1");
 }

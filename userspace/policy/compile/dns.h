@@ -7,10 +7,10 @@
 #include "policy/eval/dns_client.h"
 #include "policy/policy.h"
 
-/* Adds the lists to an image, and the features that follow from them to its header. */
+/* Adds the lists' entries to the builder, and the features that they need to its header. */
 void dns_compile_names(const struct policy *policy, struct builder *builder);
 
-/* The keys of the search domains in the text of a resolv.conf, then zeros. */
+/* Stores the keys of the search domains in the text of a resolv.conf, followed by zeros. */
 void dns_search_keys(const uint64_t seed[2], const char *resolv_conf,
                      __u64 keys[PK_DNS_SEARCH_MAX]);
 

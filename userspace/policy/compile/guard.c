@@ -3,7 +3,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 
-/* A file that may not be written could not be put back, so it may not be taken away either. */
+/* A file that may not be written could not be restored, so deleting it is denied too. */
 static uint8_t file_access(const struct rule *rule)
 {
     bool keeps = rule->action == PK_ACTION_DENY && rule->access & PK_ACCESS_WRITE;

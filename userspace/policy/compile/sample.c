@@ -74,14 +74,14 @@ static int check_ranges(const struct ranges *ranges, struct pk_match *match, str
 }
 
 int sample_check_overlap(const struct policy *policy, const struct policy_context *context,
-                         pk_image image, struct error *error)
+                         const union pk_cell *cells, struct error *error)
 {
     struct pk_match match = {0};
     int r;
 
-    pk_match_open(&match, image);
+    pk_match_open(&match, cells);
     r = check_ranges(&policy->egress_ranges, &match, error);
-    /* From the last, so that the blame falls on a user's rule before a shipped one. */
+    /* Goes from the last rule, so that the error names a user's rule and not a shipped one. */
     for (size_t i = policy->rule_count; r == 0 && i-- > 0;) {
         const struct rule *rule = &policy->rules[i];
 

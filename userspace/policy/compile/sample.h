@@ -1,4 +1,4 @@
-/* Questions about a pattern that are answered by matching a path made up from it. */
+/* Tests a pattern by matching a sample path that is made up from it. */
 #pragma once
 
 #include "logic/match.h"
@@ -11,6 +11,6 @@
  */
 void sample_match(struct pk_match *match, const char *start, const char *pattern, bool inside);
 
-/* Refuses a pattern or range whose matches would be too many for the kernel to weigh. */
+/* Refuses a pattern or range that overlaps more rules than the kernel can evaluate at once. */
 int sample_check_overlap(const struct policy *policy, const struct policy_context *context,
-                         pk_image image, struct error *error);
+                         const union pk_cell *cells, struct error *error);

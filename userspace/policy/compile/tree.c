@@ -102,7 +102,7 @@ static int compare_guards(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-/* Member by member, since a copy of the whole would bring its padding into the image. */
+/* Copies member by member, since copying the struct would put its padding in the table. */
 static void emit_guard(struct builder *builder, const struct tree_guard *from)
 {
     struct pk_guard *to = &builder_entry(builder, from->key)->guard;
@@ -115,7 +115,7 @@ static void emit_guard(struct builder *builder, const struct tree_guard *from)
     to->flags = from->guard.flags;
 }
 
-/* Any of a rule's guards will do for it, and the lowest key is taken so that order never shows. */
+/* Any guard of the rule would serve. The lowest key is taken, so that order is irrelevant. */
 static void emit_above(struct builder *builder, const struct tree_guard *from)
 {
     for (unsigned access = PK_ACCESS_WRITE; access <= PK_ACCESS_DELETE; access <<= 1) {
@@ -129,7 +129,7 @@ static void emit_above(struct builder *builder, const struct tree_guard *from)
     }
 }
 
-/* Lists are sorted, so that the order of a policy's rules does not show in its image. */
+/* Lists are sorted, so that the order of a policy's rules does not change the compiled bytes. */
 static void emit_node(struct tree_node *node, struct builder *builder)
 {
     if (node->searched || node->flags & PK_NODE_TO_PROGRAM)

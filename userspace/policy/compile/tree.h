@@ -1,6 +1,7 @@
 /*
- * An image's nodes as the host keeps them: with their names, so that a scan can look for them, and
- * with where they came from. The compiler builds the image from this.
+ * A compiled policy's nodes as user space keeps them: with their names, so that a scan can look for
+ * them, and with the patterns that they came from. The compiler builds the kernel's table from
+ * this.
  */
 #pragma once
 
@@ -13,7 +14,7 @@
 struct tree_guard {
     uint64_t key;
     struct pk_guard guard;
-    char *pattern; /* the first that put it here, or null for an operation */
+    char *pattern; /* the first pattern that put the guard here, or null for an operation */
     struct place place;
 };
 
@@ -38,7 +39,7 @@ struct tree_node {
     size_t guard_count;
     uint64_t program_meaning; /* equal for two nodes that the same rules except */
 
-    /* Of the node and all below it. */
+    /* These describe the node together with all the nodes below it. */
     bool searched;          /* leads to a pattern whose folders a scan lists */
     uint8_t denied;         /* enum pk_access */
     uint8_t denied_entries; /* the same, for entries directly in a folder that matches it */
@@ -73,6 +74,6 @@ void tree_emit(struct pattern_tree *tree, struct builder *builder);
 void tree_free(struct pattern_tree *tree);
 DEFINE_CLEANUP(struct pattern_tree *, tree_free)
 
-/* The kernel's matcher, moved down by one component or by each of a path's. */
+/* These advance the kernel's matcher by one name, or by each name in a path. */
 void match_name(struct pk_match *match, struct text name);
 void match_path(struct pk_match *match, const char *path);

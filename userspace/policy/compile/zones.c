@@ -84,7 +84,7 @@ static bool add_list(union pk_cell *cells, const uint64_t seed[2], const char *l
 }
 
 /*
- * A rule in another script is left as it is, and so never matches its xn-- form. The names below
+ * A rule that is not ASCII is left as it is, so it never matches its xn-- form. The names below
  * such a suffix then share one budget, which errs on the strict side.
  */
 static bool add_public_suffixes(union pk_cell *cells, const uint64_t seed[2])
@@ -138,7 +138,7 @@ static int depth_below(struct text name, struct text zone)
     return depth;
 }
 
-/* `reach` is how far below a rule that starts with `*.` zones are still open. */
+/* A rule that starts with `*.` also opens the zones up to `reach` labels below it. */
 static bool list_opens(const char *list, struct text zone, int reach)
 {
     for (struct zone_rule rule; next_rule(&list, &rule);) {

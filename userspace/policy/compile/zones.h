@@ -4,11 +4,11 @@
 #include "base/text.h"
 #include "policy/compile/compiled.h"
 
-/* The image for PK_ZONES_SLOT. Policies must be compiled with the same seed. */
+/* Builds the table for PK_ZONES_SLOT. Policies must be compiled with the same seed. */
 int zones_compile(const uint64_t seed[2], struct image *out);
 
 /* Whether strangers can get names below `zone`, a lower-case name with no final dot. */
 bool zones_open_to_anyone(const char *zone);
 
-/* The key of a dotted name, as pk_dns_key() gives it for the same name in a packet. */
+/* Returns the key that pk_dns_key() computes for the same name in a packet. */
 uint64_t zones_name_key(const uint64_t seed[2], struct text name);

@@ -12,7 +12,7 @@
 struct adviser {
     const struct policy *policy;
     const struct policy_context *context;
-    const struct image *image;
+    const struct image *compiled;
     struct pk_match match;
     struct warnings *out;
 };
@@ -70,7 +70,7 @@ static void advise_on_subject(struct adviser *adviser, const struct rule *rule,
              text, text);
 }
 
-/* Only an exception without wildcards can be shown to miss. */
+/* Warns of an exception that its rule does not cover, which is provable only without wildcards. */
 static void advise_on_exception(struct adviser *adviser, const struct rule *rule,
                                 const struct pattern *pattern)
 {
@@ -85,10 +85,10 @@ static void advise_on_exception(struct adviser *adviser, const struct rule *rule
     for (size_t i = 0; i < starts.count; i++) {
         sample_match(&adviser->match, starts.items[i], pattern->text, false);
         for (__u32 k = 0; k < nodes->count; k++) {
-            const struct tree_node *node = tree_find(adviser->image->tree, nodes->keys[k]);
+            const struct tree_node *node = tree_find(adviser->compiled->tree, nodes->keys[k]);
 
             guarding |= node->guarding;
-            if (pk_find(adviser->image->cells, pk_key(PK_KEY_EXCEPT, node->key, rule->key)))
+            if (pk_find(adviser->compiled->cells, pk_key(PK_KEY_EXCEPT, node->key, rule->key)))
                 excepting |= node->excepting;
         }
     }
@@ -169,7 +169,7 @@ static void advise_on_resolving(struct adviser *adviser)
     const struct policy *policy = adviser->policy;
     const struct rule *rule = find_rule(policy, "dns.name");
 
-    if (!policy->egress_names.count || dns_client_new(adviser->image, false, &client, NULL) < 0)
+    if (!policy->egress_names.count || dns_client_new(adviser->compiled, false, &client, NULL) < 0)
         return;
     for (size_t i = 0; i < policy->egress_names.count; i++) {
         const struct host_name *name = &policy->egress_names.items[i];
@@ -214,11 +214,11 @@ static void advise_on_network(struct adviser *adviser)
 }
 
 void policy_advise(const struct policy *policy, const struct policy_context *context,
-                   const struct image *image, struct warnings *out)
+                   const struct image *compiled, struct warnings *out)
 {
-    struct adviser adviser = {policy, context, image, .out = out};
+    struct adviser adviser = {policy, context, compiled, .out = out};
 
-    pk_match_open(&adviser.match, image->cells);
+    pk_match_open(&adviser.match, compiled->cells);
     for (size_t i = 0; i < policy->rule_count; i++) {
         if (policy->rules[i].action != PK_ACTION_OFF)
             advise_on_rule(&adviser, &policy->rules[i]);

@@ -1,4 +1,4 @@
-/* What is enforced as written, but is unlikely to be what its writer meant. */
+/* Warnings about rules that are valid, but unlikely to do what their writer meant. */
 #pragma once
 
 #include "policy/compile/compiled.h"
@@ -14,7 +14,7 @@ struct warnings {
     size_t count;
 };
 
-/* `image` is the policy, compiled in that context. */
+/* `compiled` is the policy, compiled in that context. */
 void policy_advise(const struct policy *policy, const struct policy_context *context,
-                   const struct image *image, struct warnings *out);
+                   const struct image *compiled, struct warnings *out);
 void warnings_free(struct warnings *warnings);

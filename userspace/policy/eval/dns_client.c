@@ -3,17 +3,17 @@
 #include "base/mem.h"
 #include "policy/compile/zones.h"
 
-int dns_client_new(const struct image *image, bool audit, struct dns_client **out,
+int dns_client_new(const struct image *compiled, bool audit, struct dns_client **out,
                    struct error *error)
 {
-    const struct pk_header *header = &image->cells[0].header;
+    const struct pk_header *header = &compiled->cells[0].header;
     const uint64_t seed[2] = {header->seed[0], header->seed[1]};
     AUTO_FREE struct dns_client *client = xcalloc(1, sizeof(*client));
     int result = zones_compile(seed, &client->zones);
 
     if (result < 0)
         return error_errno(error, result, "cannot build the table of DNS zones");
-    client->image = image->cells;
+    client->cells = compiled->cells;
     client->audit = audit;
     *out = take_ptr(client);
     return 0;
@@ -37,7 +37,7 @@ struct pk_verdict dns_client_send(struct dns_client *client, const void *message
     struct pk_dns *dns = &client->dns;
 
     pk_dns_open(dns, client->zones.cells, client->search, !client->to_stranger, now);
-    pk_dns_add_layer(dns, client->image, &question, false);
+    pk_dns_add_layer(dns, client->cells, &question, false);
     memcpy(dns->message.reader.bytes, message, MIN_OF(size, PK_DNS_MESSAGE_MAX));
     pk_dns_judge(dns, &client->state, size, true);
     return dns->verdict;
@@ -60,7 +60,7 @@ static const char *reason_for(const struct pk_dns *dns, __u32 lists)
     return "no list holds it, so it passes unless its domain is judged a tunnel";
 }
 
-int dns_explain(const struct image *image, bool audit, const char *name, uint16_t port,
+int dns_explain(const struct image *compiled, bool audit, const char *name, uint16_t port,
                 struct dns_explanation *out, struct error *error)
 {
     CLEANUP(dns_client_free_p) struct dns_client *client = NULL;
@@ -68,16 +68,16 @@ int dns_explain(const struct image *image, bool audit, const char *name, uint16_
     int result;
 
     if ((result = dns_query_build(text_of(name), PK_DNS_A, &query, error)) < 0 ||
-        (result = dns_client_new(image, audit, &client, error)) < 0)
+        (result = dns_client_new(compiled, audit, &client, error)) < 0)
         return result;
     struct pk_verdict verdict = dns_client_send(client, query.data, query.size, 0);
-    __u32 lists = pk_dns_lists(&client->dns, image->cells);
+    __u32 lists = pk_dns_lists(&client->dns, compiled->cells);
     const struct pk_set *egress = &client->dns.listing.egress;
 
     *out = (struct dns_explanation){.rule = verdict.rule,
                                     .outcome = verdict.outcome,
                                     .reason = reason_for(&client->dns, lists)};
     for (__u32 i = 0; i < egress->count; i++)
-        out->egress_listed |= pk_dns_opens_port(image->cells, pk_set_at(egress, i), port);
+        out->egress_listed |= pk_dns_opens_port(compiled->cells, pk_set_at(egress, i), port);
     return 0;
 }

@@ -1,4 +1,4 @@
-/* A session that exists only in memory, judged by the kernel's own DNS logic. */
+/* A session that exists only in memory, whose queries go through the kernel's own DNS logic. */
 #pragma once
 
 #include "base/text.h"
@@ -7,7 +7,7 @@
 #include "policy/parse/dns_query.h"
 
 struct dns_client {
-    pk_image image; /* borrowed */
+    const union pk_cell *cells; /* of the policy; borrowed */
     struct image zones;
     bool audit;
     bool to_stranger; /* it sends to a server that is not one of its resolvers */
@@ -16,18 +16,18 @@ struct dns_client {
     struct pk_dns dns;
 };
 
-int dns_client_new(const struct image *image, bool audit, struct dns_client **out,
+int dns_client_new(const struct image *compiled, bool audit, struct dns_client **out,
                    struct error *error);
 void dns_client_free(struct dns_client *client);
 DEFINE_CLEANUP(struct dns_client *, dns_client_free)
 
-/* Makes it a new session. */
+/* Resets it to a new session. */
 void dns_client_restart(struct dns_client *client);
-/* The verdict on a message that a tool sends at `now`, in nanoseconds. */
+/* Returns the verdict on a message that a tool sends at `now`, in nanoseconds. */
 struct pk_verdict dns_client_send(struct dns_client *client, const void *message, size_t size,
                                   uint64_t now);
 
-/* What a new session's first look-up of a name meets, at its own resolver. */
+/* What happens when a new session first looks a name up at its own resolver. */
 struct dns_explanation {
     uint64_t rule;      /* 0 if no rule objects */
     uint8_t outcome;    /* enum pk_outcome */
@@ -35,5 +35,5 @@ struct dns_explanation {
     bool egress_listed; /* egress.allow opens its addresses, on the port asked about */
 };
 
-int dns_explain(const struct image *image, bool audit, const char *name, uint16_t port,
+int dns_explain(const struct image *compiled, bool audit, const char *name, uint16_t port,
                 struct dns_explanation *out, struct error *error);

@@ -15,7 +15,7 @@
 #define LINKS_MAX 40
 
 struct judge {
-    struct image image; /* its parts are borrowed */
+    struct image compiled; /* its parts are borrowed */
     bool audit;
     bool scanned;
     struct mounts mounts;
@@ -24,20 +24,20 @@ struct judge {
     struct pk_set lifted;
 };
 
-struct judge *judge_new(const struct image *image, bool audit)
+struct judge *judge_new(const struct image *compiled, bool audit)
 {
-    struct judge *judge = xcalloc(1, sizeof(*judge));
+    struct judge *evaluator = xcalloc(1, sizeof(*evaluator));
 
-    judge->image = *image;
-    judge->audit = audit;
-    return judge;
+    evaluator->compiled = *compiled;
+    evaluator->audit = audit;
+    return evaluator;
 }
 
-void judge_free(struct judge *judge)
+void judge_free(struct judge *evaluator)
 {
-    mounts_free(&judge->mounts);
-    table_free_values(&judge->labels);
-    free(judge);
+    mounts_free(&evaluator->mounts);
+    table_free_values(&evaluator->labels);
+    free(evaluator);
 }
 
 static uint64_t inode_key(dev_t device, ino_t inode)
@@ -53,27 +53,28 @@ static void add_all(struct pk_set *to, const struct pk_set *from)
 
 static int keep_label(const struct scan_find *find, void *context)
 {
-    struct judge *judge = context;
+    struct judge *evaluator = context;
     uint64_t key = inode_key(find->device, find->inode);
 
-    if (!table_get(&judge->labels, key))
-        table_put(&judge->labels, key, xcalloc(1, sizeof(struct pk_set)));
-    add_all(table_get(&judge->labels, key), &find->label);
+    if (!table_get(&evaluator->labels, key))
+        table_put(&evaluator->labels, key, xcalloc(1, sizeof(struct pk_set)));
+    add_all(table_get(&evaluator->labels, key), &find->label);
     return 0;
 }
 
-int judge_scan(struct judge *judge, const struct user *user, const char *const search[3],
+int judge_scan(struct judge *evaluator, const struct user *user, const char *const search[3],
                struct scan_report *report, struct error *error)
 {
     AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
-    struct scan_request request = {&judge->image, user,  root, {search[0], search[1], search[2]},
-                                   keep_label,    judge, NULL, NULL};
+    struct scan_request request = {
+        &evaluator->compiled, user,      root, {search[0], search[1], search[2]},
+        keep_label,           evaluator, NULL, NULL};
 
     if (root < 0)
         return error_errno(error, errno, "cannot open /");
-    mounts_free(&judge->mounts);
-    mounts_read(&judge->mounts);
-    judge->scanned = true;
+    mounts_free(&evaluator->mounts);
+    mounts_read(&evaluator->mounts);
+    evaluator->scanned = true;
     return policy_scan(&request, report, error);
 }
 
@@ -105,43 +106,43 @@ char *judge_real_path(const char *path, bool follow_last)
     return real_path(path, follow_last, &links_left);
 }
 
-static bool look_at(const struct judge *judge, const char *path, struct statx *out)
+static bool look_at(const struct judge *evaluator, const char *path, struct statx *out)
 {
-    return judge->scanned && statx(AT_FDCWD, *path ? path : "/", AT_SYMLINK_NOFOLLOW,
-                                   STATX_TYPE | STATX_INO | STATX_MNT_ID, out) == 0;
+    return evaluator->scanned && statx(AT_FDCWD, *path ? path : "/", AT_SYMLINK_NOFOLLOW,
+                                       STATX_TYPE | STATX_INO | STATX_MNT_ID, out) == 0;
 }
 
-static const struct pk_set *label_of(const struct judge *judge, const struct statx *about)
+static const struct pk_set *label_of(const struct judge *evaluator, const struct statx *about)
 {
     dev_t device = makedev(about->stx_dev_major, about->stx_dev_minor);
 
-    return table_get(&judge->labels, inode_key(device, about->stx_ino));
+    return table_get(&evaluator->labels, inode_key(device, about->stx_ino));
 }
 
-/* Every procfs is /proc and every sysfs is /sys. */
-static void name_kernel_root(struct judge *judge, const struct mount *mount)
+/* Wherever it is mounted, a procfs matches as /proc and a sysfs as /sys. */
+static void name_kernel_root(struct judge *evaluator, const struct mount *mount)
 {
     bool proc = strcmp(mount->type, "proc") == 0;
 
     if (proc || strcmp(mount->type, "sysfs") == 0) {
-        pk_match_add(&judge->match, pk_root_key(PK_ROOT_PATH));
-        match_name(&judge->match, text_of(proc ? "proc" : "sys"));
+        pk_match_add(&evaluator->match, pk_root_key(PK_ROOT_PATH));
+        match_name(&evaluator->match, text_of(proc ? "proc" : "sys"));
     }
 }
 
-/* A folder of a filesystem, through whichever mount shows it. */
-static bool look_within(const struct judge *judge, const struct mount *filesystem, const char *path,
-                        struct statx *out)
+/* Finds a path within a filesystem through whichever mount shows it. */
+static bool look_within(const struct judge *evaluator, const struct mount *filesystem,
+                        const char *path, struct statx *out)
 {
-    for (size_t i = 0; i < judge->mounts.count; i++) {
-        const struct mount *mount = &judge->mounts.items[i];
+    for (size_t i = 0; i < evaluator->mounts.count; i++) {
+        const struct mount *mount = &evaluator->mounts.items[i];
         const char *rest = path_below(path, mount->root);
         AUTO_FREE char *visible = NULL;
 
         if (mount->device != filesystem->device || !rest)
             continue;
         visible = xasprintf("%s%s", mount->point, rest);
-        if (look_at(judge, visible, out) && out->stx_mnt_id == mount->id)
+        if (look_at(evaluator, visible, out) && out->stx_mnt_id == mount->id)
             return true;
     }
     return false;
@@ -149,104 +150,104 @@ static bool look_within(const struct judge *judge, const struct mount *filesyste
 
 /*
  * Matches a visible path, or with `filesystem` a path within that one, adding the label of each
- * folder. Gives the mount of the last part that exists, or null.
+ * folder. Returns the mount of the last part that exists, or null.
  */
-static const struct mount *walk(struct judge *judge, const struct mount *filesystem,
+static const struct mount *walk(struct judge *evaluator, const struct mount *filesystem,
                                 const char *path)
 {
     const struct mount *mount = NULL;
 
-    pk_match_start(&judge->match, filesystem ? pk_anywhere_key() : pk_root_key(PK_ROOT_PATH));
+    pk_match_start(&evaluator->match, filesystem ? pk_anywhere_key() : pk_root_key(PK_ROOT_PATH));
     if (filesystem)
-        name_kernel_root(judge, filesystem);
+        name_kernel_root(evaluator, filesystem);
     for (size_t done = 0;;) {
         AUTO_FREE char *prefix = xmemdup(path, done);
         struct statx about;
 
-        if (filesystem ? look_within(judge, filesystem, prefix, &about)
-                       : look_at(judge, prefix, &about)) {
-            const struct mount *entered = mounts_find(&judge->mounts, about.stx_mnt_id);
+        if (filesystem ? look_within(evaluator, filesystem, prefix, &about)
+                       : look_at(evaluator, prefix, &about)) {
+            const struct mount *entered = mounts_find(&evaluator->mounts, about.stx_mnt_id);
 
             if (!filesystem && entered && entered != mount && strcmp(entered->root, "/") == 0)
-                name_kernel_root(judge, entered);
+                name_kernel_root(evaluator, entered);
             mount = entered;
             if (S_ISDIR(about.stx_mode))
-                add_all(&judge->match.nodes, label_of(judge, &about));
+                add_all(&evaluator->match.nodes, label_of(evaluator, &about));
         }
         if (!path[done] || !path[done + 1])
             return mount;
         struct text name = {path + done + 1, strcspn(path + done + 1, "/")};
 
-        match_name(&judge->match, name);
+        match_name(&evaluator->match, name);
         done += 1 + name.size;
     }
 }
 
-static void collect(struct judge *judge)
+static void collect(struct judge *evaluator)
 {
-    const struct pk_set *nodes = &judge->match.nodes;
+    const struct pk_set *nodes = &evaluator->match.nodes;
 
-    pk_match_collect(&judge->match);
+    pk_match_collect(&evaluator->match);
     for (__u32 i = 0; i < nodes->count; i++) {
-        const struct tree_node *node = tree_find(judge->image.tree, nodes->keys[i]);
+        const struct tree_node *node = tree_find(evaluator->compiled.tree, nodes->keys[i]);
 
         for (size_t k = 0; node && k < node->guard_count; k++) {
-            if (pk_match_excepts(&judge->match, node->guards[k].guard.rule))
-                pk_set_add(&judge->lifted, node->guards[k].key);
+            if (pk_match_excepts(&evaluator->match, node->guards[k].guard.rule))
+                pk_set_add(&evaluator->lifted, node->guards[k].key);
         }
     }
 }
 
-/* Gathers the guards of both of a file's paths, and leaves the nodes of both. */
-static void match_names(struct judge *judge, const char *path)
+/* Gathers the guards and nodes of a file's visible path, and of its path within its filesystem. */
+static void match_names(struct judge *evaluator, const char *path)
 {
-    const struct mount *mount = walk(judge, NULL, path);
+    const struct mount *mount = walk(evaluator, NULL, path);
     const char *rest = mount ? path_below(path, mount->point) : NULL;
     bool partial = rest && strcmp(mount->root, "/") != 0;
 
-    collect(judge);
-    if (rest && (partial || pk_match_flags(&judge->match) & PK_NODE_EXCEPTS)) {
+    collect(evaluator);
+    if (rest && (partial || pk_match_flags(&evaluator->match) & PK_NODE_EXCEPTS)) {
         AUTO_FREE char *within = xasprintf("%s%s", partial ? mount->root : "", rest);
-        struct pk_set visible = judge->match.nodes;
+        struct pk_set visible = evaluator->match.nodes;
 
-        walk(judge, mount, within);
-        collect(judge);
-        add_all(&judge->match.nodes, &visible);
+        walk(evaluator, mount, within);
+        collect(evaluator);
+        add_all(&evaluator->match.nodes, &visible);
     }
 }
 
-static void begin(struct judge *judge)
+static void begin(struct judge *evaluator)
 {
-    pk_match_open(&judge->match, judge->image.cells);
-    pk_set_clear(&judge->lifted);
+    pk_match_open(&evaluator->match, evaluator->compiled.cells);
+    pk_set_clear(&evaluator->lifted);
 }
 
-static struct judgement decide(struct judge *judge, struct pk_question question)
+static struct judgement decide(struct judge *evaluator, struct pk_question question)
 {
-    struct judgement out = {.guards = judge->match.guards, .lifted = judge->lifted};
+    struct judgement out = {.guards = evaluator->match.guards, .lifted = evaluator->lifted};
 
-    question.audit = judge->audit;
-    pk_decide(&judge->match, &question, &out.verdict);
+    question.audit = evaluator->audit;
+    pk_decide(&evaluator->match, &question, &out.verdict);
     return out;
 }
 
-struct pk_subject judge_subject(struct judge *judge, const char *program, enum pk_role role)
+struct pk_subject judge_subject(struct judge *evaluator, const char *program, enum pk_role role)
 {
     struct pk_subject subject = {.role = (__u8)role};
     AUTO_FREE char *real = NULL;
-    struct pk_set *nodes = &judge->match.nodes;
+    struct pk_set *nodes = &evaluator->match.nodes;
     struct statx about;
     size_t count = 0;
 
     if (!program)
         return subject;
-    real = judge->scanned ? judge_real_path(program, true) : path_plain(program);
-    begin(judge);
-    match_names(judge, real);
-    if (look_at(judge, real, &about))
-        add_all(nodes, label_of(judge, &about));
+    real = evaluator->scanned ? judge_real_path(program, true) : path_plain(program);
+    begin(evaluator);
+    match_names(evaluator, real);
+    if (look_at(evaluator, real, &about))
+        add_all(nodes, label_of(evaluator, &about));
     for (__u32 i = 0; i < nodes->count && count < PK_PROGRAMS_MAX; i++) {
-        const struct tree_node *node = tree_find(judge->image.tree, nodes->keys[i]);
+        const struct tree_node *node = tree_find(evaluator->compiled.tree, nodes->keys[i]);
 
         if (node && node->flags & PK_NODE_PROGRAM)
             subject.programs[count++] = node->key;
@@ -254,92 +255,92 @@ struct pk_subject judge_subject(struct judge *judge, const char *program, enum p
     return subject;
 }
 
-static bool matches_rule(const struct judge *judge, uint64_t rule)
+static bool matches_rule(const struct judge *evaluator, uint64_t rule)
 {
-    for (__u32 i = 0; i < judge->match.guards.count; i++) {
-        if (pk_find(judge->match.image, judge->match.guards.keys[i])->guard.rule == rule)
+    for (__u32 i = 0; i < evaluator->match.guards.count; i++) {
+        if (pk_find(evaluator->match.image, evaluator->match.guards.keys[i])->guard.rule == rule)
             return true;
     }
     return false;
 }
 
-/* Adds a label's guards, and gives whether one is of a rule that the names did not match. */
-static bool apply_label(struct judge *judge, const struct pk_set *label)
+/* Adds a label's guards. Returns whether any belongs to a rule that the paths did not match. */
+static bool apply_label(struct judge *evaluator, const struct pk_set *label)
 {
-    bool news = false;
+    bool has_new_rule = false;
 
     for (__u32 i = 0; label && i < label->count; i++) {
-        const struct pk_guard *guard = &pk_find(judge->match.image, label->keys[i])->guard;
+        const struct pk_guard *guard = &pk_find(evaluator->match.image, label->keys[i])->guard;
 
         if (guard->access) {
-            news |= !matches_rule(judge, guard->rule);
-            pk_set_add(&judge->match.guards, label->keys[i]);
+            has_new_rule |= !matches_rule(evaluator, guard->rule);
+            pk_set_add(&evaluator->match.guards, label->keys[i]);
         }
     }
-    return news;
+    return has_new_rule;
 }
 
-struct judgement judge_path(struct judge *judge, struct pk_question question, const char *path)
+struct judgement judge_path(struct judge *evaluator, struct pk_question question, const char *path)
 {
     AUTO_FREE char *real = NULL;
     struct statx about = {0};
     struct judgement out;
     bool by_label = false;
 
-    begin(judge);
+    begin(evaluator);
     if (*path == '@') {
-        pk_match_start(&judge->match, pk_root_key(PK_ROOT_ABSTRACT));
-        match_name(&judge->match, text_of(path + 1));
-        collect(judge);
-        return decide(judge, question);
+        pk_match_start(&evaluator->match, pk_root_key(PK_ROOT_ABSTRACT));
+        match_name(&evaluator->match, text_of(path + 1));
+        collect(evaluator);
+        return decide(evaluator, question);
     }
-    real = judge->scanned ? judge_real_path(path, question.access != PK_ACCESS_DELETE)
-                          : path_plain(path);
-    if (!look_at(judge, real, &about))
+    real = evaluator->scanned ? judge_real_path(path, question.access != PK_ACCESS_DELETE)
+                              : path_plain(path);
+    if (!look_at(evaluator, real, &about))
         about.stx_mode = 0;
     /* Running a file is also a way to read it. */
     if (question.access & PK_ACCESS_EXEC)
         question.access |= PK_ACCESS_READ;
     if (S_ISCHR(about.stx_mode) || (S_ISDIR(about.stx_mode) && question.access & PK_ACCESS_READ))
-        return decide(judge, question);
+        return decide(evaluator, question);
     if (S_ISBLK(about.stx_mode))
-        return judge_operation(judge, question.subject, PK_OP_RAW_DISK);
-    match_names(judge, real);
+        return judge_operation(evaluator, question.subject, PK_OP_RAW_DISK);
+    match_names(evaluator, real);
     if (about.stx_mode && !S_ISDIR(about.stx_mode))
-        by_label = apply_label(judge, label_of(judge, &about));
-    out = decide(judge, question);
+        by_label = apply_label(evaluator, label_of(evaluator, &about));
+    out = decide(evaluator, question);
     out.by_label = by_label;
     return out;
 }
 
-static void match_operation(struct judge *judge, enum pk_operation operation)
+static void match_operation(struct judge *evaluator, enum pk_operation operation)
 {
-    pk_match_start(&judge->match, pk_key(PK_KEY_OPERATION, operation, 0));
-    pk_match_collect(&judge->match);
+    pk_match_start(&evaluator->match, pk_key(PK_KEY_OPERATION, operation, 0));
+    pk_match_collect(&evaluator->match);
 }
 
-struct judgement judge_address(struct judge *judge, struct pk_subject subject,
+struct judgement judge_address(struct judge *evaluator, struct pk_subject subject,
                                const union pk_address *address, uint16_t port, unsigned known)
 {
     struct pk_question question = {.subject = subject,
                                    .access = PK_ACCESS_CONNECT | PK_ACCESS_PERFORM};
     union pk_address reached = address_reached(address);
 
-    begin(judge);
-    judge->match.address = reached;
-    judge->match.port = port;
-    pk_match_address(&judge->match);
-    collect(judge);
+    begin(evaluator);
+    evaluator->match.address = reached;
+    evaluator->match.port = port;
+    pk_match_address(&evaluator->match);
+    collect(evaluator);
     if (pk_is_egress(&reached, port, known & ADDRESS_RESOLVER) &&
-        pk_egress_is_unlisted(&judge->match) && !(known & ADDRESS_NAMED))
-        match_operation(judge, PK_OP_EGRESS);
-    return decide(judge, question);
+        pk_egress_is_unlisted(&evaluator->match) && !(known & ADDRESS_NAMED))
+        match_operation(evaluator, PK_OP_EGRESS);
+    return decide(evaluator, question);
 }
 
-struct judgement judge_operation(struct judge *judge, struct pk_subject subject,
+struct judgement judge_operation(struct judge *evaluator, struct pk_subject subject,
                                  enum pk_operation operation)
 {
-    begin(judge);
-    match_operation(judge, operation);
-    return decide(judge, (struct pk_question){.subject = subject, .access = PK_ACCESS_PERFORM});
+    begin(evaluator);
+    match_operation(evaluator, operation);
+    return decide(evaluator, (struct pk_question){.subject = subject, .access = PK_ACCESS_PERFORM});
 }

@@ -4,7 +4,7 @@
 
 #include "logic/dns.h"
 
-/* The byte that the escape at name.data[*at] stands for, or -1. Moves to its last character. */
+/* Returns the byte for the escape at name.data[*at], or -1. Moves `*at` to the escape's end. */
 static int unescape(struct text name, size_t *at)
 {
     const unsigned char *rest = (const unsigned char *)name.data + *at + 1;

@@ -113,7 +113,10 @@ static bool read_header(struct text line, struct layout *out)
     return false;
 }
 
-/* Gives the number of lines up to the header. With none, the rows are whole, or bare names. */
+/*
+ * Returns the number of lines up to and including the header. Without a header, each row has either
+ * all the columns or just a name.
+ */
 static size_t find_layout(const char *text, struct layout *out)
 {
     const char *cursor = text;

@@ -35,7 +35,7 @@ static bool names_a_file(const char *name)
     return strpbrk(name, "/.") != NULL;
 }
 
-/* `path` is that of the document with the key. */
+/* `path` is that of the document that has the `extends` key. */
 static int apply_base(struct loader *loader, const char *path, const struct doc_node *node)
 {
     AUTO_FREE char *text = NULL;
@@ -81,7 +81,7 @@ static int check_root(const struct doc_node *root, struct error *error)
     return doc_check_map(root, "a policy", keys, error);
 }
 
-/* `path` is null for a shipped document, which names all that it extends. */
+/* `path` is null for a shipped document. Only a user's file extends `default` implicitly. */
 static int apply_text(struct loader *loader, const char *path, const char *shown, struct text text)
 {
     size_t unlimited = SIZE_MAX;
@@ -131,7 +131,7 @@ static int fetch(struct loader *loader, const char *path, struct buf *out, struc
     return error_set(error, ENOENT, "%s is not among the files that were sent", path);
 }
 
-/* `from` is the `extends` that names the file, or null. */
+/* `from` is the `extends` entry that names the file, or null. */
 static int apply_file(struct loader *loader, const char *path, const char *shown,
                       const struct doc_node *from)
 {

@@ -22,7 +22,7 @@ static int read_ranges(const struct policy_reader *reader, const struct doc_node
     return r < 0 || !list ? r : ranges_check_families(out, first, reader->error);
 }
 
-/* Gives a bit for each word of the list. */
+/* Returns a bit for each word of the list, or a negative errno. */
 static int read_words(const struct policy_reader *reader, const struct doc_node *list,
                       const char *what, const char *const *words)
 {
@@ -181,7 +181,7 @@ static int read_grantable(const struct policy_reader *reader, const struct doc_n
     return r;
 }
 
-/* An entry of `quiet_for` that holds only for some first arguments. */
+/* Reads an entry of `quiet_for` that applies only to some first arguments. */
 static int read_probe(const struct policy_reader *reader, const struct doc_node *map,
                       struct patterns *out)
 {

@@ -34,7 +34,10 @@ static const struct doc_node *action_in_rules(const struct doc_node *root, const
     return NULL;
 }
 
-/* A key that is short for one rule's action. With `yields`, an entry in `rules` wins over it. */
+/*
+ * Reads a key that is shorthand for one rule's action. If `rules` also sets that action, the two
+ * must agree, unless `yields` is set, in which case `rules` wins.
+ */
 static int read_action(const struct policy_reader *reader, const struct doc_node *root,
                        const struct doc_node *node, const char *what, const char *id, bool yields)
 {
@@ -188,7 +191,10 @@ void settle_policy(struct policy *policy)
     const struct rule *names = find_rule(policy, "dns.name");
     struct rule *malformed = find_rule(policy, "dns.tunnel.malformed");
 
-    /* `tunnel: off` must not open a way round an allow list: a malformed query has no name. */
+    /*
+     * A malformed query has no name for an allow list to check. So if only `tunnel` has set that
+     * rule's action, it is raised to the action of dns.name.
+     */
     if (policy->dns_default_deny && tunnel && names && malformed &&
         malformed->source == tunnel->source && malformed->line == tunnel->line &&
         malformed->column == tunnel->column)

@@ -1,343 +1,206 @@
-/* The walk down the patterns. */
+/*
+ * The search for files that a deny pattern with a leading `**` names. The kernel knows them by name
+ * anyway; a label adds their older hard links, and returns compat something to mark. It runs at
+ * every launch, so it is breadth-first and stops early.
+ */
+#include <limits.h>
+
+#include "base/clock.h"
 #include "base/mem.h"
-#include "policy/scan/scanner.h"
+#include "policy/scan/walk.h"
 
-/*
- * Only what a listing turns up is counted, and each listing has a share. So a huge tree, or a link
- * to one, cannot keep the scan from the files that other patterns name.
- */
+/* For a whole scan. */
 #define FINDS_MAX (PK_POLICY_LABELS_MAX * 3 / 4)
-#define LISTING_FINDS_MAX 6000
-#define STEPS_PER_FIND 8 /* what following a link counts as */
 #define ENTRIES_MAX 200000
-#define FOLDER_ENTRIES_MAX 50000
-#define FOLDERS_DEEP_MAX 200 /* each holds descriptors while the scan is below it */
 
-static void scanner_free(struct scanner *scanner)
-{
-    rights_restore(&scanner->rights);
-    mounts_free(&scanner->mounts);
-    spot_free(&scanner->root);
-    table_free(&scanner->visited);
-    table_free(&scanner->programs);
-}
-
-static uint32_t leading_flags(const struct scanner *scanner, const struct pk_set *nodes)
-{
-    const struct tree_node *node;
-    uint32_t flags = 0;
-
-    for (__u32 i = 0; (node = node_at(scanner, nodes, i)); i++)
-        flags |= leads(scanner, node) ? node->flags : 0;
-    return flags;
-}
-
-static void note_cut(struct scanner *scanner)
-{
-    *(scanner->searching ? &scanner->report->search_cut : &scanner->report->patterns_cut) = true;
-}
-
-static bool take_share(struct scanner *scanner, size_t finds)
-{
-    size_t taken = MIN_OF(finds, MIN_OF(scanner->finds_left, scanner->listing_finds_left));
-
-    scanner->finds_left -= taken;
-    scanner->listing_finds_left -= taken;
-    if (taken < finds)
-        note_cut(scanner);
-    return taken == finds;
-}
-
-/* What is missing, or out of the user's reach, needs no label. */
-static int note_failure(struct scanner *scanner, int failure, const struct spot *spot,
-                        const struct pk_set *nodes)
-{
-    char *skipped = scanner->report->skipped_mount;
-
-    if (failure == -EMFILE || failure == -ENFILE || failure == -ENOMEM)
-        return error_errno(scanner->error, failure, "cannot scan %s", spot->real);
-    if (failure == -E2BIG)
-        note_cut(scanner);
-    if (failure == -EREMOTE && !*skipped && leading_flags(scanner, nodes) & PK_NODE_TO_DENY)
-        snprintf(skipped, sizeof(scanner->report->skipped_mount), "%s",
-                 *spot->real ? spot->real : "/");
-    return 0;
-}
-
-/*
- * A guarded tree may hold a link to installed software: a virtualenv's to its Python, an enabled
- * unit's to the packaged one. Guarding that would take it away from the whole session.
- */
-static bool is_installed(const struct spot *target)
-{
-    static const char *const places[] = {"/usr", "/lib", "/lib64", "/bin", "/sbin", "/nix/store"};
-    const char *name = strrchr(target->real, '/');
-
-    for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
-        if (path_below(target->real, places[i]))
-            return true;
-    }
-    return S_ISREG(target->mode) && target->mode & S_IXUSR && name - target->real >= 4 &&
-           strncmp(name - 4, "/bin", 4) == 0;
-}
-
-/* Keeps the nodes that may cross a link, and gives whether a pattern spells the link's name. */
-static bool cross_link(struct scanner *scanner, struct pk_set *nodes)
-{
-    struct pk_set kept = {.overflowed = nodes->overflowed};
-    const struct tree_node *node;
-    bool named = false;
-
-    for (__u32 i = 0; (node = node_at(scanner, nodes, i)); i++) {
-        bool guards = node->flags & PK_NODE_TO_GUARD && !scan_is_lifted(scanner, nodes, node);
-
-        if (node->key != pk_anywhere_key() && !guards && !(node->flags & PK_NODE_TO_PROGRAM))
-            continue;
-        pk_set_add(&kept, node->key);
-        named |= !node->anywhere && node->kind != COMPONENT_DEEP;
-    }
-    *nodes = kept;
-    return named;
-}
-
-/* The way from a guarded link to its target. */
-struct chain {
-    struct scanner *scanner;
-    bool entered; /* the way to the first link itself is no part of it */
-    bool climbs;  /* a body has `..` after a name, so the kernel cannot follow it alone */
-    int failure;  /* of the caller's callback */
+struct search_limits {
+    size_t folders;
+    size_t entries;
+    uint64_t time; /* for a cold disk */
 };
 
-static int chain_look(const struct spot *folder, const char *name, void *context)
+/* The limits for each starting folder. They are higher if the user wrote such a pattern. */
+static const struct search_limits shipped_limits = {200, 5000, 250 * NS_PER_MS};
+static const struct search_limits own_limits = {5000, 100000, 2 * NS_PER_SECOND};
+
+struct waiting {
+    char *path; /* below the search's top, with no slash before it */
+    struct pk_set nodes;
+};
+
+struct queue {
+    struct waiting *items;
+    size_t count;
+    size_t taken;
+};
+
+struct search {
+    struct scanner *scanner;
+    struct path_handle top;
+    struct search_limits left;
+    struct queue queues[2]; /* the second holds bulky folders, which are searched last */
+};
+
+static void search_free(struct search *search)
 {
-    struct chain *chain = context;
-    struct scan_step step = {.fd = folder->fd, .real = folder->real, .name = name};
-
-    return chain->failure = chain->entered ? scan_report_step(chain->scanner, &step) : 0;
-}
-
-static int chain_follow(const struct spot *link, const char *body, void *context)
-{
-    struct chain *chain = context;
-    struct scan_step step = {.fd = link->fd, .real = link->real, .body = body};
-
-    chain->entered = true;
-    chain->climbs |= strstr(body + strspn(body, "./"), "/..") != NULL;
-    return chain->failure = scan_report_step(chain->scanner, &step);
-}
-
-static int follow_link(struct scanner *scanner, const struct spot *link, struct visit *visit)
-{
-    bool guards = scan_leads_to_guard(scanner, &visit->nodes);
-    struct pk_set at_link = visit->nodes;
-    bool named = cross_link(scanner, &visit->nodes);
-    struct chain chain = {.scanner = scanner};
-    struct spot_observer observer = {chain_look, chain_follow, &chain};
-    AUTO_SPOT(target);
-    AUTO_SPOT(holder);
-    int found, r;
-
-    if (!guards && !(leading_flags(scanner, &visit->nodes) & PK_NODE_TO_PROGRAM))
-        return 0;
-    found = spot_resolve(&scanner->mounts, &scanner->root, link->real, &target, &holder,
-                         guards ? &observer : NULL);
-    if (chain.climbs && (found == 0 || found == -ENOENT))
-        chain_follow(link, target.real, &chain);
-    if (chain.failure)
-        return chain.failure;
-    if (visit->listed)
-        take_share(scanner, target.steps / STEPS_PER_FIND);
-    if (found < 0 && found != -ENOENT)
-        return note_failure(scanner, found, &target, &visit->nodes);
-    /* History and units are switched off with a link to /dev/null. */
-    if ((!named && is_installed(&target)) ||
-        (found == 0 && (S_ISCHR(target.mode) || S_ISBLK(target.mode))))
-        return 0;
-    if (guards && holder.fd >= 0 && (r = scan_report_holder(scanner, &holder, &at_link)) < 0)
-        return r;
-    if (found < 0)
-        return 0;
-    /* A file's label has only guards, so an exception at the link's name can but leave one out. */
-    if (!S_ISDIR(target.mode))
-        visit->nodes = at_link;
-    visit->native = scan_nodes_of(scanner, target.real);
-    visit->linked = true;
-    return scan_visit(scanner, &target, visit);
-}
-
-static bool is_subset(const struct pk_set *a, const struct pk_set *b)
-{
-    for (__u32 i = 0; i < a->count; i++) {
-        if (!pk_set_has(b, a->keys[i]))
-            return false;
+    path_handle_free(&search->top);
+    for (size_t i = 0; i < ARRAY_SIZE(search->queues); i++) {
+        for (size_t k = 0; k < search->queues[i].count; k++)
+            free(search->queues[i].items[k].path);
+        free(search->queues[i].items);
     }
-    return true;
 }
 
-/* `next` has its nodes, and whether it is listed. */
-static int enter(struct scanner *scanner, const struct spot *folder, const struct visit *visit,
-                 const char *name, struct visit *next)
+static bool is_bulk(const char *name)
 {
-    AUTO_FREE char *path = NULL;
-    AUTO_SPOT(entry);
-    int r;
+    static const char *const names[] = {".git",   "node_modules", "site-packages", "__pycache__",
+                                        ".cache", ".npm",         ".cargo",        ".rustup",
+                                        ".venv",  ".m2",          ".gradle",       "usr"};
 
-    if (next->listed && !take_share(scanner, 1))
-        return 0;
-    if ((r = spot_entry(&scanner->mounts, folder, name, &entry)) < 0)
-        return note_failure(scanner, r, &entry, &next->nodes);
-    path = xasprintf("%s/%s", visit->path, name);
-    next->path = path;
-    next->depth = visit->depth + 1;
-    next->linked = visit->linked;
-    if (S_ISLNK(entry.mode))
-        return scanner->searching ? 0 : follow_link(scanner, &entry, next);
-    if (next->linked)
-        next->native = scan_step(scanner, &visit->native, name);
-    next->inherits = entry.mount == folder->mount && is_subset(&next->nodes, &visit->nodes);
-    return scan_visit(scanner, &entry, next);
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    }
+    return false;
 }
 
-/* A name after `**` can recur at every depth, so it is counted as a listing's is. */
-static int enter_by_name(struct scanner *scanner, const struct spot *folder,
-                         const struct visit *visit, const char *name, bool open_ended)
-{
-    struct visit next = {.listed = visit->listed || open_ended};
-
-    if (open_ended && !visit->listed)
-        scanner->listing_finds_left = LISTING_FINDS_MAX;
-    next.nodes = scan_step(scanner, &visit->nodes, name);
-    return enter(scanner, folder, visit, name, &next);
-}
-
-static bool descends(const struct scanner *scanner, const struct pk_set *nodes,
-                     const struct tree_node *node)
-{
-    return leads(scanner, node) && node->kind == COMPONENT_DEEP && node->searched &&
-           !scan_is_lifted(scanner, nodes, node);
-}
-
-static bool is_wanted_wildcard(const struct scanner *scanner, const struct tree_node *node)
-{
-    return leads(scanner, node) && node->kind == COMPONENT_WILDCARD &&
-           node->flags & (PK_NODE_TO_GUARD | PK_NODE_TO_PROGRAM);
-}
-
-static bool needs_listing(const struct scanner *scanner, const struct pk_set *nodes)
+static bool is_match(const struct scanner *scanner, const struct pk_set *nodes)
 {
     const struct tree_node *node;
 
     for (__u32 i = 0; (node = node_at(scanner, nodes, i)); i++) {
-        if (descends(scanner, nodes, node))
-            return true;
-        for (size_t k = 0; k < node->wildcard_count; k++) {
-            if (is_wanted_wildcard(scanner, node->wildcards[k]))
+        for (size_t k = 0; leads(scanner, node) && k < node->guard_count; k++) {
+            if (node->guards[k].guard.action == PK_ACTION_DENY)
                 return true;
         }
     }
     return false;
 }
 
-/* Whether an entry with these nodes is one that only the listing can find. */
-static bool is_for_listing(const struct scanner *scanner, const struct pk_set *nodes,
-                           unsigned char type)
+static int visit_match(struct search *search, const struct path_handle *match,
+                       const struct pk_set *nodes)
 {
-    const struct tree_node *node;
-    bool wanted = false;
+    struct visit visit = {.path = match->real, .nodes = *nodes};
 
-    for (__u32 i = 0; (node = node_at(scanner, nodes, i)); i++) {
-        bool may_matter = type != DT_REG || node->guard_count || node->deep ||
-                          node->flags & PK_NODE_PROGRAM || node->stage;
-
-        if (leads(scanner, node) && node->kind == COMPONENT_NAME)
-            return false;
-        wanted |=
-            may_matter && (descends(scanner, nodes, node) || is_wanted_wildcard(scanner, node));
+    if (!search->scanner->finds_left) {
+        search->scanner->report->search_cut = true;
+        return 0;
     }
-    return wanted;
+    search->scanner->finds_left--;
+    return S_ISLNK(match->mode) ? 0 : scan_visit(search->scanner, match, &visit);
 }
 
-static int list_folder(struct scanner *scanner, const struct spot *folder,
-                       const struct visit *visit)
+static int consider(struct search *search, const struct path_handle *folder,
+                    const struct waiting *at, const struct dirent *entry, bool bulk)
 {
-    AUTO_CLOSEDIR DIR *listing = spot_list(folder);
+    struct scanner *scanner = search->scanner;
+    struct pk_set nodes = scan_step(scanner, &at->nodes, entry->d_name);
+    struct queue *queue = &search->queues[bulk || is_bulk(entry->d_name)];
+    AUTO_HANDLE(match);
+
+    if (is_match(scanner, &nodes)) {
+        if (path_handle_entry(&scanner->mounts, folder, entry->d_name, &match) < 0)
+            return 0;
+        return visit_match(search, &match, &nodes);
+    }
+    if (entry->d_type != DT_DIR && entry->d_type != DT_UNKNOWN)
+        return 0;
+    if (queue->count - queue->taken >= search->left.folders || strlen(at->path) >= PATH_MAX / 2)
+        scanner->report->search_cut = true;
+    else
+        *ARRAY_PUSH(queue->items, queue->count) = (struct waiting){
+            xasprintf("%s%s%s", at->path, *at->path ? "/" : "", entry->d_name), nodes};
+    return 0;
+}
+
+static int search_folder(struct search *search, struct waiting at, bool bulk)
+{
+    struct scanner *scanner = search->scanner;
+    const struct path_handle *folder = &search->top;
+    AUTO_CLOSEDIR DIR *listing = NULL;
     const struct dirent *entry;
+    AUTO_HANDLE(below);
     int r = 0;
 
-    if (!listing)
-        return note_failure(scanner, -errno, folder, &visit->nodes);
-    if (!visit->listed)
-        scanner->listing_finds_left = LISTING_FINDS_MAX;
-    for (size_t seen = 0; r == 0 && (entry = next_entry(listing)); seen++) {
-        struct visit next = {.listed = true};
+    if (*at.path) {
+        if (path_handle_entry(&scanner->mounts, &search->top, at.path, &below) < 0)
+            return 0;
+        folder = &below;
+    }
+    uint64_t identity[] = {folder->device, folder->inode};
 
-        if (seen == FOLDER_ENTRIES_MAX || !scanner->entries_left || !scanner->finds_left ||
-            !scanner->listing_finds_left) {
-            note_cut(scanner);
+    if (!S_ISDIR(folder->mode) ||
+        table_put(&scanner->visited, table_key(2, identity, sizeof(identity)), scanner) ||
+        !(listing = path_handle_list(folder)))
+        return 0;
+    search->left.folders--;
+    while (r == 0 && (entry = next_dirent(listing))) {
+        if (!search->left.entries) {
+            scanner->report->search_cut = true;
             break;
         }
-        scanner->entries_left--;
-        next.nodes = scan_step(scanner, &visit->nodes, entry->d_name);
-        if (is_for_listing(scanner, &next.nodes, entry->d_type))
-            r = enter(scanner, folder, visit, entry->d_name, &next);
+        search->left.entries--;
+        r = consider(search, folder, &at, entry, bulk);
     }
     return r;
 }
 
-/* An exception holds on a mount below it only if that mount's root has a label. */
-static int enter_mounts(struct scanner *scanner, const struct spot *folder,
-                        const struct visit *visit)
+static int search_from(struct scanner *scanner, const char *path)
 {
+    CLEANUP(search_free) struct search search = {.scanner = scanner, .top.fd = -1};
+    struct queue *first = &search.queues[0];
+    struct pk_set nodes;
+    uint64_t deadline;
+    AUTO_HANDLE(holder);
+    int r = path_handle_resolve(&scanner->mounts, &scanner->root, path, &search.top, &holder, NULL);
+
+    scanner->report->search_cut |= r == -EREMOTE;
+    if (r < 0)
+        return 0;
+    nodes = scan_nodes_of(scanner, search.top.real);
+    if (is_match(scanner, &nodes))
+        return visit_match(&search, &search.top, &nodes);
+    search.left = scanner->tree->has_own_search ? own_limits : shipped_limits;
+    deadline = clock_ns(CLOCK_MONOTONIC) + search.left.time;
+    *ARRAY_PUSH(first->items, first->count) = (struct waiting){xstrdup(""), nodes};
+    while (r == 0) {
+        bool bulk = first->taken == first->count;
+        struct queue *queue = &search.queues[bulk];
+
+        if (queue->taken == queue->count)
+            break;
+        if (!search.left.folders || !search.left.entries || clock_ns(CLOCK_MONOTONIC) > deadline) {
+            scanner->report->search_cut = true;
+            break;
+        }
+        r = search_folder(&search, queue->items[queue->taken++], bulk);
+    }
+    return r;
+}
+
+static int scan_search(struct scanner *scanner)
+{
+    const struct tree_node *anywhere = tree_find(scanner->tree, pk_anywhere_key());
+    const char *const *paths = scanner->request->search;
     int r = 0;
 
-    for (size_t i = 0; r == 0 && i < scanner->mounts.count; i++) {
-        const char *rest =
-            path_below(scanner->mounts.items[i].point, *folder->real ? folder->real : "/");
-        AUTO_FREE char *name = rest && *rest ? xmemdup(rest + 1, strcspn(rest + 1, "/")) : NULL;
-
-        if (name)
-            r = enter_by_name(scanner, folder, visit, name, false);
+    if (!anywhere || !(anywhere->flags & PK_NODE_TO_DENY))
+        return 0;
+    scanner->searching = true;
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(scanner->request->search); i++) {
+        if (paths[i])
+            r = search_from(scanner, paths[i]);
     }
     return r;
 }
 
-static bool is_new(struct scanner *scanner, const struct spot *folder, const struct pk_set *nodes)
+static void scanner_free(struct scanner *scanner)
 {
-    uint64_t identity[] = {folder->device, folder->inode, folder->mount, 0};
-
-    for (__u32 i = 0; i < nodes->count; i++)
-        identity[3] += nodes->keys[i];
-    return !table_put(&scanner->visited, table_key(0, identity, sizeof(identity)), scanner);
-}
-
-int scan_visit(struct scanner *scanner, const struct spot *spot, const struct visit *visit)
-{
-    const struct tree_node *node;
-    bool excepted = false;
-    int r;
-
-    if (!S_ISDIR(spot->mode))
-        return scan_report_file(scanner, spot, visit);
-    if (!is_new(scanner, spot, &visit->nodes))
-        return 0;
-    /* First, so that the caller's watch is there before anything in the folder is looked at. */
-    if ((r = scan_report_folder(scanner, spot, visit)) < 0)
-        return r;
-    if (visit->depth == FOLDERS_DEEP_MAX) {
-        note_cut(scanner);
-        return 0;
-    }
-    for (__u32 i = 0; r == 0 && (node = node_at(scanner, &visit->nodes, i)); i++) {
-        if (!leads(scanner, node))
-            continue;
-        excepted |= node->kind == COMPONENT_DEEP && node->flags & PK_NODE_TO_EXCEPT;
-        for (size_t k = 0; r == 0 && k < node->name_count; k++)
-            r = enter_by_name(scanner, spot, visit, node->names[k]->name,
-                              node->kind == COMPONENT_DEEP);
-    }
-    if (r == 0 && needs_listing(scanner, &visit->nodes))
-        r = list_folder(scanner, spot, visit);
-    return r == 0 && excepted ? enter_mounts(scanner, spot, visit) : r;
+    rights_restore(&scanner->rights);
+    mounts_free(&scanner->mounts);
+    path_handle_free(&scanner->root);
+    table_free(&scanner->visited);
+    table_free(&scanner->programs);
 }
 
 int policy_scan(const struct scan_request *request, struct scan_report *report, struct error *error)
@@ -350,20 +213,13 @@ int policy_scan(const struct scan_request *request, struct scan_report *report, 
                               .root = {.fd = -1, .trail = request->trail},
                               .finds_left = FINDS_MAX,
                               .entries_left = ENTRIES_MAX};
-    struct visit visit = {.path = ""};
     int r;
 
     *report = (struct scan_report){0};
     mounts_read(&scanner.mounts);
     pk_match_open(&scanner.match, request->image->cells);
-    visit.nodes = scan_nodes_of(&scanner, "");
     if ((r = rights_borrow(request->user, &scanner.rights)) < 0)
         return error_errno(error, r, "cannot take the user's rights");
-    r = spot_root(&scanner.mounts, request->root, &scanner.root);
-    if (r == -EREMOTE)
-        return note_failure(&scanner, r, &scanner.root, &visit.nodes);
-    if (r < 0)
-        return error_errno(error, r, "cannot scan the root folder");
-    r = scan_visit(&scanner, &scanner.root, &visit);
-    return r < 0 ? r : scan_search(&scanner);
+    r = scan_walk(&scanner);
+    return r <= 0 ? r : scan_search(&scanner);
 }

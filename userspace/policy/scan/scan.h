@@ -20,11 +20,14 @@ struct scan_find {
     nlink_t links;
     dev_t device;
     ino_t inode;
-    /* What to label it with. A folder: its nodes, less pk_anywhere_key(). Anything else: its
-     * guards after path exceptions, and its nodes that end a program pattern. May be empty. */
+    /*
+     * Its label, which may be empty. For a folder, these are its nodes except pk_anywhere_key().
+     * For anything else, they are its guards after path exceptions, and its nodes that end a
+     * program pattern.
+     */
     struct pk_set label;
-    uint8_t denied_access;  /* of the deny rules that guard it; of a folder, or what is below it */
-    uint8_t denied_entries; /* of a folder: the same for entries directly in it, present or not */
+    uint8_t denied_access;  /* what deny rules forbid on it or, for a folder, below it */
+    uint8_t denied_entries; /* for a folder: the same for its direct entries, present or not */
     uint8_t rule_flags;     /* of those rules, together */
     bool by_search;         /* found by the search for patterns that start with `**` */
     bool linked;            /* the way to it went through a symbolic link */

@@ -1,9 +1,9 @@
-/* What the parts of a scan share: scan.c walks, scan_label.c reports, scan_search.c searches. */
+/* A running scan's state, and how it works out and reports the label of each file that it finds. */
 #pragma once
 
 #include "policy/compile/tree.h"
+#include "policy/scan/path_handle.h"
 #include "policy/scan/scan.h"
-#include "policy/scan/spot.h"
 
 struct scanner {
     const struct scan_request *request;
@@ -12,17 +12,17 @@ struct scanner {
     struct error *error;
     struct rights rights;
     struct mounts mounts;
-    struct spot root;
+    struct path_handle root;
     struct pk_match match;
     struct table visited;  /* folders, each with the nodes that it was reached with */
     struct table programs; /* inodes, each with the meaning of a program node that it has */
-    bool searching;        /* patterns that start with `**` lead the way, and no others */
+    bool searching;        /* only patterns that start with `**` are being followed */
     size_t finds_left;
     size_t listing_finds_left; /* below the outermost folder that is being listed */
     size_t entries_left;
 };
 
-/* How the patterns arrive at one name. */
+/* The state of the patterns at one path. */
 struct visit {
     const char *path;
     struct pk_set nodes;
@@ -54,15 +54,12 @@ bool scan_is_lifted(const struct scanner *scanner, const struct pk_set *nodes,
 /* Whether something at or below this name has a guard from the patterns being followed. */
 bool scan_leads_to_guard(const struct scanner *scanner, const struct pk_set *nodes);
 
-/* These give the callback's result. */
-int scan_report_file(struct scanner *scanner, const struct spot *file, const struct visit *visit);
-int scan_report_folder(struct scanner *scanner, const struct spot *folder,
+/* These return the result of the caller's callback. */
+int scan_report_file(struct scanner *scanner, const struct path_handle *file,
+                     const struct visit *visit);
+int scan_report_folder(struct scanner *scanner, const struct path_handle *folder,
                        const struct visit *visit);
-/* The folder that holds, or would hold, the target of a link that has these nodes. */
-int scan_report_holder(struct scanner *scanner, const struct spot *folder,
+/* Reports the folder that holds, or would hold, the target of a link that has these nodes. */
+int scan_report_holder(struct scanner *scanner, const struct path_handle *folder,
                        const struct pk_set *nodes);
 int scan_report_step(struct scanner *scanner, const struct scan_step *step);
-
-/* Reports a file, or a folder and what the patterns name in it. */
-int scan_visit(struct scanner *scanner, const struct spot *spot, const struct visit *visit);
-int scan_search(struct scanner *scanner);

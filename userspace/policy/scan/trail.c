@@ -29,48 +29,49 @@ static uint64_t settled(uint64_t changed)
     return changed + step < clock_ns(CLOCK_REALTIME) ? changed : 0;
 }
 
-static struct trail_folder *folder_of(const struct spot *spot)
+static struct trail_folder *folder_of(const struct path_handle *handle)
 {
-    struct trail *trail = spot->trail;
+    struct trail *trail = handle->trail;
     struct trail_folder *folder;
     uint64_t key;
 
     if (!trail || trail->unsure)
         return NULL;
-    key = table_key(0, spot->real, strlen(spot->real));
+    key = table_key(0, handle->real, strlen(handle->real));
     folder = table_get(&trail->by_path, key);
     if (!folder) {
         folder = xcalloc(1, sizeof(*folder));
-        *folder = (struct trail_folder){
-            .path = xstrdup(spot->real), .fact = spot->fact, .changed = settled(spot->changed)};
+        *folder = (struct trail_folder){.path = xstrdup(handle->real),
+                                        .fact = handle->fact,
+                                        .changed = settled(handle->changed)};
         *ARRAY_PUSH(trail->folders, trail->count) = folder;
         table_put(&trail->by_path, key, folder);
     }
-    trail->unsure = folder->fact != spot->fact || strcmp(folder->path, spot->real) != 0 ||
+    trail->unsure = folder->fact != handle->fact || strcmp(folder->path, handle->real) != 0 ||
                     trail->count + trail->names > NAMES_MAX;
     return folder;
 }
 
-void trail_note_entry(const struct spot *spot, const char *name, int64_t fact)
+void trail_note_entry(const struct path_handle *handle, const char *name, int64_t fact)
 {
-    struct trail_folder *folder = folder_of(spot);
+    struct trail_folder *folder = folder_of(handle);
 
     /* A longer path leads through listed folders only, and is checked as a folder itself. */
     if (!folder || (fact > 0 && strchr(name, '/')))
         return;
     for (size_t i = 0; i < folder->name_count; i++) {
         if (strcmp(folder->names[i].name, name) == 0) {
-            spot->trail->unsure |= folder->names[i].fact != fact;
+            handle->trail->unsure |= folder->names[i].fact != fact;
             return;
         }
     }
     *ARRAY_PUSH(folder->names, folder->name_count) = (struct trail_name){xstrdup(name), fact};
-    spot->trail->names++;
+    handle->trail->names++;
 }
 
-void trail_note_listing(const struct spot *spot)
+void trail_note_listing(const struct path_handle *handle)
 {
-    struct trail_folder *folder = folder_of(spot);
+    struct trail_folder *folder = folder_of(handle);
 
     if (folder)
         folder->listed = true;
@@ -78,7 +79,7 @@ void trail_note_listing(const struct spot *spot)
 
 static bool folder_holds(const struct trail_folder *folder, int root)
 {
-    AUTO_CLOSE int fd = spot_open(root, *folder->path ? folder->path + 1 : ".");
+    AUTO_CLOSE int fd = path_handle_open(root, *folder->path ? folder->path + 1 : ".");
     uint64_t changed = 0;
     bool same;
 

@@ -6,7 +6,7 @@
 
 #include "base/table.h"
 #include "base/user.h"
-#include "policy/scan/spot.h"
+#include "policy/scan/path_handle.h"
 
 /* Zero is an empty one. */
 struct trail {
@@ -17,9 +17,9 @@ struct trail {
     bool unsure; /* too long to keep, or something changed while the scan ran */
 };
 
-/* `fact` is the entry's spot.fact, or a negative errno. */
-void trail_note_entry(const struct spot *folder, const char *name, int64_t fact);
-void trail_note_listing(const struct spot *folder);
+/* `fact` is the entry's handle.fact, or a negative errno. */
+void trail_note_entry(const struct path_handle *folder, const char *name, int64_t fact);
+void trail_note_listing(const struct path_handle *folder);
 /* Whether all is as it was, for `user` below the folder `root`. */
 bool trail_holds(const struct trail *trail, const struct user *user, int root);
 void trail_free(struct trail *trail);

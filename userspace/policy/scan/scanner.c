@@ -1,6 +1,6 @@
-/* What a scan says about each thing that it finds. */
-#include "base/mem.h"
 #include "policy/scan/scanner.h"
+
+#include "base/mem.h"
 
 struct pk_set scan_step(struct scanner *scanner, const struct pk_set *nodes, const char *name)
 {
@@ -16,14 +16,14 @@ struct pk_set scan_nodes_of(struct scanner *scanner, const char *path)
     return scanner->match.nodes;
 }
 
-/* With `for_good`, only by an exception that also covers all that is below. */
+/* With `whole_tree`, only an exception that also covers everything below counts. */
 static bool is_excepted(const struct scanner *scanner, const struct pk_set *nodes, uint64_t rule,
-                        bool for_good)
+                        bool whole_tree)
 {
     const struct tree_node *node;
 
     for (__u32 i = 0; (node = node_at(scanner, nodes, i)); i++) {
-        if (node->flags & PK_NODE_EXCEPTS && (!for_good || node->kind == COMPONENT_DEEP) &&
+        if (node->flags & PK_NODE_EXCEPTS && (!whole_tree || node->kind == COMPONENT_DEEP) &&
             pk_find(scanner->match.image, pk_key(PK_KEY_EXCEPT, node->key, rule)))
             return true;
     }
@@ -68,24 +68,28 @@ static int resume(struct scanner *scanner, int result)
     return r < 0 ? error_errno(scanner->error, r, "cannot take the user's rights") : 0;
 }
 
-static int deliver(struct scanner *scanner, const struct spot *spot, struct scan_find *find)
+static int deliver(struct scanner *scanner, const struct path_handle *handle,
+                   struct scan_find *find)
 {
     const struct scan_request *request = scanner->request;
 
-    find->fd = spot->fd;
-    find->real = *spot->real ? spot->real : "/";
+    find->fd = handle->fd;
+    find->real = *handle->real ? handle->real : "/";
     find->path = *find->path ? find->path : "/";
-    find->mode = spot->mode;
-    find->links = spot->links;
-    find->device = spot->device;
-    find->inode = spot->inode;
+    find->mode = handle->mode;
+    find->links = handle->links;
+    find->device = handle->device;
+    find->inode = handle->inode;
     find->by_search = scanner->searching;
     rights_restore(&scanner->rights);
     return resume(scanner, request->found(find, request->context));
 }
 
-/* A link from /usr/bin/su to one of these would except every command that it also is. */
-static bool is_many_programs(const char *path)
+/*
+ * These are multi-call binaries. If /usr/bin/su links to one, an exception for su must not extend
+ * to every other command that it runs as.
+ */
+static bool is_multi_call(const char *path)
 {
     static const char *const names[] = {"/busybox", "/toybox", "/coreutils", "/snap", "/env"};
 
@@ -96,19 +100,20 @@ static bool is_many_programs(const char *path)
     return false;
 }
 
-/* A process keeps few program nodes, so of those that mean the same an inode gets one. */
-static bool adds_program(struct scanner *scanner, const struct spot *file,
+/* A process holds few program nodes, so an inode gets only one of those with equal meaning. */
+static bool adds_program(struct scanner *scanner, const struct path_handle *file,
                          const struct tree_node *node)
 {
     uint64_t meaning[] = {file->device, file->inode, node->program_meaning, node->stage};
 
     if (!(node->flags & PK_NODE_PROGRAM || node->stage) || !S_ISREG(file->mode) ||
-        is_many_programs(file->real))
+        is_multi_call(file->real))
         return false;
     return !table_put(&scanner->programs, table_key(0, meaning, sizeof(meaning)), scanner);
 }
 
-int scan_report_file(struct scanner *scanner, const struct spot *file, const struct visit *visit)
+int scan_report_file(struct scanner *scanner, const struct path_handle *file,
+                     const struct visit *visit)
 {
     struct scan_find find = {.path = visit->path, .linked = visit->linked};
     const struct tree_node *node;
@@ -135,8 +140,8 @@ int scan_report_file(struct scanner *scanner, const struct spot *file, const str
 }
 
 /*
- * The kernel adds a folder's label to the nodes of its own path. So a node that came through a
- * link must not bring an exception that would lift what guards the folder where it really is.
+ * The kernel adds a folder's label to the nodes of its real path. So a node that was reached
+ * through a link must not carry an exception that lifts a guard of that real path.
  */
 static bool would_lift(const struct scanner *scanner, const struct visit *visit,
                        const struct tree_node *node)
@@ -162,7 +167,7 @@ static bool awaits(const struct tree_node *node)
     return has_entries && (node->searched || node->flags & PK_NODE_TO_PROGRAM);
 }
 
-int scan_report_folder(struct scanner *scanner, const struct spot *folder,
+int scan_report_folder(struct scanner *scanner, const struct path_handle *folder,
                        const struct visit *visit)
 {
     struct scan_find find = {.path = visit->path};
@@ -182,7 +187,7 @@ int scan_report_folder(struct scanner *scanner, const struct spot *folder,
     return deliver(scanner, folder, &find);
 }
 
-int scan_report_holder(struct scanner *scanner, const struct spot *folder,
+int scan_report_holder(struct scanner *scanner, const struct path_handle *folder,
                        const struct pk_set *nodes)
 {
     struct scan_find find = {.path = folder->real};

@@ -1,4 +1,4 @@
-#include "policy/scan/spot.h"
+#include "policy/scan/path_handle.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -16,18 +16,18 @@
 /* Names looked up for one path: a chain of long links would otherwise take a million calls. */
 #define STEPS_MAX 512
 
-void spot_free(struct spot *spot)
+void path_handle_free(struct path_handle *handle)
 {
-    close_fd(&spot->fd);
-    free(spot->real);
-    spot->real = NULL;
+    close_fd(&handle->fd);
+    free(handle->real);
+    handle->real = NULL;
 }
 
-static void spot_move(struct spot *to, struct spot *from)
+static void path_handle_move(struct path_handle *to, struct path_handle *from)
 {
-    spot_free(to);
+    path_handle_free(to);
     *to = *from;
-    *from = (struct spot){.fd = -1, .steps = from->steps};
+    *from = (struct path_handle){.fd = -1, .steps = from->steps};
 }
 
 static uint64_t nanoseconds(struct statx_timestamp time)
@@ -65,38 +65,38 @@ int64_t spot_fact(int folder, const char *name, uint64_t *changed)
     return fact;
 }
 
-static int describe(struct mounts *mounts, struct spot *spot)
+static int describe(struct mounts *mounts, struct path_handle *handle)
 {
     struct statx about = {0};
     enum mount_kind kind;
 
-    spot->fact = spot->fd < 0 ? -errno : look(spot->fd, "", &about);
-    /* Another user's FUSE mount refuses even that. */
-    if (spot->fd >= 0 && (spot->fact == -EACCES || spot->fact == -ENOTCONN))
+    handle->fact = handle->fd < 0 ? -errno : look(handle->fd, "", &about);
+    /* Another user's FUSE mount refuses even statx(). */
+    if (handle->fd >= 0 && (handle->fact == -EACCES || handle->fact == -ENOTCONN))
         return -EREMOTE;
-    if (spot->fact < 0)
-        return (int)spot->fact;
-    spot->changed = nanoseconds(about.stx_ctime);
-    spot->mode = about.stx_mode;
-    spot->links = about.stx_nlink;
-    spot->device = makedev(about.stx_dev_major, about.stx_dev_minor);
-    spot->inode = about.stx_ino;
-    spot->mount = about.stx_mnt_id;
-    kind = mounts_kind(mounts, spot->mount, spot->device, spot->fd);
+    if (handle->fact < 0)
+        return (int)handle->fact;
+    handle->changed = nanoseconds(about.stx_ctime);
+    handle->mode = about.stx_mode;
+    handle->links = about.stx_nlink;
+    handle->device = makedev(about.stx_dev_major, about.stx_dev_minor);
+    handle->inode = about.stx_ino;
+    handle->mount = about.stx_mnt_id;
+    kind = mounts_kind(mounts, handle->mount, handle->device, handle->fd);
     if (kind == MOUNT_REMOTE || about.stx_attributes & STATX_ATTR_AUTOMOUNT)
         return -EREMOTE;
     return kind == MOUNT_KERNEL ? -EXDEV : 0;
 }
 
-int spot_root(struct mounts *mounts, int root, struct spot *out)
+int path_handle_root(struct mounts *mounts, int root, struct path_handle *out)
 {
-    spot_free(out);
+    path_handle_free(out);
     out->real = xstrdup("");
     out->fd = fcntl(root, F_DUPFD_CLOEXEC, 0);
     return describe(mounts, out);
 }
 
-int spot_open(int folder, const char *name)
+int path_handle_open(int folder, const char *name)
 {
     /* O_DIRECTORY would trigger an automount. */
     struct open_how how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
@@ -107,21 +107,22 @@ int spot_open(int folder, const char *name)
     return openat(folder, name, (int)how.flags);
 }
 
-int spot_entry(struct mounts *mounts, const struct spot *folder, const char *name, struct spot *out)
+int path_handle_entry(struct mounts *mounts, const struct path_handle *folder, const char *name,
+                      struct path_handle *out)
 {
     int r;
 
-    spot_free(out);
+    path_handle_free(out);
     out->real = xasprintf("%s/%s", folder->real, name);
     out->trail = folder->trail;
-    out->fd = spot_open(folder->fd, name);
+    out->fd = path_handle_open(folder->fd, name);
     r = describe(mounts, out);
     trail_note_entry(folder, name, out->fact);
     return r;
 }
 
-static int redirect(const struct spot *link, const char *folder, const char *rest,
-                    const struct spot_observer *observer, char **path)
+static int redirect(const struct path_handle *link, const char *folder, const char *rest,
+                    const struct path_handle_observer *observer, char **path)
 {
     char target[PATH_MAX];
     ssize_t size = readlinkat(link->fd, "", target, sizeof(target));
@@ -136,9 +137,10 @@ static int redirect(const struct spot *link, const char *folder, const char *res
     return RESTART;
 }
 
-/* Walks `path` from the root, or gives RESTART with the path to walk in its place. */
-static int walk(struct mounts *mounts, const char *path, struct spot *out, struct spot *holder,
-                const struct spot_observer *observer, char **instead)
+/* Walks `path` from the root, or returns RESTART with the path to walk in its place. */
+static int walk(struct mounts *mounts, const char *path, struct path_handle *out,
+                struct path_handle *holder, const struct path_handle_observer *observer,
+                char **instead)
 {
     while (*(path += strspn(path, "/"))) {
         AUTO_FREE char *name = xmemdup(path, strcspn(path, "/"));
@@ -158,8 +160,8 @@ static int walk(struct mounts *mounts, const char *path, struct spot *out, struc
             return -E2BIG;
         if (observer && (r = observer->looking(out, name, observer->context)) < 0)
             return r;
-        spot_move(holder, out);
-        if ((r = spot_entry(mounts, holder, name, out)) < 0)
+        path_handle_move(holder, out);
+        if ((r = path_handle_entry(mounts, holder, name, out)) < 0)
             return r;
         if (S_ISLNK(out->mode))
             return redirect(out, holder->real, path, observer, instead);
@@ -167,17 +169,18 @@ static int walk(struct mounts *mounts, const char *path, struct spot *out, struc
     return 0;
 }
 
-int spot_resolve(struct mounts *mounts, const struct spot *root, const char *path, struct spot *out,
-                 struct spot *holder, const struct spot_observer *observer)
+int path_handle_resolve(struct mounts *mounts, const struct path_handle *root, const char *path,
+                        struct path_handle *out, struct path_handle *holder,
+                        const struct path_handle_observer *observer)
 {
     AUTO_FREE char *pending = xstrdup(path);
 
     for (int turn = 0; turn < RESTARTS_MAX && strlen(pending) < 2 * PATH_MAX; turn++) {
         char *instead = NULL;
-        int r = spot_root(mounts, root->fd, out);
+        int r = path_handle_root(mounts, root->fd, out);
 
         out->trail = root->trail;
-        spot_free(holder);
+        path_handle_free(holder);
         if (r < 0 || (r = walk(mounts, pending, out, holder, observer, &instead)) != RESTART ||
             !instead)
             return r;
@@ -187,7 +190,7 @@ int spot_resolve(struct mounts *mounts, const struct spot *root, const char *pat
     return -ELOOP;
 }
 
-DIR *spot_list(const struct spot *folder)
+DIR *path_handle_list(const struct path_handle *folder)
 {
     AUTO_CLOSE int fd = openat(folder->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *listing = fd < 0 ? NULL : fdopendir(fd);
@@ -200,7 +203,7 @@ DIR *spot_list(const struct spot *folder)
     return listing;
 }
 
-const struct dirent *next_entry(DIR *listing)
+const struct dirent *next_dirent(DIR *listing)
 {
     const struct dirent *entry;
 
