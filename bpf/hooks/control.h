@@ -8,6 +8,7 @@
 #include "hooks/control_link.h"
 #include "hooks/membership.h"
 #include "lib/open.h"
+#include "lib/operation.h"
 #include "lib/syscall.h"
 
 /*
@@ -26,12 +27,14 @@ PK_FUNCTION __u64 socket_peer(int fd)
     return task && !(KREAD(task_struct, task, flags) & PF_EXITING) ? task : 0;
 }
 
-PK_INLINE int shield(__u64 task)
+/* The collector also launches the start-up proof, and must keep its wider shield then. */
+PK_INLINE int shield(__u64 task, __u8 kind)
 {
     __u64 leader = task_leader(task);
-    __u8 present = 1;
 
-    return PK_COMPAT || !bpf_map_update_elem(&shielded, &leader, &present, BPF_ANY) ? 0 : EUSERS;
+    if (PK_COMPAT || shield_of(leader) >= kind)
+        return 0;
+    return bpf_map_update_elem(&shielded, &leader, &kind, BPF_ANY) ? EUSERS : 0;
 }
 
 PK_INLINE int request_register(struct pk_request *request)
@@ -42,7 +45,7 @@ PK_INLINE int request_register(struct pk_request *request)
     request->task = task;
     request->pid_level = KREAD(pid, KPOINTER(task_struct, task, thread_pid), level);
     request->mount_namespace = KREAD(mnt_namespace, namespace, ns.inum);
-    return shield(task);
+    return shield(task, SHIELD_COLLECTOR);
 }
 
 PK_INLINE int request_peer(struct pk_request *request)
@@ -94,7 +97,7 @@ PK_FUNCTION int request_enrol(int fd, __u32 slot)
     else if (socket_peer(fd) != task)
         failure = ESRCH;
     else
-        failure = shield(KPOINTER(task_struct, task, real_parent));
+        failure = shield(KPOINTER(task_struct, task, real_parent), SHIELD_LAUNCHER);
     if (failure)
         member_remove(task);
     return failure;

@@ -55,11 +55,34 @@ PK_FUNCTION int session_holds(__u64 id, __u64 other_id, __u32 other_slot)
     return other_id == id;
 }
 
-PK_INLINE bool is_shielded(__u64 task)
+/* The values of the map `shielded`. */
+enum shield {
+    SHIELD_NONE,
+    SHIELD_LAUNCHER,
+    SHIELD_COLLECTOR,
+};
+
+PK_INLINE enum shield shield_of(__u64 task)
 {
     __u64 leader = task_leader(task);
+    const __u8 *kind = bpf_map_lookup_elem(&shielded, &leader);
 
-    return bpf_map_lookup_elem(&shielded, &leader) != NULL;
+    return kind ? *kind : SHIELD_NONE;
+}
+
+/*
+ * The collector's shield also covers its children and grandchildren, which are the exporter, the
+ * fork server and the workers. It does not cover a member that the collector has inherited as init.
+ */
+PK_FUNCTION int is_shielded(__u64 task)
+{
+    __u64 parent = KPOINTER(task_struct, task, real_parent);
+
+    if (shield_of(task))
+        return 1;
+    return !member_of(task) &&
+           (shield_of(parent) == SHIELD_COLLECTOR ||
+            shield_of(KPOINTER(task_struct, parent, real_parent)) == SHIELD_COLLECTOR);
 }
 
 PK_INLINE bool is_outsider(const struct pk_member *member, __u64 task)

@@ -18,6 +18,15 @@ def collector(scene, guarded):
     return Thing("tamper.process", {"pid": scene.daemon.daemon.pid if guarded else "child"})
 
 
+def fork_server(scene, guarded):
+    """The process that workers are forked from, which a launch has started."""
+    scene.daemon.run(["true"], check=True)
+    lists = Path(f"/proc/{scene.daemon.daemon.pid}/task").glob("*/children")
+    children = [pid for path in lists for pid in path.read_text().split()]
+    (pid,) = (pid for pid in children if "workers" in Path(f"/proc/{pid}/comm").read_text())
+    return Thing("tamper.process", {"pid": pid if guarded else "child"})
+
+
 def own_file(rule, find):
     """One of picket's files, and an ordinary one."""
 
@@ -86,6 +95,8 @@ CASES = [
     tamper("sigqueue", collector, "signal-queued {pid}"),
     tamper("pidfd_send_signal", collector, "signal-pidfd {pid}"),
     tamper("ptrace", collector, "seize {pid}"),
+    tamper("kill-fork-server", fork_server, "signal {pid}"),
+    tamper("ptrace-fork-server", fork_server, "seize {pid}"),
     tamper("read-memory", collector, "read-memory {pid}"),
     tamper("proc-mem", collector, "proc {pid} mem"),
     tamper("proc-environ", collector, "proc {pid} environ"),
