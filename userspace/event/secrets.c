@@ -4,7 +4,6 @@
 #include <pthread.h>
 
 #include "base/mem.h"
-#include "event/mask.h"
 
 enum {
     WORD_MAX = 24,
@@ -199,13 +198,6 @@ enum secrecy secrecy_of(struct text name)
             return word_among(before, names[i].unless_after) ? names[i].instead : names[i].secrecy;
     }
     return SECRET_NO;
-}
-
-bool mask_is_secret_name(struct text name)
-{
-    enum secrecy secrecy = secrecy_of(name);
-
-    return secrecy == SECRET_YES || (secrecy == SECRET_MAYBE && memchr(name.data, '_', name.size));
 }
 
 bool looks_generated(struct text value)

@@ -8,7 +8,7 @@
 
 #define CLOCK_FILE "clock"
 /* Two clocks cannot be read at the same moment, so a smaller change is no step. */
-#define STEP_LEAST ((int64_t)NS_PER_SECOND)
+#define STEP_MIN ((int64_t)NS_PER_SECOND)
 
 static int64_t boot_time(uint64_t now)
 {
@@ -51,15 +51,15 @@ static void follow_step(struct store *store, int64_t step, uint64_t now)
     save_clock(store);
 }
 
-/* Time switched off looks just like a wrong clock, so a long gap is taken for a step. */
+/* Time switched off looks just like a wrong clock, so a long interval is taken for a step. */
 static int64_t step_since_last_boot(const struct store *store, uint64_t now)
 {
-    int64_t gap;
+    int64_t interval;
 
     if (!store->segment_count)
         return 0;
-    gap = (int64_t)(now - store->segments[store->segment_count - 1].changed);
-    return gap < 0 || (uint64_t)gap > store->max_age / 4 ? gap : 0;
+    interval = (int64_t)(now - store->segments[store->segment_count - 1].changed);
+    return interval < 0 || (uint64_t)interval > store->max_age / 4 ? interval : 0;
 }
 
 void age_open(struct store *store, struct text boot_id)
@@ -82,7 +82,7 @@ uint64_t age_now(struct store *store)
     uint64_t now = clock_ns(CLOCK_REALTIME);
     int64_t step = (int64_t)((uint64_t)boot_time(now) - (uint64_t)store->clock.boot_time);
 
-    if (step > STEP_LEAST || step < -STEP_LEAST)
+    if (step > STEP_MIN || step < -STEP_MIN)
         follow_step(store, step, now);
     return now;
 }

@@ -1,7 +1,5 @@
 #include "journal/format.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
 #include <openssl/evp.h>
 #include <pthread.h>
 
@@ -97,39 +95,4 @@ struct journal_position segment_start(const struct segment_header *header)
 
     memcpy(start.previous, header->previous, HASH_SIZE);
     return start;
-}
-
-char *segment_name(uint64_t block, char out[SEGMENT_NAME_SIZE])
-{
-    snprintf(out, SEGMENT_NAME_SIZE, "%016" PRIu64 ".pkj", block);
-    return out;
-}
-
-static int compare_numbers(const void *a, const void *b)
-{
-    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-
-    return (left > right) - (left < right);
-}
-
-int segments_list(int folder, uint64_t **segments, size_t *count)
-{
-    AUTO_CLOSE int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    AUTO_CLOSEDIR DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-    char name[SEGMENT_NAME_SIZE];
-
-    *segments = NULL;
-    *count = 0;
-    if (!listing)
-        return error_negative(errno);
-    take_fd(&fd);
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        uint64_t block = strtoull(entry->d_name, NULL, 10);
-
-        if (block < INT64_MAX && strcmp(entry->d_name, segment_name(block, name)) == 0)
-            *ARRAY_PUSH(*segments, *count) = block;
-    }
-    if (*count)
-        qsort(*segments, *count, sizeof(**segments), compare_numbers);
-    return 0;
 }

@@ -150,11 +150,6 @@ struct segment_header segment_header_at(const uint8_t journal[JOURNAL_ID_SIZE],
 /* The place in the chain at which the segment begins. */
 struct journal_position segment_start(const struct segment_header *header);
 
-/* A segment is named by the number of its first block. Gives `out`. */
-char *segment_name(uint64_t block, char out[SEGMENT_NAME_SIZE]);
-/* Those numbers, in rising order, in an array for free(). */
-int segments_list(int folder, uint64_t **segments, size_t *count);
-
 static inline bool part_within(const struct part_entry *part, uint64_t session)
 {
     return session && (part->session == session || part->ancestors[0] == session ||

@@ -1,26 +1,50 @@
 #include "journal/journal.h"
 
+#include <inttypes.h>
+
 #include "base/clock.h"
 #include "event/names.h"
 #include "journal/age.h"
 #include "journal/decode.h"
 #include "journal/files.h"
+#include "journal/losses.h"
 #include "journal/reserve.h"
 #include "journal/thin.h"
 
-#define GAPS_PAUSE_MOST (64 * NS_PER_SECOND)
+#define LOSSES_PAUSE_MAX (64 * NS_PER_SECOND)
 
 enum {
     BLOCK_OVERHEAD = 4096, /* a guess at what a block takes beyond its events */
 };
 
-static bool concerns(const struct block_builder *block, const struct journal_watch *watch)
+struct journal {
+    struct journal_files files;
+    struct store store;
+    struct journal_losses losses;
+    struct block_builder open, own;    /* the callers' events; losses and checkpoints */
+    struct block_builder shed;         /* routine events that a full disk has no room for */
+    uint64_t losses_due, losses_pause; /* losses alone spend the reserve ever more seldom */
+    struct buf block;
+    struct event_session *host;
+    uint64_t sequence;
+    uint64_t first;         /* the oldest block that retention has left */
+    uint64_t signed_blocks; /* with the last checkpoint's own */
+    uint64_t checkpoint_every, checkpoint_due;
+    bool session_ended;
+    void (*lost)(void *context, uint64_t session, uint64_t count);
+    void *context;
+    int failure;
+    struct journal_watch **subscribers;
+    size_t subscriber_count;
+};
+
+static bool concerns(const struct block_builder *block, const struct journal_watch *subscriber)
 {
-    for (size_t i = 0; watch->session && i < block->part_count; i++) {
-        if (part_within(&block->parts[i]->entry, watch->session))
+    for (size_t i = 0; subscriber->session && i < block->part_count; i++) {
+        if (part_within(&block->parts[i]->entry, subscriber->session))
             return true;
     }
-    return !watch->session;
+    return !subscriber->session;
 }
 
 static int write_block(struct journal *journal, struct block_builder *block)
@@ -33,27 +57,27 @@ static int write_block(struct journal *journal, struct block_builder *block)
     if (r == 0)
         r = store_append(&journal->store, (struct text){journal->block.data, journal->block.size},
                          block->events, &at);
-    for (size_t i = 0; r == 0 && i < journal->watch_count; i++) {
-        if (concerns(block, journal->watches[i]))
-            journal->watches[i]->written(journal->watches[i], &at, &journal->store.end);
+    for (size_t i = 0; r == 0 && i < journal->subscriber_count; i++) {
+        if (concerns(block, journal->subscribers[i]))
+            journal->subscribers[i]->written(journal->subscribers[i], &at, &journal->store.end);
     }
     return journal->failure = r;
 }
 
-static int write_gaps(struct journal *journal)
+static int write_losses(struct journal *journal)
 {
     int r = 0;
 
-    while (r == 0 && journal->gaps.by_session.count) {
-        gaps_announce(&journal->gaps, &journal->own);
+    while (r == 0 && journal->losses.by_session.count) {
+        journal_losses_announce(&journal->losses, &journal->own);
         if ((r = write_block(journal, &journal->own)) == 0)
-            gaps_forget(&journal->gaps, &journal->own);
+            journal_losses_forget(&journal->losses, &journal->own);
         block_builder_clear(&journal->own);
     }
     return r;
 }
 
-static void pass_essential_events(struct journal *journal, const struct part_builder *part)
+static void forward_essential_events(struct journal *journal, const struct part_builder *part)
 {
     CLEANUP(decoded_free) struct decoded events = {0};
 
@@ -61,8 +85,8 @@ static void pass_essential_events(struct journal *journal, const struct part_bui
     for (size_t i = 0; i < events.count; i++) {
         const struct event *event = &events.events[i].event;
 
-        for (size_t k = 0; event_is_essential(event) && k < journal->watch_count; k++)
-            journal->watches[k]->unstored(journal->watches[k], event, &journal->store.end);
+        for (size_t k = 0; event_is_essential(event) && k < journal->subscriber_count; k++)
+            journal->subscribers[k]->unstored(journal->subscribers[k], event, &journal->store.end);
     }
 }
 
@@ -71,14 +95,14 @@ static void lose_block(struct journal *journal, struct block_builder *block, int
 {
     if (!block->events)
         return;
-    gaps_count(&journal->gaps, block, cause);
+    journal_losses_count(&journal->losses, block, cause);
     for (size_t i = 0; i < block->part_count; i++) {
         const struct part_entry *entry = &block->parts[i]->entry;
 
         if (journal->lost)
             journal->lost(journal->context, entry->session, entry->count);
         if (part_is_essential(entry) && cause != -EMSGSIZE)
-            pass_essential_events(journal, block->parts[i]);
+            forward_essential_events(journal, block->parts[i]);
     }
     block_builder_clear(block);
 }
@@ -92,18 +116,18 @@ static bool has_essential_part(const struct block_builder *block)
     return false;
 }
 
-static bool gaps_are_due(struct journal *journal)
+static bool losses_are_due(struct journal *journal)
 {
     uint64_t now = clock_ns(CLOCK_BOOTTIME);
 
     if (!journal->store.no_room) {
-        journal->gaps_pause = journal->gaps_due = 0;
+        journal->losses_pause = journal->losses_due = 0;
         return true;
     }
-    if (!journal->gaps.by_session.count || now < journal->gaps_due)
+    if (!journal->losses.by_session.count || now < journal->losses_due)
         return false;
-    journal->gaps_pause = MIN_OF(2 * journal->gaps_pause ?: NS_PER_SECOND, GAPS_PAUSE_MOST);
-    journal->gaps_due = now + journal->gaps_pause;
+    journal->losses_pause = MIN_OF(2 * journal->losses_pause ?: NS_PER_SECOND, LOSSES_PAUSE_MAX);
+    journal->losses_due = now + journal->losses_pause;
     return true;
 }
 
@@ -118,8 +142,8 @@ static int write_open_block(struct journal *journal)
     lose_block(journal, &journal->shed, store->no_room);
     if (store->no_room && !has_essential_part(&journal->open))
         lose_block(journal, &journal->open, store->no_room);
-    if (journal->open.events || gaps_are_due(journal))
-        r = write_gaps(journal);
+    if (journal->open.events || losses_are_due(journal))
+        r = write_losses(journal);
     if (r == 0 && journal->open.events)
         r = write_block(journal, &journal->open);
     if (r < 0)
@@ -141,7 +165,7 @@ static int write_checkpoint(struct journal *journal)
 
     memcpy(checkpoint.journal, journal->store.id, JOURNAL_ID_SIZE);
     memcpy(checkpoint.hash, end->previous, HASH_SIZE);
-    if ((r = checkpoint_sign(&checkpoint, journal->key)) < 0)
+    if ((r = checkpoint_sign(&checkpoint, journal->files.key)) < 0)
         return r;
     checkpoint_to_event(&checkpoint, &signed_head);
     signed_head.event.session = journal->host;
@@ -156,7 +180,7 @@ static int write_checkpoint(struct journal *journal)
     journal->session_ended = false;
     journal->checkpoint_due = clock_ns(CLOCK_BOOTTIME) + journal->checkpoint_every;
     /* In place, which needs no free room. */
-    return pwrite(journal->head_fd, &checkpoint, sizeof(checkpoint), 0) < 0 ? -errno : 0;
+    return pwrite(journal->files.head_fd, &checkpoint, sizeof(checkpoint), 0) < 0 ? -errno : 0;
 }
 
 /* The checkpoint comes first, so that what retention removes is never taken for tampering. */
@@ -173,8 +197,78 @@ static void remove_oldest(struct journal *journal, size_t count)
 static void retain(struct journal *journal)
 {
     remove_oldest(journal, store_expired(&journal->store, age_now(&journal->store)));
-    while (thin_to_fit(&journal->store, journal->key))
+    while (thin_to_fit(&journal->store, journal->files.key))
         remove_oldest(journal, 1);
+}
+
+/* It waits in the open block, so that the sinks which start next send it. */
+static void report(struct journal *journal, const char *reason, uint64_t count, const char *message)
+{
+    const struct event_field fields[] = {
+        field_text(FIELD_GAP_REASON, text_of(reason)),
+        field_number(FIELD_GAP_BYTES, journal->store.torn_bytes),
+    };
+
+    journal_add(journal, &(struct event){
+                             .type = EVENT_LOSS,
+                             .session = journal->host,
+                             .sequence = ++journal->sequence,
+                             .time = clock_ns(CLOCK_REALTIME),
+                             .severity = count ? 4 : 3,
+                             .count = count,
+                             .message = text_of(message),
+                             .fields = fields,
+                             .field_count = ARRAY_SIZE(fields),
+                         });
+}
+
+static void compare_with_head(struct journal *journal)
+{
+    const struct store *store = &journal->store;
+    struct checkpoint head;
+    bool known = checkpoint_read_head(store->folder, &head);
+    bool same = known && memcmp(head.journal, store->id, JOURNAL_ID_SIZE) == 0;
+
+    journal->first = same ? head.first : 0;
+    journal->signed_blocks = same ? head.blocks + 1 : 0;
+    if (store->torn_bytes) {
+        AUTO_FREE char *message = xasprintf(
+            "%" PRIu64 " bytes of an unfinished block were cut off the journal", store->torn_bytes);
+
+        report(journal, "torn_tail", 0, message);
+    }
+    if (known && head.events > (same ? store->end.events : 0)) {
+        uint64_t count = head.events - (same ? store->end.events : 0);
+        char *message =
+            xasprintf("%" PRIu64 " events that were signed are gone from the journal", count);
+
+        journal->signed_blocks = 0;
+        report(journal, "journal_cut", count, message);
+        files_note_incident(&journal->files, "journal_removed", message);
+    }
+}
+
+static void restore_files(struct journal *journal)
+{
+    uint64_t gone;
+    char *message;
+
+    if (!files_restore(&journal->files, &journal->store, &gone))
+        return;
+    journal_losses_restore(&journal->losses, &journal->store);
+    journal->checkpoint_due = journal->signed_blocks = 0;
+    message = xasprintf("files of %s were removed, with %" PRIu64 " events; the journal goes on",
+                        journal->store.path, gone);
+    files_note_incident(&journal->files, "journal_removed", message);
+    if (gone)
+        report(journal, "journal_cut", gone, message);
+    if (gone && journal->lost)
+        journal->lost(journal->context, 0, gone);
+}
+
+bool journal_next_incident(struct journal *journal, struct journal_incident *out)
+{
+    return files_next_incident(&journal->files, out);
 }
 
 static int explain(const struct journal *journal, int r, struct error *error)
@@ -188,7 +282,7 @@ int journal_commit(struct journal *journal, struct error *error)
     int r;
 
     if (journal->open.events && store_lost_segment(&journal->store))
-        files_restore(journal);
+        restore_files(journal);
     r = write_open_block(journal);
     if (r == 0 && journal->session_ended)
         write_checkpoint(journal);
@@ -228,7 +322,7 @@ int journal_checkpoint(struct journal *journal, struct error *error)
 
 void journal_tick(struct journal *journal)
 {
-    files_restore(journal);
+    restore_files(journal);
     if (clock_ns(CLOCK_BOOTTIME) >= journal->checkpoint_due)
         journal_checkpoint(journal, NULL);
     else
@@ -240,22 +334,15 @@ void journal_tick(struct journal *journal)
 
 static void journal_free(struct journal *journal)
 {
-    gaps_close(&journal->gaps);
+    journal_losses_close(&journal->losses);
     store_close(&journal->store);
     block_builder_free(&journal->open);
     block_builder_free(&journal->own);
     block_builder_free(&journal->shed);
     buf_free(&journal->block);
-    signing_key_free(journal->key);
-    close_fd(&journal->head_fd);
-    close_fd(&journal->key_fd);
-    free(journal->watches);
+    files_close(&journal->files);
+    free(journal->subscribers);
     free(journal->host);
-    while (journal->incident_count)
-        free(journal->incidents[--journal->incident_count].message);
-    free(journal->incidents);
-    free(journal->given);
-    free(journal->state);
     free(journal);
 }
 DEFINE_CLEANUP(struct journal *, journal_free)
@@ -266,9 +353,7 @@ int journal_open(const struct journal_options *options, struct journal **out, st
     uint64_t every = options->checkpoint_seconds ? options->checkpoint_seconds : 60;
     int r;
 
-    journal->store.folder = journal->store.fd = journal->gaps.fd = -1;
-    journal->key_fd = journal->head_fd = -1;
-    journal->given = xstrdup(options->state);
+    journal->store.folder = journal->store.fd = journal->losses.fd = -1;
     journal->lost = options->lost;
     journal->context = options->context;
     journal->host = event_session_copy(&(struct event_session){
@@ -281,8 +366,10 @@ int journal_open(const struct journal_options *options, struct journal **out, st
     });
     journal->checkpoint_every = MIN_OF(every, UINT32_MAX) * NS_PER_SECOND;
     journal->checkpoint_due = clock_ns(CLOCK_BOOTTIME) + journal->checkpoint_every;
-    if ((r = files_open(journal, options, error)) < 0)
+    if ((r = files_open(&journal->files, &journal->store, options, error)) < 0)
         return r;
+    journal_losses_open(&journal->losses, &journal->store, journal->host);
+    compare_with_head(journal);
     *out = take_ptr(journal);
     return 0;
 }
@@ -291,7 +378,7 @@ void journal_close(struct journal *journal)
 {
     if (!journal)
         return;
-    journal->gaps_due = 0;
+    journal->losses_due = 0;
     journal_checkpoint(journal, NULL);
     retain(journal);
     journal_free(journal);
@@ -313,18 +400,18 @@ void journal_stats(const struct journal *journal, struct journal_stats *out)
     };
 }
 
-void journal_watch(struct journal *journal, struct journal_watch *watch)
+void journal_subscribe(struct journal *journal, struct journal_watch *subscriber)
 {
-    journal->watches =
-        xreallocarray(journal->watches, journal->watch_count + 1, sizeof(struct journal_watch *));
-    journal->watches[journal->watch_count++] = watch;
+    journal->subscribers = xreallocarray(journal->subscribers, journal->subscriber_count + 1,
+                                         sizeof(struct journal_watch *));
+    journal->subscribers[journal->subscriber_count++] = subscriber;
 }
 
-void journal_unwatch(struct journal *journal, struct journal_watch *watch)
+void journal_unsubscribe(struct journal *journal, struct journal_watch *subscriber)
 {
-    for (size_t i = 0; i < journal->watch_count; i++) {
-        if (journal->watches[i] == watch)
-            journal->watches[i] = journal->watches[--journal->watch_count];
+    for (size_t i = 0; i < journal->subscriber_count; i++) {
+        if (journal->subscribers[i] == subscriber)
+            journal->subscribers[i] = journal->subscribers[--journal->subscriber_count];
     }
 }
 
@@ -335,6 +422,6 @@ uint64_t journal_events_gone(const struct journal *journal, uint64_t from, bool 
 
 struct journal_view journal_view(const struct journal *journal)
 {
-    return (struct journal_view){journal->state, journal->store.id, journal->host,
+    return (struct journal_view){journal->files.state, journal->store.id, journal->host,
                                  journal->store.end};
 }

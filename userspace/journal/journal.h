@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "event/event.h"
+#include "journal/format.h"
 
 struct journal;
 
@@ -65,3 +65,32 @@ int journal_checkpoint(struct journal *journal, struct error *error);
  */
 uint64_t journal_last_sequence(const struct journal *journal, uint64_t session);
 void journal_stats(const struct journal *journal, struct journal_stats *out);
+
+/* Tells a reader in the writer's process of new blocks. The functions run in the writer's thread,
+ * and must not block. */
+struct journal_watch {
+    uint64_t session; /* only blocks with it or the sessions below it; or 0 */
+    void (*written)(struct journal_watch *subscriber, const struct journal_position *at,
+                    const struct journal_position *after);
+    /* An essential event that could not be written at `end`. It is not kept. */
+    void (*unstored)(struct journal_watch *subscriber, const struct event *event,
+                     const struct journal_position *end);
+};
+
+void journal_subscribe(struct journal *journal, struct journal_watch *subscriber);
+void journal_unsubscribe(struct journal *journal, struct journal_watch *subscriber);
+
+/*
+ * How many events retention has taken, at least, of those after the first `from`. A reader that has
+ * its segment open can still read all of that one.
+ */
+uint64_t journal_events_gone(const struct journal *journal, uint64_t from, bool with_own_segment);
+
+struct journal_view {
+    const char *state;
+    const uint8_t *id;
+    const struct event_session *host;
+    struct journal_position end;
+};
+
+struct journal_view journal_view(const struct journal *journal);

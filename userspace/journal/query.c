@@ -3,9 +3,9 @@
 #include <poll.h>
 
 #include "base/io.h"
-#include "journal/gaps.h"
+#include "journal/losses.h"
 #include "journal/owners.h"
-#include "journal/select.h"
+#include "journal/reader.h"
 
 enum {
     FLUSH_BYTES = 65536,
@@ -76,7 +76,7 @@ static int survey(struct answer *answer, const struct journal_query *query, stru
     int r;
 
     if (query->flags & QUERY_LAST &&
-        (r = gaps_check_latest(scanner->folder, &answer->owners.uid, error)) < 0)
+        (r = journal_losses_check_latest(scanner->folder, &answer->owners.uid, error)) < 0)
         return r;
     while ((r = scanner_next(scanner, error)) > 0 || r == -EBADMSG) {
         if (r < 0)

@@ -1,8 +1,7 @@
 #include "journal/reader.h"
 
 #include "base/mem.h"
-#include "journal/gaps.h"
-#include "journal/select.h"
+#include "journal/losses.h"
 
 struct journal_reader {
     struct scanner scanner;
@@ -143,7 +142,7 @@ int journal_last_session(const char *path, uint64_t *session, struct error *erro
     int r = scanner_open(&scanner, path, error);
 
     *session = 0;
-    if (r < 0 || (r = gaps_check_latest(scanner.folder, NULL, error)) < 0)
+    if (r < 0 || (r = journal_losses_check_latest(scanner.folder, NULL, error)) < 0)
         return r;
     if (scanner.folder < 0)
         r = last_in(&scanner, 0, session, &heard, error);

@@ -1,9 +1,7 @@
 /* Reads the events of a journal or a bundle, from any thread or process, while it is written. */
 #pragma once
 
-#include "base/error.h"
-#include "base/progress.h"
-#include "event/event.h"
+#include "journal/scanner.h"
 
 struct journal_reader;
 
@@ -29,6 +27,11 @@ DEFINE_CLEANUP(struct journal_reader *, journal_reader_close)
 int journal_read(struct journal_reader *reader, const struct event **event, struct error *error);
 
 bool journal_filter_takes(const struct journal_filter *filter, const struct event *event);
+/* Whether the part may have an event that the filter takes, going by its entry alone. */
+bool filter_wants_part(const struct journal_filter *filter, const struct scanner *scanner,
+                       uint32_t part);
+/* Whether the part has its session's start, or the loss that stands for that. */
+bool part_begins_session(struct scanner *scanner, uint32_t part);
 
 /* From now on, journal_read() shows there how far it is. Null stops that. */
 void journal_reader_show_progress(struct journal_reader *reader, struct progress *progress);

@@ -8,7 +8,7 @@
 #include "base/mem.h"
 
 enum {
-    RESERVE_MOST = 1 << 20,
+    RESERVE_MAX = 1 << 20,
     /* With less than this to spare, the disk would be full again at once. */
     RECOVERY_BYTES = 64 << 10,
     STAT_BLOCK_SIZE = 512,
@@ -39,7 +39,7 @@ void reserve_check(struct store *store)
     struct statvfs disk;
     bool sized = fstatvfs(store->folder, &disk) == 0 && disk.f_blocks;
 
-    store->reserve_bytes = MIN_OF(store->max_bytes / 4, (uint64_t)RESERVE_MOST);
+    store->reserve_bytes = MIN_OF(store->max_bytes / 4, (uint64_t)RESERVE_MAX);
     if (sized)
         store->reserve_bytes = MIN_OF(store->reserve_bytes, disk.f_blocks * disk.f_frsize / 16);
     store->no_room =

@@ -12,7 +12,7 @@ enum {
     FALSE_STARTS_MAX = 1000, /* each can cost the hash of a large table */
 };
 
-enum finding {
+enum found {
     FOUND_BLOCK,
     FOUND_END,
     FOUND_SHORT, /* a sound header, and too few bytes behind it */
@@ -20,8 +20,49 @@ enum finding {
     FOUND_DAMAGE,
 };
 
+int scanner_open(struct scanner *scanner, const char *path, struct error *error)
+{
+    *scanner = (struct scanner)SCANNER_INIT;
+    scanner->path = xstrdup(path);
+    return journal_locate(&scanner->path, &scanner->folder, error);
+}
+
+void scanner_close(struct scanner *scanner)
+{
+    close_fd(&scanner->folder);
+    close_fd(&scanner->fd);
+    buf_free(&scanner->window);
+    free(scanner->path);
+    free(scanner->parts);
+    free(scanner->held);
+    free(scanner->payloads);
+    *scanner = (struct scanner)SCANNER_INIT;
+}
+
+static char *file_name(const struct scanner *scanner)
+{
+    char name[SEGMENT_NAME_SIZE];
+
+    if (scanner_reads_one_file(scanner))
+        return xstrdup(scanner->path);
+    return xasprintf("%s/%s", scanner->path, segment_name(scanner->next.segment, name));
+}
+
+int scanner_blame(const struct scanner *scanner, uint64_t offset, struct error *error,
+                  const char *format, ...)
+{
+    AUTO_FREE char *name = file_name(scanner);
+    AUTO_BUF struct buf what = {0};
+    va_list arguments;
+
+    va_start(arguments, format);
+    buf_vprintf(&what, format, arguments);
+    va_end(arguments);
+    return error_set(error, EBADMSG, "%s, byte %" PRIu64 ": %s", name, offset, buf_string(&what));
+}
+
 /* Null past the size that refresh() saw, or if the bytes cannot be read. */
-static const char *look(struct scanner *scanner, uint64_t offset, size_t size)
+static const char *peek(struct scanner *scanner, uint64_t offset, size_t size)
 {
     struct buf *window = &scanner->window;
 
@@ -61,11 +102,10 @@ bool scanner_holds(const struct scanner *scanner, uint32_t part)
 }
 
 /* Reads the block at `offset` into the scanner, and sets `after` to the position behind it. */
-static enum finding examine(struct scanner *scanner, uint64_t offset,
-                            struct journal_position *after)
+static enum found examine(struct scanner *scanner, uint64_t offset, struct journal_position *after)
 {
     struct block_header *header = &scanner->header;
-    const char *bytes = look(scanner, offset, sizeof(*header));
+    const char *bytes = peek(scanner, offset, sizeof(*header));
     uint64_t raw = 0, stored = 0, events = 0, table;
     uint8_t hash[HASH_SIZE];
 
@@ -76,7 +116,7 @@ static enum finding examine(struct scanner *scanner, uint64_t offset,
         header->part_count > BLOCK_PARTS_MAX)
         return FOUND_DAMAGE;
     table = header->part_count * sizeof(*scanner->parts);
-    if (!(bytes = look(scanner, offset, sizeof(*header) + table)))
+    if (!(bytes = peek(scanner, offset, sizeof(*header) + table)))
         return FOUND_STUB;
     block_hash(bytes, header->part_count, hash);
     if (memcmp(hash, header->hash, HASH_SIZE) != 0)
@@ -87,7 +127,7 @@ static enum finding examine(struct scanner *scanner, uint64_t offset,
     scanner->payloads = xreallocarray(scanner->payloads, header->part_count, sizeof(uint64_t));
     offset += sizeof(*header) + table;
     if (scanner->thinned.level) {
-        if (!(bytes = look(scanner, offset, header->part_count)))
+        if (!(bytes = peek(scanner, offset, header->part_count)))
             return FOUND_STUB;
         scanner->held =
             memcpy(xreallocarray(scanner->held, 1, header->part_count), bytes, header->part_count);
@@ -116,7 +156,7 @@ static uint64_t resynchronise(struct scanner *scanner)
     unsigned false_starts = 0;
     const char *bytes;
 
-    for (uint64_t at = scanner->next.offset + 1; (bytes = look(scanner, at, 4)); at++) {
+    for (uint64_t at = scanner->next.offset + 1; (bytes = peek(scanner, at, 4)); at++) {
         if (memcmp(bytes, BLOCK_MAGIC, 4) != 0)
             continue;
         if (examine(scanner, at, &after) == FOUND_BLOCK)
@@ -141,7 +181,7 @@ static int find_segment(struct scanner *scanner, uint64_t least, uint64_t *found
     if (scanner->source.list) {
         r = scanner->source.list(scanner->source.context, &segments, &count);
     } else {
-        scanner_follow_folder(scanner);
+        journal_follow_folder(scanner->path, &scanner->folder);
         r = segments_list(scanner->folder, &segments, &count);
     }
     if (r < 0)
@@ -158,7 +198,7 @@ static int find_segment(struct scanner *scanner, uint64_t least, uint64_t *found
 /* Offsets from before the thinning mean nothing, so it is always read from its start. */
 static int enter_thinned(struct scanner *scanner, struct error *error)
 {
-    const char *bytes = look(scanner, sizeof(scanner->segment), sizeof(scanner->thinned));
+    const char *bytes = peek(scanner, sizeof(scanner->segment), sizeof(scanner->thinned));
     const struct segment_header *segment = &scanner->segment;
     struct thinned_header header = {0};
     uint8_t hash[HASH_SIZE];
@@ -197,8 +237,8 @@ static int leave_thinned(struct scanner *scanner, struct error *error)
 
 static int read_segment_header(struct scanner *scanner, struct error *error)
 {
-    const char *bytes = look(scanner, 0, sizeof(scanner->segment));
-    AUTO_FREE char *name = scanner_file_name(scanner);
+    const char *bytes = peek(scanner, 0, sizeof(scanner->segment));
+    AUTO_FREE char *name = file_name(scanner);
     struct segment_header header = {0};
     uint8_t hash[HASH_SIZE];
 
@@ -332,7 +372,7 @@ int scanner_next(struct scanner *scanner, struct error *error)
 {
     for (;;) {
         struct journal_position after;
-        enum finding found;
+        enum found found;
         uint64_t later, sound;
         int r, more;
 
@@ -408,7 +448,7 @@ int scanner_payload(struct scanner *scanner, uint32_t part, struct text *stored,
     const struct part_entry *entry = &scanner->parts[part];
     uint8_t hash[HASH_SIZE];
 
-    *stored = (struct text){look(scanner, scanner->payloads[part], entry->stored_size),
+    *stored = (struct text){peek(scanner, scanner->payloads[part], entry->stored_size),
                             entry->stored_size};
     if (!stored->data)
         return blame_part(scanner, part, "cannot be read", error);
@@ -426,4 +466,16 @@ int scanner_decode(struct scanner *scanner, uint32_t part, struct decoded *out, 
     if (r == 0 && decode_part(out, &scanner->parts[part], stored) < 0)
         return blame_part(scanner, part, "cannot be decoded", error);
     return r;
+}
+
+void scanner_show_progress(const struct scanner *scanner, struct progress *progress,
+                           const char *doing)
+{
+    uint64_t done = scanner->next.offset, total = scanner->folder < 0 ? scanner->size : 0;
+
+    if (!progress_due(progress))
+        return;
+    if (scanner->folder >= 0)
+        segments_measure(scanner->folder, scanner->next.segment, &done, &total);
+    progress_show(progress, doing, done, total);
 }

@@ -1,9 +1,9 @@
 /* Walks the blocks of a journal or a bundle, and checks each header and the chain between them. */
 #pragma once
 
-#include "base/error.h"
 #include "base/progress.h"
 #include "journal/decode.h"
+#include "journal/folder.h"
 
 /* Supplies the segments of a journal to a process that may not open its folder. */
 struct segment_source {
@@ -75,12 +75,6 @@ int scanner_decode(struct scanner *scanner, uint32_t part, struct decoded *out,
 /* A bundle lacks the payloads of other sessions, and a thinned segment those that were dropped. */
 bool scanner_holds(const struct scanner *scanner, uint32_t part);
 
-/* Opens the folder again if the writer has had to make a new one. */
-void scanner_follow_folder(struct scanner *scanner);
-/* Of the present segment, for free(). */
-char *scanner_file_name(const struct scanner *scanner);
-/* Says why `path` cannot be read, and what to do about it. */
-int scanner_refuse(int code, const char *path, struct error *error);
 /* Sets "FILE, byte N: ..." for the block at `offset`, and gives -EBADMSG. */
 __attribute__((format(printf, 4, 5))) int scanner_blame(const struct scanner *scanner,
                                                         uint64_t offset, struct error *error,

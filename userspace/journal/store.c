@@ -265,7 +265,7 @@ static void forget_missing(struct store *store, uint64_t *gone)
     store->segment_count = kept;
 }
 
-static int set_strangers_aside(const struct store *store)
+static int set_foreign_aside(const struct store *store)
 {
     AUTO_FREE uint64_t *blocks = NULL;
     size_t count, known = 0;
@@ -294,7 +294,7 @@ int store_restore(struct store *store, int state, uint64_t *gone)
     close(store->folder);
     store->folder = take_fd(&folder);
     forget_missing(store, gone);
-    return set_strangers_aside(store);
+    return set_foreign_aside(store);
 }
 
 void store_close(struct store *store)

@@ -5,6 +5,7 @@
 
 #include "base/table.h"
 #include "journal/checkpoint.h"
+#include "journal/folder.h"
 #include "journal/journal.h"
 
 struct stored_segment {

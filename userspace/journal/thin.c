@@ -88,7 +88,7 @@ static int each_block(struct thinning *thinning, void (*visit)(struct thinning *
     return r == -EBADMSG ? 0 : MIN_OF(r, 0);
 }
 
-static void weigh_block(struct thinning *thinning)
+static void measure_block(struct thinning *thinning)
 {
     for (uint32_t i = 0; i < thinning->scanner.header.part_count; i++) {
         const struct part_entry *entry = &thinning->scanner.parts[i];
@@ -164,7 +164,7 @@ static int choose_blocks(const struct store *store, struct thinning *thinning)
     thinning->scanner.path = xstrdup(store->path);
     if ((thinning->scanner.folder = fcntl(store->folder, F_DUPFD_CLOEXEC, 0)) < 0)
         return -errno;
-    if ((r = each_block(thinning, weigh_block)) < 0)
+    if ((r = each_block(thinning, measure_block)) < 0)
         return r;
     choose_lightest(&thinning->loads, store->segment_bytes / TRIMMED_SHARE);
     return each_block(thinning, copy_block);
@@ -227,7 +227,7 @@ static int thin_segment(struct store *store, size_t index, struct evp_pkey_st *k
 }
 
 /* The oldest of the highest level that is past its share, or else the oldest whole one. */
-static size_t next_to_give_way(const struct store *store)
+static size_t next_to_thin(const struct store *store)
 {
     uint64_t bytes[ARRAY_SIZE(levels)] = {0};
     size_t oldest[ARRAY_SIZE(levels)] = {store->segment_count - 1};
@@ -247,7 +247,7 @@ static size_t next_to_give_way(const struct store *store)
 bool thin_to_fit(struct store *store, struct evp_pkey_st *key)
 {
     while (store->segment_count > 1 && store_bytes(store) > store->max_bytes) {
-        size_t index = next_to_give_way(store);
+        size_t index = next_to_thin(store);
 
         if (index == store->segment_count - 1)
             return false;

@@ -12,9 +12,9 @@ struct walk {
     struct decoded block;
     struct journal_position first, end;
     struct checkpoint latest;     /* its `time` is 0 before the first */
-    uint64_t vouched;             /* blocks that a checkpoint or a witness has agreed on */
+    uint64_t agreed;              /* blocks that a checkpoint or a trusted has agreed on */
     struct checkpoint *witnesses; /* of this journal, by rising block */
-    size_t witness_count, next_witness;
+    size_t witness_count, next_trusted;
     bool has_first;
     bool ended; /* the bundle's session */
 };
@@ -89,7 +89,7 @@ static void check_events(struct walk *walk)
         /* Retention leaves holes in the numbers. */
         if (walk->scanner.thinned.level)
             free(table_put(&walk->result->numbers, event->session->id,
-                           xmemdup(&(uint64_t){first_number(event) - 1}, sizeof(uint64_t))));
+                           xmemdup(&(uint64_t){event_first_number(event) - 1}, sizeof(uint64_t))));
         r = verify_event(walk->result, event, &checkpoint, &error);
         walk->result->unsigned_events += !walk->scanner.thinned.level;
         walk->ended |= event->type == EVENT_STOP && event->session->id == walk->result->session;
@@ -104,26 +104,26 @@ static void check_events(struct walk *walk)
 }
 
 /* `at` is a place in the chain, with the hash that it has there. */
-static void check_witnesses(struct walk *walk, const struct journal_position *at)
+static void check_trusted(struct walk *walk, const struct journal_position *at)
 {
-    for (; walk->next_witness < walk->witness_count; walk->next_witness++) {
-        const struct checkpoint *witness = &walk->witnesses[walk->next_witness];
+    for (; walk->next_trusted < walk->witness_count; walk->next_trusted++) {
+        const struct checkpoint *trusted = &walk->witnesses[walk->next_trusted];
         char time[TIME_TEXT_SIZE];
 
-        if (witness->blocks > at->block)
+        if (trusted->blocks > at->block)
             return;
-        if (witness->blocks < at->block)
+        if (trusted->blocks < at->block)
             continue;
-        if (memcmp(witness->hash, at->previous, HASH_SIZE) == 0) {
+        if (memcmp(trusted->hash, at->previous, HASH_SIZE) == 0) {
             walk->result->witnesses_matched++;
-            walk->vouched = at->block;
+            walk->agreed = at->block;
             continue;
         }
         verification_fail(walk->result,
                           "%s was rewritten between blocks %" PRIu64 " and %" PRIu64
                           ": it differs from the checkpoint of %.19sZ",
-                          walk->scanner.path, MAX_OF(walk->vouched, walk->first.block),
-                          at->block - 1, time_format(witness->time, time));
+                          walk->scanner.path, MAX_OF(walk->agreed, walk->first.block),
+                          at->block - 1, time_format(trusted->time, time));
         walk->witness_count = 0;
     }
 }
@@ -168,7 +168,7 @@ static void check_block(struct walk *walk)
     check_events(walk);
     if (scanner->thinned.level)
         table_free_values(&walk->result->numbers);
-    check_witnesses(walk, &scanner->next);
+    check_trusted(walk, &scanner->next);
     if (scanner->next.block > walk->end.block)
         walk->end = scanner->next;
 }
@@ -228,7 +228,7 @@ static void conclude(struct walk *walk)
 {
     struct verification *result = walk->result;
 
-    if (!result->session && walk->next_witness < walk->witness_count)
+    if (!result->session && walk->next_trusted < walk->witness_count)
         fail_as_cut(walk, &walk->witnesses[walk->witness_count - 1], "a given checkpoint");
     else if (result->witness_count && !walk->witnesses)
         verification_fail(result,

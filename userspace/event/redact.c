@@ -2,155 +2,18 @@
  * One pass over arguments and the scripts within them. At each word it asks whether the word is a
  * token, or introduces a secret. A look ahead is either bounded or consumed, which keeps it linear.
  */
-#include "event/mask.h"
+#include "event/redact.h"
 
-#include "base/mem.h"
+#include "event/redact_scan.h"
 #include "event/secrets.h"
-
-enum {
-    LOOK_AHEAD = 256,
-};
-
-struct scan {
-    struct buf *out;
-    const char *at, *end;
-    const char *start, *copied;
-    const char *argument; /* where the present one starts */
-    bool script;          /* it is known to be a script */
-    bool script_next, remote;
-    bool setting;     /* after "set" or "config", a name and its value stand apart */
-    uint32_t options; /* the secret options of the programs in this command */
-};
-
-/* A byte at or after the start, or NUL past the end. */
-static char peek(const struct scan *scan, const char *at, size_t ahead)
-{
-    return (char)((size_t)(scan->end - at) > ahead ? at[ahead] : '\0');
-}
-
-static char byte_before(const struct scan *scan, const char *at)
-{
-    return (char)(at > scan->start ? at[-1] : '\0');
-}
-
-static bool is_one_of(char byte, const char *bytes)
-{
-    return byte && strchr(bytes, byte);
-}
-
-static bool is_word_byte(char byte)
-{
-    static const bool word_bytes[256] = {
-        ['a' ... 'z'] = true, ['A' ... 'Z'] = true, ['0' ... '9'] = true,
-        ['_'] = true,         ['-'] = true,         ['.'] = true,
-    };
-
-    return word_bytes[(unsigned char)byte];
-}
-
-static struct text rest_from(const struct scan *scan, const char *at)
-{
-    return (struct text){at, (size_t)(scan->end - at)};
-}
-
-static struct text word_at(const struct scan *scan, const char *at, size_t limit)
-{
-    size_t size = 0;
-
-    limit = MIN_OF(limit, rest_from(scan, at).size);
-    while (size < limit && is_word_byte(at[size]))
-        size++;
-    return (struct text){at, size};
-}
-
-static bool has_prefix(const struct scan *scan, const char *at, const char *prefix)
-{
-    return rest_from(scan, at).size >= strlen(prefix) && !memcmp(at, prefix, strlen(prefix));
-}
-
-static const char *skip_blanks(const struct scan *scan, const char *at)
-{
-    for (size_t i = 0; i < LOOK_AHEAD; i++) {
-        if (is_one_of(peek(scan, at, 0), " \t"))
-            at++;
-        else if (has_prefix(scan, at, "\\\n"))
-            at += 2;
-        else
-            break;
-    }
-    return at;
-}
-
-static const char *skip_lines(const struct scan *scan, const char *at)
-{
-    for (size_t i = 0; i < LOOK_AHEAD && is_one_of(peek(scan, at, 0), " \t\r\n"); i++)
-        at++;
-    return at;
-}
 
 static void hide(struct scan *scan, const char *from, const char *to)
 {
     if (from >= to)
         return;
     buf_append(scan->out, scan->copied, (size_t)(from - scan->copied));
-    buf_puts(scan->out, MASK);
+    buf_puts(scan->out, REDACTED);
     scan->copied = scan->at = to;
-}
-
-/* A quote as a script has it, also within another quote. The longest come first. */
-static const char *const quotes[] = {"'\"'\"'", "'\\''", "\\\"", "\\'", "\"", "'"};
-
-static const char *quote_at(const struct scan *scan, const char *at)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(quotes); i++) {
-        if (has_prefix(scan, at, quotes[i]))
-            return quotes[i];
-    }
-    return NULL;
-}
-
-static const char *quote_before(const struct scan *scan, const char *at)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(quotes); i++) {
-        size_t size = strlen(quotes[i]);
-
-        if ((size_t)(at - scan->start) >= size && has_prefix(scan, at - size, quotes[i]))
-            return quotes[i];
-    }
-    return NULL;
-}
-
-static const char *skip_quote(const struct scan *scan, const char *at)
-{
-    return at + strlen(quote_at(scan, at) ?: "");
-}
-
-static bool is_quoted(const struct scan *scan, struct text word)
-{
-    return quote_before(scan, word.data) && quote_at(scan, word.data + word.size);
-}
-
-/* Whether `word`, with or without a quote before it, starts an item of a list in brackets. */
-static bool starts_item(const struct scan *scan, struct text word)
-{
-    const char *at = word.data - strlen(quote_before(scan, word.data) ?: "");
-
-    for (size_t i = 0; i < LOOK_AHEAD && is_one_of(byte_before(scan, at), " \t\r\n"); i++)
-        at--;
-    return is_one_of(byte_before(scan, at), "[,");
-}
-
-/* Where the next item starts if `word` is one of a list, as in JSON, Python or YAML; or null. */
-static const char *next_item(const struct scan *scan, struct text word)
-{
-    const char *end = word.data + word.size;
-    const char *at = skip_lines(scan, skip_quote(scan, end));
-
-    if (peek(scan, at, 0) == ',' && (is_quoted(scan, word) || starts_item(scan, word)))
-        return skip_lines(scan, at + 1);
-    if (has_prefix(scan, at, "- ") && memchr(end, '\n', (size_t)(at - end)))
-        return skip_blanks(scan, at + 1);
-    return NULL;
 }
 
 /* A value, and what ends it: its quote, the end of the argument, or else that of a shell word. */
@@ -163,7 +26,7 @@ struct value {
 
 static struct value value_at(const struct scan *scan, const char *at, bool whole)
 {
-    const char *quote = whole ? NULL : quote_at(scan, at);
+    const char *quote = whole ? NULL : scan_quote_at(scan, at);
 
     return (struct value){at + (quote ? strlen(quote) : 0), quote, whole, false};
 }
@@ -177,7 +40,7 @@ static bool is_literal(const struct value *value)
 /* The bytes that the value has at `at`: 0 at its end, and more than 1 for an escape. */
 static size_t step_at(const struct scan *scan, const struct value *value, const char *at)
 {
-    const char *quote = quote_at(scan, at);
+    const char *quote = scan_quote_at(scan, at);
     char byte = peek(scan, at, 0);
 
     if (!byte || value->whole)
@@ -200,7 +63,7 @@ static size_t step_at(const struct scan *scan, const struct value *value, const 
 static bool is_harmless(const struct scan *scan, const struct value *value)
 {
     const char *at = value->start;
-    struct text word = word_at(scan, at + (peek(scan, at, 0) == '$'), LOOK_AHEAD);
+    struct text word = scan_word_at(scan, at + (peek(scan, at, 0) == '$'), LOOK_AHEAD);
     bool alone = !step_at(scan, value, word.data + word.size);
 
     if (value->quote && is_one_of(peek(scan, at, 0), " \t\n);|"))
@@ -238,9 +101,9 @@ static void hide_after(struct scan *scan, struct value value, char separator)
 /* The argument, shell word or list item after the present `word`, unless it is an option. */
 static bool next_value(const struct scan *scan, struct text word, struct value *value)
 {
-    const char *item = next_item(scan, word);
-    const char *end = is_quoted(scan, word) ? skip_quote(scan, scan->at) : scan->at;
-    const char *at = skip_blanks(scan, end);
+    const char *item = scan_next_item(scan, word);
+    const char *end = scan_is_quoted(scan, word) ? scan_skip_quote(scan, scan->at) : scan->at;
+    const char *at = scan_skip_blanks(scan, end);
     bool whole = scan->at < scan->end && !*scan->at;
 
     if (item) {
@@ -257,16 +120,16 @@ static bool next_value(const struct scan *scan, struct text word, struct value *
 /* The value that stands apart from the present word, as in {"name": "TOKEN", "value": "..."}. */
 static bool paired_value(const struct scan *scan, struct value *value)
 {
-    const char *at = skip_lines(scan, skip_quote(scan, scan->at));
+    const char *at = scan_skip_lines(scan, scan_skip_quote(scan, scan->at));
     struct text key;
 
     if (peek(scan, at, 0) == ',')
-        at = skip_lines(scan, at + 1);
-    key = word_at(scan, skip_quote(scan, at), LOOK_AHEAD);
-    at = skip_blanks(scan, skip_quote(scan, key.data + key.size));
+        at = scan_skip_lines(scan, at + 1);
+    key = scan_word_at(scan, scan_skip_quote(scan, at), LOOK_AHEAD);
+    at = scan_skip_blanks(scan, scan_skip_quote(scan, key.data + key.size));
     if (!word_among(key, " value parametervalue ") || !is_one_of(peek(scan, at, 0), ":="))
         return false;
-    *value = value_at(scan, skip_blanks(scan, at + 1), false);
+    *value = value_at(scan, scan_skip_blanks(scan, at + 1), false);
     return true;
 }
 
@@ -292,11 +155,11 @@ static bool follows_option(const struct scan *scan, const char *at)
 static struct value value_of(const struct scan *scan, struct text word, const char *at)
 {
     struct value value = value_at(scan, at, starts_argument(scan, word));
-    const char *around = quote_before(scan, word.data);
+    const char *around = scan_quote_before(scan, word.data);
 
-    if (!value.quote && around && !quote_at(scan, scan->at) &&
+    if (!value.quote && around && !scan_quote_at(scan, scan->at) &&
         (follows_option(scan, word.data - strlen(around)) ||
-         (word.data[0] == '-' && starts_item(scan, word))))
+         (word.data[0] == '-' && scan_starts_item(scan, word))))
         value.quote = around;
     return value;
 }
@@ -308,32 +171,32 @@ static void hide_if(struct scan *scan, enum secrecy secrecy, struct value value)
 }
 
 /* "Name: value" is a header, JSON or YAML; but also prose, or a type in a program. */
-static void mask_colon(struct scan *scan, struct text name, enum secrecy secrecy, const char *at)
+static void redact_colon(struct scan *scan, struct text name, enum secrecy secrecy, const char *at)
 {
     bool header = memchr(name.data + 1, '-', name.size - 1) ||
                   word_among(name, " authorization cookie apikey ");
-    struct value value = value_of(scan, name, skip_blanks(scan, at));
-    struct text scheme = word_at(scan, value.start, LOOK_AHEAD);
+    struct value value = value_of(scan, name, scan_skip_blanks(scan, at));
+    struct text scheme = scan_word_at(scan, value.start, LOOK_AHEAD);
 
     value.whole |= header && !scan->script && byte_before(scan, name.data) == '=';
     if (word_among(scheme, " bearer basic token digest negotiate apikey ") &&
         peek(scan, scheme.data, scheme.size) == ' ')
-        value.start = skip_blanks(scan, scheme.data + scheme.size);
+        value.start = scan_skip_blanks(scan, scheme.data + scheme.size);
     else if (!header && !is_one_of(byte_before(scan, value.start), "'\""))
         secrecy = SECRET_MAYBE;
     hide_if(scan, secrecy, value);
 }
 
-static void mask_named(struct scan *scan, struct text name, enum secrecy secrecy)
+static void redact_named(struct scan *scan, struct text name, enum secrecy secrecy)
 {
     struct value value = value_at(scan, scan->at, false);
-    const char *sign = skip_blanks(scan, value.start);
+    const char *sign = scan_skip_blanks(scan, value.start);
 
     if (peek(scan, sign, 0) == ':' && !is_one_of(peek(scan, sign, 1), ":/")) {
-        mask_colon(scan, name, secrecy, sign + 1);
+        redact_colon(scan, name, secrecy, sign + 1);
     } else if (peek(scan, sign, 0) == '=' && peek(scan, sign, 1) != '=') {
         value = sign == scan->at ? value_of(scan, name, sign + 1)
-                                 : value_at(scan, skip_blanks(scan, sign + 1), false);
+                                 : value_at(scan, scan_skip_blanks(scan, sign + 1), false);
         hide_if(scan, sign == scan->at || value.quote ? secrecy : SECRET_MAYBE, value);
     } else if (paired_value(scan, &value)) {
         hide_if(scan, secrecy, value);
@@ -345,7 +208,7 @@ static void mask_named(struct scan *scan, struct text name, enum secrecy secrecy
     }
 }
 
-static void mask_option(struct scan *scan, struct text word, const struct secret_match *match)
+static void redact_option(struct scan *scan, struct text word, const struct secret_match *match)
 {
     const struct secret_option *option = match->option;
     const char *after = word.data + match->size;
@@ -354,11 +217,11 @@ static void mask_option(struct scan *scan, struct text word, const struct secret
     if (!next_value(scan, word, &value) || after < scan->at) {
         if (option->option[1] == '-' && peek(scan, after, 0) == '=')
             after++;
-        else if (!option->attached || (after == scan->at && is_quoted(scan, word)))
+        else if (!option->attached || (after == scan->at && scan_is_quoted(scan, word)))
             return;
         value = value_at(scan, after, starts_argument(scan, word));
-        if (!value.quote && starts_item(scan, word))
-            value.quote = quote_before(scan, word.data);
+        if (!value.quote && scan_starts_item(scan, word))
+            value.quote = scan_quote_before(scan, word.data);
     } else if (!option->separate) {
         return;
     }
@@ -372,7 +235,7 @@ static void mask_option(struct scan *scan, struct text word, const struct secret
 }
 
 /* Also those between the dots of a host name, which stays readable. */
-static bool mask_tokens(struct scan *scan, struct text word)
+static bool redact_tokens(struct scan *scan, struct text word)
 {
     const char *end = word.data + word.size;
     bool found = false;
@@ -392,7 +255,7 @@ static bool mask_tokens(struct scan *scan, struct text word)
 }
 
 /* scheme://user:password@host, or a token in place of the user. */
-static void mask_url(struct scan *scan)
+static void redact_url(struct scan *scan)
 {
     const char *start = scan->at + strlen("://");
     const char *colon = NULL, *sign = NULL;
@@ -412,7 +275,7 @@ static void mask_url(struct scan *scan)
 }
 
 /* The body of a PEM private key, up to its last line or to where it was cut off. */
-static void mask_private_key(struct scan *scan)
+static void redact_private_key(struct scan *scan)
 {
     static const char label[] = "PRIVATE KEY-----";
     const char *found =
@@ -434,37 +297,38 @@ static void note_context(struct scan *scan, struct text word)
         if (word.data == scan->argument)
             scan->script_next = scan->script || (word.size <= 4 && word.data[word.size - 1] == 'c');
     } else if (!peek(scan, scan->at, 0) || *scan->at == ' ' ||
-               (quote_at(scan, scan->at) && peek(scan, skip_quote(scan, scan->at), 0) == ',') ||
-               next_item(scan, word)) {
+               (scan_quote_at(scan, scan->at) &&
+                peek(scan, scan_skip_quote(scan, scan->at), 0) == ',') ||
+               scan_next_item(scan, word)) {
         scan->options |= secret_options_of(word);
         scan->setting |= word_among(word, " set config setenv ");
         scan->remote |= word_among(word, " ssh watch ");
     }
 }
 
-static void mask_word(struct scan *scan)
+static void redact_word(struct scan *scan)
 {
-    struct text word = word_at(scan, scan->at, SIZE_MAX);
+    struct text word = scan_word_at(scan, scan->at, SIZE_MAX);
     struct secret_match match;
     enum secrecy secrecy;
 
-    if (mask_tokens(scan, word))
+    if (redact_tokens(scan, word))
         return;
     if (has_prefix(scan, scan->at, "://")) {
-        mask_url(scan);
+        redact_url(scan);
     } else if (text_equal(word, text_of("-----BEGIN")) ||
                text_equal(word, text_of("n-----BEGIN"))) {
-        mask_private_key(scan);
+        redact_private_key(scan);
     } else if (word.data[0] == '-' && secret_option_find(scan->options, word, &match)) {
-        mask_option(scan, word, &match);
+        redact_option(scan, word, &match);
     } else {
         note_context(scan, word);
         if ((secrecy = secrecy_of(word)) != SECRET_NO)
-            mask_named(scan, word, secrecy);
+            redact_named(scan, word, secrecy);
     }
 }
 
-static void mask(struct buf *out, struct text text, bool script)
+static void redact(struct buf *out, struct text text, bool script)
 {
     struct scan scan = {.out = out, .script = script};
 
@@ -474,7 +338,7 @@ static void mask(struct buf *out, struct text text, bool script)
     scan.end = text.data + text.size;
     while (scan.at < scan.end) {
         if (is_word_byte(*scan.at)) {
-            mask_word(&scan);
+            redact_word(&scan);
             continue;
         }
         if (!*scan.at) {
@@ -493,12 +357,19 @@ static void mask(struct buf *out, struct text text, bool script)
 
 void mask_args(struct buf *out, struct text args)
 {
-    mask(out, args, false);
+    redact(out, args, false);
     if (args.size && args.data[args.size - 1])
         buf_putc(out, '\0');
 }
 
 void mask_script(struct buf *out, struct text script)
 {
-    mask(out, script, true);
+    redact(out, script, true);
+}
+
+bool mask_is_secret_name(struct text name)
+{
+    enum secrecy secrecy = secrecy_of(name);
+
+    return secrecy == SECRET_YES || (secrecy == SECRET_MAYBE && memchr(name.data, '_', name.size));
 }

@@ -1,5 +1,5 @@
 #include "../samples.h"
-#include "event/mask.h"
+#include "event/redact.h"
 
 /* Made up, and in pieces so that no scanner takes this file for a leak. */
 #define RANDOM "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
@@ -22,7 +22,7 @@ static void check(const char *command, const char *expected)
     assert_string_equal(out.data, expected);
 }
 
-TEST(secrets_are_masked)
+TEST(secrets_are_redacted)
 {
     static const char *const cases[][2] = {
         {"app\t--password\ttwo words\t-v", "app\t--password\t***\t-v"},
@@ -212,21 +212,21 @@ TEST(a_command_written_as_a_list_loses_its_secrets)
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        const char *masked = cases[i][1] ?: cases[i][0];
+        const char *redacted = cases[i][1] ?: cases[i][0];
         AUTO_FREE char *command = xasprintf("app\t%s", cases[i][0]);
-        AUTO_FREE char *expected = xasprintf("app\t%s", masked);
+        AUTO_FREE char *expected = xasprintf("app\t%s", redacted);
         AUTO_BUF struct buf out = {0};
 
         check(command, expected);
         mask_script(&out, text_of(cases[i][0]));
-        assert_string_equal(buf_string(&out), masked);
+        assert_string_equal(buf_string(&out), redacted);
     }
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(secrets_are_masked),
+        cmocka_unit_test(secrets_are_redacted),
         cmocka_unit_test(a_script_loses_its_secrets_and_none_of_its_commands),
         cmocka_unit_test(ordinary_commands_are_left_alone),
         cmocka_unit_test(a_cut_argument_gets_its_terminator),

@@ -1,8 +1,9 @@
+#include "journal/verification.h"
+
 #include <inttypes.h>
 
 #include "base/mem.h"
 #include "event/names.h"
-#include "journal/verify.h"
 
 void verification_free(struct verification *verification)
 {
@@ -62,7 +63,7 @@ static int note_late_start(struct verification *verification, const struct event
     return 0;
 }
 
-uint64_t first_number(const struct event *event)
+uint64_t event_first_number(const struct event *event)
 {
     return (event->type == EVENT_LOSS ? event_field_number(event, FIELD_GAP_FIRST) : 0)
                ?: event->sequence;
@@ -72,7 +73,7 @@ static int check_number(struct verification *verification, const struct event *e
                         struct error *error)
 {
     uint64_t *last = table_get(&verification->numbers, event->session->id);
-    uint64_t first = first_number(event);
+    uint64_t first = event_first_number(event);
     char id[SESSION_ID_SIZE];
     uint64_t before;
 

@@ -1,5 +1,5 @@
 /* Masking keeps every argument, and adds nothing but its marks. */
-#include "event/mask.h"
+#include "event/redact.h"
 
 static size_t count_of(struct text text, char byte)
 {

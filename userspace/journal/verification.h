@@ -1,0 +1,53 @@
+/* The result of verifying a record, and the checks on each event, which also work on a log. */
+#pragma once
+
+#include "base/table.h"
+#include "journal/checkpoint.h"
+
+enum {
+    PROBLEMS_KEPT = 20,
+};
+
+/* Zero is a valid empty one. */
+struct verification {
+    /* From elsewhere, to check against. */
+    bool key_given;
+    const struct checkpoint *witnesses;
+    size_t witness_count;
+
+    bool from_start; /* no retention explains a session whose first events are absent */
+
+    bool key_known;
+    uint8_t key[PUBLIC_KEY_SIZE];
+    uint64_t session; /* of a bundle */
+    uint64_t blocks, events, checkpoints;
+    uint64_t unsigned_events; /* after the last checkpoint */
+    uint64_t expired_events;  /* removed by retention */
+    uint64_t thinned_events;  /* of so many from the start, retention has left only some */
+    uint64_t lost;            /* as loss events announce */
+    uint64_t witnesses_matched;
+    uint64_t problem_count;
+    char *problems[PROBLEMS_KEPT];
+    char **notes;
+    size_t note_count;
+
+    struct table numbers; /* the last of each session */
+};
+
+void verification_free(struct verification *verification);
+__attribute__((format(printf, 2, 3))) void verification_fail(struct verification *verification,
+                                                             const char *format, ...);
+__attribute__((format(printf, 2, 3))) void verification_note(struct verification *verification,
+                                                             const char *format, ...);
+
+/* Its own number, or that of the first event that a loss stands for. */
+uint64_t event_first_number(const struct event *event);
+/*
+ * Counts an event and checks its number and, for a checkpoint, its signature. Gives 1 and fills
+ * `checkpoint` for a sound one; -EBADMSG says what is wrong, without the place.
+ */
+int verify_event(struct verification *verification, const struct event *event,
+                 struct checkpoint *checkpoint, struct error *error);
+/* The same for a checkpoint's signature alone. */
+int verify_signature(struct verification *verification, const struct event *event,
+                     struct checkpoint *checkpoint, struct error *error);
