@@ -31,7 +31,7 @@ static void put_finding(struct buf *out, const struct event *event)
     json_end(out);
 }
 
-/* What the event's target and its second text are called, where ECS has no field for them. */
+/* The keys for an event's `target` and `second`, where ECS has no field for them. */
 struct text_names {
     const char *target_cut, *second, *second_cut;
 };

@@ -264,7 +264,7 @@ static void add_field(struct ocsf_decoder *decoder, struct text name, const json
 
 static int read_fields(struct ocsf_decoder *decoder, json_t *object, struct buf *name)
 {
-    static const char *const taken[] = {"rule", "picket", "agent.name", "agent.role"};
+    static const char *const reserved[] = {"rule", "picket", "agent.name", "agent.role"};
     size_t prefix = name->size;
     const char *key;
     json_t *value;
@@ -277,8 +277,8 @@ static int read_fields(struct ocsf_decoder *decoder, json_t *object, struct buf 
         json_recover(name, text_of(key));
         if (name->size > FIELD_NAME_MAX || decoder->event.field_count == FIELDS_MAX)
             return -EBADMSG;
-        for (size_t i = 0; i < ARRAY_SIZE(taken); i++)
-            skip |= strcmp(buf_string(name), taken[i]) == 0;
+        for (size_t i = 0; i < ARRAY_SIZE(reserved); i++)
+            skip |= strcmp(buf_string(name), reserved[i]) == 0;
         if (skip)
             continue;
         add_field(decoder, (struct text){name->data, name->size}, value);

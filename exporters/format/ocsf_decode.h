@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "event/event.h"
 
-/* Zero is a valid empty one. */
+/* A zeroed decoder is valid. */
 struct ocsf_decoder {
     struct event event;
     struct event_session session;

@@ -23,7 +23,10 @@ void field_put(struct buf *out, struct text key, const struct event_field *field
         json_put_text(out, NULL, field->text);
 }
 
-/* The part of a field's name after `prefix`, up to a dot; or a null text if it is not below it. */
+/*
+ * Returns the part of a field's name between `prefix` and the next dot. If the name does not start
+ * with `prefix`, it returns an empty text.
+ */
 static struct text key_below(struct text prefix, const struct event_field *field, bool last)
 {
     struct text rest;
@@ -36,7 +39,7 @@ static struct text key_below(struct text prefix, const struct event_field *field
     return dot ? (struct text){rest.data, (size_t)(dot - rest.data)} : rest;
 }
 
-static bool is_taken(struct text prefix, struct text key)
+static bool is_reserved(struct text prefix, struct text key)
 {
     if (text_equal(prefix, text_of("agent.")))
         return text_equal(key, text_of("name")) || text_equal(key, text_of("role"));
@@ -49,7 +52,7 @@ static void put_fields(struct buf *out, const struct event *event, struct text p
     for (size_t i = 0; i < event->field_count; i++) {
         const struct event_field *field = &event->fields[i];
         struct text key = key_below(prefix, field, depth == NESTING_MAX);
-        bool seen = !key.size || is_taken(prefix, key);
+        bool seen = !key.size || is_reserved(prefix, key);
 
         for (size_t j = i; !seen && j-- > 0;)
             seen = text_equal(key, key_below(prefix, &event->fields[j], depth == NESTING_MAX));

@@ -1,4 +1,4 @@
-/* What keeps a session's summary and its report from calling the record complete. */
+/* The events that stop a summary or a report from calling a session's record complete. */
 #pragma once
 
 #include "event/event.h"

@@ -1,4 +1,4 @@
-/* Which events give way to which, wherever room runs out. */
+/* Ranks events. When space runs out, those of a lower rank are dropped first. */
 #pragma once
 
 #include "event/event.h"
@@ -10,7 +10,10 @@ enum event_rank {
     RANK_FINDING,
 };
 
-/* Of the highest among some events: `types` has a bit for each, and `severity` is their highest. */
+/*
+ * Returns the highest rank in a set of events, given a bit for each of their types and their
+ * highest severity.
+ */
 static inline enum event_rank rank_of(uint32_t types, bool has_denial, uint8_t severity)
 {
     if (types & 1U << EVENT_FINDING)

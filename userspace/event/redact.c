@@ -1,6 +1,7 @@
 /*
- * One pass over arguments and the scripts within them. At each word it asks whether the word is a
- * token, or introduces a secret. A look ahead is either bounded or consumed, which keeps it linear.
+ * One pass over the arguments and the scripts within them. At each word it asks whether the word is
+ * a token or introduces a secret. Every look-ahead is bounded or consumes what it reads, so the
+ * time is linear.
  */
 #include "event/redact.h"
 
@@ -16,7 +17,10 @@ static void hide(struct scan *scan, const char *from, const char *to)
     scan->copied = scan->at = to;
 }
 
-/* A value, and what ends it: its quote, the end of the argument, or else that of a shell word. */
+/*
+ * A value ends at its closing quote, at the end of the argument if `whole` is set, or else at the
+ * end of the shell word.
+ */
 struct value {
     const char *start;
     const char *quote;
@@ -37,7 +41,10 @@ static bool is_literal(const struct value *value)
     return value->whole || (value->quote && strchr(value->quote, '\''));
 }
 
-/* The bytes that the value has at `at`: 0 at its end, and more than 1 for an escape. */
+/*
+ * Returns how many bytes the value's character at `at` takes: 0 at the value's end, and more than 1
+ * for an escape.
+ */
 static size_t step_at(const struct scan *scan, const struct value *value, const char *at)
 {
     const char *quote = scan_quote_at(scan, at);
@@ -45,7 +52,7 @@ static size_t step_at(const struct scan *scan, const struct value *value, const 
 
     if (!byte || value->whole)
         return byte != '\0';
-    /* A command within a value is no secret, and must not hide behind one. */
+    /* A command substitution ends the value, so that redaction cannot hide a command. */
     if (!is_literal(value) && (byte == '`' || has_prefix(scan, at, "$(")))
         return 0;
     if (value->quote && quote && quote != value->quote && strlen(quote) > strlen(value->quote))
@@ -59,7 +66,10 @@ static size_t step_at(const struct scan *scan, const struct value *value, const 
     return byte == '\\' && peek(scan, at, 1) ? 2 : 1;
 }
 
-/* Whether it only refers to a secret, is a switch, or is what follows a closing quote. */
+/*
+ * Whether the value needs no redaction: it is a variable or command that refers to a secret, a word
+ * such as "true", or the text after a closing quote.
+ */
 static bool is_harmless(const struct scan *scan, const struct value *value)
 {
     const char *at = value->start;
@@ -98,7 +108,7 @@ static void hide_after(struct scan *scan, struct value value, char separator)
     }
 }
 
-/* The argument, shell word or list item after the present `word`, unless it is an option. */
+/* Finds the argument, shell word or list item after `word`. Returns false if that is an option. */
 static bool next_value(const struct scan *scan, struct text word, struct value *value)
 {
     const char *item = scan_next_item(scan, word);
@@ -117,7 +127,7 @@ static bool next_value(const struct scan *scan, struct text word, struct value *
     return value->quote || peek(scan, value->start, 0) != '-';
 }
 
-/* The value that stands apart from the present word, as in {"name": "TOKEN", "value": "..."}. */
+/* Finds a value that has a key of its own, as in {"name": "TOKEN", "value": "..."}. */
 static bool paired_value(const struct scan *scan, struct value *value)
 {
     const char *at = scan_skip_lines(scan, scan_skip_quote(scan, scan->at));
@@ -151,7 +161,7 @@ static bool follows_option(const struct scan *scan, const char *at)
     return *start == '-';
 }
 
-/* The value at `at`, which belongs to the name `word` and may share its quotes. */
+/* Returns the value at `at`. It belongs to the name `word`, and may be inside the same quotes. */
 static struct value value_of(const struct scan *scan, struct text word, const char *at)
 {
     struct value value = value_at(scan, at, starts_argument(scan, word));
@@ -170,7 +180,7 @@ static void hide_if(struct scan *scan, enum secrecy secrecy, struct value value)
         hide_value(scan, value);
 }
 
-/* "Name: value" is a header, JSON or YAML; but also prose, or a type in a program. */
+/* "Name: value" may be a header, JSON or YAML, but it may also be prose or a type declaration. */
 static void redact_colon(struct scan *scan, struct text name, enum secrecy secrecy, const char *at)
 {
     bool header = memchr(name.data + 1, '-', name.size - 1) ||
@@ -229,12 +239,12 @@ static void redact_option(struct scan *scan, struct text word, const struct secr
         hide_after(scan, value, option->after);
     } else {
         hide_value(scan, value);
-        /* In `sshpass -p secret ssh -p 22`, the second is another program's. */
+        /* In `sshpass -p secret ssh -p 22`, the second -p belongs to another program. */
         scan->options &= ~match->bit;
     }
 }
 
-/* Also those between the dots of a host name, which stays readable. */
+/* Redacts the tokens in a word, including those between the dots of a host name. */
 static bool redact_tokens(struct scan *scan, struct text word)
 {
     const char *end = word.data + word.size;
@@ -254,7 +264,7 @@ static bool redact_tokens(struct scan *scan, struct text word)
     return found;
 }
 
-/* scheme://user:password@host, or a token in place of the user. */
+/* Redacts the password of scheme://user:password@host, or a token in place of the user. */
 static void redact_url(struct scan *scan)
 {
     const char *start = scan->at + strlen("://");
@@ -274,7 +284,7 @@ static void redact_url(struct scan *scan)
         hide(scan, colon + 1, sign);
 }
 
-/* The body of a PEM private key, up to its last line or to where it was cut off. */
+/* Redacts the body of a PEM private key, up to its END line or to where it was cut off. */
 static void redact_private_key(struct scan *scan)
 {
     static const char label[] = "PRIVATE KEY-----";

@@ -1,11 +1,11 @@
-/* Takes secrets out of command lines before they reach disk. Time is linear in the input. */
+/* Redacts secrets in command lines before they reach disk. The time is linear in the input. */
 #pragma once
 
 #include "base/text.h"
 
 #define REDACTED "***"
 
-/* Appends `args`, a list of NUL-terminated arguments, masked. The last one always gets its NUL. */
+/* Appends the NUL-terminated arguments in `args`, redacted. The last one always gets its NUL. */
 void mask_args(struct buf *out, struct text args);
 /* The same for one shell script or command line. */
 void mask_script(struct buf *out, struct text script);

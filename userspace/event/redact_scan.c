@@ -30,7 +30,7 @@ const char *scan_skip_lines(const struct scan *scan, const char *at)
     return at;
 }
 
-/* A quote as a script has it, also within another quote. The longest come first. */
+/* The ways to write a quote in a script, including inside another quote. The longest come first. */
 static const char *const quotes[] = {"'\"'\"'", "'\\''", "\\\"", "\\'", "\"", "'"};
 
 const char *scan_quote_at(const struct scan *scan, const char *at)

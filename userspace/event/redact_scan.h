@@ -12,14 +12,14 @@ struct scan {
     struct buf *out;
     const char *at, *end;
     const char *start, *copied;
-    const char *argument; /* where the present one starts */
-    bool script;          /* it is known to be a script */
+    const char *argument; /* where the current argument starts */
+    bool script;          /* that argument is known to be a script */
     bool script_next, remote;
-    bool setting;     /* after "set" or "config", a name and its value stand apart */
+    bool setting;     /* after "set" or "config", a name and its value are separate words */
     uint32_t options; /* the secret options of the programs in this command */
 };
 
-/* A byte at or after the start, or NUL past the end. */
+/* Returns the byte `ahead` bytes after `at`, or NUL past the end. */
 static inline char peek(const struct scan *scan, const char *at, size_t ahead)
 {
     return (char)((size_t)(scan->end - at) > ahead ? at[ahead] : '\0');

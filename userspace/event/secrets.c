@@ -80,10 +80,10 @@ static const struct secret_option secret_options[] = {
 };
 _Static_assert(ARRAY_SIZE(secret_options) <= 32, "they are kept as bits");
 
-/* By the last word of a name. The first row that has it decides. */
+/* Classifies a name by its last word. The first row that has the word decides. */
 static const struct {
     const char *last;
-    bool suffix; /* the word may only end in one of those */
+    bool suffix; /* a word that merely ends in one of those matches too */
     enum secrecy secrecy;
     const char *unless_after;
     enum secrecy instead;
@@ -110,7 +110,7 @@ static bool next_word(const char **words, struct text *word)
     return true;
 }
 
-/* A bit for the last three bytes of each word in the two tables, which few other words share. */
+/* A Bloom filter of the last three bytes of the words in both tables. Most words miss it. */
 static uint64_t endings[ENDING_BITS / 64];
 
 static uint32_t ending_bit(struct text word)

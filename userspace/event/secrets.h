@@ -1,5 +1,4 @@
-/* What the masker knows about secrets: their names, their shapes, and the programs that take them.
- */
+/* What the redactor knows of secrets: their names, shapes, and the programs that take them. */
 #pragma once
 
 #include "base/text.h"
@@ -15,8 +14,8 @@ enum secrecy secrecy_of(struct text name);
 bool looks_generated(struct text value);
 #define TOKEN_MIN 20 /* bytes of the shortest */
 /*
- * The length of the token that `word` starts with, or 0; `*prefix` bytes of it say only its kind.
- * Without `dots`, it reads no further than the first dot.
+ * Returns the length of the token that `word` starts with, or 0. The first `*prefix` bytes only
+ * name the token's kind. Unless `dots` is set, the token ends at the first dot.
  */
 size_t token_length(struct text word, bool dots, size_t *prefix);
 
@@ -28,7 +27,7 @@ struct secret_option {
     char after;              /* the secret starts after this byte of the value, as in user:secret */
 };
 
-/* A bit for each secret_option of the program or subcommand `word`. */
+/* Returns a bit for each secret_option of the program or subcommand `word`. */
 uint32_t secret_options_of(struct text word);
 
 struct secret_match {
@@ -37,8 +36,8 @@ struct secret_match {
     size_t size; /* of the option, within the word */
 };
 
-/* The one of `options` that `word`, which starts with a dash, is or starts with. */
+/* Finds the one of `options` that `word` equals or starts with. `word` starts with a dash. */
 bool secret_option_find(uint32_t options, struct text word, struct secret_match *out);
 
-/* Whether `word` is in `words`, where each is between spaces. It ignores letter case. */
+/* Whether `word` is in the list `words`, which has a space around each. It ignores letter case. */
 bool word_among(struct text word, const char *words);

@@ -6,7 +6,8 @@
 
 /*
  * Every member may be empty, and none holds a NUL. Whoever made the container chose the names, so
- * they are hostile bytes. The first five are empty unless `container_id` is set.
+ * they are untrusted. The container's, image's and runtime's are empty unless `container_id` is
+ * set.
  */
 struct workload {
     WORKLOAD_TEXTS(DECLARE_MEMBER)
@@ -30,7 +31,10 @@ bool workload_equal(const struct workload *a, const struct workload *b);
 void workload_pack(struct buf *out, const struct workload *workload);
 struct workload workload_unpack(struct text packed);
 
-/* "container web (3f2a9c01b7de, image nginx) of pod shop/web-0", safe on a terminal; or nothing. */
+/*
+ * Appends "container web (3f2a9c01b7de, image nginx) of pod shop/web-0", safe on a terminal. For an
+ * empty workload it appends nothing.
+ */
 void workload_describe(struct buf *out, const struct workload *workload);
 /* Writes its members, by their own names, into an open JSON object. */
 void workload_put_json(struct buf *out, const struct workload *workload);

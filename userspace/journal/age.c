@@ -7,7 +7,7 @@
 #include "base/mem.h"
 
 #define CLOCK_FILE "clock"
-/* Two clocks cannot be read at the same moment, so a smaller change is no step. */
+/* Two clocks cannot be read at the same instant, so a smaller change does not count as a step. */
 #define STEP_MIN ((int64_t)NS_PER_SECOND)
 
 static int64_t boot_time(uint64_t now)
@@ -22,7 +22,7 @@ static uint64_t moved(uint64_t time, int64_t step, uint64_t now)
     return sum < 0 ? 0 : MIN_OF((uint64_t)sum, now);
 }
 
-/* If this fails, the next writer does as after a reboot. */
+/* If this fails, the next writer behaves as it would after a reboot. */
 static void save_clock(const struct store *store)
 {
     AUTO_CLOSE int fd = store_open_file(store, CLOCK_FILE, O_CREAT);
@@ -36,7 +36,10 @@ static void follow_step(struct store *store, int64_t step, uint64_t now)
     char name[SEGMENT_NAME_SIZE];
 
     store->clock.boot_time = boot_time(now);
-    /* A crash half-way must not have the next writer make the segments older a second time. */
+    /*
+     * A backward step is saved first. Otherwise, after a crash half-way through the loop, the next
+     * writer would age the segments a second time.
+     */
     if (step < 0)
         save_clock(store);
     for (size_t i = 0; step && i < store->segment_count; i++) {
@@ -51,7 +54,10 @@ static void follow_step(struct store *store, int64_t step, uint64_t now)
     save_clock(store);
 }
 
-/* Time switched off looks just like a wrong clock, so a long interval is taken for a step. */
+/*
+ * Across a reboot, downtime cannot be told from a wrong clock, so a long interval counts as a step
+ * of the clock.
+ */
 static int64_t step_since_last_boot(const struct store *store, uint64_t now)
 {
     int64_t interval;

@@ -1,12 +1,12 @@
 /*
- * The ages of segments. A segment's time is its file's, which is moved along with each step of the
- * wall clock, so that only time that has really passed can expire it.
+ * The ages of segments. A segment's age is that of its file's modification time. That time is moved
+ * with each step of the wall clock, so that only real elapsed time can expire a segment.
  */
 #pragma once
 
 #include "journal/store.h"
 
-/* Allows for what the clock did since the last writer. Call it once the segments are listed. */
+/* Corrects for clock steps since the last writer. Call it once the segments are listed. */
 void age_open(struct store *store, struct text boot_id);
-/* The wall clock, after allowing for any step since the last call. */
+/* Returns the wall-clock time, after correcting for any step since the last call. */
 uint64_t age_now(struct store *store);

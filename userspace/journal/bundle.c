@@ -33,7 +33,7 @@ int bundle_plan(struct scanner *scanner, uint64_t session, struct bundle_plan *p
     *plan = (struct bundle_plan){.session = session};
     scanner_restart(scanner, 0);
     while ((r = scanner_next(scanner, error)) > 0 || r == -EBADMSG) {
-        /* A bundle needs an unbroken chain. */
+        /* A bundle needs an unbroken chain, which a thinned segment lacks. */
         if (r > 0 && !scanner->thinned.level)
             plan_block(scanner, plan);
         scanner_show_progress(scanner, &progress, "searching");

@@ -1,6 +1,6 @@
 /*
- * A bundle is a run of the journal's blocks with the payloads of one session, those below it, and
- * the checkpoints. It keeps every block's header, so the host's signature holds for it as it is.
+ * A bundle is a run of the journal's blocks with only the payloads of one session, its descendants
+ * and the checkpoints. It keeps every block's header, so the host's signature stays valid.
  */
 #pragma once
 
@@ -18,6 +18,6 @@ struct bundle_plan {
 /* Finds the blocks of `session` by their headers. */
 int bundle_plan(struct scanner *scanner, uint64_t session, struct bundle_plan *plan,
                 struct error *error);
-/* Gives -EBADMSG if any of them is damaged. */
+/* Returns -EBADMSG if any of those blocks is damaged. */
 int bundle_write(struct scanner *scanner, const struct bundle_plan *plan, FILE *out,
                  struct error *error);

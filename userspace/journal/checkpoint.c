@@ -12,7 +12,7 @@ DEFINE_CLEANUP(EVP_MD_CTX *, EVP_MD_CTX_free)
 DEFINE_CLEANUP(EVP_PKEY *, EVP_PKEY_free)
 DEFINE_CLEANUP(BIO *, BIO_free)
 
-/* What is signed is text, so that openssl(1) can check it from the event's fields alone. */
+/* The signed statement is text, so that openssl(1) can check it from the event's fields alone. */
 static void statement_of(const struct checkpoint *checkpoint, struct buf *out)
 {
     char journal[JOURNAL_ID_SIZE * 2 + 1], hash[HASH_SIZE * 2 + 1];

@@ -1,4 +1,4 @@
-/* The events of some parts of one block. Zero is a valid empty one. */
+/* Decodes the parts of one block into events. A zeroed struct decoded is valid. */
 #pragma once
 
 #include <zstd.h>
@@ -19,7 +19,7 @@ struct decoded {
     ZSTD_DCtx *decompressor;
 };
 
-/* Adds the events of a part, or none and gives -EBADMSG. It does not check the payload's hash. */
+/* Adds all events of a part, or adds none and returns -EBADMSG. It does not check the hash. */
 int decode_part(struct decoded *out, const struct part_entry *entry, struct text stored);
 /* The same for a payload that is not compressed, which must outlive the events. */
 int decode_raw_part(struct decoded *out, const struct part_entry *entry, struct text raw);

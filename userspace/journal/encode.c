@@ -5,10 +5,13 @@
 enum {
     BLOCK_RAW_TARGET = 1 << 20,
     COMPRESSION_LEVEL = 3,
-    /* So large a block compresses well anyway, and the collector has little time. */
+    /* A block with this many events compresses well at any level, and the collector is busy. */
     FLOOD_EVENTS = 512,
     FLOOD_COMPRESSION_LEVEL = 1,
-    /* Retention keeps whole parts, so only this many routine events share one with others. */
+    /*
+     * Retention keeps or drops whole parts, so this limits the routine events that can share a part
+     * with events of a higher rank.
+     */
     MIXED_ROUTINE_MAX = 32,
 };
 
@@ -169,7 +172,7 @@ static struct part_builder *start_part(struct block_builder *builder, const stru
     return part;
 }
 
-/* The most that an event adds to the items of a block. */
+/* Returns an upper bound on what the event adds towards BLOCK_ITEMS_MAX. */
 static size_t items_of(const struct event *event)
 {
     return 2 + 2 * event->ancestry_count + event->field_count;

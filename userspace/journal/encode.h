@@ -1,4 +1,4 @@
-/* Gathers events into a block. Zero is a valid empty builder. */
+/* Gathers events into a block. A zeroed builder is valid. */
 #pragma once
 
 #include <zstd.h>
@@ -31,10 +31,10 @@ struct block_builder {
     ZSTD_CCtx *compressor;
 };
 
-/* False if the block must be written first. An empty one always has room. */
+/* Returns false if the block must be written first. An empty block always has room. */
 bool block_builder_has_room(const struct block_builder *builder, const struct event *event);
 void block_builder_add(struct block_builder *builder, const struct event *event);
-/* Appends the block that would stand at `position`, or gives -EMSGSIZE. */
+/* Appends the encoded block for `position`, or returns -EMSGSIZE. */
 int block_builder_finish(struct block_builder *builder, const struct journal_position *position,
                          struct buf *out);
 void block_builder_clear(struct block_builder *builder);

@@ -30,7 +30,10 @@ bool files_next_incident(struct journal_files *files, struct journal_incident *o
     return true;
 }
 
-/* The lock is on the key, which unlike the folder no reader can open. Gives 1 for an old key. */
+/*
+ * The lock is on the key, because a reader could open the folder and hold a lock there. Returns 1
+ * if the key already existed, and 0 if it is new.
+ */
 static int lock_key(struct journal_files *files, struct error *error)
 {
     AUTO_FREE char *path = NULL;
@@ -120,7 +123,7 @@ int files_open(struct journal_files *files, struct store *store,
     return 0;
 }
 
-/* Another key that root has put there is left for the next start, which announces it. */
+/* If root has put another key in its place, that key stays, and the next start announces it. */
 static void restore_key(struct journal_files *files, int state)
 {
     AUTO_CLOSE int fd = -1;

@@ -80,7 +80,7 @@ struct segment_header {
 };
 PK_ASSERT_SIZE(struct segment_header, 136);
 
-/* The segment stands for the chain from its header's place to `end_block`. */
+/* The thinned segment replaces the chain from its header's block up to `end_block`. */
 struct thinned_header {
     uint64_t level; /* how often it was thinned */
     uint64_t held;  /* events */
@@ -122,7 +122,7 @@ struct part_entry {
 PK_ASSERT_SIZE(struct part_entry, 96);
 _Static_assert(PK_LAYERS_MAX - 1 == 3, "more ancestors need a new format");
 
-/* The place before a block. */
+/* The position just before a block. Sinks store it in their cursors. */
 struct journal_position {
     uint64_t block, events; /* how many come before it */
     uint8_t previous[HASH_SIZE];
@@ -142,12 +142,12 @@ void thinned_digest_add(uint8_t digest[HASH_SIZE], const struct block_header *bl
 /* Moves a place in the chain to the end of a thinned segment. */
 void thinned_skip_to_end(const struct thinned_header *header, struct journal_position *position);
 
-/* A sealed header for a segment or bundle whose first block stands at `position`. */
+/* Returns a header, with its hash, for a segment or bundle whose first block is at `position`. */
 struct segment_header segment_header_at(const uint8_t journal[JOURNAL_ID_SIZE],
                                         const struct journal_position *position, uint64_t session,
                                         uint64_t end_block);
 
-/* The place in the chain at which the segment begins. */
+/* Returns the position in the chain at which the segment begins. */
 struct journal_position segment_start(const struct segment_header *header);
 
 static inline bool part_within(const struct part_entry *part, uint64_t session)

@@ -23,12 +23,12 @@ struct journal {
     struct journal_losses losses;
     struct block_builder open, own;    /* the callers' events; losses and checkpoints */
     struct block_builder shed;         /* routine events that a full disk has no room for */
-    uint64_t losses_due, losses_pause; /* losses alone spend the reserve ever more seldom */
+    uint64_t losses_due, losses_pause; /* on a full disk, loss events back off */
     struct buf block;
     struct event_session *host;
     uint64_t sequence;
     uint64_t first;         /* the oldest block that retention has left */
-    uint64_t signed_blocks; /* with the last checkpoint's own */
+    uint64_t signed_blocks; /* including the last checkpoint's block */
     uint64_t checkpoint_every, checkpoint_due;
     bool session_ended;
     void (*lost)(void *context, uint64_t session, uint64_t count);
@@ -131,7 +131,10 @@ static bool losses_are_due(struct journal *journal)
     return true;
 }
 
-/* A session's loss must stand before its later events, so they fail with it. */
+/*
+ * A session's loss event must precede its later events. If the losses cannot be written, the open
+ * block is therefore lost too.
+ */
 static int write_open_block(struct journal *journal)
 {
     struct store *store = &journal->store;
@@ -179,11 +182,11 @@ static int write_checkpoint(struct journal *journal)
     journal->signed_blocks = end->block;
     journal->session_ended = false;
     journal->checkpoint_due = clock_ns(CLOCK_BOOTTIME) + journal->checkpoint_every;
-    /* In place, which needs no free room. */
+    /* The head is overwritten in place, which needs no free space. */
     return pwrite(journal->files.head_fd, &checkpoint, sizeof(checkpoint), 0) < 0 ? -errno : 0;
 }
 
-/* The checkpoint comes first, so that what retention removes is never taken for tampering. */
+/* A checkpoint records the removal first, so that it is never mistaken for tampering. */
 static void remove_oldest(struct journal *journal, size_t count)
 {
     if (!count)
@@ -201,7 +204,7 @@ static void retain(struct journal *journal)
         remove_oldest(journal, 1);
 }
 
-/* It waits in the open block, so that the sinks which start next send it. */
+/* The event stays in the open block for now, so that sinks which are yet to start will send it. */
 static void report(struct journal *journal, const char *reason, uint64_t count, const char *message)
 {
     const struct event_field fields[] = {
@@ -291,7 +294,10 @@ int journal_commit(struct journal *journal, struct error *error)
     return explain(journal, r, error);
 }
 
-/* What is shed is announced before the open block, so it must not follow anything there. */
+/*
+ * Shed events are announced before the open block is written. If that block has earlier events of
+ * the same session, it is committed first to keep the order.
+ */
 static void shed(struct journal *journal, const struct event *event)
 {
     if (table_get(&journal->open.by_session, event->session->id) ||

@@ -13,7 +13,7 @@ enum {
     RESERVED_BYTES = 65536,
 };
 
-/* The file is a run of these, ended by a session of 0. */
+/* The file is an array of these, which ends at a session of 0. */
 struct loss_record {
     uint64_t session, ancestors[3];
     uint64_t count, first, last;
@@ -84,7 +84,7 @@ void journal_losses_close(struct journal_losses *losses)
     close_fd(&losses->fd);
 }
 
-/* If even this fails, the counts in memory still hold, and the holes in the numbers remain. */
+/* If this fails too, the counts remain in memory, and the loss still shows as missing numbers. */
 static void save(const struct journal_losses *losses)
 {
     AUTO_BUF struct buf records = {0};
@@ -132,7 +132,9 @@ void journal_losses_count(struct journal_losses *losses, const struct block_buil
     save(losses);
 }
 
-/* It takes the number of the last event that it stands for, which nothing else will carry. */
+/*
+ * The loss event takes the sequence number of the last lost event, which no other event will use.
+ */
 static void announce(const struct loss *loss, struct block_builder *block)
 {
     const struct loss_record *record = &loss->record;

@@ -1,6 +1,6 @@
 /*
- * The events that could not be written, counted for each session until a loss event can be. The
- * counts are kept in a file whose room was taken beforehand, so that they outlive the writer.
+ * Counts, by session, the events that could not be written, until a loss event can announce them.
+ * The counts are kept in a preallocated file, so that they survive the writer.
  */
 #pragma once
 
@@ -23,9 +23,10 @@ void journal_losses_count(struct journal_losses *losses, const struct block_buil
 /* Adds loss events to an empty block, as many as fit. */
 void journal_losses_announce(const struct journal_losses *losses, struct block_builder *block);
 /*
- * For readers. Fails if an outermost session has begun of which the journal in `folder` has
- * nothing, since "last" would then name an older one. With `uid`, only that user's sessions count.
+ * For readers. Fails if the journal in `folder` has lost the whole beginning of an outermost
+ * session, since "last" would then name an older one. If `uid` is given, only that user's sessions
+ * count.
  */
 int journal_losses_check_latest(int folder, const uint32_t *uid, struct error *error);
-/* That block has been written. */
+/* Forgets the losses that `block` announces. Call it once the block is written. */
 void journal_losses_forget(struct journal_losses *losses, const struct block_builder *block);

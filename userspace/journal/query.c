@@ -65,8 +65,9 @@ static int flush(struct answer *answer)
 }
 
 /*
- * A first pass, since a session's user may be known only from a later part, after damage or
- * retention. It sets the filter's session, or leaves 0 if the user has no such session.
+ * A first pass over the journal, because after damage or retention a session's owner may be known
+ * only from a later part. It sets the filter's session, or leaves 0 if the user has no such
+ * session.
  */
 static int survey(struct answer *answer, const struct journal_query *query, struct error *error)
 {
@@ -138,7 +139,10 @@ static int fail(struct answer *answer, int code, const struct error *error)
     return code;
 }
 
-/* Frames tell nothing of when others' blocks are written, so FRAME_END follows only news. */
+/*
+ * FRAME_END is sent only after other frames. Otherwise its timing would reveal when other users'
+ * blocks are written.
+ */
 static int send_to_end(struct answer *answer)
 {
     struct error error;

@@ -11,7 +11,7 @@ enum query_flag {
     QUERY_FOLLOW = 1 << 1, /* go on until the reader hangs up */
 };
 
-/* As struct journal_filter. It is sent as it is. */
+/* The members are those of struct journal_filter. It is sent in exactly this layout. */
 struct journal_query {
     uint64_t session, from, to;
     uint32_t types, flags;
@@ -36,8 +36,8 @@ struct query_frame {
 int journal_query_parse(struct text bytes, struct journal_query *out, struct error *error);
 
 /*
- * Writes the answer to `fd`. If that does not block, it gives up with -ETIMEDOUT once the reader
- * has taken nothing for `patience_ms`.
+ * Writes the answer to `fd`. If `fd` is non-blocking and the reader takes nothing for
+ * `patience_ms`, it returns -ETIMEDOUT.
  */
 int journal_query_answer(struct scanner *scanner, const struct journal_query *query, uint32_t uid,
                          int fd, int patience_ms);

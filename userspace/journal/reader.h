@@ -5,7 +5,7 @@
 
 struct journal_reader;
 
-/* Zero takes all. What does not match is skipped by the block's header, unread. */
+/* A zeroed filter takes every event. Parts that cannot match are skipped without decoding. */
 struct journal_filter {
     uint64_t session;  /* it and the sessions below it */
     uint64_t from, to; /* nanoseconds since 1970, both included */
@@ -20,9 +20,9 @@ void journal_reader_close(struct journal_reader *reader);
 DEFINE_CLEANUP(struct journal_reader *, journal_reader_close)
 
 /*
- * Gives 1 and an event that lasts until the next call, or 0 at the present end; a later call finds
- * what was written since. After -EBADMSG, which names a damaged or missing part, the next call goes
- * on behind it.
+ * Returns 1 and an event that lasts until the next call, or 0 at the current end; a later call
+ * finds what was written since. -EBADMSG names a damaged or missing part, and the next call
+ * continues after it.
  */
 int journal_read(struct journal_reader *reader, const struct event **event, struct error *error);
 
@@ -30,14 +30,14 @@ bool journal_filter_takes(const struct journal_filter *filter, const struct even
 /* Whether the part may have an event that the filter takes, going by its entry alone. */
 bool filter_wants_part(const struct journal_filter *filter, const struct scanner *scanner,
                        uint32_t part);
-/* Whether the part has its session's start, or the loss that stands for that. */
+/* Whether the part has its session's start event, or a loss event that replaces it. */
 bool part_begins_session(struct scanner *scanner, uint32_t part);
 
-/* From now on, journal_read() shows there how far it is. Null stops that. */
+/* Makes journal_read() report its progress. Null turns that off. */
 void journal_reader_show_progress(struct journal_reader *reader, struct progress *progress);
 
 /*
- * The session that was started last among those with no parent. Where retention has left no start,
- * the last one heard of; or 0.
+ * Finds the outermost session that started last. If retention has left no start event, it finds the
+ * one with the latest event. If there is none, `*session` is 0.
  */
 int journal_last_session(const char *path, uint64_t *session, struct error *error);

@@ -14,7 +14,10 @@ enum {
     STAT_BLOCK_SIZE = 512,
 };
 
-/* A filesystem that cannot allocate ahead has no reserve, and is found full by a failed write. */
+/*
+ * If the filesystem cannot preallocate, there is no reserve, and only a failed write shows that the
+ * disk is full.
+ */
 static int allocate(struct store *store, uint64_t size)
 {
     uint64_t from = MAX_OF(store->reserved_end, store->end.offset);
@@ -65,7 +68,7 @@ void reserve_release(struct store *store)
 {
     struct stat status;
 
-    /* The file's time is the segment's age. */
+    /* Truncating changes the modification time, which is the segment's age, so it is restored. */
     if (store->reserved_end && fstat(store->fd, &status) == 0 &&
         ftruncate(store->fd, status.st_size) == 0)
         futimens(store->fd, (struct timespec[]){status.st_atim, status.st_mtim});

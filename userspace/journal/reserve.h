@@ -1,18 +1,20 @@
 /*
- * Room beyond the end of the last segment, taken from the filesystem beforehand. When the disk
- * fills, essential events are still written there.
+ * Space that is preallocated beyond the end of the last segment. When the disk fills, essential
+ * events are still written there.
  */
 #pragma once
 
 #include "journal/store.h"
 
-/* Makes the reserve whole behind a block of `size` bytes, or else sets `store->no_room`. */
+/* Allocates a full reserve after a block of `size` bytes, or else sets `store->no_room`. */
 void reserve_extend(struct store *store, uint64_t size);
-/* Call it at each tick. It notices a full disk with nothing to write, and one with room again. */
+/*
+ * Call at each tick, to notice that the disk has filled or has room again while nothing is written.
+ */
 void reserve_check(struct store *store);
 /* Whether the reserve is in use, and a block of `size` bytes would not fit in it. */
 bool reserve_is_spent(const struct store *store, uint64_t size);
-/* Takes up what the last writer left of it. */
+/* Takes over the reserve that the previous writer left. */
 void reserve_resume(struct store *store);
-/* Gives it back, before the next segment takes over. */
+/* Frees the reserve. Call it before starting the next segment. */
 void reserve_release(struct store *store);

@@ -61,7 +61,7 @@ int scanner_blame(const struct scanner *scanner, uint64_t offset, struct error *
     return error_set(error, EBADMSG, "%s, byte %" PRIu64 ": %s", name, offset, buf_string(&what));
 }
 
-/* Null past the size that refresh() saw, or if the bytes cannot be read. */
+/* Returns null if the bytes cannot be read, or lie past the size that refresh() saw. */
 static const char *peek(struct scanner *scanner, uint64_t offset, size_t size)
 {
     struct buf *window = &scanner->window;
@@ -84,7 +84,7 @@ static const char *peek(struct scanner *scanner, uint64_t offset, size_t size)
     return window->data + (offset - scanner->window_offset);
 }
 
-/* The writer takes back a block that it could not finish, so the window is dropped too. */
+/* The writer truncates a block that it could not finish, so the cached bytes are dropped too. */
 static void refresh(struct scanner *scanner)
 {
     struct stat status;
@@ -149,7 +149,7 @@ static enum found examine(struct scanner *scanner, uint64_t offset, struct journ
     return after->offset <= scanner->size ? FOUND_BLOCK : FOUND_SHORT;
 }
 
-/* The offset of the next sound block after damage, or 0. */
+/* Returns the offset of the next sound block after damage, or 0. */
 static uint64_t resynchronise(struct scanner *scanner)
 {
     struct journal_position after;
@@ -167,7 +167,7 @@ static uint64_t resynchronise(struct scanner *scanner)
     return 0;
 }
 
-/* The first segment from `least` on. Gives 1, or 0 if there is none. */
+/* Finds the first segment numbered `least` or higher. Returns 1, or 0 if there is none. */
 static int find_segment(struct scanner *scanner, uint64_t least, uint64_t *found,
                         struct error *error)
 {
@@ -195,7 +195,7 @@ static int find_segment(struct scanner *scanner, uint64_t least, uint64_t *found
     return 0;
 }
 
-/* Offsets from before the thinning mean nothing, so it is always read from its start. */
+/* Thinning invalidates earlier offsets, so a thinned segment is always read from its start. */
 static int enter_thinned(struct scanner *scanner, struct error *error)
 {
     const char *bytes = peek(scanner, sizeof(scanner->segment), sizeof(scanner->thinned));
@@ -280,7 +280,7 @@ static int open_segment(const struct scanner *scanner, uint64_t segment)
     return fd < 0 ? -errno : fd;
 }
 
-/* Opens the segment of `next`, or else the first after it. Gives 1, or 0 if there is none. */
+/* Opens the segment of `next`, or else the first after it. Returns 1, or 0 if there is none. */
 static int enter_segment(struct scanner *scanner, struct error *error)
 {
     uint64_t found;
@@ -305,7 +305,7 @@ static int enter_segment(struct scanner *scanner, struct error *error)
     return read_segment_header(scanner, error);
 }
 
-/* Gives 0 for a block of a thinned segment that lies before the scanner's place. */
+/* Returns 0 to skip a block of a thinned segment that lies before the scanner's position. */
 static int accept_block(struct scanner *scanner, const struct journal_position *after,
                         struct error *error)
 {
@@ -387,7 +387,9 @@ int scanner_next(struct scanner *scanner, struct error *error)
             (r = leave_thinned(scanner, error)) < 0)
             return r;
 
-        /* In this order: once a later segment exists, this one no longer changes. */
+        /*
+         * List the segments before checking the size: once a later one exists, this one is final.
+         */
         if ((more = find_segment(scanner, scanner->next.segment + 1, &later, error)) < 0)
             return more;
         refresh(scanner);

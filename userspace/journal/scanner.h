@@ -22,9 +22,9 @@ struct scanner {
     struct segment_header segment;
     struct thinned_header thinned; /* zeros for a segment that is whole */
     uint8_t digest[HASH_SIZE];     /* of its blocks so far */
-    bool thinned_done;             /* that has been compared with the header's */
+    bool thinned_done;             /* the digest has been checked */
     uint64_t thinned_until;        /* the highest end of a thinned segment so far */
-    /* Is called as a thinned segment is entered; or null. */
+    /* Called on entering a thinned segment. May be null. */
     void (*on_thinned)(const struct scanner *scanner, void *context);
     void *context;
     struct journal_position next;
@@ -33,7 +33,7 @@ struct scanner {
     uint64_t size;
     uint64_t tail; /* at the end: the bytes after the last whole block */
 
-    /* The block that scanner_next() gave. */
+    /* The block that scanner_next() returned. */
     struct journal_position at;
     struct block_header header;
     struct part_entry *parts;
@@ -56,29 +56,32 @@ int scanner_open(struct scanner *scanner, const char *path, struct error *error)
 void scanner_close(struct scanner *scanner);
 
 /*
- * Gives 1 for a block, or 0 at the present end. -EBADMSG names damage or a break in the chain, and
- * the next call goes on behind it.
+ * Returns 1 for a block, or 0 at the current end. -EBADMSG names damage or a break in the chain,
+ * and the next call continues after it.
  */
 int scanner_next(struct scanner *scanner, struct error *error);
-/* To a position that this journal is known to have had. */
+/* Moves to a position that this journal is known to have had. */
 void scanner_seek(struct scanner *scanner, const struct journal_position *position);
-/* Closes the segment, so that its room is freed if retention takes it. The place stays. */
+/* Closes the segment, so that its space is freed if retention removes it. The position stays. */
 void scanner_let_go(struct scanner *scanner);
-/* To the first block of the first segment from `segment` on. */
+/* Moves to the first block of the first segment numbered `segment` or higher. */
 void scanner_restart(struct scanner *scanner, uint64_t segment);
 
-/* A part's payload, checked against its hash. It lasts until the next call on the scanner. */
+/* Reads a part's payload and checks its hash. It lasts until the next call on the scanner. */
 int scanner_payload(struct scanner *scanner, uint32_t part, struct text *stored,
                     struct error *error);
 int scanner_decode(struct scanner *scanner, uint32_t part, struct decoded *out,
                    struct error *error);
-/* A bundle lacks the payloads of other sessions, and a thinned segment those that were dropped. */
+/*
+ * Whether the part's payload is present. A bundle lacks those of other sessions, and a thinned
+ * segment lacks those that retention dropped.
+ */
 bool scanner_holds(const struct scanner *scanner, uint32_t part);
 
-/* Sets "FILE, byte N: ..." for the block at `offset`, and gives -EBADMSG. */
+/* Sets the error "FILE, byte N: ..." for the block at `offset`, and returns -EBADMSG. */
 __attribute__((format(printf, 4, 5))) int scanner_blame(const struct scanner *scanner,
                                                         uint64_t offset, struct error *error,
                                                         const char *format, ...);
-/* Shows how far the scanner is, when that is due. */
+/* Shows the scanner's progress, if an update is due. */
 void scanner_show_progress(const struct scanner *scanner, struct progress *progress,
                            const char *doing);

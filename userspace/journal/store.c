@@ -64,7 +64,7 @@ int store_open_file(const struct store *store, const char *name, int flags)
     return take_fd(&fd);
 }
 
-/* If its header cannot be read, it counts as beginning with the one before it. */
+/* If the header cannot be read, the segment is taken to begin where the previous one does. */
 static void read_start(const struct store *store, struct stored_segment *segment)
 {
     char name[SEGMENT_NAME_SIZE];
@@ -158,7 +158,7 @@ static void note_segment(struct store *store, const struct scanner *scanner)
     memcpy(store->end.previous, header->previous, HASH_SIZE);
 }
 
-/* Sets `end` behind the last sound block. Gives whether its segment has a sound header. */
+/* Sets `end` after the last sound block. Returns whether the last segment's header is sound. */
 static int find_end(struct store *store, struct error *error)
 {
     CLEANUP(scanner_close) struct scanner scanner = SCANNER_INIT;
@@ -188,14 +188,14 @@ static int recover(struct store *store, struct error *error)
 
     if (sound < 0)
         return sound;
-    /* Nothing is added to a thinned segment, which is the last only if those after it are gone. */
+    /* A thinned segment is the last only if later ones were removed. Nothing is appended to it. */
     if (last->thinned.level) {
         thinned_skip_to_end(&last->thinned, &store->end);
         return 0;
     }
     segment_name(last->block, name);
     if (store->end.segment != last->block || !store->end.offset) {
-        /* Nothing in it can be read. It is set aside, since the next segment may need its name. */
+        /* The segment is unreadable. It is renamed, since the next segment may need its name. */
         AUTO_FREE char *aside = xasprintf("%s.damaged", name);
 
         store->torn_bytes = last->size;
@@ -394,7 +394,7 @@ static int extend_segment(struct store *store, struct text block)
 {
     int r;
 
-    /* Taking a failed write back would free the rest of the reserve. */
+    /* Truncating a failed write would free the rest of the reserve, so do not attempt it. */
     if (reserve_is_spent(store, block.size))
         return store->no_room;
     if ((r = write_all(store->fd, block.data, block.size)) == 0)

@@ -1,4 +1,4 @@
-/* The writer's side of the journal's folder: its rights, its segments, and how they end. */
+/* The writer's side of the journal's folder: its permissions, its segments and their recovery. */
 #pragma once
 
 #include <sys/types.h>
@@ -47,25 +47,25 @@ int store_open(struct store *store, const char *state, const struct journal_opti
                struct error *error);
 void store_close(struct store *store);
 /*
- * Opens or makes the folder again, in the folder `state`. It forgets the segments that are gone,
- * adds their events to `gone`, and sets aside those that it did not write.
+ * Reopens or recreates the journal's folder inside `state`. It forgets the segments that are gone,
+ * adds their events to `gone`, and renames any segment that it did not write.
  */
 int store_restore(struct store *store, int state, uint64_t *gone);
-/* Opens a file of the folder for writing, with the rights that readers need. */
+/* Opens a file of the folder for writing, with the permissions that readers need. */
 int store_open_file(const struct store *store, const char *name, int flags);
 
-/* Whether the segment that is being written was removed or cut behind the writer's back. */
+/* Whether another process has removed or truncated the segment that is being written. */
 bool store_lost_segment(const struct store *store);
-/* Writes a whole block and moves `end` past its `events`, or leaves nothing of it. */
+/* Writes a whole block and advances `end`. If that fails, nothing of the block remains. */
 int store_append(struct store *store, struct text block, uint64_t events,
                  struct journal_position *at);
 /* Starts a flush to disk, and does not wait for it. */
 void store_flush(struct store *store);
 
 uint64_t store_bytes(const struct store *store);
-/* How many events retention has taken from the place `from` on, at least. */
+/* See journal_events_gone(). */
 uint64_t store_events_gone(const struct store *store, uint64_t from, bool with_own_segment);
-/* How many of the oldest segments are too old. */
+/* Returns how many of the oldest segments have expired. */
 size_t store_expired(const struct store *store, uint64_t now);
 void store_remove(struct store *store, size_t first, size_t count);
 

@@ -10,15 +10,15 @@
 #define DRAFT "thinned.new"
 
 enum {
-    /* Of a rank that is trimmed, a segment keeps what fits in this fraction of its full size. */
+    /* Events of the trimmed rank may fill one part in this many of a full segment. */
     TRIMMED_SHARE = 8,
 };
 
 /* Level 0 is a whole segment. */
 static const struct level {
     enum event_rank least; /* lower ranks are dropped */
-    bool trims;            /* that rank is kept only for the sessions with least of it */
-    unsigned share;        /* the level's segments may fill this fraction of the journal */
+    bool trims;            /* only the quietest sessions keep that rank */
+    unsigned share;        /* the level may fill 1/share of the journal */
 } levels[] = {
     [1] = {RANK_ROUTINE, true, 8},
     [2] = {RANK_CONTEXT, true, 8},
@@ -28,7 +28,7 @@ static const struct level {
 
 #define LEVEL_LAST (ARRAY_SIZE(levels) - 1)
 
-/* What an outermost session has of the rank that is trimmed. */
+/* How many bytes of the trimmed rank an outermost session has. */
 struct load {
     uint64_t bytes;
     bool kept;
@@ -59,7 +59,7 @@ static uint64_t outermost(const struct part_entry *part)
     return id;
 }
 
-/* The segment's own signature takes the place of its checkpoints. */
+/* Checkpoints are dropped, since the thinned segment has a signature of its own. */
 static bool is_candidate(const struct thinning *thinning, uint32_t part)
 {
     const struct part_entry *entry = &thinning->scanner.parts[part];
@@ -170,7 +170,7 @@ static int choose_blocks(const struct store *store, struct thinning *thinning)
     return each_block(thinning, copy_block);
 }
 
-/* It waits for the disk, since the rename gives up the only other copy. */
+/* The new file is synced first, because the rename removes the only other copy. */
 static int replace_segment(const struct store *store, const struct segment_header *start,
                            const struct thinning *thinning)
 {
@@ -184,7 +184,7 @@ static int replace_segment(const struct store *store, const struct segment_heade
     if ((r = write_all(fd, start, sizeof(*start))) == 0 &&
         (r = write_all(fd, &thinning->header, sizeof(thinning->header))) == 0)
         r = write_all(fd, thinning->blocks.data, thinning->blocks.size);
-    /* The file's time is the segment's age. */
+    /* The modification time is the segment's age, so it is carried over. */
     if (fstatat(store->folder, segment_name(thinning->segment, name), &old, 0) == 0)
         futimens(fd, (struct timespec[]){old.st_atim, old.st_mtim});
     if (r == 0 && (fdatasync(fd) < 0 || renameat(store->folder, DRAFT, store->folder, name) < 0))
@@ -194,7 +194,7 @@ static int replace_segment(const struct store *store, const struct segment_heade
     return r;
 }
 
-/* An empty segment before it becomes part of it, so that a long flood leaves no trail of files. */
+/* If the previous segment is empty, this one absorbs it, so that a flood leaves no empty files. */
 static int thin_segment(struct store *store, size_t index, struct evp_pkey_st *key)
 {
     struct stored_segment *segment = &store->segments[index];
@@ -226,7 +226,10 @@ static int thin_segment(struct store *store, size_t index, struct evp_pkey_st *k
     return 0;
 }
 
-/* The oldest of the highest level that is past its share, or else the oldest whole one. */
+/*
+ * Returns the oldest segment of the highest level that exceeds its share. If no level does, it
+ * returns the oldest whole segment.
+ */
 static size_t next_to_thin(const struct store *store)
 {
     uint64_t bytes[ARRAY_SIZE(levels)] = {0};
@@ -253,7 +256,7 @@ bool thin_to_fit(struct store *store, struct evp_pkey_st *key)
             return false;
         if (store->segments[index].thinned.level >= LEVEL_LAST)
             return true;
-        /* It is tried again at the next tick, but the journal must not grow without end. */
+        /* The next tick tries again. At twice its limit, the journal drops a segment instead. */
         if (thin_segment(store, index, key) < 0)
             return store_bytes(store) / 2 > store->max_bytes;
     }

@@ -8,14 +8,14 @@ enum {
     PROBLEMS_KEPT = 20,
 };
 
-/* Zero is a valid empty one. */
+/* A zeroed one is valid. */
 struct verification {
-    /* From elsewhere, to check against. */
+    /* A key and checkpoints that were kept elsewhere, to check against. */
     bool key_given;
     const struct checkpoint *witnesses;
     size_t witness_count;
 
-    bool from_start; /* no retention explains a session whose first events are absent */
+    bool from_start; /* a session that lacks its first events is a fault */
 
     bool key_known;
     uint8_t key[PUBLIC_KEY_SIZE];
@@ -23,7 +23,7 @@ struct verification {
     uint64_t blocks, events, checkpoints;
     uint64_t unsigned_events; /* after the last checkpoint */
     uint64_t expired_events;  /* removed by retention */
-    uint64_t thinned_events;  /* of so many from the start, retention has left only some */
+    uint64_t thinned_events;  /* this many, from the start, lie in thinned segments */
     uint64_t lost;            /* as loss events announce */
     uint64_t witnesses_matched;
     uint64_t problem_count;
@@ -31,7 +31,7 @@ struct verification {
     char **notes;
     size_t note_count;
 
-    struct table numbers; /* the last of each session */
+    struct table numbers; /* the last sequence number of each session */
 };
 
 void verification_free(struct verification *verification);
@@ -40,11 +40,12 @@ __attribute__((format(printf, 2, 3))) void verification_fail(struct verification
 __attribute__((format(printf, 2, 3))) void verification_note(struct verification *verification,
                                                              const char *format, ...);
 
-/* Its own number, or that of the first event that a loss stands for. */
+/* Returns the event's sequence number or, for a loss, that of the first event that it replaces. */
 uint64_t event_first_number(const struct event *event);
 /*
- * Counts an event and checks its number and, for a checkpoint, its signature. Gives 1 and fills
- * `checkpoint` for a sound one; -EBADMSG says what is wrong, without the place.
+ * Counts an event and checks its sequence number. For a checkpoint it also checks the signature
+ * and, if that is valid, fills `checkpoint` and returns 1. -EBADMSG names the fault but not its
+ * place.
  */
 int verify_event(struct verification *verification, const struct event *event,
                  struct checkpoint *checkpoint, struct error *error);

@@ -12,7 +12,7 @@ struct walk {
     struct decoded block;
     struct journal_position first, end;
     struct checkpoint latest;     /* its `time` is 0 before the first */
-    uint64_t agreed;              /* blocks that a checkpoint or a trusted has agreed on */
+    uint64_t agreed;              /* blocks that match a trusted checkpoint */
     struct checkpoint *witnesses; /* of this journal, by rising block */
     size_t witness_count, next_trusted;
     bool has_first;
@@ -57,7 +57,7 @@ static void note_first(struct walk *walk, struct journal_position first)
     walk->has_first = true;
 }
 
-/* Its signature vouches for what it holds and what it lacks, and the scanner for its digest. */
+/* The signature covers the segment's digest, and the scanner checks the blocks against that. */
 static void check_thinned(const struct scanner *scanner, void *context)
 {
     struct walk *walk = context;
@@ -103,7 +103,7 @@ static void check_events(struct walk *walk)
     }
 }
 
-/* `at` is a place in the chain, with the hash that it has there. */
+/* Compares the chain's hash at `at` with the trusted checkpoints for that position. */
 static void check_trusted(struct walk *walk, const struct journal_position *at)
 {
     for (; walk->next_trusted < walk->witness_count; walk->next_trusted++) {
@@ -183,7 +183,7 @@ static void fail_as_cut(struct walk *walk, const struct checkpoint *checkpoint, 
                       checkpoint->blocks, checkpoint->events);
 }
 
-/* The head was read before the blocks, so a writer at work can only make the journal longer. */
+/* The head was read before the blocks, so a running writer can only make the journal longer. */
 static void check_ends(struct walk *walk, const struct checkpoint *head)
 {
     struct verification *result = walk->result;
