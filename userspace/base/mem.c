@@ -1,12 +1,9 @@
 #include "base/mem.h"
 
-#include <link.h>
-#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -64,27 +61,4 @@ void *array_grow(void *items, size_t count, size_t size)
         items = xreallocarray(items, count ? count * 2 : 1, size);
     memset((char *)items + count * size, 0, size);
     return items;
-}
-
-static int shed_object(struct dl_phdr_info *object, size_t size, void *context)
-{
-    const uintptr_t page = (uintptr_t)getpagesize();
-
-    (void)size, (void)context;
-    for (size_t i = 0; i < object->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-        uintptr_t start = object->dlpi_addr + segment->p_vaddr;
-        uintptr_t first = (start + page - 1) & -page, end = (start + segment->p_filesz) & -page;
-
-        /* What was never written is read from the file again. */
-        if (segment->p_type == PT_LOAD && !(segment->p_flags & PF_W) && first < end)
-            madvise((void *)first, end - first, MADV_DONTNEED);
-    }
-    return 0;
-}
-
-void memory_shed(void)
-{
-    malloc_trim(0);
-    dl_iterate_phdr(shed_object, NULL);
 }

@@ -19,10 +19,6 @@ NEVER_NULL void *xmemdup(const void *data, size_t size);
 NEVER_NULL char *xstrdup(const char *text);
 NEVER_NULL __attribute__((format(printf, 1, 2))) char *xasprintf(const char *format, ...);
 
-/* Gives back free heap, and unmaps code until it next runs. For a long-lived process, once started.
- */
-void memory_shed(void);
-
 /* Makes room for element number `count` of an array that only this function has sized. */
 NEVER_NULL void *array_grow(void *items, size_t count, size_t size);
 

@@ -125,11 +125,6 @@ void policy_free(struct policy *policy)
     host_names_free(&policy->egress_names);
     table_free(&policy->rules_by_key);
     free(policy->egress_ranges.items);
-    for (size_t i = 0; i < policy->document_count; i++) {
-        policy->documents[i]->name = NULL;
-        document_free(policy->documents[i]);
-    }
-    free(policy->documents);
     strings_free(&policy->place_names);
     free(policy->rules);
     free(policy->agent);

@@ -152,8 +152,6 @@ struct policy {
 
     struct table rules_by_key;
     struct strings place_names; /* the file names that its places point to */
-    struct document **documents;
-    size_t document_count;
 };
 
 void policy_free(struct policy *policy);

@@ -6,7 +6,6 @@
 
 #include "base/io.h"
 #include "policy/compile/tree.h"
-#include "policy/scan/trail.h"
 
 #define HOME "/home/ann/"
 
@@ -16,7 +15,6 @@ struct decoys {
     struct scan_find *finds; /* `real` is owned, and `path` is null */
     size_t count;
     struct scan_report report;
-    struct trail trail;
     int answer;
 };
 
@@ -43,7 +41,6 @@ static int remove_world(void **state)
 
     for (size_t i = 0; i < world->count; i++)
         free((char *)world->finds[i].real);
-    trail_free(&world->trail);
     close(world->root);
     free(world->finds);
     free(world);
@@ -78,10 +75,10 @@ static int keep(const struct scan_find *find, void *context)
 
 static int scan_as(void **state, const struct compiled *compiled, const struct user *user)
 {
-    struct scan_request request = {&compiled->image, user, world->root, {HOME}, keep, world,
-                                   &world->trail,    NULL};
+    struct scan_request request = {&compiled->image, world->root, {HOME}, keep, world, NULL};
+    CLEANUP(rights_restore) struct rights rights = {0};
 
-    trail_free(&world->trail);
+    assert_int_equal(rights_borrow(user, &rights), 0);
     return policy_scan(&request, &world->report, NULL);
 }
 
@@ -336,51 +333,6 @@ WORLD_TEST(the_caller_s_failure_ends_it)
     assert_int_equal(world->count, 1);
 }
 
-/* A folder that has only just changed is not trusted, so it may take a few scans. */
-static void scan_until_it_holds(void **state, const struct compiled *compiled)
-{
-    for (int tries = 0; !trail_holds(&world->trail, NULL, world->root); tries++) {
-        assert_true(tries < 1000);
-        usleep(10000);
-        assert_int_equal(scan_as(state, compiled, NULL), 0);
-    }
-}
-
-#define assert_spoils_the_trail(change)                                                            \
-    do {                                                                                           \
-        scan_until_it_holds(state, &compiled);                                                     \
-        change;                                                                                    \
-        assert_false(trail_holds(&world->trail, NULL, world->root));                               \
-    } while (0)
-
-WORLD_TEST(its_trail_holds_until_a_scan_would_find_something_else)
-{
-    const int root = world->root;
-
-    make(state, HOME "k/key", NULL);
-    make(state, HOME "work/deep/x.pem", NULL);
-    make(state, "/etc/link", "/far/away");
-    make(state, "/far/other", NULL);
-    make(state, "/var/other", NULL);
-    SCAN(ONE_RULE("file: [~/k, /etc/secret, /etc/link, '**/*.pem']"));
-
-    scan_until_it_holds(state, &compiled);
-    make(state, "/etc/unrelated", NULL);
-    make(state, "/var/unrelated", NULL);
-    assert_true(trail_holds(&world->trail, NULL, root));
-
-    assert_spoils_the_trail(make(state, "/etc/secret", NULL));
-    assert_spoils_the_trail(make(state, HOME "k/second", NULL));
-    assert_spoils_the_trail(make(state, HOME "work/deep/y.pem", NULL));
-    assert_spoils_the_trail(make(state, "/far/away", NULL));
-    assert_spoils_the_trail(
-        assert_int_equal(linkat(root, "home/ann/work/deep/x.pem", root, "var/x", 0), 0));
-    assert_spoils_the_trail(
-        assert_int_equal(renameat(root, "etc/unrelated", root, "etc/secret"), 0));
-    assert_spoils_the_trail(assert_int_equal(fchmodat(root, "etc", 0700, 0), 0));
-    assert_spoils_the_trail(assert_int_equal(renameat(root, "home/ann/k", root, "var/k"), 0));
-}
-
 #define IN_WORLD(name) cmocka_unit_test_setup_teardown(name, make_world, remove_world)
 
 int main(void)
@@ -397,7 +349,6 @@ int main(void)
         IN_WORLD(the_search_leaves_bulk_for_last_and_says_when_it_stops),
         IN_WORLD(it_reaches_only_what_the_user_can),
         IN_WORLD(the_caller_s_failure_ends_it),
-        IN_WORLD(its_trail_holds_until_a_scan_would_find_something_else),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

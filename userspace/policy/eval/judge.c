@@ -66,15 +66,21 @@ int judge_scan(struct judge *evaluator, const struct user *user, const char *con
                struct scan_report *report, struct error *error)
 {
     AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
-    struct scan_request request = {
-        &evaluator->compiled, user,      root, {search[0], search[1], search[2]},
-        keep_label,           evaluator, NULL, NULL};
+    struct scan_request request = {.image = &evaluator->compiled,
+                                   .root = root,
+                                   .search = {search[0], search[1], search[2]},
+                                   .found = keep_label,
+                                   .context = evaluator};
+    CLEANUP(rights_restore) struct rights rights = {0};
+    int r;
 
     if (root < 0)
         return error_errno(error, errno, "cannot open /");
     mounts_free(&evaluator->mounts);
     mounts_read(&evaluator->mounts);
     evaluator->scanned = true;
+    if ((r = rights_borrow(user, &rights)) < 0)
+        return error_errno(error, r, "cannot take the user's rights");
     return policy_scan(&request, report, error);
 }
 

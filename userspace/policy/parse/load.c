@@ -6,6 +6,7 @@
 #include "policy/parse/digest.h"
 #include "policy/parse/sections.h"
 #include "policy/shipped.h"
+#include "yaml/document.h"
 
 /* What every policy starts from, whatever it extends. */
 #define BASE_PROFILE "none"
@@ -81,6 +82,14 @@ static int check_root(const struct doc_node *root, struct error *error)
     return doc_check_map(root, "a policy", keys, error);
 }
 
+/* The policy takes over a document's name, since its places point to it. */
+static void free_all_but_name(struct document *document)
+{
+    document->name = NULL;
+    document_free(document);
+}
+DEFINE_CLEANUP(struct document *, free_all_but_name)
+
 /* `path` is null for a shipped document. Only a user's file extends `default` implicitly. */
 static int apply_text(struct loader *loader, const char *path, const char *shown, struct text text)
 {
@@ -89,14 +98,12 @@ static int apply_text(struct loader *loader, const char *path, const char *shown
     struct policy_reader reader = {policy, !path, path ? &loader->budget : &unlimited,
                                    loader->error};
     const struct doc_node *bases;
-    struct document *document;
+    CLEANUP(free_all_but_name_p) struct document *document = NULL;
     int r = document_parse(shown, text.data, text.size, &document, loader->error);
 
     if (r < 0)
         return r;
-    /* The places in the policy point to the document's name, and outlive the document. */
     *ARRAY_PUSH(policy->place_names.items, policy->place_names.count) = document->name;
-    *ARRAY_PUSH(policy->documents, policy->document_count) = document;
     if ((r = check_root(document->root, loader->error)) < 0)
         return r;
     bases = doc_get(document->root, "extends");

@@ -2,13 +2,10 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
-#include "base/clock.h"
 #include "base/mem.h"
-#include "policy/scan/trail.h"
+#include "base/rooted.h"
 
 /* Links followed, and `..` taken, for one path. The kernel allows 40 links. */
 #define RESTARTS_MAX 96
@@ -30,53 +27,20 @@ static void path_handle_move(struct path_handle *to, struct path_handle *from)
     *from = (struct path_handle){.fd = -1, .steps = from->steps};
 }
 
-static uint64_t nanoseconds(struct statx_timestamp time)
-{
-    return (uint64_t)time.tv_sec * NS_PER_SECOND + time.tv_nsec;
-}
-
-static int64_t look(int folder, const char *name, struct statx *about)
+/* Takes over `fd`, which may instead be a negative errno. */
+static int describe(struct mounts *mounts, int fd, struct path_handle *handle)
 {
     const int flags = AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC;
-    const unsigned wanted =
-        STATX_TYPE | STATX_MODE | STATX_NLINK | STATX_INO | STATX_CTIME | STATX_BTIME;
-
-    if (statx(folder, name, flags, wanted, about) < 0)
-        return -errno;
-    /* The time tells an inode from an earlier one that had its number. */
-    uint64_t facts[] = {
-        about->stx_ino,
-        makedev(about->stx_dev_major, about->stx_dev_minor),
-        about->stx_mnt_id,
-        about->stx_mode,
-        S_ISDIR(about->stx_mode) ? 0 : about->stx_nlink,
-        nanoseconds(about->stx_mask & STATX_BTIME ? about->stx_btime : about->stx_ctime)};
-
-    return (int64_t)(table_key(0, facts, sizeof(facts)) >> 1 | 1);
-}
-
-int64_t spot_fact(int folder, const char *name, uint64_t *changed)
-{
-    struct statx about = {0};
-    int64_t fact = look(folder, name, &about);
-
-    if (changed)
-        *changed = nanoseconds(about.stx_ctime);
-    return fact;
-}
-
-static int describe(struct mounts *mounts, struct path_handle *handle)
-{
-    struct statx about = {0};
+    const unsigned wanted = STATX_TYPE | STATX_MODE | STATX_NLINK | STATX_INO;
+    struct statx about;
     enum mount_kind kind;
 
-    handle->fact = handle->fd < 0 ? -errno : look(handle->fd, "", &about);
+    handle->fd = MAX_OF(fd, -1);
+    if (fd < 0)
+        return fd;
     /* Another user's FUSE mount refuses even statx(). */
-    if (handle->fd >= 0 && (handle->fact == -EACCES || handle->fact == -ENOTCONN))
-        return -EREMOTE;
-    if (handle->fact < 0)
-        return (int)handle->fact;
-    handle->changed = nanoseconds(about.stx_ctime);
+    if (statx(fd, "", flags, wanted, &about) < 0)
+        return errno == EACCES || errno == ENOTCONN ? -EREMOTE : -errno;
     handle->mode = about.stx_mode;
     handle->links = about.stx_nlink;
     handle->device = makedev(about.stx_dev_major, about.stx_dev_minor);
@@ -90,35 +54,32 @@ static int describe(struct mounts *mounts, struct path_handle *handle)
 
 int path_handle_root(struct mounts *mounts, int root, struct path_handle *out)
 {
+    int fd;
+
     path_handle_free(out);
     out->real = xstrdup("");
-    out->fd = fcntl(root, F_DUPFD_CLOEXEC, 0);
-    return describe(mounts, out);
+    fd = fcntl(root, F_DUPFD_CLOEXEC, 0);
+    return describe(mounts, fd < 0 ? -errno : fd, out);
 }
 
-int path_handle_open(int folder, const char *name)
+static int open_entry(int folder, const char *name)
 {
     /* O_DIRECTORY would trigger an automount. */
-    struct open_how how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
-                           .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH};
+    const int flags = O_PATH | O_NOFOLLOW | O_CLOEXEC;
+    int fd;
 
     if (strchr(name, '/'))
-        return (int)syscall(SYS_openat2, folder, name, &how, sizeof(how));
-    return openat(folder, name, (int)how.flags);
+        return open_resolved(folder, name, flags, RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH);
+    fd = openat(folder, name, flags);
+    return fd < 0 ? -errno : fd;
 }
 
 int path_handle_entry(struct mounts *mounts, const struct path_handle *folder, const char *name,
                       struct path_handle *out)
 {
-    int r;
-
     path_handle_free(out);
     out->real = xasprintf("%s/%s", folder->real, name);
-    out->trail = folder->trail;
-    out->fd = path_handle_open(folder->fd, name);
-    r = describe(mounts, out);
-    trail_note_entry(folder, name, out->fact);
-    return r;
+    return describe(mounts, open_entry(folder->fd, name), out);
 }
 
 static int redirect(const struct path_handle *link, const char *folder, const char *rest,
@@ -179,7 +140,6 @@ int path_handle_resolve(struct mounts *mounts, const struct path_handle *root, c
         char *instead = NULL;
         int r = path_handle_root(mounts, root->fd, out);
 
-        out->trail = root->trail;
         path_handle_free(holder);
         if (r < 0 || (r = walk(mounts, pending, out, holder, observer, &instead)) != RESTART ||
             !instead)
@@ -194,12 +154,9 @@ DIR *path_handle_list(const struct path_handle *folder)
 {
     AUTO_CLOSE int fd = openat(folder->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-    int failure = errno;
 
     if (listing)
         take_fd(&fd);
-    trail_note_listing(folder);
-    errno = failure;
     return listing;
 }
 

@@ -16,10 +16,7 @@ struct path_handle {
     dev_t device;
     ino_t inode;
     uint64_t mount;
-    int64_t fact;        /* as spot_fact() gives it */
-    uint64_t changed;    /* its ctime */
-    struct trail *trail; /* where look-ups in it, and below it, are noted; or null */
-    unsigned steps;      /* after path_handle_resolve(): the names that it looked up */
+    unsigned steps; /* after path_handle_resolve(): the names that it looked up */
 };
 
 /* Callbacks for each step of path_handle_resolve(). A negative errno from either ends it. */
@@ -35,10 +32,10 @@ void path_handle_free(struct path_handle *handle);
 
 /*
  * These return -EREMOTE for a remote mount and -EXDEV for one of the kernel's, with out->real set.
- * A handle is freed by its owner also after a failure.
+ * The caller frees the handle even after a failure.
  */
 int path_handle_root(struct mounts *mounts, int root, struct path_handle *out);
-/* An entry of a folder; a symbolic link is not followed. `name` may be a path that has no link. */
+/* Opens a folder's entry without following a link. `name` may be a path with no link in it. */
 int path_handle_entry(struct mounts *mounts, const struct path_handle *folder, const char *name,
                       struct path_handle *out);
 /*
@@ -49,14 +46,6 @@ int path_handle_entry(struct mounts *mounts, const struct path_handle *folder, c
 int path_handle_resolve(struct mounts *mounts, const struct path_handle *root, const char *path,
                         struct path_handle *out, struct path_handle *holder,
                         const struct path_handle_observer *observer);
-
-/* O_PATH, for a name or a path that has no link. Returns -1 and sets errno if it fails. */
-int path_handle_open(int folder, const char *name);
-/*
- * A positive hash of which inode an entry is, with its mode and links; or a negative errno. An
- * empty name is `folder` itself. `changed` gets the ctime, and may be null.
- */
-int64_t spot_fact(int folder, const char *name, uint64_t *changed);
 
 /* Opens the folder for reading. Returns null and sets errno if it cannot. */
 DIR *path_handle_list(const struct path_handle *folder);

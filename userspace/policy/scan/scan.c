@@ -196,7 +196,6 @@ static int scan_search(struct scanner *scanner)
 
 static void scanner_free(struct scanner *scanner)
 {
-    rights_restore(&scanner->rights);
     mounts_free(&scanner->mounts);
     path_handle_free(&scanner->root);
     table_free(&scanner->visited);
@@ -210,7 +209,7 @@ int policy_scan(const struct scan_request *request, struct scan_report *report, 
                               .tree = request->image->tree,
                               .report = report,
                               .error = error,
-                              .root = {.fd = -1, .trail = request->trail},
+                              .root.fd = -1,
                               .finds_left = FINDS_MAX,
                               .entries_left = ENTRIES_MAX};
     int r;
@@ -218,8 +217,6 @@ int policy_scan(const struct scan_request *request, struct scan_report *report, 
     *report = (struct scan_report){0};
     mounts_read(&scanner.mounts);
     pk_match_open(&scanner.match, request->image->cells);
-    if ((r = rights_borrow(request->user, &scanner.rights)) < 0)
-        return error_errno(error, r, "cannot take the user's rights");
     r = scan_walk(&scanner);
     return r <= 0 ? r : scan_search(&scanner);
 }

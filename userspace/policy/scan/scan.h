@@ -1,13 +1,12 @@
 /*
  * Finds what a policy's path patterns name on disk now, so that inodes can be labelled. A scan
- * is bounded, has the user's rights, and never enters a network or FUSE mount, procfs or sysfs.
- * An inode may be found more than once; its label is all of those together.
+ * is bounded, has the calling thread's rights, and never enters a network or FUSE mount, procfs or
+ * sysfs. An inode may be found more than once; its label is all of those together.
  */
 #pragma once
 
 #include <sys/stat.h>
 
-#include "base/user.h"
 #include "logic/set.h"
 #include "policy/compile/compiled.h"
 #include "policy/policy.h"
@@ -44,13 +43,11 @@ struct scan_step {
 
 struct scan_request {
     const struct image *image;
-    const struct user *user;
     int root;              /* the session's root folder: paths and links resolve inside it */
     const char *search[3]; /* where to search for deny patterns that start with `**`; or null */
-    /* Called with the caller's own rights. A negative errno ends the scan and is its result. */
+    /* Called for each find. A negative errno ends the scan and is its result. */
     int (*found)(const struct scan_find *find, void *context);
     void *context;
-    struct trail *trail; /* gets what was looked at; may be null */
     int (*stepped)(const struct scan_step *step, void *context); /* as `found`; may be null */
 };
 

@@ -57,17 +57,6 @@ bool scan_leads_to_guard(const struct scanner *scanner, const struct pk_set *nod
     return false;
 }
 
-/* Takes the user's rights again after a callback that gave `result`. */
-static int resume(struct scanner *scanner, int result)
-{
-    int r;
-
-    if (result < 0)
-        return result;
-    r = rights_borrow(scanner->request->user, &scanner->rights);
-    return r < 0 ? error_errno(scanner->error, r, "cannot take the user's rights") : 0;
-}
-
 static int deliver(struct scanner *scanner, const struct path_handle *handle,
                    struct scan_find *find)
 {
@@ -81,8 +70,7 @@ static int deliver(struct scanner *scanner, const struct path_handle *handle,
     find->device = handle->device;
     find->inode = handle->inode;
     find->by_search = scanner->searching;
-    rights_restore(&scanner->rights);
-    return resume(scanner, request->found(find, request->context));
+    return request->found(find, request->context);
 }
 
 /*
@@ -208,8 +196,5 @@ int scan_report_step(struct scanner *scanner, const struct scan_step *step)
 {
     const struct scan_request *request = scanner->request;
 
-    if (!request->stepped)
-        return 0;
-    rights_restore(&scanner->rights);
-    return resume(scanner, request->stepped(step, request->context));
+    return request->stepped ? request->stepped(step, request->context) : 0;
 }

@@ -10,7 +10,6 @@ struct scanner {
     const struct pattern_tree *tree;
     struct scan_report *report;
     struct error *error;
-    struct rights rights;
     struct mounts mounts;
     struct path_handle root;
     struct pk_match match;
