@@ -117,7 +117,8 @@ static int run_compile(struct unpacker *request, const int *fds, size_t fd_count
     context.own_files = unpack_list(request, &own_files);
     context.own_secrets = unpack_list(request, &own_secrets);
     if (unpack_number(request, true))
-        context.agent_of = agent = policy_unpack(request);
+        agent = policy_unpack(request);
+    context.agent_of = agent;
     if (!unpack_done(request))
         return bad_request(error);
     if ((r = policy_compile(policy, &context, &compiled, error)) < 0)

@@ -323,26 +323,27 @@ static int refuse_no_subject(const struct policy_reader *reader, const struct do
 }
 
 static int add_rule(const struct policy_reader *reader, const struct doc_node *map,
-                    const struct doc_node *id, struct rule **out)
+                    const struct doc_node *id)
 {
     struct policy *policy = reader->policy;
     const struct rule *other;
+    struct rule *rule;
 
     if (!names_something(map))
         return refuse_no_subject(reader, id);
     if (policy->rule_count == POLICY_RULES_MAX)
         return doc_error(reader->error, id, "the policy is past the limit of %d rules",
                          POLICY_RULES_MAX);
-    *out = ARRAY_PUSH(policy->rules, policy->rule_count);
-    **out = (struct rule){.id = xstrdup(id->text),
+    rule = ARRAY_PUSH(policy->rules, policy->rule_count);
+    *rule = (struct rule){.id = xstrdup(id->text),
                           .action = PK_ACTION_DENY,
                           .severity = DEFAULT_SEVERITY,
                           .access = PK_ACCESS_READ,
                           .shipped = reader->shipped};
-    if ((other = policy_index_rule(policy, *out)))
+    if ((other = policy_index_rule(policy, rule)))
         return doc_error(reader->error, id, "id '%s' has the same hash as '%s'; rename it",
                          id->text, other->id);
-    return 0;
+    return change_rule(reader, map, rule);
 }
 
 static int read_rule(const struct policy_reader *reader, const struct doc_node *map,
@@ -366,9 +367,7 @@ static int read_rule(const struct policy_reader *reader, const struct doc_node *
         return doc_error(reader->error, id_node, "duplicate rule id '%s'; the first is on line %d",
                          id, first->place.line);
     rule = find_rule(reader->policy, id);
-    if (!rule && (r = add_rule(reader, map, id_node, &rule)) < 0)
-        return r;
-    return change_rule(reader, map, rule);
+    return rule ? change_rule(reader, map, rule) : add_rule(reader, map, id_node);
 }
 
 int read_rules(const struct policy_reader *reader, const struct doc_node *list)
