@@ -1,7 +1,9 @@
 /* Any bytes, as a query and as an answer. A query that passes is nothing but what was counted. */
 #include "base/mem.h"
 #include "logic/dns_answer.h"
+#include "policy/compile/compile.h"
 #include "policy/eval/dns_client.h"
+#include "policy/parse/load.h"
 
 #define OPT_SIZE 11
 
