@@ -22,18 +22,17 @@ static struct stored_cursor stored_form(const uint8_t *journal, const struct jou
     return stored;
 }
 
-int cursor_save(struct cursor *cursor, const struct journal_position *position)
+int cursor_save(const struct cursor *cursor, const struct journal_position *position)
 {
     struct stored_cursor stored = stored_form(cursor->journal, position);
 
     if (cursor->fd >= 0 && pwrite(cursor->fd, &stored, sizeof(stored), 0) < 0)
         return -errno;
-    cursor->position = *position;
     return 0;
 }
 
 int cursor_open(struct cursor *cursor, const struct journal_view *view, const char *name,
-                struct error *error)
+                struct journal_position *position, struct error *error)
 {
     AUTO_FREE char *folder = xasprintf("%s/cursors", view->state);
     AUTO_FREE char *path = xasprintf("%s/%s", folder, name ? name : "");
@@ -41,7 +40,8 @@ int cursor_open(struct cursor *cursor, const struct journal_view *view, const ch
     ssize_t n;
     int r;
 
-    *cursor = (struct cursor){.fd = -1, .position = view->end};
+    *position = view->end;
+    cursor->fd = -1;
     memcpy(cursor->journal, view->id, JOURNAL_ID_SIZE);
     if (!name)
         return 0;
@@ -56,13 +56,11 @@ int cursor_open(struct cursor *cursor, const struct journal_view *view, const ch
                    ? error_errno(error, r, "cannot write %s", path)
                    : 0;
     expected = stored_form(view->id, &stored.position);
-    cursor->position = memcmp(&stored, &expected, sizeof(stored)) == 0
-                           ? stored.position
-                           : (struct journal_position){0};
+    *position = memcmp(&stored, &expected, sizeof(stored)) == 0 ? stored.position
+                                                                : (struct journal_position){0};
     return 0;
 }
 
-/* The collector works in the state folder. */
 int cursor_restore(const struct cursor *cursor, const char *name, struct error *error)
 {
     const struct stored_cursor start = stored_form(cursor->journal, &(struct journal_position){0});
@@ -76,38 +74,4 @@ int cursor_restore(const struct cursor *cursor, const char *name, struct error *
         write(fd, &start, sizeof(start)) < 0 || dup3(fd, cursor->fd, O_CLOEXEC) < 0)
         return error_errno(error, errno, "cannot write %s", path);
     return 0;
-}
-
-void cursor_seek(struct cursor *cursor, struct scanner *scanner)
-{
-    AUTO_FREE uint64_t *segments = NULL;
-    const struct journal_position wanted = cursor->position;
-    uint64_t segment = 0;
-    size_t count = 0;
-    int r;
-
-    scanner_restart(scanner, 0);
-    segments_list(scanner->folder, &segments, &count);
-    if (!count || wanted.block <= segments[0])
-        return;
-    for (size_t i = 0; i < count && segments[i] < wanted.block; i++)
-        segment = segments[i];
-    scanner_restart(scanner, segment);
-    cursor->position = (struct journal_position){0};
-    while ((r = scanner_next(scanner, NULL)) > 0 || r == -EBADMSG) {
-        if (r > 0 && !cursor->position.offset)
-            cursor->position = scanner->at;
-        if (r > 0 && scanner->next.block >= wanted.block)
-            break;
-    }
-    if (scanner->thinned_until >= wanted.block) {
-        cursor->position = wanted;
-        cursor->position.segment = segment;
-        cursor->position.offset = 0;
-        scanner_seek(scanner, &cursor->position);
-    } else if (r > 0 && memcmp(scanner->next.previous, wanted.previous, HASH_SIZE) == 0) {
-        cursor->position = scanner->next;
-    } else {
-        scanner_restart(scanner, segment);
-    }
 }

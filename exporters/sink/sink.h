@@ -1,6 +1,7 @@
 /*
- * A sink is a thread that follows the journal and sends its events on, each at least once. It holds
- * one block at a time, and the writer never waits for it. Call these from the writer's thread.
+ * A sink follows the journal and sends its events on, each at least once. The sending is done by
+ * the exporter, a process with no privilege whose code is in exporter/. This folder is the
+ * collector's side. Call these functions from the thread that writes the journal.
  */
 #pragma once
 
@@ -15,9 +16,10 @@ enum sink_kind {
     SINK_STDOUT,
     SINK_DESCRIPTOR,
     SINK_KAFKA,
+    SINK_KIND_COUNT,
 };
 
-/* A librdkafka property. A secret is read from `file` instead of `value`. */
+/* A librdkafka property. If `file` is set the value is a secret, which sink_start() reads there. */
 struct kafka_property {
     const char *name, *value, *file;
 };
@@ -28,29 +30,30 @@ struct kafka_options {
     size_t property_count;
 };
 
-/* Everything is copied. Zero is each member's default. */
+/* sink_start() copies everything. Zero selects each member's default. */
 struct sink_options {
     enum sink_kind kind;
     /*
-     * Names the cursor, STATE/cursors/NAME. A sink that has none yet starts with the events that
-     * are written after sink_start(). With a null name it keeps none.
+     * Names the cursor, STATE/cursors/NAME. A sink that has no cursor yet starts with the events
+     * that are written after sink_start(). If the name is null, the sink keeps no cursor.
      */
     const char *name;
-    const char *format; /* "ocsf"; encoder.c has the others */
-    uint8_t severity;   /* the least; losses and checkpoints always pass */
-    uint32_t types;     /* from sink_parse_class(); likewise */
-    uint64_t session;   /* only this one and those below it */
-    int notify_fd;      /* an eventfd, raised when the sink catches up, fails or recovers */
+    const char *format; /* a name for encoder_find() */
+    /* Losses and checkpoints pass these two filters. */
+    uint8_t severity; /* the lowest that is sent */
+    uint32_t types;   /* from sink_parse_class() */
+    uint64_t session; /* if set, only this session and those below it are sent */
+    int notify_fd;    /* an eventfd, raised when the sink catches up, fails or recovers */
 
     struct {
         const char *path;
-        uint64_t rotate_bytes; /* never */
-        unsigned keep;         /* rotated files: 5 */
-        bool compress;         /* zstd */
+        uint64_t rotate_bytes; /* by default the file is never rotated */
+        unsigned keep;         /* how many rotated files are kept; 5 by default */
+        bool compress;         /* with zstd */
     } file;
     struct {
         int fd;    /* the sink owns it once sink_start() has succeeded; open it with O_APPEND */
-        uid_t uid; /* whose rights and quota the writes have */
+        uid_t uid; /* whose rights open the file again, to read its last byte */
     } descriptor;
     struct kafka_options kafka;
 };
@@ -59,13 +62,13 @@ enum sink_state {
     SINK_CAUGHT_UP, /* all that was committed before this call has been delivered */
     SINK_BEHIND,
     SINK_FAILING, /* it keeps trying */
-    SINK_FAILED,  /* for good, as when a pipe has no reader */
+    SINK_FAILED,  /* it has given up, as when a pipe has no reader */
 };
 
 struct sink_status {
     enum sink_state state;
     uint64_t delivered;
-    uint64_t lost;        /* retention or damage took them first; each gap is announced */
+    uint64_t lost;        /* events that retention or damage took first; each loss is announced */
     uint64_t backlog;     /* events in the journal that it has yet to pass */
     uint64_t backlog_age; /* nanoseconds since the oldest of them was written */
     struct error error;   /* for SINK_FAILING and SINK_FAILED */
@@ -74,16 +77,20 @@ struct sink_status {
 /* Adds an OCSF class, by number ("1007") or by name ("process", "finding"), to `types`. */
 int sink_parse_class(const char *name, uint32_t *types, struct error *error);
 
+/*
+ * The first sink starts the exporter. For a descriptor this returns at once. For any other kind it
+ * waits until the exporter has accepted the options, so start those before serving anyone.
+ */
 int sink_start(struct journal *journal, const struct sink_options *options, struct sink **out,
                struct error *error);
 /* Never blocks. */
 void sink_status(struct sink *sink, struct sink_status *out);
-/* A file sink opens its path again, as after logrotate. Others ignore it. */
+/* A file sink opens its path again, as after logrotate. Other kinds ignore this. */
 void sink_reopen(struct sink *sink);
-/* Makes cursors/NAME again, in the working folder, if it is gone. */
+/* If cursors/NAME is gone from the working folder, makes it again. */
 int sink_restore_cursor(struct sink *sink, const char *name, struct error *error);
 /*
- * Gives the sink up to `wait_ms` to catch up, and frees it. With 0 it does not block: a thread that
- * is stuck in a write is left to end by itself.
+ * Waits up to `wait_ms` for the sink to catch up, and frees it. With 0 it does not block, and a
+ * write that is stuck is left to end by itself.
  */
 void sink_stop(struct sink *sink, unsigned wait_ms);

@@ -66,16 +66,15 @@ static const int reading[] = {
     S(statfs), S(getcwd), S(flock), S(fadvise64), S(inotify_init1), S(inotify_add_watch),
     S(inotify_rm_watch),
 };
-static const int writing[] = {
-    S(openat), S(fsync), S(fdatasync), S(sync_file_range), S(ftruncate), S(fallocate), S(fchmod),
-    S(rename), S(renameat), S(renameat2), S(unlink), S(unlinkat), S(mkdir), S(mkdirat), S(umask),
+static const int logging[] = {
+    S(fdatasync), S(ftruncate),
 };
 static const int connecting[] = {
     S(socket), S(socketpair), S(connect), S(bind), S(shutdown), S(getsockopt), S(setsockopt),
     S(getsockname), S(getpeername), S(sendmmsg), S(timerfd_create), S(timerfd_settime),
 };
 static const int threading[] = {
-    S(set_robust_list), S(rseq), S(sched_getaffinity), S(prlimit64),
+    S(set_robust_list), S(rseq), S(sched_getaffinity),
 };
 /* clang-format on */
 
@@ -95,6 +94,7 @@ static int allow_threads(scmp_filter_ctx filter)
 {
     return ALLOW(threading) ?: seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), S(clone3), 0)
         ?: ALLOW_IF(clone, SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD))
+        ?: ALLOW_IF(prlimit64, SCMP_A0(SCMP_CMP_EQ, 0))
         ?: ALLOW_IF(prctl, SCMP_A0(SCMP_CMP_EQ, PR_SET_NAME));
 }
 
@@ -107,12 +107,10 @@ int confine_system_calls(unsigned allowed, struct error *error)
 
     /* abort() and pthread_kill() signal the process itself. */
     r = r ?: ALLOW_IF(tgkill, SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)getpid()));
-    if (allowed & (CONFINE_READS | CONFINE_WRITES))
-        r = r ?: ALLOW(reading);
-    if (allowed & CONFINE_WRITES)
-        r = r ?: ALLOW(writing);
-    else if (allowed & CONFINE_READS)
-        r = r ?: ALLOW_IF(openat, SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE | O_CREAT | O_TRUNC, 0));
+    if (allowed & CONFINE_READS)
+        r = r ?: ALLOW(reading) ?: ALLOW_IF(openat, SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE | O_CREAT | O_TRUNC, 0));
+    if (allowed & CONFINE_LOGS)
+        r = r ?: ALLOW(logging);
     if (allowed & CONFINE_SOCKETS)
         r = r ?: ALLOW(connecting) ?: ALLOW_IF(ioctl, SCMP_A1(SCMP_CMP_EQ, FIONREAD))
  ?: ALLOW_IF(ioctl, SCMP_A1(SCMP_CMP_EQ, FIONBIO));

@@ -9,7 +9,7 @@
 
 enum confine_allowance {
     CONFINE_READS = 1 << 0,   /* opening files for reading, listing folders, reading links */
-    CONFINE_WRITES = 1 << 1,  /* making, changing, renaming and removing files */
+    CONFINE_LOGS = 1 << 1,    /* flushing and truncating the files that it has open for writing */
     CONFINE_SOCKETS = 1 << 2, /* outgoing connections */
     CONFINE_THREADS = 1 << 3,
     CONFINE_PROCESSES = 1 << 4, /* opening any process's files in /proc, with CONFINE_READS */

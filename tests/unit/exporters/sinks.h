@@ -1,9 +1,34 @@
-/* Reading back what a sink wrote. */
+/* Running sinks, and reading back what they wrote. */
 #pragma once
 
 #include "../scratch.h"
 #include "exporters/format/ocsf.h"
-#include "exporters/sink/sink.h"
+#include "exporters/sink/exporter/exporter.h"
+#include "exporters/sink/protocol.h"
+#include "exporters/sink/supervisor.h"
+
+/* A test program is its own exporter. The C library passes main()'s arguments to a constructor. */
+__attribute__((constructor)) static void become_exporter(int argc, char **argv)
+{
+    if (argc == 2 && strcmp(argv[1], EXPORTER_COMMAND) == 0)
+        _exit(exporter_main());
+    atexit(exporter_stop);
+}
+
+/* The exporter is the child of another thread. Returns 0 if there is none. */
+static inline pid_t exporter_pid(void)
+{
+    AUTO_CLOSEDIR DIR *threads = opendir("/proc/self/task");
+
+    for (const struct dirent *entry; (entry = readdir(threads));) {
+        AUTO_FREE char *path = xasprintf("%s/children", entry->d_name);
+        AUTO_BUF struct buf children = {0};
+
+        if (read_file(dirfd(threads), path, 4096, &children) == 0 && children.size)
+            return (pid_t)strtol(buf_string(&children), NULL, 10);
+    }
+    return 0;
+}
 
 struct received {
     uint64_t next[16]; /* by session: the last number, which must rise by one but for losses */

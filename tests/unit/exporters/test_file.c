@@ -1,5 +1,7 @@
+#include <sys/wait.h>
 #include <zstd.h>
 
+#include "base/confine.h"
 #include "sinks.h"
 
 #define NOTHING ((struct received){0})
@@ -205,15 +207,28 @@ TEST(a_cursor_ahead_of_a_journal_that_lost_its_end_misses_nothing)
     assert_int_equal(logged(&s).next[2], 14);
 }
 
+/* As limit_files(). Without CAP_SYS_RESOURCE, only a process of its own user may limit it. */
+static void limit_exporters_files(rlim_t bytes)
+{
+    const struct rlimit limit = {bytes ?: RLIM_INFINITY, RLIM_INFINITY};
+    pid_t exporter = exporter_pid(), child = fork();
+    int status;
+
+    if (child == 0)
+        _exit(confine_rights(NULL, 0, NULL) < 0 ||
+              prlimit(exporter, RLIMIT_FSIZE, &limit, NULL) < 0);
+    assert_true(exporter && waitpid(child, &status, 0) == child && status == 0);
+}
+
 TEST(a_full_disk_holds_the_sink_and_leaves_no_part_of_a_line)
 {
     SCRATCH s = scratch_new();
     struct sink *sink = start(&s, to_log(&s));
 
-    limit_files(30000);
+    limit_exporters_files(30000);
     scratch_block(&s, 1, 100);
     WAIT_UNTIL(status_of(sink).state == SINK_FAILING);
-    limit_files(0);
+    limit_exporters_files(0);
     finish(sink);
     assert_true(logged(&s).events == 100 && !logged(&s).repeats);
 }

@@ -1,5 +1,5 @@
 /* Injected faults, on librdkafka's mock cluster. tests/e2e/test_kafka.py has a real broker. */
-#include "exporters/sink/kafka.h"
+#include "exporters/sink/exporter/kafka_config.h"
 
 #include <librdkafka/rdkafka_mock.h>
 

@@ -1,12 +1,13 @@
-/* Lines to a file by its path. A batch is one write, so rotation never splits a line. */
-#include <fcntl.h>
+/* A batch is appended in one write, so rotation never splits a line. */
+#include "exporters/sink/exporter/file.h"
+
 #include <sys/stat.h>
 #include <zstd.h>
 
 #include "base/mem.h"
 #include "exporters/format/ecs.h"
-#include "exporters/sink/kept.h"
-#include "exporters/sink/transport.h"
+#include "exporters/sink/exporter/channel.h"
+#include "exporters/sink/exporter/stream.h"
 
 #define ZSTD_OPENING "\x28\xb5\x2f\xfd"
 #define OCSF_OPENING "{\"class_uid\":"
@@ -14,16 +15,16 @@
 
 struct file {
     struct transport transport;
-    char *path;
+    int channel;
+    const char *path; /* for messages */
     int fd;
     uint64_t rotate_bytes;
-    unsigned keep;
     ZSTD_CCtx *compressor; /* or null */
     struct buf frame, kept_frame;
 };
 
-/* The end of the last whole line. */
-static off_t sound_lines(int fd, off_t size)
+/* Returns the offset after the last whole line. */
+static off_t whole_lines_end(int fd, off_t size)
 {
     char chunk[4096];
 
@@ -39,7 +40,8 @@ static off_t sound_lines(int fd, off_t size)
     return 0;
 }
 
-/* The offset after the frame at `at`, by its block headers (RFC 8878), or -1 if it is cut off. */
+/* Follows the block headers (RFC 8878) of the frame at `at`. Returns its end, or -1 if it has none.
+ */
 static off_t frame_end(int fd, off_t at, off_t size)
 {
     static const uint8_t id_sizes[] = {0, 1, 2, 4}, content_sizes[] = {0, 2, 4, 8};
@@ -76,12 +78,13 @@ static bool is_torn(int fd, off_t at, const char *opening)
 }
 
 /*
- * A crash may have left part of a line or frame. The cursor is before it, so it comes again. What
- * does not look like that, picket did not write, and leaves.
+ * A crash may have left part of a line or frame. The cursor is before that part, so it is cut off
+ * and sent again. If the tail does not look like the start of an event, someone else wrote it, and
+ * it stays.
  */
 static int cut_torn_tail(const struct file *file, int fd, off_t size, struct error *error)
 {
-    off_t sound = file->compressor ? 0 : sound_lines(fd, size);
+    off_t whole = file->compressor ? 0 : whole_lines_end(fd, size);
     int r = 0;
 
     if (file->compressor ? !is_torn(fd, 0, ZSTD_OPENING) : is_frame(fd, 0))
@@ -89,31 +92,29 @@ static int cut_torn_tail(const struct file *file, int fd, off_t size, struct err
                          "%s is %scompressed, unlike what would be added: move it away", file->path,
                          file->compressor ? "not " : "");
     for (off_t end;
-         file->compressor && is_frame(fd, sound) && (end = frame_end(fd, sound, size)) > 0;)
-        sound = end;
-    if (sound == size)
+         file->compressor && is_frame(fd, whole) && (end = frame_end(fd, whole, size)) > 0;)
+        whole = end;
+    if (whole == size)
         return 0;
-    if (size - sound <= TORN_MAX &&
-        (file->compressor ? is_torn(fd, sound, ZSTD_OPENING)
-                          : is_torn(fd, sound, OCSF_OPENING) || is_torn(fd, sound, ECS_OPENING)))
-        r = ftruncate(fd, sound) < 0 ? -errno : 0;
+    if (size - whole <= TORN_MAX &&
+        (file->compressor ? is_torn(fd, whole, ZSTD_OPENING)
+                          : is_torn(fd, whole, OCSF_OPENING) || is_torn(fd, whole, ECS_OPENING)))
+        r = ftruncate(fd, whole) < 0 ? -errno : 0;
     else if (!file->compressor)
         r = append_whole(fd, text_of("\n"));
     return r < 0 ? error_errno(error, r, "cannot mend the end of %s", file->path) : 0;
 }
 
-static int open_path(struct file *file, struct error *error)
+static int open_log(struct file *file, struct error *error)
 {
-    AUTO_CLOSE int fd =
-        open(file->path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0640);
+    AUTO_CLOSE int fd = channel_ask_fd(file->channel, ASK_OUTPUT, 0, error);
     struct stat status;
     int r;
 
-    if (fd < 0 || fstat(fd, &status) < 0)
+    if (fd < 0)
+        return fd;
+    if (fstat(fd, &status) < 0)
         return error_errno(error, errno, "cannot open %s", file->path);
-    if (!S_ISREG(status.st_mode) && !S_ISCHR(status.st_mode))
-        return error_set(error, EINVAL, "%s is not a regular file; for a pipe, use standard output",
-                         file->path);
     if (status.st_size && (r = cut_torn_tail(file, fd, status.st_size, error)) < 0)
         return r;
     file->fd = take_fd(&fd);
@@ -128,7 +129,7 @@ static void file_sync(struct transport *transport)
         fdatasync(file->fd);
 }
 
-static void let_go(struct file *file)
+static void close_log(struct file *file)
 {
     file_sync(&file->transport);
     close_fd(&file->fd);
@@ -136,47 +137,35 @@ static void let_go(struct file *file)
 
 static void file_reopen(struct transport *transport)
 {
-    let_go((struct file *)transport);
-    open_path((struct file *)transport, NULL);
+    close_log((struct file *)transport);
+    open_log((struct file *)transport, NULL);
 }
 
-static int rotate(struct file *file, struct error *error)
+static int ask(const struct file *file, enum request_kind kind, struct error *error)
 {
-    int r = kept_rotate(file->path, file->keep, file->rotate_bytes);
-
-    if (r < 0)
-        return error_errno(error, r, "cannot keep the denials of %s", file->path);
-    let_go(file);
-    for (unsigned n = file->keep; n > 0; n--) {
-        AUTO_FREE char *from = n > 1 ? xasprintf("%s.%u", file->path, n - 1) : xstrdup(file->path);
-        AUTO_FREE char *to = xasprintf("%s.%u", file->path, n);
-
-        if (rename(from, to) < 0 && errno != ENOENT)
-            return error_errno(error, errno, "cannot rename %s", from);
-    }
-    return open_path(file, error);
+    return channel_ask(file->channel, &(struct sink_request){.kind = kind}, NULL, error);
 }
 
-/* A file that was moved or removed is noticed without a signal, so that nothing goes into a void.
- */
+/* Opens the log again if it was moved or removed, and has it rotated if `size` would not fit. */
 static int prepare(struct file *file, size_t size, struct error *error)
 {
-    struct stat held, named;
+    struct stat status;
     int r;
 
-    if (file->fd >= 0 && (fstat(file->fd, &held) < 0 || stat(file->path, &named) < 0 ||
-                          held.st_ino != named.st_ino || held.st_dev != named.st_dev))
-        let_go(file);
-    if (file->fd < 0 && (r = open_path(file, error)) < 0)
+    if (file->fd >= 0 && ask(file, ASK_LOG_MOVED, NULL) > 0)
+        close_log(file);
+    if (file->fd < 0 && (r = open_log(file, error)) < 0)
         return r;
-    if (file->rotate_bytes && fstat(file->fd, &held) == 0 && held.st_size &&
-        (uint64_t)held.st_size + size > file->rotate_bytes)
-        return rotate(file, error);
-    return 0;
+    if (!file->rotate_bytes || fstat(file->fd, &status) < 0 || !status.st_size ||
+        (uint64_t)status.st_size + size <= file->rotate_bytes)
+        return 0;
+    close_log(file);
+    return ask(file, ASK_ROTATION, error) ?: open_log(file, error);
 }
 
 /* If the file is compressed, turns `data` into a frame in `room`. */
-static int pack(const struct file *file, struct text *data, struct buf *room, struct error *error)
+static int compress(const struct file *file, struct text *data, struct buf *room,
+                    struct error *error)
 {
     size_t size = ZSTD_compressBound(data->size);
     char *frame;
@@ -195,11 +184,30 @@ static struct text lines_to_keep(const struct file *file, const struct batch *ba
                                  struct buf *out)
 {
     for (size_t i = batch->done; file->rotate_bytes && i < batch->count; i++) {
-        if (batch->lines[i].outlasts)
+        if (batch->lines[i].kept)
             buf_append(out, batch->text.data + batch_offset(batch, i),
                        batch->lines[i].end - batch_offset(batch, i));
     }
     return (struct text){out->data, out->size};
+}
+
+/* The copy is written first. If the log then cannot be, the copy's new lines are taken back. */
+static int append_both(const struct file *file, struct text data, struct text kept,
+                       struct error *error)
+{
+    AUTO_CLOSE int copy = -1;
+    off_t before = 0;
+    int r = 0;
+
+    if (kept.size && (r = copy = channel_ask_fd(file->channel, ASK_KEPT, 0, NULL)) >= 0)
+        r = (before = lseek(copy, 0, SEEK_END)) < 0 ? -errno : append_whole(copy, kept);
+    if (r < 0)
+        return error_errno(error, r, "cannot keep the denials of %s", file->path);
+    if ((r = append_whole(file->fd, data)) == 0)
+        return 0;
+    if (kept.size)
+        (void)!ftruncate(copy, before);
+    return error_errno(error, r, "cannot write %s", file->path);
 }
 
 static int file_deliver(struct transport *transport, struct batch *batch, struct error *error)
@@ -209,20 +217,12 @@ static int file_deliver(struct transport *transport, struct batch *batch, struct
     struct text data = {batch->text.data + start, batch->text.size - start};
     AUTO_BUF struct buf lines = {0};
     struct text kept = lines_to_keep(file, batch, &lines);
-    off_t before = 0;
     int r;
 
-    if ((r = pack(file, &data, &file->frame, error)) < 0 ||
-        (r = pack(file, &kept, &file->kept_frame, error)) < 0 ||
-        (r = prepare(file, data.size, error)) < 0)
+    if ((r = compress(file, &data, &file->frame, error)) < 0 ||
+        (r = compress(file, &kept, &file->kept_frame, error)) < 0 ||
+        (r = prepare(file, data.size, error)) < 0 || (r = append_both(file, data, kept, error)) < 0)
         return r;
-    if (kept.size && (r = kept_add(file->path, kept, &before)) < 0)
-        return error_errno(error, r, "cannot keep the denials of %s", file->path);
-    if ((r = append_whole(file->fd, data)) < 0) {
-        if (kept.size)
-            kept_take_back(file->path, before);
-        return error_errno(error, r, "cannot write %s", file->path);
-    }
     batch->done = batch->count;
     return 0;
 }
@@ -235,13 +235,13 @@ static void file_close(struct transport *transport)
     ZSTD_freeCCtx(file->compressor);
     buf_free(&file->frame);
     buf_free(&file->kept_frame);
-    free(file->path);
     free(file);
 }
 
-int file_transport_open(const struct sink_options *options, struct transport **out,
+int file_transport_open(const struct sink_setup *setup, int channel, struct transport **out,
                         struct error *error)
 {
+    const struct sink_options *options = &setup->options;
     struct file *file = xcalloc(1, sizeof(*file));
     uint64_t limit = options->file.rotate_bytes;
     int r;
@@ -252,15 +252,15 @@ int file_transport_open(const struct sink_options *options, struct transport **o
                       .sync = file_sync,
                       .reopen = file_reopen,
                       .close = file_close},
-        .path = xstrdup(options->file.path),
+        .channel = channel,
+        .path = options->file.path,
         .fd = -1,
         .rotate_bytes = limit,
-        .keep = options->file.keep ? options->file.keep : 5,
         .compressor = options->file.compress ? ZSTD_createCCtx() : NULL,
     };
     if (file->compressor)
         ZSTD_CCtx_setParameter(file->compressor, ZSTD_c_checksumFlag, 1);
-    if ((r = open_path(file, error)) < 0) {
+    if ((r = open_log(file, error)) < 0) {
         file_close(&file->transport);
         return r;
     }

@@ -1,20 +1,18 @@
-#include "exporters/sink/kept.h"
+#include "exporters/sink/rotation.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
 #include "base/mem.h"
-#include "exporters/sink/transport.h"
 
 #define APPEND_FLAGS (O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
 
 enum {
-    LOG_MODE = 0640,
     CHUNK_BYTES = 1 << 20,
 };
 
-/* Of the log's file `number`, where 0 is the present one. */
+/* Returns the path of the copy for the log's file `number`, where 0 is the present file. */
 static char *copy_path(const char *path, unsigned number)
 {
     const char *slash = strrchr(path, '/');
@@ -23,22 +21,12 @@ static char *copy_path(const char *path, unsigned number)
     return xasprintf("%.*s.%s.keep-%u", (int)(name - path), path, name, number);
 }
 
-int kept_add(const char *path, struct text data, off_t *before)
+int rotation_open_copy(const char *path)
 {
     AUTO_FREE char *copy = copy_path(path, 0);
-    AUTO_CLOSE int fd = open(copy, APPEND_FLAGS, LOG_MODE);
+    int fd = open(copy, APPEND_FLAGS, LOG_MODE);
 
-    if (fd < 0 || (*before = lseek(fd, 0, SEEK_END)) < 0)
-        return -errno;
-    return append_whole(fd, data);
-}
-
-void kept_take_back(const char *path, off_t before)
-{
-    AUTO_FREE char *copy = copy_path(path, 0);
-    AUTO_CLOSE int fd = open(copy, APPEND_FLAGS, LOG_MODE);
-
-    (void)!ftruncate(fd, before);
+    return fd < 0 ? -errno : fd;
 }
 
 /* Appends all of `from`, or nothing. */
@@ -79,7 +67,7 @@ static int save_oldest(const char *path, unsigned keep, uint64_t limit)
     return unlink(copy) < 0 ? -errno : 0;
 }
 
-int kept_rotate(const char *path, unsigned keep, uint64_t limit)
+static int rotate_copies(const char *path, unsigned keep, uint64_t limit)
 {
     int r = save_oldest(path, keep, limit);
 
@@ -91,4 +79,20 @@ int kept_rotate(const char *path, unsigned keep, uint64_t limit)
             r = -errno;
     }
     return r;
+}
+
+int rotation_run(const char *path, unsigned keep, uint64_t limit, struct error *error)
+{
+    int r = rotate_copies(path, keep, limit);
+
+    if (r < 0)
+        return error_errno(error, r, "cannot keep the denials of %s", path);
+    for (unsigned n = keep; n > 0; n--) {
+        AUTO_FREE char *from = n > 1 ? xasprintf("%s.%u", path, n - 1) : xstrdup(path);
+        AUTO_FREE char *to = xasprintf("%s.%u", path, n);
+
+        if (rename(from, to) < 0 && errno != ENOENT)
+            return error_errno(error, errno, "cannot rename %s", from);
+    }
+    return 0;
 }

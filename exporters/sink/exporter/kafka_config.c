@@ -1,10 +1,6 @@
-#include <fcntl.h>
-
-#include "base/io.h"
-#include "exporters/sink/kafka.h"
+#include "exporters/sink/exporter/kafka_config.h"
 
 enum {
-    SECRET_MAX = 65536,
     TOPIC_MAX = 249,
 };
 
@@ -20,24 +16,13 @@ static int set(rd_kafka_conf_t *conf, const char *name, const char *value, struc
 static int set_property(rd_kafka_conf_t *conf, const struct kafka_property *property,
                         struct error *error)
 {
-    AUTO_BUF struct buf secret = {0};
-    int r;
+    /* librdkafka's reason may quote the value, so it is not passed on for a secret. */
+    int r = set(conf, property->name, property->value ?: "", property->file ? NULL : error);
 
-    if (!property->file)
-        return set(conf, property->name, property->value ? property->value : "", error);
-    if ((r = read_file(AT_FDCWD, property->file, SECRET_MAX, &secret)) < 0)
-        return error_errno(error, r, "Kafka property %s: cannot read %s", property->name,
-                           property->file);
-    while (secret.size && strchr("\r\n", secret.data[secret.size - 1]))
-        secret.size--;
-    /* librdkafka's reason may quote the value. */
-    r = set(conf, property->name,
-            buf_string(&secret) + (starts_with(buf_string(&secret), "\xef\xbb\xbf") ? 3 : 0), NULL);
-    explicit_bzero(secret.data, secret.size);
-    if (r < 0)
+    if (r < 0 && property->file)
         return error_set(error, r, "Kafka property %s is unknown, or cannot take the value in %s",
                          property->name, property->file);
-    return 0;
+    return r;
 }
 
 static bool is_topic(const char *name)

@@ -1,28 +1,32 @@
 /*
- * The Kafka sink. One batch is in flight at a time, which bounds librdkafka's queue; the journal is
- * the real queue. After any failed message the producer is made anew and resumes from that message.
+ * One batch is in flight at a time, which bounds librdkafka's queue. After any failed message the
+ * producer is made anew, and resumes from that message.
  */
-#include "exporters/sink/kafka.h"
+#include "exporters/sink/exporter/kafka.h"
 
 #include "base/clock.h"
 #include "base/mem.h"
 #include "event/names.h"
-#include "exporters/sink/transport.h"
+#include "exporters/sink/exporter/channel.h"
+#include "exporters/sink/exporter/kafka_config.h"
 
 #define PATIENCE (2 * NS_PER_SECOND)
-#define SCRAM_MENDED 0x02060100
+#define SCRAM_FIXED_VERSION 0x02060100
 
 struct kafka {
     struct transport transport;
+    int channel;
+    const struct kafka_options *options;
     rd_kafka_conf_t *conf;
-    char *topic;
     rd_kafka_t *producer; /* or null */
+    int *tls_files;       /* the copies that the producer's configuration names */
+    size_t tls_file_count;
 
     bool *acknowledged; /* by line; null between batches */
     size_t sent;
     bool singly; /* to find the one message that the broker calls too large */
     rd_kafka_resp_err_t failure;
-    char complaint[512];
+    char last_error[512];
 };
 
 // clang-format off
@@ -63,7 +67,7 @@ static bool suits_idempotence(const rd_kafka_conf_t *conf)
            strtol(setting(conf, "max.in.flight.requests.per.connection", value), NULL, 10) <= 5;
 }
 
-/* The defaults give way to properties that librdkafka would refuse beside them. */
+/* If the properties rule idempotence out, librdkafka would refuse the usual defaults. */
 static int configure(const struct kafka_options *options, rd_kafka_conf_t **out,
                      struct error *error)
 {
@@ -92,14 +96,14 @@ static void on_log(const rd_kafka_t *producer, int level, const char *facility, 
 
     (void)level;
     (void)facility;
-    snprintf(kafka->complaint, sizeof(kafka->complaint), "%s", text);
+    snprintf(kafka->last_error, sizeof(kafka->last_error), "%s", text);
 }
 
 static void on_error(rd_kafka_t *producer, int code, const char *reason, void *opaque)
 {
     const struct kafka *kafka = opaque;
 
-    if (code != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN || !kafka->complaint[0])
+    if (code != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN || !kafka->last_error[0])
         on_log(producer, 0, NULL, reason);
 }
 
@@ -111,12 +115,45 @@ static void disconnect(struct kafka *kafka)
         rd_kafka_destroy(take_ptr(kafka->producer));
     }
     free(take_ptr(kafka->acknowledged));
+    while (kafka->tls_file_count)
+        close(kafka->tls_files[--kafka->tls_file_count]);
+    free(take_ptr(kafka->tls_files));
+}
+
+/*
+ * The exporter may not open a private key, so each path is replaced by that of a copy from the
+ * collector. Every new producer gets new copies, and so finds a certificate that was renewed.
+ */
+static int borrow_tls_files(struct kafka *kafka, rd_kafka_conf_t *conf, struct error *error)
+{
+    char value[32];
+
+    if (!strstr(setting(conf, "security.protocol", value), "ssl"))
+        return 0;
+    for (size_t i = 0; i < kafka->options->property_count; i++) {
+        const struct kafka_property *property = &kafka->options->properties[i];
+        int fd;
+
+        if (!kafka_property_is_location(property))
+            continue;
+        if ((fd = channel_ask_fd(kafka->channel, ASK_KAFKA_FILE, i, error)) < 0)
+            return fd;
+        *ARRAY_PUSH(kafka->tls_files, kafka->tls_file_count) = fd;
+        snprintf(value, sizeof(value), "/proc/self/fd/%d", fd);
+        rd_kafka_conf_set(conf, property->name, value, NULL, 0);
+    }
+    return 0;
 }
 
 static int connect_producer(struct kafka *kafka, struct error *error)
 {
-    return kafka_connect(RD_KAFKA_PRODUCER, rd_kafka_conf_dup(kafka->conf), &kafka->producer,
-                         error);
+    CLEANUP(rd_kafka_conf_destroy_p) rd_kafka_conf_t *conf = rd_kafka_conf_dup(kafka->conf);
+    int r = borrow_tls_files(kafka, conf, error)
+                ?: kafka_connect(RD_KAFKA_PRODUCER, take_ptr(conf), &kafka->producer, error);
+
+    if (r < 0)
+        disconnect(kafka);
+    return r;
 }
 
 static void send_lines(struct kafka *kafka, const struct batch *batch)
@@ -130,7 +167,8 @@ static void send_lines(struct kafka *kafka, const struct batch *batch)
 
         session_id_format(batch->lines[kafka->sent].session, key);
         code = rd_kafka_producev(
-            kafka->producer, RD_KAFKA_V_TOPIC(kafka->topic), RD_KAFKA_V_KEY(key, strlen(key)),
+            kafka->producer, RD_KAFKA_V_TOPIC(kafka->options->topic),
+            RD_KAFKA_V_KEY(key, strlen(key)),
             RD_KAFKA_V_VALUE(batch->text.data + start, batch->lines[kafka->sent].end - start - 1),
             RD_KAFKA_V_OPAQUE((void *)(uintptr_t)kafka->sent), RD_KAFKA_V_END);
         if (code == RD_KAFKA_RESP_ERR__QUEUE_FULL && kafka->sent > batch->done)
@@ -141,16 +179,16 @@ static void send_lines(struct kafka *kafka, const struct batch *batch)
 
 static int explain(const struct kafka *kafka, int code, struct error *error)
 {
-    bool old_scram = strstr(kafka->complaint, "SCRAM") && rd_kafka_version() < SCRAM_MENDED;
+    bool old_scram = strstr(kafka->last_error, "SCRAM") && rd_kafka_version() < SCRAM_FIXED_VERSION;
 
-    return error_set(error, code, "Kafka topic %s: %s%s", kafka->topic,
-                     kafka->complaint[0] ? kafka->complaint : "no answer yet",
+    return error_set(error, code, "Kafka topic %s: %s%s", kafka->options->topic,
+                     kafka->last_error[0] ? kafka->last_error : "no answer yet",
                      old_scram ? "; Kafka 4 refuses SCRAM from librdkafka before 2.6.1" : "");
 }
 
 static int fail(struct kafka *kafka, struct error *error)
 {
-    char fatal[sizeof(kafka->complaint)] = "";
+    char fatal[sizeof(kafka->last_error)] = "";
     bool large, alone = kafka->singly;
 
     rd_kafka_fatal_error(kafka->producer, fatal, sizeof(fatal));
@@ -158,7 +196,7 @@ static int fail(struct kafka *kafka, struct error *error)
     disconnect(kafka);
     large = kafka->failure == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;
     kafka->singly |= large;
-    snprintf(kafka->complaint, sizeof(kafka->complaint), "%s",
+    snprintf(kafka->last_error, sizeof(kafka->last_error), "%s",
              fatal[0] && !large ? fatal : rd_kafka_err2str(kafka->failure));
     return explain(kafka, large && alone ? EMSGSIZE : EIO, error);
 }
@@ -182,14 +220,14 @@ static int kafka_deliver(struct transport *transport, struct batch *batch, struc
         /* Reports from different partitions come out of order. */
         for (; batch->done < batch->count && kafka->acknowledged[batch->done]; batch->done++) {
             deadline = clock_ns(CLOCK_MONOTONIC) + PATIENCE;
-            kafka->complaint[0] = '\0';
+            kafka->last_error[0] = '\0';
         }
         if (batch->done == batch->count)
             break;
         if (kafka->failure || rd_kafka_fatal_error(kafka->producer, NULL, 0))
             return fail(kafka, error);
-        /* The messages stay in flight: this only tells the status why they wait. */
-        if (*transport->stopping || clock_ns(CLOCK_MONOTONIC) > deadline)
+        /* The messages stay in flight. Returning only lets the status say why they wait. */
+        if (channel_is_closed(kafka->channel) || clock_ns(CLOCK_MONOTONIC) > deadline)
             return explain(kafka, ETIMEDOUT, error);
     }
     free(take_ptr(kafka->acknowledged));
@@ -212,20 +250,20 @@ static void kafka_close(struct transport *transport)
 
     disconnect(kafka);
     rd_kafka_conf_destroy_p(&kafka->conf);
-    free(kafka->topic);
     free(kafka);
 }
 
-int kafka_transport_open(const struct kafka_options *options, struct transport **out,
+int kafka_transport_open(const struct sink_setup *setup, int channel, struct transport **out,
                          struct error *error)
 {
     struct kafka *kafka = xcalloc(1, sizeof(*kafka));
-    int r = configure(options, &kafka->conf, error);
+    int r = configure(&setup->options.kafka, &kafka->conf, error);
 
+    kafka->channel = channel;
+    kafka->options = &setup->options.kafka;
     kafka->transport = (struct transport){
         .batch_bytes = 4 << 20, .deliver = kafka_deliver, .idle = kafka_idle, .close = kafka_close};
     if (r == 0) {
-        kafka->topic = xstrdup(options->topic);
         rd_kafka_conf_set_opaque(kafka->conf, kafka);
         rd_kafka_conf_set_dr_msg_cb(kafka->conf, on_delivery);
         rd_kafka_conf_set_error_cb(kafka->conf, on_error);
