@@ -102,30 +102,27 @@ void put_exit_code(struct buf *out, const struct event *event)
                     WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
 }
 
-void put_member(struct buf *out, const char *key, const void *object, const struct member *member)
+void put_value(struct buf *out, const void *object, const struct member *member)
 {
     char address[ADDRESS_TEXT_SIZE];
 
     switch (member->kind) {
-    case MEMBER_TEXT:
-        json_put_text(out, key, member_bytes(object, *member));
-        break;
     case MEMBER_ADDRESS:
-        json_put_string(out, key, address_format(member_in(object, *member), address));
+        json_put_string(out, NULL, address_format(member_in(object, *member), address));
         break;
     case MEMBER_BOOL:
-        json_put_bool(out, key, member_number(object, *member));
+        json_put_bool(out, NULL, member_number(object, *member));
         break;
     case MEMBER_WORD:
-        put_keyword(out, key, member->vocabulary, (uint32_t)member_number(object, *member));
+        put_keyword(out, NULL, member->vocabulary, (uint32_t)member_number(object, *member));
         break;
     case MEMBER_BITS:
-        json_begin_list(out, key);
+        json_begin_list(out, NULL);
         for (uint64_t bits = member_number(object, *member); bits; bits &= bits - 1)
             put_keyword(out, NULL, member->vocabulary, (uint32_t)__builtin_ctzll(bits));
         json_end_list(out);
         break;
     default:
-        put_integer(out, key, member_number(object, *member));
+        put_integer(out, NULL, member_number(object, *member));
     }
 }

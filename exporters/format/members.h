@@ -48,7 +48,8 @@ static inline bool has_verdict(const struct event *event)
            event->flags & PK_FLAG_CLAIMED;
 }
 
-void put_member(struct buf *out, const char *key, const void *object, const struct member *member);
+/* Writes the value of a member that is not a text. */
+void put_value(struct buf *out, const void *object, const struct member *member);
 
 /* The strings are literals, so the compiler reduces this to a test of the member, or to nothing. */
 static inline __attribute__((always_inline)) void put_if_in(struct buf *out, const char *prefix,
@@ -57,9 +58,14 @@ static inline __attribute__((always_inline)) void put_if_in(struct buf *out, con
 {
     const char *key = strrchr(path, '.') ? strrchr(path, '.') + 1 : path;
 
-    if (*key && (size_t)(key - path) == strlen(prefix) &&
-        strncmp(path, prefix, strlen(prefix)) == 0 && member_is_set(object, *member))
-        put_member(out, key, object, member);
+    if (!*key || (size_t)(key - path) != strlen(prefix) ||
+        strncmp(path, prefix, strlen(prefix)) != 0 || !member_is_set(object, *member))
+        return;
+    json_key(out, key);
+    if (member->kind == MEMBER_TEXT)
+        json_quote(out, member_bytes(object, *member));
+    else
+        put_value(out, object, member);
 }
 
 #define PUT_ROW_ocsf(id, type, name, kind, ocsf, ecs)                                              \

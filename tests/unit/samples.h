@@ -170,6 +170,19 @@ static inline struct event *draw_event(uint64_t *seed, const struct event_sessio
     return event_copy(&e);
 }
 
+/* Sets every member that has a JSON path, so that a new row of the schema is tested too. */
+static inline void set_plain_members(void *object, const struct member *members, size_t count)
+{
+    for (const struct member *m = members; m < members + count; m++) {
+        if (!m->kind || (!*m->ocsf && !*m->ecs))
+            continue;
+        if (m->kind == MEMBER_TEXT)
+            *(struct text *)member_in(object, *m) = TEXT("x");
+        else
+            *(uint8_t *)member_in(object, *m) = 1;
+    }
+}
+
 static inline void assert_same_lists(const struct event *a, const struct event *b)
 {
     assert_int_equal(a->ancestry_count, b->ancestry_count);

@@ -114,9 +114,18 @@ void words_list(struct buf *out, enum vocabulary vocabulary)
 
 static const uint8_t mapped_prefix[12] = {[10] = 0xff, [11] = 0xff};
 
+/* Every event's JSON has the id twice, and snprintf() would take a tenth of the encoder's time. */
 char *session_id_format(uint64_t id, char out[SESSION_ID_SIZE])
 {
-    snprintf(out, SESSION_ID_SIZE, "s-%012" PRIx64, id);
+    size_t digits = 12;
+
+    while (digits < 16 && id >> digits * 4)
+        digits++;
+    out[0] = 's';
+    out[1] = '-';
+    out[2 + digits] = '\0';
+    for (; digits; digits--, id >>= 4)
+        out[1 + digits] = "0123456789abcdef"[id & 15];
     return out;
 }
 

@@ -133,18 +133,6 @@ static void assert_paths(const struct event *event, const char *prefix,
     json_decref(ecs_root);
 }
 
-static void set_plain_members(void *object, const struct member *members, size_t count)
-{
-    for (const struct member *m = members; m < members + count; m++) {
-        if (!m->kind || (!*m->ocsf && !*m->ecs))
-            continue;
-        if (m->kind == MEMBER_TEXT)
-            *(struct text *)member_in(object, *m) = TEXT("x");
-        else
-            *(uint8_t *)member_in(object, *m) = 1;
-    }
-}
-
 TEST(every_path_of_the_schema_is_written_and_read_back)
 {
     CLEANUP(ocsf_decoder_free) struct ocsf_decoder decoder = {0};

@@ -138,6 +138,27 @@ TEST(a_thinned_segment_keeps_findings_of_format_1)
     assert_true(verified(s.folder) > 0);
 }
 
+TEST(every_plain_member_of_the_schema_is_stored)
+{
+    SCRATCH s = scratch_new();
+    CLEANUP(journal_reader_close_p) struct journal_reader *reader = NULL;
+    struct event_session session = {.id = 1};
+    struct event_process process = {0};
+    struct event event = {.type = EVENT_FILE, .session = &session, .process = &process};
+    const struct event *stored;
+    struct error error;
+
+    set_plain_members(&event, MEMBERS(event));
+    set_plain_members(&process, MEMBERS(process));
+    set_plain_members(&session, MEMBERS(session));
+    set_plain_members(&session.workload, MEMBERS(workload));
+    journal_add(s.journal, &event);
+    assert_ok(journal_commit(s.journal, &error));
+    assert_ok(journal_reader_open(s.folder, NULL, &reader, &error));
+    assert_int_equal(journal_read(reader, &stored, &error), 1);
+    assert_same_event(&event, stored);
+}
+
 /* Tags as bytes: 4 * id + wire type. The ids from 1000 on take two bytes, and are unknown. */
 #define UNKNOWN_NUMBER "\xa0\x1f\xff\x01"
 #define UNKNOWN_BYTES "\xa5\x1f\x03\x00\x00\x00"
@@ -204,6 +225,7 @@ int main(void)
         cmocka_unit_test(format_2_continues_format_1_in_a_new_segment),
         cmocka_unit_test(a_bundle_can_hold_both_formats),
         cmocka_unit_test(a_thinned_segment_keeps_findings_of_format_1),
+        cmocka_unit_test(every_plain_member_of_the_schema_is_stored),
         cmocka_unit_test(a_reader_skips_unknown_ids_in_every_struct),
         cmocka_unit_test(a_malformed_struct_is_refused),
     };
