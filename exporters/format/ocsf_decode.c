@@ -205,33 +205,30 @@ static void read_endpoint(struct ocsf_decoder *decoder, const json_t *subject, c
 static void read_subject(struct ocsf_decoder *decoder, const json_t *subject)
 {
     struct event *event = &decoder->event;
+    enum event_type type = event_subject(event);
 
-    switch (event_subject(event)) {
-    case EVENT_EXIT:
-        event->status = (uint32_t)(get_number(subject, "exit_code") & 0xff) << 8;
+    switch (ocsf_class(type)) {
+    case CLASS_PROCESS:
+        if (type == EVENT_EXIT)
+            event->status = (uint32_t)(get_number(subject, "exit_code") & 0xff) << 8;
         break;
-    case EVENT_FILE:
-    case EVENT_ATTEMPT:
+    case CLASS_FILE:
         event->target = get_text(decoder, get(subject, "file"), "path");
         event->second = get_text(decoder, get(subject, "file_result"), "path");
         break;
-    case EVENT_CONNECT:
-    case EVENT_PROXY:
-        read_endpoint(decoder, subject, "dst_endpoint");
+    case CLASS_NETWORK:
+        if (type == EVENT_UNIX)
+            event->target = get_text(decoder, get(subject, "dst_endpoint"), "name");
+        else
+            read_endpoint(decoder, subject, type == EVENT_LISTEN ? "src_endpoint" : "dst_endpoint");
         break;
-    case EVENT_LISTEN:
-        read_endpoint(decoder, subject, "src_endpoint");
-        break;
-    case EVENT_UNIX:
-        event->target = get_text(decoder, get(subject, "dst_endpoint"), "name");
-        break;
-    case EVENT_DNS:
+    case CLASS_DNS:
         read_endpoint(decoder, subject, "dst_endpoint");
         event->target = get_text(decoder, get(subject, "query"), "hostname");
         event->query_type =
             (uint16_t)word_value(get(get(subject, "query"), "type"), WORDS_QUERY_TYPE);
         break;
-    case EVENT_TOOL_CALL:
+    case CLASS_API:
         event->target = get_text(decoder, get(subject, "api"), "operation");
         break;
     default:

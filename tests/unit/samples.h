@@ -150,7 +150,7 @@ static inline struct event *draw_event(uint64_t *seed, const struct event_sessio
     struct event e = {.session = session, .sequence = sequence};
     struct text *texts[] = {&e.rule,   &e.policy_name, &e.policy_hash,
                             &e.target, &e.second,      &e.message};
-    struct event_process processes[5];
+    struct event_process processes[5] = {0};
     struct event_field fields[4];
 
     buf_reserve(&room, 65536);
