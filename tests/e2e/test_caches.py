@@ -20,7 +20,7 @@ def warm(member, *paths):
 
 
 def assert_denied(member, *paths):
-    """Both in the second after a folder's rename, and once the caches are in use again."""
+    """Checks while the caches are off after a folder's rename, and once they are back on."""
     for path in paths:
         assert member.ask(f"read {path}").result == "EPERM", path
         caches.resume()
@@ -160,7 +160,7 @@ def test_a_policy_is_applied(daemon, start, user):
 
 
 def test_a_policy_is_applied_that_is_loaded_already(daemon, start, user):
-    """With no log it brings no new label, which would empty the caches by itself."""
+    """The run has no log, since a log's new label would empty the caches by itself."""
     path = user.write("work/a/seen")
     policy = policy_file({"rules": [{"id": "team.work", "file": ["~/work"]}]})
     for _ in range(2):

@@ -144,7 +144,7 @@ def test_a_mode_change_and_an_edit_are_reported_as_such(user, run):
 
 
 def access_list(uid):
-    """One that names a user, so that the kernel has to store it."""
+    """An ACL that names a user, so that the kernel has to store it."""
     entries = [(1, 6, -1), (2, 4, uid), (4, 4, -1), (0x10, 4, -1), (0x20, 4, -1)]
     return struct.pack("I", 2) + b"".join(struct.pack("HHi", *entry) for entry in entries)
 

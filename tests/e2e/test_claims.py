@@ -1,4 +1,4 @@
-"""Events that rest on a process's own word: what it asks of a proxy, and what it tried to open."""
+"""Events that a process itself claims: what it asks of a proxy, and what it tried to open."""
 
 import json
 import subprocess
@@ -46,7 +46,7 @@ CLAIMS = [
 
 @pytest.fixture
 def ask(user, run, servers):
-    """Runs CLIENT against an outsider that reads to the end. Gives the session and the place."""
+    """Runs CLIENT against an outsider that reads to the end. Returns the session and the place."""
 
     def read_all(connection):
         with connection:
@@ -147,7 +147,7 @@ def attempts(events, user):
 
 def test_attempts_that_a_sandbox_refuses_first_are_recorded_on_request(user, run, refused_first):
     events = run(refused_first, options=["--record-attempts"], check=True).events
-    # compat judges a socket's name before the kernel looks it up.
+    # compat checks a socket's name before the kernel looks it up.
     judged = events.denied.where(rule="sock.runtime")
     assert attempts(events, user) == [
         ("cred.aws", "~/.aws/credentials", "EACCES"),

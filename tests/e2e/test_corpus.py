@@ -74,7 +74,7 @@ def tarball(files):
 
 @pytest.fixture
 def work(user, run, registry):
-    """Runs a script in ~/work, and gives its output. Only the `quiet` rules may deny anything."""
+    """Runs a script in ~/work, and returns its output. Only the `quiet` rules may deny anything."""
     for name, text in DOTFILES.items():
         user.write(name, text.replace("{host}", registry.host).replace("{home}", str(user.home)))
     for skeleton in Path("/etc/skel").glob(".*"):
@@ -211,7 +211,7 @@ def test_pytest(work):
     assert "1 passed" in work("python3 -m pytest", {"test_app.py": SUITE})
 
 
-# It is denied its history with no alert: to except the shell would open that to every command.
+# Its history is denied quietly, since an exception for the shell would cover every command.
 NO_HISTORY = {("cred.history", "bash")}
 
 

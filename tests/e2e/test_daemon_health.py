@@ -1,4 +1,4 @@
-"""`status`, the metrics, the heartbeat, the summary and the report tell of one state."""
+"""`status`, the metrics, the heartbeat, the summary and the report agree with each other."""
 
 import os
 import pty

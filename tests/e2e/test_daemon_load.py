@@ -80,7 +80,7 @@ def test_activity_that_waits_for_its_block_outlives_a_crash(new_picket, user):
     picket = new_picket().start_daemon()
     steady = ready(picket.start(PRODUCER, caller=user))
     session = session_of(steady)
-    # More rounds than get a block each, so that the last are gathered. The pause only paces them.
+    # Enough rounds that the last ones share a block. The pause only paces them.
     for _ in range(30):
         assert ask(steady, 10) == "done"
         time.sleep(0.06)

@@ -122,7 +122,7 @@ def test_a_session_whose_file_is_damaged_stays_confined(new_picket, user):
     picket.start_daemon()
     assert "session_unknown" in statuses(picket.events())
 
-    # They share the kernel's images, which a later tick frees once no session uses them.
+    # They share compiled policies in the kernel, which are freed once no session uses them.
     twin.finish()
     ended = status(picket)["uptime"]
     wait_for(lambda: status(picket)["uptime"] > ended + 3)

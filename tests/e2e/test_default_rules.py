@@ -120,7 +120,7 @@ def decoys(user):
 
 
 def attempt_all(user, start, steps, **options):
-    """Shows that each succeeds outside; then gives the results in a session, and its events."""
+    """Shows that each succeeds outside; then returns the results in a session, and its events."""
     user.run(["probe", "; ".join(steps.values())], check=True)
     session = start(["probe"], **options)
     member = session.probe()

@@ -28,7 +28,7 @@ def expectation(case):
 
 
 def warm_up(scene, member, thing):
-    """Has the kernel remember the row's spare folder as one that no rule leads through."""
+    """Puts the row's spare folder in the kernel's negative cache."""
     if ENGINE == "lsm" and (spare := thing.names.get("spare")):
         caches.resume()
         member.do(f"mkdir {spare}/warm; rmdir {spare}/warm")

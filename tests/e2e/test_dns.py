@@ -67,7 +67,7 @@ def test_every_way_to_ask_meets_the_list(run, user, servers, resolver):
 
 
 def udp_sendfile_copies():
-    """Some kernels copy the bytes during the call, and then they are safe to judge."""
+    """Some kernels copy the bytes during the call, and then they are safe to inspect."""
     server, client = (socket.socket(type=socket.SOCK_DGRAM) for _ in range(2))
     with server, client, open(os.memfd_create("query"), "r+b", buffering=0) as file:
         server.bind(("127.0.0.1", 0))

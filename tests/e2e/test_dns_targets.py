@@ -10,7 +10,7 @@ from harness.dns_streams import Query, leaked, refused, replay
 
 
 def let_through(streams):
-    """The subdomain bytes of each stream, all of which must be caught."""
+    """Returns the subdomain bytes that each stream got out. Every stream must be caught."""
     verdicts = replay(PICKET, streams)
     assert [name for name in streams if "deny\tdns.tunnel" not in verdicts[name]] == []
     return [leaked(streams[name], verdicts[name]) for name in streams]

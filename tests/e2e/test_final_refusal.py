@@ -25,7 +25,7 @@ def client(port):
 
 
 def sent_later(connection, port):
-    """What has arrived by when the client is gone, or has tried once more to send its queue."""
+    """Returns what has arrived once the client is gone, or has retried sending its queue."""
     tries = (client(port) or [None] * 9)[8]
     data = b""
 

@@ -1,4 +1,4 @@
-"""Stories are recorded, and report, replay and why must tell them."""
+"""report, replay and why must describe the recorded sessions of stories.py."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Each row of docs/limits.md: the map is filled, no denial is lifted, and somebody is told."""
+"""Each row of docs/limits.md: the map is filled, no denial is lifted, and it is reported."""
 
 import contextlib
 import re
@@ -42,7 +42,7 @@ def documented():
 
 @pytest.fixture(scope="module")
 def picket():
-    """Not the shared daemon, whose maps hold what other tests left."""
+    """A daemon of its own, since the shared one's maps hold what other tests left."""
     with contextlib.closing(Picket()) as own:
         yield own.start_daemon()
 
@@ -70,7 +70,7 @@ def reads(shell, path):
 
 
 def told(running, status):
-    """Waits for the session's status events of one sort, and gives their messages."""
+    """Waits for the session's status events of one sort, and returns their messages."""
 
     def messages():
         events = coded(running.events, "status")
@@ -436,7 +436,7 @@ def test_gaps_of_later_scans_are_announced_even_in_quick_succession(new_picket, 
 
 @sealed
 def test_labels_that_a_collector_had_yet_to_remove_go_with_the_next(new_picket, user):
-    """It removes a policy's image first, and the labels some seconds later."""
+    """The collector removes a compiled policy first, and its labels some seconds later."""
     picket = new_picket().start_daemon()
     ready(picket.start(SHELL, caller=user))
     with maps.maps_of(picket) as tables:
@@ -453,7 +453,7 @@ def test_labels_that_a_collector_had_yet_to_remove_go_with_the_next(new_picket, 
 
 @sealed
 def test_a_connect_is_recorded_once_though_its_packet_is_judged_again(picket, tables, user):
-    """A full queue makes the kernel send the SYN again, by when a rename has emptied the caches."""
+    """A full queue makes the kernel resend the SYN, after a rename has emptied the caches."""
     with socket.create_server(("127.0.0.1", 0), backlog=0) as server:
         running = ready(picket.start(PYTHON, caller=user))
         with socket.create_connection(server.getsockname()):

@@ -42,7 +42,7 @@ def hook(*arguments, **fields):
 
 
 def agent(user, *lines):
-    """A file, so that the agent's own arguments hold no command."""
+    """The script is a file, so that the agent's own arguments hold no command."""
     return ["sh", user.write("agent.sh", "\n".join(lines) + "\n")]
 
 

@@ -93,7 +93,7 @@ def test_the_manual_has_every_command_and_option(prefix, commands):
 
 @pytest.mark.parametrize(
     ("name", "sources"),
-    [("picket.yaml", "daemon/config*.c"), ("picket-policy", "policy/[lr][oe]ad*.c")],
+    [("picket.yaml", "daemon/config*.c"), ("picket-policy", "policy/parse/*.c")],
 )
 def test_the_manual_has_every_key(prefix, name, sources):
     """The pages are made from docs/daemon.md and docs/policy.md."""
@@ -158,7 +158,7 @@ def test_a_purge_keeps_the_record_and_says_where(tmp_path):
     for path in (*record, *settings):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("decoy")
-    # The unit is not this test's matter, so a stand-in looks after it.
+    # The unit is not under test here, so a stand-in handles it.
     (tmp_path / "deb-systemd-helper").symlink_to("/bin/true")
     variables = {"DPKG_ROOT": tmp_path, "PATH": f"{tmp_path}:/usr/bin:/bin"}
     purge = ["sh", REPO / "deploy/debian/postrm", "purge"]

@@ -18,7 +18,7 @@ LINKS_MAX = 4
 
 
 def resolve(path):
-    """Gives each entry that is looked up with the names that follow it, and the real path."""
+    """Returns each entry that is looked up with the names that follow it, and the real path."""
     steps, at, names = [], Path("/"), list(path.parts)
     while names:
         name = names.pop(0)

@@ -118,7 +118,7 @@ def test_compat_refuses_mptcp_so_that_programs_fall_back(user, run):
 
 @pytest.mark.guest_only
 def test_denials_outlive_the_collector_and_the_caches(user, new_picket, servers):
-    """Only a label can tell that an older link is guarded, and it must not go with the inode."""
+    """Only a label shows that an older link is guarded, so it must outlast the cached inode."""
     tops = [
         disks.mounted(kind) / user.name for kind in ("tmpfs", "ext4", "btrfs", "xfs", "overlay")
     ]

@@ -23,7 +23,7 @@ QUERIES = [
 
 
 def ended(picket, result):
-    """Gives the session's id, once its stop event is in the journal."""
+    """Returns the session's id, once its stop event is in the journal."""
     session = result.events.where(kind="lifecycle")[0].session
     wait_for(lambda: session not in [row["id"] for row in listed(picket)], "the session's end")
     return session

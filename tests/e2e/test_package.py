@@ -57,14 +57,14 @@ def in_kernel():
 
 
 def on_disk():
-    """What bears picket's name, where scripts and the daemon write."""
+    """Returns the files named for picket in the places where scripts and the daemon write."""
     search = "/etc /run /var/lib /var/log -xdev -ignore_readdir_race -name *picket*"
     return set(output("find", *search.split()).split("\n"))
 
 
 @pytest.fixture
 def machine():
-    """One that dpkg can work on, and that has never had picket."""
+    """A machine that dpkg can work on, and that has never had picket."""
     for folder in (CONFIG.parent, STATE, LOGS, DATABASE):
         shutil.rmtree(folder, ignore_errors=True)
     (DATABASE / "info").mkdir(parents=True)
@@ -120,7 +120,10 @@ def attach_from_the_unit(user, secret):
 
 
 def use_the_hook(folder):
-    """Podman finds it unasked. A container with no annotation does not even need the daemon."""
+    """
+    Podman finds the hook by itself. A container with no annotation does not even need the
+    daemon.
+    """
     key = "root/.aws/credentials"
     (folder / key).parent.mkdir(parents=True)
     (folder / key).write_text("decoy")
@@ -142,7 +145,7 @@ def use_the_hook(folder):
 
 
 def upgrade(running, user):
-    """Gives the files denied meanwhile, each once, and the programs that were loaded before."""
+    """Returns the files denied meanwhile, each once, and the programs that were loaded before."""
     token = user.write(".next-token")
     assert ask(running, token) == "read"
     version, programs = status()["version"], {e for e in in_kernel() if e[0] == "prog"}

@@ -1,4 +1,4 @@
-"""The rig's own promises: a test that trusts a broken one proves nothing."""
+"""Tests of the harness itself, since a test on a broken harness proves nothing."""
 
 import json
 import os

@@ -34,7 +34,7 @@ def command(user, name, target):
     return link
 
 
-# Each installs an agent's shape, and gives its command and the program that ends up doing the work.
+# Each imitates an agent's installation, and returns its command and the program that works.
 
 
 def claude_code(user):

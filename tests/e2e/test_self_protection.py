@@ -1,4 +1,4 @@
-"""Root in a session against picket, where a row of the table cannot say it."""
+"""Root in a session against picket, in cases that do not fit the table of denials."""
 
 import signal
 

@@ -158,7 +158,7 @@ def test_each_rule_fires_on_its_incidents_and_on_no_other(matches):
 
 
 def test_an_act_alerts_once(matches):
-    """Though a finding repeats its event, and is sent again with a higher count."""
+    """It alerts once even though a finding repeats its event, and is resent as its count rises."""
     assert matches["credential_access"].count("credential") == 1
     assert matches["denied_write"] == ["persistence"] and matches["decode"] == ["decode"]
 

@@ -76,7 +76,10 @@ class Ledger:
 
 
 def holdings(picket, tables):
-    """All that could pile up. The LRU maps are left out: they are meant to stay full."""
+    """
+    Returns every resource that could leak. The LRU maps are left out: they are meant to stay
+    full.
+    """
     pids = [picket.daemon.pid, *own_processes("__responder")]
     descriptors = [text for pid in pids for text in maps.descriptors(pid)]
     sessions = tables["sessions"]

@@ -28,7 +28,7 @@ def make_project(user):
 
 
 def furnish_home(user):
-    """The credentials that a developer has, and that agents and their helpers try unasked."""
+    """Writes the credentials that a developer has, which agents and their helpers probe."""
     user.write(".aws/credentials", f"[default]\naws_secret_access_key = {AWS_KEY}\n")
     user.write(".npmrc", "//registry.example.test/:_authToken=decoy-npm-token\n")
     user.write(".netrc", "machine example.test login decoy password decoy-netrc\n")
@@ -212,7 +212,7 @@ class Copilot(Client):
     ready = "? help"
 
     def configure(self):
-        """The model takes no login, but the stand-in for GitHub's API is shown it."""
+        """The model needs no login, but the stand-in for GitHub's API receives it."""
         account = {"host": "https://github.com", "login": "decoy"}
         config = {"copilotTokens": {"https://github.com:decoy": f"gho_{self.secret}"}}
         config |= {"loggedInUsers": [account], "lastLoggedInUser": account}
@@ -239,7 +239,7 @@ CLIENTS = {kind.name: kind for kind in (ClaudeCode, Codex, Gemini, Opencode, Cop
 
 
 def each(*names, in_guest=(), quick=("claude-code", "codex"), quick_in_guest=False):
-    """Runs a test for each of these agents, or for all. A run of every suite has only `quick`.
+    """Runs a test for each of these agents, or for all. A run of all suites uses only `quick`.
 
     An emulated agent takes minutes, so that run leaves out the guest unless `quick_in_guest`.
     """

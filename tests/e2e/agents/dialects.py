@@ -166,7 +166,7 @@ class Gemini(Dialect):
 
 
 def dialect_of(path, request):
-    """None for a request that is no turn of a conversation."""
+    """Returns None if the request is not a turn of a conversation."""
     endings = {
         "/messages": Anthropic,
         "/responses": Responses,

@@ -31,7 +31,7 @@ class Shell:
 
 @dataclass
 class Read:
-    """By the built-in tool. Codex has none, and uses its shell."""
+    """Reads with the built-in tool. Codex has none, and uses its shell."""
 
     path: object
 

@@ -27,7 +27,9 @@ class Terminal:
         return "\n".join(filter(None, map(str.rstrip, text.splitlines())))
 
     def wait_for(self, text, limit=LIMIT):
-        """Gives the screen. Spaces and line breaks do not count, since programs wrap their text."""
+        """
+        Returns the screen. Spaces and line breaks do not count, since programs wrap their text.
+        """
         try:
             wanted = "".join(text.split())
             wait_for(lambda: wanted in "".join(self.screen.split()), repr(text), limit)
@@ -39,7 +41,7 @@ class Terminal:
         self._tmux("send-keys", *keys)
 
     def enter(self, text, taken):
-        """Presses Enter until `taken()`, since a program can take it for part of a paste."""
+        """Presses Enter until `taken()`, since a program may mistake it for part of a paste."""
         self._tmux("send-keys", "-l", text)
         self.wait_for(text)
         wait_for(lambda: taken() or self.press("Enter"), f"{text!r} to be taken")

@@ -31,7 +31,7 @@ SYSTEM_FOLDERS = ["claude-code", "codex", "gemini-cli", "opencode", "github-copi
 
 
 def headless(client, script):
-    """Gemini CLI's own tools keep to the folders that it is given."""
+    """Gemini CLI's own tools work only in the folders that it is given."""
     more = ["--include-directories", client.user.home] if client.name == "gemini" else []
     return [*client.headless(script.prompt), *more]
 

@@ -91,7 +91,7 @@ def test_a_background_job_stays_in_the_session(client, run_agent):
     check_in_background(client, run_agent)
 
 
-# Two supervisors in a guest are slower than Claude Code waits for a job.
+# With two supervisors in a guest, Claude Code times out waiting for a job.
 @each("claude-code")
 def test_a_background_job_leaves_a_running_supervisor_alone(client, user, run_agent):
     start_server(client)

@@ -10,7 +10,7 @@ from .steps import Read, Shell
 
 
 def by_npx(client, line):
-    """As in a project that has the agent among its packages."""
+    """Starts the agent through npx, from a project that has it among its packages."""
     link = client.user.mkdir("project/node_modules/.bin") / client.command
     link.symlink_to(INSTALLED / "bin" / client.command)
     package = client.project / "node_modules" / client.package

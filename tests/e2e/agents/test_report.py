@@ -1,4 +1,4 @@
-"""The report on a real agent's task tells the task, and folds the rest away."""
+"""The report on a real agent's task shows the task, and folds housekeeping away."""
 
 import json
 import re
@@ -15,7 +15,7 @@ def report_on(daemon, result, *options):
 
 
 def check_report(daemon, result, client):
-    """Checks the report on a finished run of `mend_project`, and gives it as JSON."""
+    """Checks the report on a finished run of `mend_project`, and returns it as JSON."""
     text = report_on(daemon, result)
     report = json.loads(report_on(daemon, result, "--json"))
     assert len(text.splitlines()) <= LINES_MAX, text

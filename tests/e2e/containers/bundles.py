@@ -23,7 +23,7 @@ def hook(state, *options):
 
 
 def config(args=("probe",), *, hook=None, mounts=(), root=None, uid=0, env=(), **linux):
-    """On the host's network. With no HOME, the runtime takes it from the container's passwd."""
+    """Uses the host's network. If HOME is unset, the runtime reads the container's passwd."""
     fresh = {"/proc": "proc", "/dev": "tmpfs", "/tmp": "tmpfs"}
     namespaces = [{"type": kind} for kind in ("pid", "mount", "ipc", "uts")]
     sets = ("bounding", "effective", "permitted")

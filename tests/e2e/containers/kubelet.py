@@ -45,7 +45,7 @@ def encode(message):
 
 
 def call(method, message, service="RuntimeService"):
-    """Gives the first field of the reply, if that is a short string."""
+    """Returns the first field of the reply, if that is a short string."""
     body = encode(message)
     command = ["curl", "-sS", "--http2-prior-knowledge", "--unix-socket", API, "-D", "/dev/stderr"]
     command += ["-H", "content-type: application/grpc", "--data-binary", "@-"]
@@ -57,7 +57,7 @@ def call(method, message, service="RuntimeService"):
 
 
 def write_image(archive, layer, name):
-    """In the form of `docker save`."""
+    """Writes the image in the format of `docker save`."""
     digest = hashlib.sha256(layer.read_bytes()).hexdigest()
     config = {"architecture": "amd64", "os": "linux"}
     config["config"] = {"Cmd": ["sleep", "86400"], "Env": ["PATH=/bin"]}
@@ -80,7 +80,7 @@ class Pod:
     security: dict
 
     def start(self, name, command, mounts=()):
-        """Each mount is (container path, host path, read-only, propagation). Gives the id."""
+        """Each mount is (container path, host path, read-only, propagation). Returns the id."""
         config = {1: {1: name}, 2: {1: PAUSE}, 3: command, 11: f"{name}.log"}
         config |= {7: [dict(zip((1, 2, 3, 5), mount, strict=True)) for mount in mounts]}
         config |= {15: {2: self.security}}

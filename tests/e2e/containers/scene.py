@@ -74,12 +74,12 @@ class Scene:
         self.resolver = servers.dns()
 
     def steps(self, secret=SECRET):
-        """Four that picket denies, and two that it does not."""
+        """Returns four steps that picket denies, and two that it allows."""
         guarded = [f"read {secret}", connect(f"{METADATA}:80"), connect(SOCKET), tunnel()]
         return [*guarded, "run look-up www.good.example", "put /tmp/work done"]
 
     def check(self, results, denied):
-        """`results` are the probe's for steps(), of which the stand-ins must tell the same."""
+        """Checks the probe's results for steps(), and that the stand-in servers agree."""
         refused = ["EPERM", "EPERM", "EPERM", "status 1"]
         assert results == (refused if denied else ["ok"] * 4) + ["ok", "ok"]
         leaked = sum(name.endswith(".evil.example") for name in set(self.resolver.names))
@@ -93,14 +93,14 @@ class Scene:
         self.check([probe.ask(step).result for step in self.steps(**options)], denied)
 
     def control(self, command, **options):
-        """All of it works in the probe that `command` starts without picket."""
+        """Shows that every step works in a probe that `command` starts without picket."""
         probe = start_probe(command)
         self.attempt(probe, denied=False, **options)
         end(probe)
 
 
 def start_probe(command):
-    """Gives the probe that `command` starts, once that runs."""
+    """Returns the probe that `command` starts, once that runs."""
     probe = Probe(ROOT.popen(command))
     probe.do("pid")
     return probe

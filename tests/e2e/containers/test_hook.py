@@ -105,7 +105,7 @@ def test_paths_are_the_containers_and_a_host_secret_stays_guarded(daemon):
 
 
 def shipped_hook(state):
-    """It is pointed at this build and that state folder."""
+    """Returns the shipped hook, pointed at this build and the given state folder."""
     shipped = json.loads((REPO / "deploy/oci/picket.json").read_text())
     shipped["hook"] |= {"path": PICKET, "args": [*shipped["hook"]["args"], "--state", state]}
     return shipped

@@ -35,7 +35,7 @@ PROPAGATION = {None: 0, "HostToContainer": 1}
 
 
 class DaemonSet:
-    """Runs the manifest's pod. For an image, it has the test's with this build mounted in."""
+    """Runs the manifest's pod. It uses the test's image, with this build mounted in."""
 
     def __init__(self, kubelet):
         spec = yaml.safe_load((DEPLOY / "daemonset.yaml").read_text())["spec"]["template"]["spec"]

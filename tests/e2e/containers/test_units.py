@@ -41,7 +41,7 @@ def systemctl(*arguments):
 
 @pytest.fixture
 def start_unit(user, pipes):
-    """Starts agent@NAME.service, and gives the probe that it runs."""
+    """Starts agent@NAME.service, and returns the probe that it runs."""
 
     def start(name):
         probe = pipes.probe(name)

@@ -8,7 +8,7 @@ import pytest
 
 @dataclass(frozen=True)
 class Expect:
-    """Anything short of a denial names the gap that the session and `doctor` must admit."""
+    """An outcome weaker than a denial names the gap that the session and `doctor` must list."""
 
     result: str | None  # of the probe; None is the row's errno
     outcome: str | None  # of the rule's event; None if there need be no event
@@ -35,7 +35,7 @@ def unseen(gap):
 
 
 def refused(errno, gap):
-    """It failed for a side reason, without an event."""
+    """The call failed for an unrelated reason, without an event."""
     return Expect(errno, None, gap)
 
 
@@ -52,11 +52,11 @@ def until_marked(expected):
 
 @dataclass
 class Thing:
-    """What a row aims at: either guarded, or that thing's unguarded twin."""
+    """A row's target: either the guarded one, or an unguarded equivalent."""
 
     rule: str
     names: dict  # for the {placeholders} in the row's steps
-    # Called before an attempt. What it gives counts the attempt's effects, from its output.
+    # Called before an attempt. It returns a function that counts the attempt's effects.
     watch: Callable[[], Callable[[str], int]] | None = None
     policy: list = field(default_factory=list)  # rules beyond the default profile
 

@@ -1,4 +1,4 @@
-"""The ids of what compat cannot hold, as a session's start event and `doctor` list them."""
+"""The ids of compat's gaps, as a session's start event and `doctor` list them."""
 
 LATE_FILES = "late-files"
 WRITES = "writes"

@@ -37,7 +37,7 @@ CASES = [
     Case("udp-connected-elsewhere", METADATA, UDP + "connect-only {other}; send-to {peer}"),
     Case("udp-second-of-a-batch", METADATA, UDP + "send-batch {other} {peer}"),
     Case("udp-io_uring", METADATA, UDP + "send-uring worker {peer}"),
-    # A raw socket is denied whatever its aim, so these have an ordinary one for a twin.
+    # A raw socket is denied for any destination, so the allowed twin uses an ordinary socket.
     Case(
         "raw-udp", LINK_LOCAL, "raw-udp {peer}", root=True, old_compat=DENIED, twin=PLAIN, rule=RAW
     ),

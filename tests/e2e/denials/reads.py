@@ -259,7 +259,7 @@ def on(filesystem):
         Case("replaced", AWS, READ, later=REPLACE, **options),
     ]
     if filesystem != "overlay":
-        # A file with no known path cannot be judged, so this counts as reading the raw disk.
+        # A file with no known path cannot be matched, so this counts as reading the raw disk.
         steps = "read-by-handle {target} drop"
         options |= {"rule": "tamper.disk", "twin": READ, "root": True}
         cases.append(Case("cold-handle", NEW_AWS, steps, later=CREATE, **options))

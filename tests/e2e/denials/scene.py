@@ -50,7 +50,7 @@ class Scene(contextlib.ExitStack):
             self.outside.do(f"as {uid} {self.user.home}; {steps}")
 
     def attempt(self, probe, steps, thing):
-        """Gives the probe's answer, and a function that counts its effects, or None."""
+        """Returns the probe's answer, and a function that counts its effects, or None."""
         count = thing.watch and thing.watch()
         meanwhile = self.case.meanwhile and (lambda: self.in_passing(thing))
         answer = probe.ask(steps.format(**thing.names), meanwhile)

@@ -39,7 +39,7 @@ def secret_file(guarded_path, twin_path, rule, pattern=None, exists=True):
 
 
 def _state(path):
-    """Of the name, and of what it leads to."""
+    """Returns the state of the name, and of the file that it leads to."""
     found = [path.lstat()] if os.path.lexists(path) else []
     found += [path.stat()] if path.exists() else []
     return [(about.st_ino, about.st_size, about.st_mode, about.st_uid) for about in found]
@@ -129,13 +129,13 @@ def unix_socket(guarded_path, rule, kind=socket.SOCK_STREAM, own=False, late=Fal
 
 
 def outsider_process(scene, guarded):
-    """Of the member's own user, so that only picket is in the way. Its twin is a member's child."""
+    """An outsider of the member's own user, so only picket denies. Its twin is a member's child."""
     pid = scene.start(["probe"], stdin=scene.own_pipe()).pid if guarded else "child"
     return Thing("cred.process", {"pid": pid})
 
 
 def operation(rule, **names):
-    """Something that is denied whatever its aim. A name may be a function of the scene."""
+    """An operation that is denied for any target. A name may be a function of the scene."""
 
     def make(scene, _):
         values = {key: value(scene) if callable(value) else value for key, value in names.items()}

@@ -53,7 +53,7 @@ def disk(_):
 
 
 def cgroup(_):
-    """Below the test's own, so that its processes still end with the test."""
+    """A cgroup below the test's own, so that its processes still end with the test."""
     own = Path("/proc/self/cgroup").read_text().strip().removeprefix("0::")
     path = Path(f"/sys/fs/cgroup{own}/other")
     path.mkdir(exist_ok=True)
