@@ -1,5 +1,6 @@
 #include "cli/client.h"
 
+#include "cli/policy_setting.h"
 #include "ipc/policy_message.h"
 
 int client_try(const char *state, const struct buf *request, struct error *error)
@@ -53,9 +54,7 @@ int policy_choice_put(struct buf *request, const struct policy_choice *choice, s
 
     if (choice->policy && choice->profile)
         return error_set(error, EINVAL, "give --policy or --profile, not both");
-    r = choice->policy ? policy_load_file(choice->policy, &policy, error)
-                       : policy_load_profile(choice->profile ?: "default", &policy, error);
-    if (r < 0)
+    if ((r = policy_load_as(NULL, choice->policy, choice->profile, &policy, error)) < 0)
         return r;
     message_put_policy(request, policy);
     message_put_number(request, TAG_IMPLIED, !choice->policy && !choice->profile);

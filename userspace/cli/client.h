@@ -8,6 +8,8 @@
 #define STATE_OPTION(place) \
     {"state", "DIR", "The state folder (default: $" STATE_VARIABLE ", or " DEFAULT_STATE ")", \
      &(place)}
+#define ENGINE_OPTION(place) \
+    {"engine", "auto|lsm|compat", "auto prefers lsm, and says if it falls back", &(place)}
 #define JSON_OPTION(place) {"json", NULL, "Print JSON", NULL, &(place)}
 // clang-format on
 

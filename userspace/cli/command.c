@@ -25,12 +25,11 @@ int cli_misuse(const struct command *command, const char *format, ...)
 static void print_help(const struct command *command, const struct cli_option *options)
 {
     printf("Usage: picket %s %s\n\n%s.\n", command->name, command->usage,
-           command->summary ? command->summary : "For picket's own use");
+           command->summary ?: "For picket's own use");
     if (options->name)
         puts("\nOptions:");
     for (; options->name; options++) {
-        AUTO_FREE char *form =
-            xasprintf("--%s %s", options->name, options->argument ? options->argument : "");
+        AUTO_FREE char *form = xasprintf("--%s %s", options->name, options->argument ?: "");
 
         if (strlen(form) > 26)
             printf("  %s\n  %-26s %s\n", form, "", options->help);

@@ -88,11 +88,12 @@ static void gather(const struct explanation *explanation, const struct policy_se
 
     for (size_t lifted = 0; lifted < ARRAY_SIZE(sets); lifted++) {
         for (__u32 i = 0; i < sets[lifted]->count; i++) {
-            const struct tree_guard *guard = find_guard(setting->image.tree, sets[lifted]->keys[i]);
+            const struct tree_guard *guard =
+                find_guard(setting->compiled.tree, sets[lifted]->keys[i]);
             struct pk_verdict verdict = {0};
 
             if (!lifted)
-                pk_weigh(setting->image.cells, guard->key, &explanation->question, &verdict);
+                pk_weigh(setting->compiled.cells, guard->key, &explanation->question, &verdict);
             add_reason(out, (struct reason){
                                 policy_rule(setting->policy, guard->guard.rule), guard,
                                 lifted ? "leaves this one out"

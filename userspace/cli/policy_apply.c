@@ -1,13 +1,11 @@
 #include "cli/client.h"
+#include "cli/policy_setting.h"
 #include "ipc/policy_message.h"
 
 static int apply_main(const struct command *command, int argc, char **argv)
 {
     const char *state = state_default();
-    const char *session = NULL;
-    const char *file = NULL;
-    const char *profile = NULL;
-    const char *mode = NULL;
+    const char *session = NULL, *file = NULL, *profile = NULL, *mode = NULL;
     bool revert = false;
     const struct cli_option options[] = {
         {"policy", "FILE", "The policy, if it is not given as the operand", &file},
@@ -33,8 +31,7 @@ static int apply_main(const struct command *command, int argc, char **argv)
         message_begin(&request, MESSAGE_REVERT);
         return client_ask(state, &request);
     }
-    if ((profile ? policy_load_profile(profile, &policy, &error)
-                 : policy_load_file(file ?: argv[first], &policy, &error)) < 0)
+    if (policy_load_as(NULL, file ?: argv[first], profile, &policy, &error) < 0)
         return cli_fail(&error, EXIT_PICKET_FAILED);
     message_begin(&request, MESSAGE_APPLY);
     message_put_policy(&request, policy);

@@ -45,12 +45,6 @@ static void print_compat(const struct policy *policy)
         print_line("  compat holds these in part, or not at all: %s", buf_string(&partial));
 }
 
-static void print_rule(const struct rule *rule)
-{
-    print_line("  %-26s %-6s %-13s %s:%d", rule->id, action_words[rule->action],
-               severity_words[rule->severity - 1], rule->source, rule->line);
-}
-
 static void print_text(const struct check *check, const struct policy *policy,
                        const struct warnings *warnings)
 {
@@ -71,8 +65,12 @@ static void print_text(const struct check *check, const struct policy *policy,
     print_line("  hash: %s", policy->hash);
     if (!check->engine || strcmp(check->engine, "lsm") != 0)
         print_compat(policy);
-    for (size_t i = 0; check->list_rules && i < policy->rule_count; i++)
-        print_rule(&policy->rules[i]);
+    for (size_t i = 0; check->list_rules && i < policy->rule_count; i++) {
+        const struct rule *rule = &policy->rules[i];
+
+        print_line("  %-26s %-6s %-13s %s:%d", rule->id, action_words[rule->action],
+                   severity_words[rule->severity - 1], rule->source, rule->line);
+    }
     for (size_t i = 0; i < warnings->count; i++) {
         const struct warning *warning = &warnings->items[i];
 
@@ -154,7 +152,7 @@ static int check_one(const struct check *check, const struct policy_selection *c
     if (policy_setting_load(choice, &setting, &error) < 0 ||
         (for_compat && policy_check_compat(setting.policy, &error) < 0))
         return refuse(check, &error);
-    policy_advise(setting.policy, &setting.context, &setting.image, &warnings);
+    policy_advise(setting.policy, &setting.context, &setting.compiled, &warnings);
     if (check->json)
         print_json(setting.policy, &warnings);
     else

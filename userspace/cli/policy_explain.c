@@ -175,7 +175,7 @@ static int look_up(struct query *query, const char *name, uint16_t port)
     struct explanation *out = &query->out;
     struct dns_explanation found;
     const struct rule *rule;
-    int r = dns_explain(&setting->image, query->audit, name, port, &found, &query->error);
+    int r = dns_explain(&setting->compiled, query->audit, name, port, &found, &query->error);
 
     if (r < 0)
         return r;
@@ -284,7 +284,7 @@ static int answer(struct query *query, enum target_kind kind, const char *target
     int r = find_program(query);
 
     query->audit = query->mode ? strcmp(query->mode, "audit") == 0 : query->setting.policy->audit;
-    query->judge = judge_new(&query->setting.image, query->audit);
+    query->judge = judge_new(&query->setting.compiled, query->audit);
     if (r == 0 && (kind <= TARGET_SOCKET || out->program))
         r = scan(query);
     if (r < 0)

@@ -11,18 +11,17 @@ char *absolute_path(const char *path)
     return *path == '/' ? xstrdup(path) : xasprintf("%s/%s", folder ? folder : "", path);
 }
 
-static int load_as_user(const struct policy_selection *choice, struct policy_setting *out,
-                        struct error *error)
+int policy_load_as(const struct user *user, const char *file, const char *profile,
+                   struct policy **out, struct error *error)
 {
     CLEANUP(rights_restore) struct rights rights = {0};
     int r;
 
-    if (!choice->file)
-        return policy_load_profile(choice->profile ? choice->profile : "default", &out->policy,
-                                   error);
-    if ((r = rights_borrow(&out->identity.user, &rights)) < 0)
-        return error_errno(error, r, "cannot take the rights of %s", out->identity.user.name);
-    return policy_load_file(choice->file, &out->policy, error);
+    if (!file)
+        return policy_load_profile(profile ?: "default", out, error);
+    if ((r = rights_borrow(user, &rights)) < 0)
+        return error_errno(error, r, "cannot read %s as %s", file, user->name);
+    return policy_load_file(file, out, error);
 }
 
 static void list_own_files(const struct policy_selection *choice, struct policy_setting *out)
@@ -46,7 +45,8 @@ int policy_setting_load(const struct policy_selection *choice, struct policy_set
     if (choice->file && choice->profile)
         return error_set(error, EINVAL, "give a policy file or --profile, not both");
     if ((r = identity_choose(choice->user, &out->identity, error)) < 0 ||
-        (r = load_as_user(choice, out, error)) < 0 ||
+        (r = policy_load_as(&out->identity.user, choice->file, choice->profile, &out->policy,
+                            error)) < 0 ||
         (choice->agent && (r = policy_load_profile(choice->agent, &out->agent, error)) < 0))
         return r;
     list_own_files(choice, out);
@@ -57,13 +57,13 @@ int policy_setting_load(const struct policy_selection *choice, struct policy_set
                                            .agent_of = out->agent,
                                            .own_files = out->own_files.items,
                                            .own_secrets = out->own_secrets};
-    return policy_compile(out->policy, &out->context, &out->image, error);
+    return policy_compile(out->policy, &out->context, &out->compiled, error);
 }
 
 void policy_setting_free(struct policy_setting *setting)
 {
     identity_free(&setting->identity);
-    image_free(&setting->image);
+    image_free(&setting->compiled);
     policy_free(setting->policy);
     policy_free(setting->agent);
     strings_free(&setting->own_files);

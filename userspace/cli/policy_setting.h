@@ -17,7 +17,7 @@ struct policy_setting {
     struct policy *policy;
     struct policy *agent;
     struct policy_context context;
-    struct image image;
+    struct image compiled;
     struct strings own_files;
     char *own_secrets[2];
 };
@@ -29,3 +29,8 @@ void policy_setting_free(struct policy_setting *setting);
 
 /* Resolves a relative path against the working folder. The caller frees the result. */
 char *absolute_path(const char *path);
+
+/* Loads `file` with the rights of `user`, who may be null; or else `profile`, or the default one.
+ */
+int policy_load_as(const struct user *user, const char *file, const char *profile,
+                   struct policy **out, struct error *error);

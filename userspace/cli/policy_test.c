@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "cli/command.h"
+#include "cli/policy_setting.h"
 #include "forensics/advise/backtest.h"
 #include "forensics/source/source.h"
 #include "policy/eval/dns_client.h"
@@ -65,14 +66,14 @@ static int test_dns(const struct policy *policy, const char *path, struct error 
     /* A fixed seed, so that the same file always gets the same verdicts. */
     const struct policy_context context = {
         .seed = {1, 2}, .uid = getuid(), .homes = {getenv("HOME")}, .environment = environ};
-    CLEANUP(image_free) struct image image = {0};
+    CLEANUP(image_free) struct image compiled = {0};
     CLEANUP(dns_table_free) struct dns_table table = {0};
     CLEANUP(dns_client_free_p) struct dns_client *client = NULL;
     int result;
 
-    if ((result = policy_compile(policy, &context, &image, error)) < 0 ||
+    if ((result = policy_compile(policy, &context, &compiled, error)) < 0 ||
         (result = read_table(path, &table, error)) < 0 ||
-        (result = dns_client_new(&image, false, &client, error)) < 0)
+        (result = dns_client_new(&compiled, false, &client, error)) < 0)
         return result;
     AUTO_FREE uint64_t *denials = xcalloc(table.count + 1, sizeof(*denials));
 
@@ -138,8 +139,7 @@ static int run_test(const struct command *command, int argc, char **argv)
         return cli_misuse(command, "give one policy");
     if (queries && (json || source.session || source.logs.count || source.bundle || source.kafka))
         return cli_misuse(command, "--dns reads no record, and prints no JSON");
-    result = file ? policy_load_file(file, &policy, &error)
-                  : policy_load_profile(profile ? profile : "default", &policy, &error);
+    result = policy_load_as(NULL, file, profile, &policy, &error);
     if (result >= 0)
         result = queries ? test_dns(policy, queries, &error)
                          : test_record(policy, &source, json, &error);

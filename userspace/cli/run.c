@@ -4,6 +4,7 @@
 #include "base/same_file.h"
 #include "base/strings.h"
 #include "cli/client.h"
+#include "cli/policy_setting.h"
 #include "ingest/ingest.h"
 #include "ipc/policy_message.h"
 #include "launcher/launch.h"
@@ -14,22 +15,6 @@ struct run_options {
     const struct strings *allow;
     bool record_attempts;
 };
-
-static int load_policy(const struct run_options *options, const struct identity *identity,
-                       struct policy **out, struct error *error)
-{
-    struct rights rights;
-    int r;
-
-    if (options->profile)
-        return policy_load_profile(options->profile, out, error);
-    r = rights_borrow(&identity->user, &rights);
-    if (r < 0)
-        return error_errno(error, r, "cannot read %s as %s", options->policy, identity->user.name);
-    r = policy_load_file(options->policy, out, error);
-    rights_restore(&rights);
-    return r;
-}
 
 /* Returns the shipped profile for the command. */
 static const char *put_command(struct buf *start, char **argv)
@@ -76,7 +61,9 @@ static int prepare(const struct run_options *options, const struct identity *ide
     CLEANUP(policy_free_p) struct policy *policy = NULL;
     bool implied = !options->policy && !options->profile;
     const char *profile;
-    int r = implied ? 0 : load_policy(options, identity, &policy, error);
+    int r = implied ? 0
+                    : policy_load_as(&identity->user, options->policy, options->profile, &policy,
+                                     error);
 
     if (r < 0)
         return r;
@@ -110,8 +97,7 @@ static int run_main(const struct command *command, int argc, char **argv)
          &options.mode},
         {"allow", "WHAT", "Lift a preset, rule, path or host for this run; may be repeated", NULL,
          NULL, &allow},
-        {"engine", "auto|lsm|compat", "auto prefers lsm, and says if it falls back",
-         &options.engine},
+        ENGINE_OPTION(options.engine),
         {"record", "violations|activity|everything", "What to record (default: activity)",
          &options.record},
         {"record-attempts", NULL, "Also record tries at guarded names that a sandbox refuses first",

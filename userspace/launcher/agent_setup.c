@@ -75,7 +75,7 @@ static char *check_claude_project(void)
                ?: check_settings(".claude", "settings.local.json");
 }
 
-/* Each of these gives the reason why the agent will lack its hooks, or null. */
+/* Each supply function returns the reason why the agent will lack its hooks, or null. */
 
 static char *supply_claude(struct setup *setup)
 {

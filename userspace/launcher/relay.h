@@ -13,7 +13,7 @@ struct relay {
     sigset_t original_mask;
     uint64_t ended;   /* when, by clock_ms(); or 0 */
     bool interrupted; /* SIGINT or SIGTERM came after that */
-    int status;       /* as wait(2) gives it */
+    int status;       /* the child's wait status */
 };
 
 /* Blocks every signal. */

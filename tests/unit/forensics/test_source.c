@@ -123,6 +123,29 @@ TEST(utf16_reads_in_both_orders_with_or_without_a_mark)
     }
 }
 
+TEST(a_lone_surrogate_damages_only_its_line)
+{
+    AUTO_BUF struct buf log = log_of(3, "\n");
+    AUTO_BUF struct buf wide = {0};
+    SCRATCH s = scratch_new();
+    struct reading reading;
+    unsigned pairs = 0;
+    uint32_t c = 0;
+
+    for (size_t at = 0; at < log.size;) {
+        at += utf8_decode(log.data + at, log.size - at, &c);
+        if (c > 0xffff)
+            put_unit(&wide, 0xd800 + ((c - 0x10000) >> 10), false);
+        /* The first surrogate pair loses its second half. */
+        if (c <= 0xffff || pairs++)
+            put_unit(&wide, c > 0xffff ? 0xdc00 + (c & 0x3ff) : c, false);
+    }
+    reading = read_log(&s, &wide, NULL);
+    assert_int_equal(reading.result, 0);
+    assert_int_equal(reading.events, 2);
+    assert_int_equal(reading.notes.damaged, 1);
+}
+
 TEST(compressed_logs_read_across_frames_and_say_when_they_are_cut)
 {
     AUTO_BUF struct buf log = log_of(400, "\n");
@@ -274,6 +297,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_line_ending_reads_and_keeps_the_line_numbers),
         cmocka_unit_test(utf16_reads_in_both_orders_with_or_without_a_mark),
+        cmocka_unit_test(a_lone_surrogate_damages_only_its_line),
         cmocka_unit_test(compressed_logs_read_across_frames_and_say_when_they_are_cut),
         cmocka_unit_test(a_log_cut_at_any_offset_gives_its_whole_lines),
         cmocka_unit_test(duplicates_are_dropped_in_any_order),

@@ -43,7 +43,7 @@ struct backtest {
 };
 
 struct session {
-    struct reeval_session judged;
+    struct reeval_session reeval;
     char policy_hash[65]; /* of its own policy, or empty */
 };
 
@@ -61,7 +61,7 @@ void backtest_free(struct backtest *backtest)
     struct table_entry *entry;
 
     for (size_t at = 0; (entry = table_next(&backtest->sessions, &at));)
-        reeval_close_session(&((struct session *)entry->value)->judged);
+        reeval_close_session(&((struct session *)entry->value)->reeval);
     table_free_values(&backtest->sessions);
     reeval_free(&backtest->reeval);
     rowset_free(&backtest->denied.rows);
@@ -122,7 +122,7 @@ static int open_session(struct backtest *backtest, const struct event *event, st
     backtest->homeless += event->type != EVENT_START;
     backtest->sparse += text_equal(event_field_text(event, FIELD_RECORD), text_of("violations"));
     backtest->compat += text_equal(event_field_text(event, FIELD_ENGINE), text_of("compat"));
-    return reeval_open_session(&backtest->reeval, event->session->uid, path, &(*out)->judged,
+    return reeval_open_session(&backtest->reeval, event->session->uid, path, &(*out)->reeval,
                                error);
 }
 
@@ -136,7 +136,7 @@ static bool stays_denied(const struct session *session, const struct event *even
 
 static void compare(struct backtest *backtest, struct session *session, const struct event *event)
 {
-    struct reeval_result result = reeval_event(&backtest->reeval, &session->judged, event);
+    struct reeval_result result = reeval_event(&backtest->reeval, &session->reeval, event);
     bool was_denied = event->outcome >= PK_WOULD_DENY;
 
     backtest->events++;
@@ -166,7 +166,7 @@ int backtest_add(struct backtest *backtest, const struct event *event, struct er
         snprintf(session->policy_hash, sizeof(session->policy_hash), "%.*s",
                  (int)event->policy_hash.size, event->policy_hash.data);
     if (event->type == EVENT_STOP)
-        reeval_close_session(&session->judged);
+        reeval_close_session(&session->reeval);
     if (type_has(event->type, TRAIT_GRANTABLE) && (event->type != EVENT_EXEC || event->process))
         compare(backtest, session, event);
     return 0;

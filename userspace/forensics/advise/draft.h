@@ -7,11 +7,12 @@
 /* How much a change allows, from the narrowest to the widest. */
 enum scope {
     SCOPE_LIST,    /* an entry in dns.allow or egress.allow */
-    SCOPE_PAIR,    /* this program, this thing */
-    SCOPE_TARGET,  /* any program */
-    SCOPE_PROGRAM, /* anything that the rule guards */
+    SCOPE_PAIR,    /* this program on this target */
+    SCOPE_TARGET,  /* any program on this target */
+    SCOPE_PROGRAM, /* this program on all that the rule guards */
     SCOPE_RULE,
 };
+
 struct draft {
     const struct event_context *context;
     char *program; /* null if an exception cannot name it */

@@ -158,22 +158,15 @@ static void put_exceptions(struct writer *writer)
     }
 }
 
-/* Null if the sessions ran under several policies, or under one that is not shipped. */
-static const char *recorded_profile(const struct learned *learned)
-{
-    const struct shipped_file *file =
-        learned->policies.count == 1 ? shipped_find(learned->policies.items[0]) : NULL;
-
-    return file && file->profile && strcmp(file->name, learned->policies.items[0]) == 0 ? file->name
-                                                                                        : NULL;
-}
-
+/* Prefers the one shipped profile that all the sessions ran under. */
 static const char *choose_base(const struct learned *learned, struct strings *warnings)
 {
+    const char *name = learned->policies.count == 1 ? learned->policies.items[0] : NULL;
+    const struct shipped_file *used = name ? shipped_find(name) : NULL;
     const struct shipped_file *agent = learned->agent ? shipped_find(learned->agent) : NULL;
 
-    if (recorded_profile(learned))
-        return recorded_profile(learned);
+    if (used && used->profile && strcmp(used->name, name) == 0)
+        return used->name;
     strings_add(warnings,
                 "the sessions did not all run under one shipped profile; to keep the rules "
                 "of another policy, pass --extends");
@@ -220,35 +213,26 @@ static void put_head(const struct learned *learned, const char *extends,
     buf_puts(out, "\nmode: enforce\n");
 }
 
-/* A file is named by its absolute path, since the policy may be saved anywhere. */
-static int load_base(const char *name, struct policy **base, char **reference, struct error *error)
-{
-    bool is_file = strpbrk(name, "/.") != NULL;
-    int r = is_file ? policy_load_file(name, base, error) : policy_load_profile(name, base, error);
-
-    if (r < 0)
-        return r;
-    *reference = xstrdup(is_file ? (*base)->sources.items[0].name : name);
-    return 0;
-}
-
 int learn_write(struct learn *learn, const char *extends, struct buf *out, struct strings *warnings,
                 struct error *error)
 {
     CLEANUP(policy_free_p) struct policy *base = NULL;
-    AUTO_FREE char *reference = NULL;
     const struct learned *learned = learn_result(learn);
+    bool is_file = extends && strpbrk(extends, "/.");
     struct writer writer = {.learn = learn, .learned = learned, .out = out};
     int r;
 
     if (!learned->session_count)
         return error_set(error, ENOENT, "the record holds no session to learn from");
-    if ((r = load_base(extends ? extends : choose_base(learned, warnings), &base, &reference,
-                       error)) < 0)
+    extends = extends ?: choose_base(learned, warnings);
+    r = is_file ? policy_load_file(extends, &base, error)
+                : policy_load_profile(extends, &base, error);
+    if (r < 0)
         return r;
     writer.base = base;
     add_warnings(learned, warnings);
-    put_head(learned, reference, warnings, out);
+    /* A file is named by its absolute path, since the policy may be saved anywhere. */
+    put_head(learned, is_file ? base->sources.items[0].name : extends, warnings, out);
     put_list(&writer, "dns", OBSERVED_NAME);
     put_list(&writer, "egress", OBSERVED_DESTINATION);
     put_exceptions(&writer);

@@ -11,7 +11,7 @@
 
 /* The candidate, compiled for one user and home. */
 struct setting {
-    struct image image;
+    struct image compiled;
     struct judge *judge;
 };
 
@@ -67,15 +67,15 @@ int reeval_open_session(struct reeval *reeval, uint32_t uid, const char *home,
                                                .own_secrets = none};
 
         setting = xcalloc(1, sizeof(*setting));
-        if ((r = policy_compile(reeval->policy, &context, &setting->image, error)) < 0) {
+        if ((r = policy_compile(reeval->policy, &context, &setting->compiled, error)) < 0) {
             free(setting);
             return r;
         }
-        setting->judge = judge_new(&setting->image, false);
+        setting->judge = judge_new(&setting->compiled, false);
         table_put(&reeval->settings, key, setting);
     }
-    *out = (struct reeval_session){.image = &setting->image, .judge = setting->judge};
-    return reeval->dns ? 0 : dns_client_new(&setting->image, false, &reeval->dns, error);
+    *out = (struct reeval_session){.compiled = &setting->compiled, .judge = setting->judge};
+    return reeval->dns ? 0 : dns_client_new(&setting->compiled, false, &reeval->dns, error);
 }
 
 void reeval_close_session(struct reeval_session *session)
@@ -92,7 +92,7 @@ void reeval_free(struct reeval *reeval)
         struct setting *setting = entry->value;
 
         judge_free(setting->judge);
-        image_free(&setting->image);
+        image_free(&setting->compiled);
     }
     table_free_values(&reeval->settings);
     dns_client_free_p(&reeval->dns);
@@ -111,7 +111,7 @@ struct evaluation {
 static bool holds_rule(const struct evaluation *evaluation, const struct pk_set *guards)
 {
     for (size_t i = 0; i < guards->count; i++) {
-        if (pk_find(evaluation->session->image->cells, guards->keys[i])->guard.rule ==
+        if (pk_find(evaluation->session->compiled->cells, guards->keys[i])->guard.rule ==
             evaluation->recorded_rule)
             return true;
     }
@@ -167,7 +167,7 @@ static bool name_opens(struct evaluation *evaluation, const struct event *event)
         return false;
     ask_dns(evaluation, event->target, 1, event->time);
     for (size_t i = 0; i < entries->count; i++) {
-        if (pk_dns_opens_port(evaluation->session->image->cells, entries->keys[i], event->port))
+        if (pk_dns_opens_port(evaluation->session->compiled->cells, entries->keys[i], event->port))
             return true;
     }
     return false;

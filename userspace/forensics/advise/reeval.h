@@ -24,7 +24,7 @@ struct reeval_result {
 
 /* What the kernel would keep for one session. */
 struct reeval_session {
-    const struct image *image;
+    const struct image *compiled;
     struct judge *judge;
     struct pk_dns_state *dns;
     struct table visited;

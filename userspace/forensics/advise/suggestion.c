@@ -46,13 +46,13 @@ static bool is_local(const struct event_session *session)
     return uname(&host) == 0 && text_equal(session->hostname, text_of(host.nodename));
 }
 
-static void scan(const struct image *image, const struct event *event, const char *home,
+static void scan(const struct image *compiled, const struct event *event, const char *home,
                  struct search *search)
 {
     AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
     CLEANUP(user_free) struct user user = {0};
     struct scan_request request = {
-        .image = image, .root = root, .found = note_find, .context = search};
+        .image = compiled, .root = root, .found = note_find, .context = search};
     CLEANUP(rights_restore) struct rights rights = {0};
     struct scan_report report;
     struct error error;
@@ -70,7 +70,7 @@ static void scan(const struct image *image, const struct event *event, const cha
  * them all. This adds them, and returns whether any is new. For an event of this host it scans as a
  * launch would. For another host it knows only that /var/run is /run.
  */
-static bool add_aliases(const struct image *image, const struct event *event, const char *home,
+static bool add_aliases(const struct image *compiled, const struct event *event, const char *home,
                         struct strings *names)
 {
     AUTO_FREE char *path = text_dup(event->target);
@@ -90,7 +90,7 @@ static bool add_aliases(const struct image *image, const struct event *event, co
         fstatat(AT_FDCWD, path, &search.file,
                 event->type == EVENT_FILE ? AT_SYMLINK_NOFOLLOW : 0) == 0 &&
         !S_ISDIR(search.file.st_mode))
-        scan(image, event, home, &search);
+        scan(compiled, event, home, &search);
     return names->count > known;
 }
 
@@ -103,7 +103,7 @@ static void find_aliases(struct draft *draft, const struct policy *policy)
     struct error error;
 
     if (reeval_open_session(&reeval, uid, context->home, &session, &error) == 0 &&
-        add_aliases(session.image, context->event, context->home, &draft->aliases))
+        add_aliases(session.compiled, context->event, context->home, &draft->aliases))
         draft->has_new_alias = true;
 }
 

@@ -16,7 +16,7 @@ struct coverage {
     uint64_t missing;      /* numbered, and neither here nor announced; from coverage_finish() */
     uint64_t cut, unknown; /* events with a cut path or arguments; execs with no arguments */
     bool has_status;
-    uint32_t status;     /* of the command, as wait(2) gives it */
+    uint32_t status;     /* the command's wait status */
     struct table tracks; /* by session */
     uint64_t untracked;  /* events of sessions past the limit */
 

@@ -29,9 +29,11 @@
 static const unsigned char markup[] = {
 #include "page_markup.inc"
 };
+
 static const unsigned char style[] = {
 #include "page_style.inc"
 };
+
 static const unsigned char script[] = {
 #include "page_script.inc"
 };

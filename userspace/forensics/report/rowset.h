@@ -8,7 +8,7 @@ struct row {
     uint64_t count;
     uint64_t first_time, last_time;
     uint64_t session, sequence; /* of the first event */
-    struct event *event;        /* a copy of it, in the tallies that keep one */
+    struct event *event;        /* a copy of it, if the row came from rowset_keep() */
     uint32_t marks;             /* for the caller's use */
     uint32_t key_size;
     char program[16]; /* the name of the process behind the latest event */
