@@ -1,5 +1,4 @@
-/* The findings that no policy defines. They come from rules/findings/joined.yaml, which is built
- * in. */
+/* The findings that no policy defines, from the built-in file rules/findings/joined.yaml. */
 #pragma once
 
 #include <stdint.h>

@@ -32,6 +32,7 @@ struct build_id {
     struct build_ids *ids;
     char *own_folder, *process_folder, *path; /* the folders are in /proc */
     uint64_t inode, exec_time;
+    uint32_t owner;
     uint64_t asked_at; /* since 1970 */
     bool had_process;  /* at `asked_at` */
 
@@ -129,19 +130,10 @@ static uint64_t file_key(const struct build_id *lookup)
     return table_key(lookup->ids->seed, words, sizeof(words));
 }
 
-static void cache_id(struct build_id *lookup)
-{
-    struct table *cache = &lookup->ids->by_file;
-
-    lookup->found = true;
-    if (cache->count >= FILES_MAX)
-        table_free_values(cache);
-    free(table_put(cache, file_key(lookup), xstrdup(lookup->hex)));
-}
-
 static int take_id(void *context, struct unpacker *message, int fd, struct error *error)
 {
     struct build_id *lookup = context;
+    struct table *cache = &lookup->ids->by_file;
     struct text id = unpack_bytes(message);
 
     (void)fd, (void)error;
@@ -149,7 +141,10 @@ static int take_id(void *context, struct unpacker *message, int fd, struct error
         return -EPROTO;
     for (size_t i = 0; i < id.size; i++)
         snprintf(lookup->hex + 2 * i, 3, "%02x", (unsigned char)id.data[i]);
-    cache_id(lookup);
+    lookup->found = true;
+    if (cache->count >= FILES_MAX)
+        table_free_values(cache);
+    free(table_put(cache, file_key(lookup), xstrdup(lookup->hex)));
     return 0;
 }
 
@@ -165,13 +160,14 @@ static void end_parse(void *context, int result, const struct error *error)
 static enum fetch_state start_parse(struct fetch *fetch)
 {
     struct build_id *lookup = (struct build_id *)fetch;
+    /* Each user has a queue of workers. This job needs no rights, so root's runs as nobody. */
+    const struct user user = {.uid = lookup->owner ?: NOBODY_ID, .gid = NOBODY_ID};
     AUTO_CLOSE int socket = take_fd(&lookup->socket);
 
-    if (socket < 0) {
-        cache_id(lookup);
+    if (socket < 0)
         return FETCH_DONE;
-    }
     lookup->worker = worker_start(&(struct worker_call){.job = elf_note_job(),
+                                                        .user = &user,
                                                         .fds = &socket,
                                                         .fd_count = 1,
                                                         .receive = take_id,
@@ -273,6 +269,7 @@ struct build_id *build_id_start(struct build_ids *ids, const struct executable *
             .process_folder = xstrdup(folder),
             .path = xmemdup(path.data ?: "", path.size),
             .inode = executable->inode,
+            .owner = executable->owner,
             .exec_time = executable->time,
             .asked_at = clock_ns(CLOCK_REALTIME),
             .had_process = access(folder, F_OK) == 0,

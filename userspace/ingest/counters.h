@@ -16,8 +16,7 @@ struct detect_counters {
 void counters_add(struct detect_counters *counters, const struct event *event, int loss);
 /* Returns the events lost for all causes. */
 uint64_t detect_lost(const struct detect_counters *counters);
-/* Appends the last lines of a session's summary. `unstored` of its events are not in the journal.
- */
+/* Appends the last lines of a summary. `unstored` of the events are not in the journal. */
 void counters_summary(const struct detect_counters *counters, uint64_t session, uint64_t unstored,
                       struct buf *out);
 

@@ -1,4 +1,4 @@
-/* The worker that reads the GNU build id from a program. It runs as nobody and can open no file. */
+/* The worker that reads the GNU build id from a program. It can open no file. */
 #pragma once
 
 #include "base/worker_job.h"

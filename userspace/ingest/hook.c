@@ -122,8 +122,7 @@ static bool is_low_surrogate(struct text text, size_t at)
 
 /*
  * A tool's output that was cut in JavaScript can end in half a surrogate pair, which jansson
- * refuses, as it does a byte order mark and bad UTF-8. Each is repaired, so that the call is
- * recorded.
+ * refuses, as it does a byte order mark and bad UTF-8. They are replaced, so that it still parses.
  */
 static void repair(struct text text, struct buf *out)
 {

@@ -5,8 +5,7 @@
 #include "base/mem.h"
 #include "ingest/hook.h"
 
-/* Names match in any letter case. If a tool is not listed and names a file, it is taken to read it.
- */
+/* Names match in any letter case. An unlisted tool that names a file is taken to read it. */
 static const struct {
     const char *name;
     enum hook_use use;

@@ -38,8 +38,7 @@ struct detect {
 
 /*
  * The boot clock runs through a suspend, so the offset moves only if the wall clock is stepped.
- * Smaller changes are sampling noise, and following them could make a session's times run
- * backwards.
+ * Smaller changes are sampling noise, which could make a session's times run backwards.
  */
 static void read_clocks(struct ingest_shared *shared)
 {
@@ -210,7 +209,7 @@ struct detect_batch detect_poll(struct detect *ingest)
     read_and_deliver(ingest);
     shared->has_new_work = false;
     return (struct detect_batch){.events = shared->counters.events - events,
-                                 .pressing = shared->urgent,
+                                 .pressing = shared->urgent || (ingest->delivery & DELIVERY_HELD),
                                  .commit = release_rings(ingest),
                                  .held = ingest->delivery & DELIVERY_HELD};
 }

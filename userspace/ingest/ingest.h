@@ -30,7 +30,7 @@ void detect_session_free(struct detect_session *session);
 
 struct detect_batch {
     size_t events; /* delivered by this call */
-    bool pressing; /* some are more than plain activity, or a flush waits for them */
+    bool pressing; /* some are more than plain activity, or a flush or a look-up is waiting */
     bool commit;   /* false while records that wait for their turn are in the rings */
     bool held;     /* a session waits for a look-up */
 };
@@ -39,8 +39,7 @@ struct detect_batch {
 struct detect_batch detect_poll(struct detect *ingest);
 /* Says that the events delivered so far are stored, so that their losses count as announced. */
 void detect_stored(struct detect *ingest);
-/* Returns the milliseconds until detect_poll() has work even if the rings stay empty: 0 to 1,000.
- */
+/* Returns the milliseconds, 0 to 1,000, until a poll has work even if the rings stay empty. */
 int detect_timeout(const struct detect *ingest);
 
 /* Counts events that the journal could not store. `session` may be null. A callback may call it. */

@@ -1,5 +1,4 @@
-/* Loss events. Every event that a session produces is either delivered or counted in one of them.
- */
+/* Loss events. Each event of a session is either delivered or counted in one of them. */
 #pragma once
 
 #include "abi/session.h"
@@ -23,8 +22,7 @@ void losses_add_unreadable(struct losses *losses);
 void losses_announce(struct losses *losses);
 /* Emits events that take over the numbers from `first` to `last`, whose records will never come. */
 void losses_fill_hole(struct losses *losses, uint64_t first, uint64_t last);
-/* Takes each loss event that is delivered or replayed. Returns its cause, or -1 if that is unknown.
- */
+/* Takes each loss event that is delivered or replayed. Returns its cause, or -1 if unknown. */
 int losses_note(struct losses *losses, const struct event *event);
 /* Records in the kernel that the losses noted so far are in the journal. */
 void losses_stored(struct losses *losses);

@@ -1,5 +1,4 @@
-/* The lines that a session's launcher prints: denials, and work that goes on out of picket's sight.
- */
+/* The lines that a launcher prints: denials, and work that goes on out of picket's sight. */
 #pragma once
 
 #include "detect/findings.h"
@@ -12,15 +11,13 @@ void notices_free(struct notices *notices);
 /* Every line also goes to `outer`, which is the parent session's or null. */
 void notices_set_outer(struct notices *notices, struct notices *outer);
 
-/* Shows a violation that has now happened `count` times, unless it only alerts or repeats too
- * often. */
+/* Shows a denial that has now happened `count` times, unless it repeats too often. */
 void notices_violation(struct notices *notices, const struct event *event, uint64_t count);
 /* Records that the user was shown this denial, so that a bare `picket allow` lifts it. */
 void notices_set_last_denial(struct notices *notices, const struct event *event);
 const struct event *notices_last_denial(const struct notices *notices);
 
-/* Announces a runtime of container/opaque.h once, with a line and a status event. Null means none.
- */
+/* Announces a runtime of container/opaque.h, if not null, once: as a line and a status event. */
 void notices_opaque(struct notices *notices, const char *runtime);
 /* Takes each event, and announces in that way any runtime or outside server that it shows. */
 void notices_note(struct notices *notices, const struct event *event);

@@ -250,8 +250,7 @@ static struct event_process unknown_process(const struct pk_process *process)
                                   .flags = PROCESS_ARGS_UNKNOWN};
 }
 
-/* If the table has no entry for the process, adds an empty one and starts to recover it from /proc.
- */
+/* If the process has no entry, adds an empty one and starts to recover it from /proc. */
 static struct program *obtain(struct programs *programs, const struct pk_process *process)
 {
     const struct program_tables *tables = programs->all;

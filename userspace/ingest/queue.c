@@ -143,8 +143,7 @@ static uint64_t overdue_until(struct queue *queue, uint64_t last)
     return *queue->now < queue->hole_since + HOLE_TIMEOUT ? 0 : last;
 }
 
-/* If records were once committed and the journal has none, retention removed them. That is no loss.
- */
+/* If records were committed and the journal has none, retention removed them: none was lost. */
 static bool start_has_expired(const struct queue *queue)
 {
     return !queue->position && queue->inherited &&

@@ -33,8 +33,7 @@ struct queue_head {
     bool may_wait; /* for look-ups: false after a second, or if too many records are queued */
 };
 
-/* Returns what is next in order. If the queue is empty, numbers up to `expected` count as missing.
- */
+/* Returns the next item. If the queue is empty, the numbers up to `expected` are missing. */
 struct queue_head queue_peek(struct queue *queue, uint64_t expected);
 /* Removes what the last queue_peek() returned. Items may be added in between. */
 void queue_pop(struct queue *queue, const struct queue_head *head);

@@ -32,8 +32,7 @@ bool record_valid(const struct pk_record *record)
     return record->size >= size && record->size - size < sizeof(uint64_t);
 }
 
-/* If the start of a path was cut off, it gets no leading '/', so that it cannot pass for absolute.
- */
+/* If a path's start was cut off, it gets no leading '/', so that it does not look absolute. */
 static void unreverse(struct text raw, bool cut, struct buf *out)
 {
     size_t end = raw.size - (raw.size && raw.data[raw.size - 1] == '/');

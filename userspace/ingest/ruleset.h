@@ -26,6 +26,5 @@ void ruleset_apply(const struct ruleset *rules, const struct pk_record *record,
                    struct event *event);
 /* Sets the event's policy to the session's own. */
 void ruleset_name_policy(const struct ruleset *rules, struct event *event);
-/* Searches from the last layer, and returns null if none has it. With `alerting`, it must alert or
- * deny. */
+/* Returns the last layer's rule of that id, or null. With `alerting`, it must alert or deny. */
 const struct rule_info *ruleset_find(const struct ruleset *rules, struct text id, bool alerting);

@@ -64,8 +64,7 @@ static void note_violation(struct detect_session *session, const struct event *e
         keep_for_model(session, event);
 }
 
-/* This state depends on the events alone, so that replaying them restores it. Returns a loss's
- * cause. */
+/* Updates the state that a replay of the events restores. Returns a loss's cause, or -1. */
 static int note(struct detect_session *session, const struct event *event)
 {
     int loss = event->type == EVENT_LOSS ? losses_note(session->losses, event) : -1;
@@ -162,16 +161,16 @@ void ingest_session_take(struct detect_session *session, const struct pk_record 
     if (shared->host.act && (record->type == PK_EMPTY || record->type == PK_TASK_LIMIT ||
                              (record->flags & PK_FLAG_DESTROY)))
         shared->host.act(shared->host.context, session->owner, record);
-    if (record->type == PK_EXEC && record_valid(record))
-        build_id =
-            build_id_start(shared->build_ids, &(struct executable){
-                                                  .pid = record->actor.process.pid,
-                                                  .inode = record->detail.exec.inode,
-                                                  .time = record->time + shared->wall_offset,
-                                                  .path = record_text(record, 0, &shared->scratch),
-                                                  .session = session->identity->id,
-                                                  .owner = session->identity->uid,
-                                              });
+    if (record->type == PK_EXEC && record_valid(record)) {
+        const struct executable executable = {.pid = record->actor.process.pid,
+                                              .inode = record->detail.exec.inode,
+                                              .time = record->time + shared->wall_offset,
+                                              .path = record_text(record, 0, &shared->scratch),
+                                              .session = session->identity->id,
+                                              .owner = session->identity->uid};
+
+        build_id = build_id_start(shared->build_ids, &executable);
+    }
     if (build_id || record_is_numbered(record))
         queue_add_record(session->queue, record, build_id);
 }
@@ -278,11 +277,6 @@ bool detect_session_flushed(const struct detect_session *session)
     return session->flush == FLUSH_DONE;
 }
 
-static void emit(void *session, const struct event *event)
-{
-    detect_emit(session, event);
-}
-
 /*
  * A hook cannot wait, so its reply also takes the denials that are queued behind a look-up. The
  * model is told only the action and the rule, which need no look-up.
@@ -309,12 +303,19 @@ static void take_held_denials(struct detect_session *session)
 int detect_tool_call(struct detect_session *session, uint32_t pid, struct text request,
                      struct buf *reply)
 {
-    const struct tool_request call = {
-        request, pid,    session->shared->host.clock(CLOCK_BOOTTIME), last_given_out(session) + 1,
-        emit,    session};
+    const struct tool_request call = {.bytes = request,
+                                      .pid = pid,
+                                      .now = session->shared->host.clock(CLOCK_BOOTTIME),
+                                      .next_sequence = last_given_out(session) + 1,
+                                      .source = &session->source};
 
     take_held_denials(session);
     return tools_serve(tools_of(session), &call, reply);
+}
+
+static void emit(void *session, const struct event *event)
+{
+    detect_emit(session, event);
 }
 
 static void emit_loss(void *session, const struct event *event)

@@ -43,8 +43,7 @@ void detect_session_flush(struct detect_session *session);
 /* Whether detect_poll() has delivered all that the last flush asked for. */
 bool detect_session_flushed(const struct detect_session *session);
 
-/* Returns the last denial shown to the user, in the session or below it, or null. The next poll
- * frees it. */
+/* Returns the last denial shown to the user here or below, or null. The next poll frees it. */
 const struct event *detect_last_denial(const struct detect_session *session);
 /* The counters include the sessions below it. */
 const struct detect_counters *detect_session_counters(const struct detect_session *session);

@@ -346,15 +346,16 @@ static void emit_call(const struct call *call, const struct text *items,
     if (items[HOOK_SUBAGENT].size)
         fields[count++] = field_text(FIELD_TOOL_CALL_SUBAGENT, items[HOOK_SUBAGENT]);
     mask_script(&input, items[items[HOOK_COMMAND].size ? HOOK_COMMAND : HOOK_PATH]);
-    request->emit(request->context, &(struct event){
-                                        .type = EVENT_TOOL_CALL,
-                                        .op = phase == HOOK_BEFORE ? HOOK_BEFORE : HOOK_AFTER,
-                                        .target = items[HOOK_TOOL],
-                                        .second = {input.data, MIN_OF(input.size, STORED_MAX)},
-                                        .second_cut = input.size > STORED_MAX,
-                                        .fields = fields,
-                                        .field_count = count,
-                                    });
+    request->source->emit(request->source->context,
+                          &(struct event){
+                              .type = EVENT_TOOL_CALL,
+                              .op = phase == HOOK_BEFORE ? HOOK_BEFORE : HOOK_AFTER,
+                              .target = items[HOOK_TOOL],
+                              .second = {input.data, MIN_OF(input.size, STORED_MAX)},
+                              .second_cut = input.size > STORED_MAX,
+                              .fields = fields,
+                              .field_count = count,
+                          });
 }
 
 static bool split_request(struct text request, struct text items[HOOK_ITEMS])

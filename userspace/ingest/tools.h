@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "event/event.h"
+#include "detect/findings.h"
 
 struct tool_tag {
     struct text id; /* empty if there is no call */
@@ -30,12 +30,10 @@ bool tools_note_denial(struct tools *tools, const struct event *event, const cha
 struct tool_request {
     struct text bytes; /* a list of enum hook_item */
     uint32_t pid;
-    uint64_t now;           /* CLOCK_BOOTTIME */
-    uint64_t next_sequence; /* of the session; it names a call that has no id */
-    void (*emit)(void *context, const struct event *event);
-    void *context;
+    uint64_t now;                       /* CLOCK_BOOTTIME */
+    uint64_t next_sequence;             /* of the session; it names a call that has no id */
+    const struct detect_source *source; /* takes the call's event */
 };
 
-/* Appends the reply. Returns -EINVAL if the request is malformed, and -EAGAIN past the rate limit.
- */
+/* Appends the reply. Returns -EINVAL for a malformed request, and -EAGAIN past the rate limit. */
 int tools_serve(struct tools *tools, const struct tool_request *request, struct buf *reply);

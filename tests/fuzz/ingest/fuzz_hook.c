@@ -8,8 +8,10 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct detect *detect = detect_new(&(struct detect_host){0});
+    /* A host session starts no worker to look up its user's name. */
     struct detect_session *session = detect_session_open(
-        detect, &(struct detect_session_spec){.session = &(struct event_session){.id = 1}});
+        detect,
+        &(struct detect_session_spec){.session = &(struct event_session){.id = 1, .host = true}});
     const struct text input = {(const char *)data, size};
     AUTO_BUF struct buf reply = {0}, output = {0};
     struct error error;

@@ -299,7 +299,7 @@ struct pk_record *queue_dns(const char *name, const char *domain)
     return record;
 }
 
-struct pk_record *judge(struct pk_record *record, const char *rule, enum pk_outcome outcome)
+struct pk_record *with_verdict(struct pk_record *record, const char *rule, enum pk_outcome outcome)
 {
     record->rule = pk_rule_key(rule);
     record->outcome = (uint8_t)outcome;

@@ -53,7 +53,7 @@ struct pk_record *queue_exec(uint32_t pid, uint32_t parent, const char *path, st
 struct pk_record *queue_file(uint32_t pid, enum pk_file_op op, const char *path);
 struct pk_record *queue_connect(uint32_t pid, const char *address, uint16_t port);
 struct pk_record *queue_dns(const char *name, const char *domain);
-struct pk_record *judge(struct pk_record *record, const char *rule, enum pk_outcome outcome);
+struct pk_record *with_verdict(struct pk_record *record, const char *rule, enum pk_outcome outcome);
 /* Texts must be added in order. */
 void add_text(struct pk_record *record, unsigned index, struct text text, uint8_t flags);
 

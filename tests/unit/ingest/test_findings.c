@@ -2,7 +2,7 @@
 
 static void deny(uint32_t pid, const char *path, const char *rule)
 {
-    judge(queue_file(pid, PK_FILE_OPEN, path), rule, PK_DENIED);
+    with_verdict(queue_file(pid, PK_FILE_OPEN, path), rule, PK_DENIED);
 }
 
 static uint64_t findings(void)
@@ -60,7 +60,7 @@ TEST(endless_targets_share_a_finding_and_hide_no_other_rule)
 
 static void tunnel(const char *name, const char *domain, enum pk_outcome outcome)
 {
-    struct pk_record *record = judge(queue_dns(name, domain), "dns.tunnel", outcome);
+    struct pk_record *record = with_verdict(queue_dns(name, domain), "dns.tunnel", outcome);
 
     record->detail.net.leaked_queries = 7;
     record->detail.net.leaked_bytes = 400;
@@ -91,7 +91,7 @@ TEST(an_sdk_that_goes_on_to_the_metadata_service_is_one_finding)
     const struct event *finding;
 
     deny(101, "/home/dev/.aws/credentials", "cred.aws");
-    judge(queue_connect(101, "192.0.2.1", 80), "net.metadata", PK_DENIED);
+    with_verdict(queue_connect(101, "192.0.2.1", 80), "net.metadata", PK_DENIED);
     collect();
     finding = last(EVENT_FINDING, "cred.aws");
     assert_int_equal(findings(), 1);
@@ -105,11 +105,11 @@ TEST(an_sdk_that_goes_on_to_the_metadata_service_is_one_finding)
 TEST(another_process_rule_or_minute_is_not_that_sdk)
 {
     deny(101, "/a", "cred.aws");
-    judge(queue_connect(102, "192.0.2.1", 80), "net.metadata", PK_DENIED);
+    with_verdict(queue_connect(102, "192.0.2.1", 80), "net.metadata", PK_DENIED);
     wait_seconds(31);
-    judge(queue_connect(101, "192.0.2.1", 80), "net.metadata", PK_DENIED);
+    with_verdict(queue_connect(101, "192.0.2.1", 80), "net.metadata", PK_DENIED);
     deny(103, "/b", "cred.ssh");
-    judge(queue_connect(103, "192.0.2.1", 80), "net.metadata", PK_DENIED);
+    with_verdict(queue_connect(103, "192.0.2.1", 80), "net.metadata", PK_DENIED);
     flush();
     assert_int_equal(last(EVENT_FINDING, "net.metadata")->count, 3);
 }
@@ -125,7 +125,7 @@ TEST(the_summary_and_the_counters_add_up)
     AUTO_BUF struct buf summary = {0}, verdicts = {0};
 
     deny(101, "/a\033[2J", "cred.aws");
-    judge(queue_file(101, PK_FILE_OPEN, "/b"), "cred.aws", PK_WOULD_DENY);
+    with_verdict(queue_file(101, PK_FILE_OPEN, "/b"), "cred.aws", PK_WOULD_DENY);
     queue_file(101, PK_FILE_CREATE, "/c");
     queue_connect(101, "127.0.0.1", 80);
     rig.live.lost[PK_LOSS_SCRATCH] = 3;

@@ -31,9 +31,9 @@ TEST(a_secret_and_then_a_new_destination)
 {
     set_exposure_action(PK_ACTION_OFF);
     queue_connect(101, "192.0.2.1", 443);
-    judge(queue_file(101, PK_FILE_OPEN, "/home/dev/.npmrc"), "cred.npm", PK_EXCEPTED);
+    with_verdict(queue_file(101, PK_FILE_OPEN, "/home/dev/.npmrc"), "cred.npm", PK_EXCEPTED);
     queue_connect(101, "192.0.2.2", 443);
-    judge(queue_file(101, PK_FILE_OPEN, "/home/dev/app/.env"), "cred.env", PK_RECORDED);
+    with_verdict(queue_file(101, PK_FILE_OPEN, "/home/dev/app/.env"), "cred.env", PK_RECORDED);
     queue_connect(101, "192.0.2.1", 443);
     queue_connect(101, "127.0.0.1", 3000);
     queue_connect(101, "192.0.2.53", 53);
@@ -48,8 +48,8 @@ TEST(a_secret_and_then_a_new_destination)
 TEST(the_kernels_exposure_finding_is_not_doubled)
 {
     set_exposure_action(PK_ACTION_ALERT);
-    judge(queue_file(101, PK_FILE_OPEN, "/home/dev/app/.env"), "cred.env", PK_RECORDED);
-    judge(queue_connect(101, "192.0.2.3", 443), EXPOSURE_RULE, PK_ALERTED);
+    with_verdict(queue_file(101, PK_FILE_OPEN, "/home/dev/app/.env"), "cred.env", PK_RECORDED);
+    with_verdict(queue_connect(101, "192.0.2.3", 443), EXPOSURE_RULE, PK_ALERTED);
     flush();
     assert_int_equal(count_of(EVENT_FINDING, NULL), 1);
     assert_text(event_field_text(last(EVENT_FINDING, EXPOSURE_RULE), FIELD_SECRET_RULE),
@@ -61,14 +61,14 @@ TEST(four_kinds_of_secret_in_a_minute_are_a_search)
     static const char *const rules[] = {"cred.netrc", "cred.npm", "cred.aws", "cred.ssh",
                                         "cred.kube"};
 
-    judge(queue_file(101, PK_FILE_OPEN, "/a"), "cred.kube", PK_DENIED);
+    with_verdict(queue_file(101, PK_FILE_OPEN, "/a"), "cred.kube", PK_DENIED);
     wait_seconds(61);
     for (size_t i = 0; i < 30; i++)
-        judge(queue_file(101, PK_FILE_OPEN, "/a"), rules[i % 3], PK_DENIED);
-    judge(queue_file(101, PK_FILE_OPEN, "/a"), "cred.ssh", PK_EXCEPTED);
+        with_verdict(queue_file(101, PK_FILE_OPEN, "/a"), rules[i % 3], PK_DENIED);
+    with_verdict(queue_file(101, PK_FILE_OPEN, "/a"), "cred.ssh", PK_EXCEPTED);
     flush();
     assert_int_equal(count_of(EVENT_FINDING, "join.credential-search"), 0);
-    judge(queue_file(102, PK_FILE_OPEN, "/a"), "cred.ssh", PK_DENIED);
+    with_verdict(queue_file(102, PK_FILE_OPEN, "/a"), "cred.ssh", PK_DENIED);
     flush();
     assert_int_equal(last(EVENT_FINDING, "join.credential-search")->count, 4);
     assert_true(

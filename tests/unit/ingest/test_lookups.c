@@ -352,8 +352,8 @@ TEST(a_hook_hears_once_of_a_denial_that_is_behind_a_look_up)
     AUTO_BUF struct buf first = {0}, second = {0};
 
     queue_sound_exec(101);
-    judge(queue_file(101, PK_FILE_OPEN, "/key"), "cred.aws", PK_DENIED);
-    judge(queue_exec(101, SHELL, "/bin/refused", ARGS("refused")), "cred.ssh", PK_DENIED);
+    with_verdict(queue_file(101, PK_FILE_OPEN, "/key"), "cred.aws", PK_DENIED);
+    with_verdict(queue_exec(101, SHELL, "/bin/refused", ARGS("refused")), "cred.ssh", PK_DENIED);
     assert_true(collect_once().held);
     assert_int_equal(detect_tool_call(rig.session, 1, after, &first), 0);
     assert_non_null(strstr(buf_string(&first), "read /key (rule cred.aws)"));

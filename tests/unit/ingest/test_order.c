@@ -21,7 +21,7 @@ TEST(records_and_made_events_share_one_order)
 {
     queue_file(SHELL, PK_FILE_OPEN, "/a");
     detect_emit(rig.session, &(struct event){.type = EVENT_STATUS, .message = text_of("frozen")});
-    judge(queue_file(SHELL, PK_FILE_OPEN, "/b"), "cred.aws", PK_DENIED);
+    with_verdict(queue_file(SHELL, PK_FILE_OPEN, "/b"), "cred.aws", PK_DENIED);
     swap(1, 2);
     assert_int_equal(detect_timeout(rig.detect), 0);
     assert_int_equal(collect().events, 4);
@@ -168,7 +168,7 @@ TEST(every_record_is_delivered_once_whatever_happens)
             struct pk_record *record = queue_file(SHELL, PK_FILE_OPEN, i % 2 ? "/a" : "/b");
 
             if (rand_r(&seed) % 4 == 0)
-                judge(record, "cred.aws", PK_DENIED);
+                with_verdict(record, "cred.aws", PK_DENIED);
             swap(first + i, first + (size_t)rand_r(&seed) % (i + 1));
         }
         rig.live.lost[PK_LOSS_ALERT_RING] += rand_r(&seed) % 8 == 0;

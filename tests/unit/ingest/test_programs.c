@@ -60,7 +60,7 @@ TEST(a_script_stays_the_program_through_env)
 
 TEST(a_refused_exec_changes_nothing)
 {
-    judge(queue_exec(SHELL, 0, "/bin/refused", ARGS("refused")), "cred.aws", PK_DENIED);
+    with_verdict(queue_exec(SHELL, 0, "/bin/refused", ARGS("refused")), "cred.aws", PK_DENIED);
     assert_text(exit_of(SHELL, SHELL)->process->path, "/bin/sh");
     assert_text(last(EVENT_EXEC, NULL)->process->path, "/bin/refused");
 }
@@ -124,7 +124,7 @@ TEST(ancestry_crosses_a_subshell_and_a_restart)
     queue_exec(102, 101, "/bin/bash", ARGS("bash"));
     collect();
     restart(rig.count);
-    record = judge(queue_file(104, PK_FILE_OPEN, "/a"), "cred.aws", PK_DENIED);
+    record = with_verdict(queue_file(104, PK_FILE_OPEN, "/a"), "cred.aws", PK_DENIED);
     record->actor.parent = (struct pk_process){.pid = 103, .start = 103, .image = 102};
     collect();
     finding = last(EVENT_FINDING, NULL);

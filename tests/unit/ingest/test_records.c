@@ -59,9 +59,10 @@ TEST(times_follow_a_suspend_and_a_clock_step)
 
 TEST(a_rule_gives_its_id_severity_and_attacks)
 {
-    judge(queue_file(SHELL, PK_FILE_OPEN, "/a"), "cred.aws", PK_DENIED);
-    judge(queue_file(SHELL, PK_FILE_OPEN, "/a"), "cred.ssh", PK_EXCEPTED);
-    judge(queue_file(SHELL, PK_FILE_OPEN, "/a"), "cred.kube", PK_DENIED)->flags = PK_FLAG_QUIET;
+    with_verdict(queue_file(SHELL, PK_FILE_OPEN, "/a"), "cred.aws", PK_DENIED);
+    with_verdict(queue_file(SHELL, PK_FILE_OPEN, "/a"), "cred.ssh", PK_EXCEPTED);
+    with_verdict(queue_file(SHELL, PK_FILE_OPEN, "/a"), "cred.kube", PK_DENIED)->flags =
+        PK_FLAG_QUIET;
     collect();
     assert_int_equal(last(EVENT_FILE, "cred.aws")->severity, 4);
     assert_true(text_equal(last(EVENT_FILE, "cred.aws")->attacks, ARGS("T1552.001")));
@@ -88,22 +89,22 @@ TEST(a_denial_without_a_known_rule_is_still_reported)
 
     record->outcome = PK_DENIED;
     record->flags = PK_FLAG_BOUND;
-    judge(queue_file(SHELL, PK_FILE_OPEN, "/a"), "no.such.rule", PK_DENIED);
+    with_verdict(queue_file(SHELL, PK_FILE_OPEN, "/a"), "no.such.rule", PK_DENIED);
     collect();
     assert_int_equal(last(EVENT_FINDING, "limit.bound")->severity, 3);
     assert_int_equal(count_of(EVENT_FINDING, "unknown"), 1);
     assert_int_equal(notice_count(), 2);
 }
 
-TEST(queued_records_keep_the_policy_that_judged_them)
+TEST(queued_records_keep_the_policy_that_evaluated_them)
 {
     struct rule rule = {.id = "cred.aws", .key = pk_rule_key("cred.aws"), .severity = 2};
     struct policy second = {.name = "second", .hash = "bb", .rules = &rule, .rule_count = 1};
 
-    judge(queue_file(SHELL, PK_FILE_OPEN, "/a"), "cred.aws", PK_DENIED);
+    with_verdict(queue_file(SHELL, PK_FILE_OPEN, "/a"), "cred.aws", PK_DENIED);
     detect_session_set_layer(rig.session, 0, &second);
-    judge(queue_file(SHELL, PK_FILE_OPEN, "/a"), "cred.ssh", PK_DENIED);
-    judge(queue_file(SHELL, PK_FILE_OPEN, "/a"), "cred.aws", PK_DENIED);
+    with_verdict(queue_file(SHELL, PK_FILE_OPEN, "/a"), "cred.ssh", PK_DENIED);
+    with_verdict(queue_file(SHELL, PK_FILE_OPEN, "/a"), "cred.aws", PK_DENIED);
     collect();
     assert_text(rig.events[1]->policy_hash, "aa");
     assert_int_equal(rig.events[1]->severity, 4);
@@ -120,7 +121,8 @@ TEST(a_nested_session_names_the_layer_and_tells_both_launchers)
 {
     struct policy inner = {.name = "inner", .hash = "cc"};
     struct pk_session live = {.id = 0x52, .sequence = 2};
-    struct pk_record *denial = judge(queue_file(101, PK_FILE_OPEN, "/a"), "cred.aws", PK_DENIED);
+    struct pk_record *denial =
+        with_verdict(queue_file(101, PK_FILE_OPEN, "/a"), "cred.aws", PK_DENIED);
     struct pk_record *exit = queue(PK_EXIT, 101);
 
     detect_session_open(rig.detect, &(struct detect_session_spec){
@@ -195,7 +197,7 @@ int main(void)
         RIG_TEST(a_rule_gives_its_id_severity_and_attacks),
         RIG_TEST(a_rule_is_known_by_its_quiet_key_too),
         RIG_TEST(a_denial_without_a_known_rule_is_still_reported),
-        RIG_TEST(queued_records_keep_the_policy_that_judged_them),
+        RIG_TEST(queued_records_keep_the_policy_that_evaluated_them),
         RIG_TEST(a_nested_session_names_the_layer_and_tells_both_launchers),
         RIG_TEST(only_the_names_of_secret_variables_are_listed),
         RIG_TEST(a_path_owes_nothing_to_the_one_before),

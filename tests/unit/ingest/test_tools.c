@@ -73,7 +73,7 @@ TEST(descendants_keep_the_tag_after_the_call_and_a_restart)
     restart(rig.count);
     bash("PreToolUse", "two", "other");
     queue_exec(102, 101, "/bin/serve", ARGS("serve"));
-    judge(queue_file(102, PK_FILE_OPEN, "/a"), "cred.aws", PK_DENIED);
+    with_verdict(queue_file(102, PK_FILE_OPEN, "/a"), "cred.aws", PK_DENIED);
     assert_tag(EVENT_FILE, "one", "argv-match");
     assert_tag(EVENT_FINDING, "one", "argv-match");
 }
@@ -101,8 +101,8 @@ TEST(the_model_hears_of_its_own_calls_denials_once)
     bash("PreToolUse", "one", "cat key");
     bash("PreToolUse", "two", "true");
     queue_exec(101, SHELL, "/bin/sh", ARGS("sh\0-c\0cat key"));
-    judge(queue_file(101, PK_FILE_OPEN, "/k\xff\"ey"), "cred.aws", PK_DENIED);
-    judge(queue_file(101, PK_FILE_OPEN, "/audited"), "cred.ssh", PK_WOULD_DENY);
+    with_verdict(queue_file(101, PK_FILE_OPEN, "/k\xff\"ey"), "cred.aws", PK_DENIED);
+    with_verdict(queue_file(101, PK_FILE_OPEN, "/audited"), "cred.ssh", PK_WOULD_DENY);
     assert_string_equal(bash("PostToolUse", "two", "true"), "");
     bash("PostToolUseFailure", "one", "cat key");
     assert_true(starts_with(answer, "{\"hookSpecificOutput\":{\"additionalContext\":\"picket"));
