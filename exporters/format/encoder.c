@@ -6,9 +6,9 @@
 #include "exporters/format/ocsf.h"
 
 static const struct encoder encoders[] = {
-    {"ocsf", ocsf_encode, NULL},
-    {"ecs", ecs_encode, NULL},
-    {"text", describe_line, NULL},
+    {"ocsf", ocsf_encode},
+    {"ecs", ecs_encode},
+    {"text", describe_line},
 };
 
 int encoder_find(const char *name, const struct encoder **out, struct error *error)

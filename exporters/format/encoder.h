@@ -2,14 +2,12 @@
 #pragma once
 
 #include "base/error.h"
-#include "exporters/format/fragments.h"
+#include "event/event.h"
 
 struct encoder {
     const char *name;
     /* Appends one event, with no newline. `out` is empty or ends in a newline. */
     void (*encode)(struct buf *out, const struct event *event);
-    /* Always null, until exporters/sink stops using it. */
-    void (*encode_with)(struct buf *out, struct fragments *known, const struct event *event);
 };
 
 /* A null name is the default, OCSF. */

@@ -18,8 +18,6 @@ enum event_type {
 };
 _Static_assert(EVENT_TYPE_COUNT <= 32, "a set of types is a uint32_t, also in the journal");
 
-#define EVENT_TYPE_LAST (EVENT_TYPE_COUNT - 1)
-
 enum field_id {
 #define X(symbol, ...) FIELD_##symbol,
     EVENT_FIELDS(X)

@@ -1,2 +1,0 @@
-/* Until exporters/sink includes ocsf.h alone. */
-#include "exporters/format/ocsf.h"

@@ -1,3 +1,0 @@
-#include "journal/journal.h"
-#define journal_watch(journal, subscriber) journal_subscribe(journal, subscriber)
-#define journal_unwatch journal_unsubscribe
