@@ -54,7 +54,7 @@ int sensor_open_cgroup(const char *path)
     return fd < 0 ? -ENOENT : fd;
 }
 
-static void spare(struct sensor *sensor, unsigned index, const char *process)
+static void exempt_cgroup_of(struct sensor *sensor, unsigned index, const char *process)
 {
     struct pk_watch_pattern *pattern = &watching_of(sensor)->patterns[index];
     AUTO_CLOSE int folder = process ? open(process, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
@@ -74,11 +74,11 @@ int sensor_attend(struct sensor *sensor, bool is_daemon, struct error *error)
 
     if (r < 0)
         return error_errno(error, r, "cannot find the root of the cgroups");
-    spare(sensor, PK_SPARED_INIT, "/proc/1");
+    exempt_cgroup_of(sensor, PK_SPARED_INIT, "/proc/1");
     /* A daemon's cgroup stays exempt while it is down, so that it can start there again. */
     if (is_daemon)
-        spare(sensor, PK_SPARED_DAEMON, "/proc/self");
-    spare(sensor, PK_SPARED_COLLECTOR, is_daemon ? NULL : "/proc/self");
+        exempt_cgroup_of(sensor, PK_SPARED_DAEMON, "/proc/self");
+    exempt_cgroup_of(sensor, PK_SPARED_COLLECTOR, is_daemon ? NULL : "/proc/self");
     sensor_gather(sensor, PK_GATHER_NONE, 0, 0);
     __atomic_store_n(&watching_of(sensor)->collector, sensor->task, __ATOMIC_SEQ_CST);
     return 0;
@@ -136,30 +136,30 @@ int sensor_watch_add(struct sensor *sensor, uint32_t slot, const struct strings 
     return 0;
 }
 
-bool sensor_watch_exists(const struct sensor *sensor, uint64_t lobby)
+bool sensor_watch_exists(const struct sensor *sensor, uint64_t holding)
 {
     for (size_t i = PK_SPARED_COUNT; i < watching_of(sensor)->end; i++) {
-        if (watching_of(sensor)->patterns[i].lobby == lobby)
+        if (watching_of(sensor)->patterns[i].lobby == holding)
             return true;
     }
     return false;
 }
 
-void sensor_watch_remove(struct sensor *sensor, uint64_t lobby)
+void sensor_watch_remove(struct sensor *sensor, uint64_t holding)
 {
     struct pk_watching *watching = watching_of(sensor);
 
     /* Go backwards, so that the watch's exceptions are the last to be removed. */
     for (size_t i = watching->end; i-- > PK_SPARED_COUNT;) {
-        if (watching->patterns[i].lobby == lobby)
+        if (watching->patterns[i].lobby == holding)
             __atomic_store_n(&watching->patterns[i].lobby, 0, __ATOMIC_SEQ_CST);
     }
 }
 
-int sensor_bind(struct sensor *sensor, uint64_t anchor, uint32_t slot, bool spared,
+int sensor_bind(struct sensor *sensor, uint64_t anchor, uint32_t slot, bool exempt,
                 struct error *error)
 {
-    struct pk_binding binding = {sensor->sessions[slot].id, slot, spared};
+    struct pk_binding binding = {sensor->sessions[slot].id, slot, exempt};
     int r = bpf_map_update_elem(sensor->maps[MAP_BINDINGS], &anchor, &binding, BPF_ANY);
 
     if (r < 0)
@@ -201,21 +201,22 @@ int sensor_join(struct sensor *sensor, int folder, uint32_t slot, unsigned flags
     return kernel_request(sensor->request, &request);
 }
 
-void sensor_move(struct sensor *sensor, uint32_t lobby_slot, uint64_t anchor, uint32_t slot)
+void sensor_move(struct sensor *sensor, uint32_t holding_slot, uint64_t anchor, uint32_t slot)
 {
-    struct pk_session *lobby = &sensor->sessions[lobby_slot], *session = &sensor->sessions[slot];
+    struct pk_session *holding = &sensor->sessions[holding_slot],
+                      *session = &sensor->sessions[slot];
     struct pk_request request = {
-        .type = PK_REQUEST_MOVE, .lobby = lobby->id, .anchor = anchor, .slot = slot};
+        .type = PK_REQUEST_MOVE, .lobby = holding->id, .anchor = anchor, .slot = slot};
 
-    __atomic_store_n(&lobby->twin, session->id, __ATOMIC_SEQ_CST);
-    __atomic_store_n(&session->twin, lobby->id, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&holding->twin, session->id, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&session->twin, holding->id, __ATOMIC_SEQ_CST);
     kernel_request(sensor->request, &request);
 }
 
-void sensor_release(struct sensor *sensor, uint32_t lobby_slot, uint64_t anchor)
+void sensor_release(struct sensor *sensor, uint32_t holding_slot, uint64_t anchor)
 {
     struct pk_request request = {
-        .type = PK_REQUEST_RELEASE, .lobby = sensor->sessions[lobby_slot].id, .anchor = anchor};
+        .type = PK_REQUEST_RELEASE, .lobby = sensor->sessions[holding_slot].id, .anchor = anchor};
 
     kernel_request(sensor->request, &request);
 }

@@ -18,7 +18,7 @@ struct whereabouts {
     uint64_t cgroups[PK_WATCH_DEPTH_MAX + 1]; /* anchors by depth, from 1 */
     uint64_t namespace;                       /* the anchor of its pid namespace */
     uint64_t session;                         /* that it is a member of, or 0 */
-    uint64_t lobby;                           /* of the watch whose pattern covers it, or 0 */
+    uint64_t lobby;                           /* the holding session of its watch, or 0 */
 };
 
 #define AUTO_WHEREABOUTS CLEANUP(whereabouts_free)
@@ -52,11 +52,11 @@ uint64_t sensor_take_missed(struct sensor *sensor);
  */
 int sensor_watch_add(struct sensor *sensor, uint32_t slot, const struct strings *patterns,
                      struct error *error);
-bool sensor_watch_exists(const struct sensor *sensor, uint64_t lobby);
-void sensor_watch_remove(struct sensor *sensor, uint64_t lobby);
+bool sensor_watch_exists(const struct sensor *sensor, uint64_t holding);
+void sensor_watch_remove(struct sensor *sensor, uint64_t holding);
 
-/* Sends an anchor's new tasks to the session in `slot`, or with `spared` keeps them out of it. */
-int sensor_bind(struct sensor *sensor, uint64_t anchor, uint32_t slot, bool spared,
+/* Sends an anchor's new tasks to the session in `slot`, or with `exempt` keeps them out of it. */
+int sensor_bind(struct sensor *sensor, uint64_t anchor, uint32_t slot, bool exempt,
                 struct error *error);
 /* Returns the session that takes an anchor's new tasks, or 0. */
 uint64_t sensor_bound(const struct sensor *sensor, uint64_t anchor);
@@ -74,8 +74,8 @@ int sensor_join(struct sensor *sensor, int folder, uint32_t slot, unsigned flags
  * These two act on the members of a holding session that came by `anchor`. If one forks meanwhile,
  * its child may be left behind.
  */
-void sensor_move(struct sensor *sensor, uint32_t lobby_slot, uint64_t anchor, uint32_t slot);
-void sensor_release(struct sensor *sensor, uint32_t lobby_slot, uint64_t anchor);
+void sensor_move(struct sensor *sensor, uint32_t holding_slot, uint64_t anchor, uint32_t slot);
+void sensor_release(struct sensor *sensor, uint32_t holding_slot, uint64_t anchor);
 
 struct running_program {
     struct text args;

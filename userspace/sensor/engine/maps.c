@@ -28,7 +28,7 @@ static const char *const map_names[MAP_COUNT] = {
     [MAP_SCAN_BELL] = "scan_bell",
 };
 
-static uint32_t work_area_count(void)
+static uint32_t scratch_count(void)
 {
     return 96 + 2 * (uint32_t)MAX_OF(libbpf_num_possible_cpus(), 1);
 }
@@ -62,10 +62,10 @@ void maps_size(const struct sensor *sensor, struct bpf_object *object)
     bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "activity"), activity);
     bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "alerts"),
                              MIN_OF(activity, ring_size(ALERT_RING_BYTES * scale)));
-    bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "work_areas"), work_area_count());
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "work_areas"), scratch_count());
 }
 
-/* Work areas hold nothing between calls, and their layout may change with any build. */
+/* Scratch memory holds nothing between calls, and its layout may change with any build. */
 static bool is_state(const struct bpf_map *map)
 {
     return !bpf_map__is_internal(map) && strcmp(bpf_map__name(map), "work_areas") != 0;
@@ -132,7 +132,7 @@ static int map_shared_state(struct sensor *sensor, struct error *error)
         globals->pid_level = request.pid_level;
         globals->mount_namespace = request.mount_namespace;
         globals->scale = scale_of(sensor);
-        globals->work_areas = work_area_count();
+        globals->work_areas = scratch_count();
     }
     sensor->info.scale = (uint32_t)globals->scale;
     memcpy(sensor->info.seed, globals->seed, sizeof(globals->seed));

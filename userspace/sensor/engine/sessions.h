@@ -30,7 +30,8 @@ int sensor_tool_access(struct sensor *sensor, int socket, int fd, const char *mi
  * shielded. It must have one thread. If it is a member already, the new session is nested in that
  * one and takes its resolvers, so `resolvers` may be null.
  *
- * If `socket` is -1 the session starts empty, and the caller also fills in lobby and net_namespace.
+ * If `socket` is -1 the session starts empty, and the caller also fills in net_namespace and
+ * whether it is a holding session.
  */
 int sensor_session_add(struct sensor *sensor, const struct pk_session *session,
                        const struct resolvers *resolvers, int socket, struct error *error);

@@ -9,7 +9,7 @@
 #include "sensor/labels/labels.h"
 
 #define FIRST_RETRY_NS (100 * NS_PER_MS)
-#define LAST_RETRY_NS (60 * NS_PER_SECOND)
+#define LAST_RETRY_NS (5 * NS_PER_SECOND)
 /* Pruning reads every bucket of the map, so it waits until a policy has gained this many labels. */
 #define PRUNE_LABELS 1024
 
