@@ -56,7 +56,8 @@ int upkeep_on_event(struct sensor *sensor, int fd, uint32_t events)
 
 void upkeep_after(struct sensor *sensor, uint64_t ns)
 {
-    struct itimerspec once = {.it_value = {(time_t)(ns / NS_PER_SECOND), ns % NS_PER_SECOND}};
+    struct itimerspec once = {
+        .it_value = {(time_t)(ns / NS_PER_SECOND), (long)(ns % NS_PER_SECOND)}};
 
     timerfd_settime(sensor->timer, 0, &once, NULL);
 }

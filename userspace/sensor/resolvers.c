@@ -101,9 +101,10 @@ void resolvers_follow(struct sensor *sensor)
     /* An empty file is usually one that is being written. */
     if (stat(RESOLV_CONF, &file) < 0 || !file.st_size || is_unchanged(&file, &last_read))
         return;
-    root = open("/", O_PATH | O_CLOEXEC);
+    if ((root = open("/", O_PATH | O_CLOEXEC)) < 0)
+        return;
     resolvers_read(sensor->info.seed, root, &host);
-    if (root < 0 || stat(RESOLV_CONF, &after) < 0 || !is_unchanged(&file, &after))
+    if (stat(RESOLV_CONF, &after) < 0 || !is_unchanged(&file, &after))
         return;
     last_read = file;
     for (uint32_t slot = 0; slot < PK_SESSIONS_MAX; slot++) {

@@ -162,8 +162,8 @@ static int make_root(void **state)
     (void)state;
     umask(022);
     root = mkdtemp(folder) ? open(folder, O_PATH | O_CLOEXEC) : -1;
-    return chmod(folder, 0755) || mkdirat(root, "etc", 0755) || mkdirat(root, "closed", 0700) ||
-           mknodat(root, "closed/key", S_IFREG | 0644, 0) ||
+    return root < 0 || chmod(folder, 0755) || mkdirat(root, "etc", 0755) ||
+           mkdirat(root, "closed", 0700) || mknodat(root, "closed/key", S_IFREG | 0644, 0) ||
            mknodat(root, "target", S_IFREG | 0644, 0) || symlinkat("target", root, "link") ||
            replace_file(root, "etc/resolv.conf", 0644, resolv_conf, sizeof(resolv_conf) - 1);
 }
