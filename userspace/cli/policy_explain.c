@@ -30,7 +30,7 @@ struct query {
     bool json;
 
     struct policy_setting setting;
-    struct judge *judge;
+    struct judge *evaluator;
     bool audit;
     struct explanation out;
     struct error error;
@@ -38,7 +38,7 @@ struct query {
 
 static void query_free(struct query *query)
 {
-    judge_free_p(&query->judge);
+    judge_free_p(&query->evaluator);
     policy_setting_free(&query->setting);
     free(query->out.target);
     free(query->out.real);
@@ -113,7 +113,7 @@ static int scan(struct query *query)
     AUTO_FREE char *folder = realpath(".", NULL);
     const char *search[3] = {folder, setting->context.homes[0], setting->context.homes[1]};
     struct scan_report report;
-    int r = judge_scan(query->judge, &setting->identity.user, search, &report, &query->error);
+    int r = judge_scan(query->evaluator, &setting->identity.user, search, &report, &query->error);
 
     if (r == 0 && (report.patterns_cut || *report.skipped_mount))
         note(query, "the scan did not reach every guarded file, so some are known by name alone");
@@ -129,7 +129,7 @@ static int explain_path(struct query *query, const char *target)
     if (strlen(out->target) > 4 * PATH_MAX)
         return error_set(&query->error, ENAMETOOLONG, "the path is longer than %d bytes",
                          4 * PATH_MAX);
-    out->judgement = judge_path(query->judge, out->question, out->target);
+    out->judgement = judge_path(query->evaluator, out->question, out->target);
     if (*target == '@')
         return 0;
     out->real = judge_real_path(out->target, out->question.access != PK_ACCESS_DELETE);
@@ -182,7 +182,7 @@ static int look_up(struct query *query, const char *name, uint16_t port)
     note(query, found.reason);
     /* The DNS logic picks the operation; the rule's exceptions then apply as to any other. */
     if ((rule = policy_rule(setting->policy, found.rule)))
-        out->judgement = judge_operation(query->judge, out->question.subject,
+        out->judgement = judge_operation(query->evaluator, out->question.subject,
                                          (enum pk_operation)__builtin_ctz(rule->operations));
     return found.egress_listed;
 }
@@ -241,7 +241,7 @@ static int explain_connect(struct query *query, const char *target)
     if (!by_name && is_resolver(query, &to.address))
         known |= ADDRESS_RESOLVER;
     out->judgement =
-        judge_address(query->judge, out->question.subject, &to.address, to.port, known);
+        judge_address(query->evaluator, out->question.subject, &to.address, to.port, known);
     if (to.port == PK_DNS_PORT && out->judgement.verdict.outcome < PK_WOULD_DENY)
         note(query, "what is sent to port 53 is judged as DNS");
     else if (!by_name && out->judgement.verdict.rank && query->setting.policy->egress_names.count &&
@@ -262,7 +262,7 @@ static int explain_operation(struct query *query, const char *target)
     out->access = "perform";
     out->target = xstrdup(target);
     out->question.access = PK_ACCESS_PERFORM;
-    out->judgement = judge_operation(query->judge, out->question.subject, index + 1);
+    out->judgement = judge_operation(query->evaluator, out->question.subject, index + 1);
     return 0;
 }
 
@@ -284,14 +284,14 @@ static int answer(struct query *query, enum target_kind kind, const char *target
     int r = find_program(query);
 
     query->audit = query->mode ? strcmp(query->mode, "audit") == 0 : query->setting.policy->audit;
-    query->judge = judge_new(&query->setting.compiled, query->audit);
+    query->evaluator = judge_new(&query->setting.compiled, query->audit);
     if (r == 0 && (kind <= TARGET_SOCKET || out->program))
         r = scan(query);
     if (r < 0)
         return r;
     out->kind = kinds[kind].name;
     out->question.subject =
-        judge_subject(query->judge, out->program, agent ? PK_ROLE_AGENT : PK_ROLE_TOOL);
+        judge_subject(query->evaluator, out->program, agent ? PK_ROLE_AGENT : PK_ROLE_TOOL);
     return kinds[kind].explain(query, target);
 }
 

@@ -263,9 +263,10 @@ static void changes_text(const struct changes *changes, const char *title, struc
     buf_printf(out, "%s: %" PRIu64 " event%s\n", title, changes->events, plural(changes->events));
     for (size_t i = 0; i < MIN_OF(changes->rows.count, LINES_MAX); i++) {
         const struct row *change = changes->rows.rows[i];
+        const char *program = next_part(change->key);
 
-        buf_printf(out, "  %6" PRIu64 "  %s: %s %s\n", change->count, change->key,
-                   next_part(change->key), next_part(next_part(change->key)));
+        buf_printf(out, "  %6" PRIu64 "  %s: %s %s\n", change->count, change->key, program,
+                   next_part(program));
         shown += change->count;
     }
     if (shown < changes->events)
@@ -292,11 +293,12 @@ static void changes_json(const struct changes *changes, const char *key, struct 
     json_begin_list(out, key);
     for (size_t i = 0; i < changes->rows.count; i++) {
         const struct row *change = changes->rows.rows[i];
+        const char *program = next_part(change->key);
 
         json_begin(out, NULL);
         json_put_string(out, "rule", change->key);
-        json_put_string(out, "program", next_part(change->key));
-        json_put_string(out, "action", next_part(next_part(change->key)));
+        json_put_string(out, "program", program);
+        json_put_string(out, "action", next_part(program));
         json_put_number(out, "count", change->count);
         json_put_string(out, "first", FORMAT_EVENT_ID(change->session, change->sequence));
         json_end(out);

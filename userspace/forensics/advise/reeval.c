@@ -12,7 +12,7 @@
 /* The candidate, compiled for one user and home. */
 struct setting {
     struct image compiled;
-    struct judge *judge;
+    struct judge *evaluator;
 };
 
 static char present;
@@ -71,10 +71,10 @@ int reeval_open_session(struct reeval *reeval, uint32_t uid, const char *home,
             free(setting);
             return r;
         }
-        setting->judge = judge_new(&setting->compiled, false);
+        setting->evaluator = judge_new(&setting->compiled, false);
         table_put(&reeval->settings, key, setting);
     }
-    *out = (struct reeval_session){.compiled = &setting->compiled, .judge = setting->judge};
+    *out = (struct reeval_session){.compiled = &setting->compiled, .evaluator = setting->evaluator};
     return reeval->dns ? 0 : dns_client_new(&setting->compiled, false, &reeval->dns, error);
 }
 
@@ -91,7 +91,7 @@ void reeval_free(struct reeval *reeval)
     for (size_t at = 0; (entry = table_next(&reeval->settings, &at));) {
         struct setting *setting = entry->value;
 
-        judge_free(setting->judge);
+        judge_free(setting->evaluator);
         image_free(&setting->compiled);
     }
     table_free_values(&reeval->settings);
@@ -137,7 +137,7 @@ static void evaluate_path(struct evaluation *evaluation, struct text path, uint8
     whole =
         xasprintf("%s%.*s", strchr("/@", path.data[0]) ? "" : "/.../", (int)path.size, path.data);
     if (*whole)
-        merge_verdict(evaluation, judge_path(evaluation->session->judge,
+        merge_verdict(evaluation, judge_path(evaluation->session->evaluator,
                                              (struct pk_question){.subject = evaluation->subject,
                                                                   .access = access},
                                              whole));
@@ -146,7 +146,7 @@ static void evaluate_path(struct evaluation *evaluation, struct text path, uint8
 static void evaluate_operation(struct evaluation *evaluation, uint32_t operation)
 {
     merge_verdict(evaluation,
-                  judge_operation(evaluation->session->judge, evaluation->subject, operation));
+                  judge_operation(evaluation->session->evaluator, evaluation->subject, operation));
 }
 
 static struct pk_verdict ask_dns(struct evaluation *evaluation, struct text name, uint16_t type,
@@ -195,7 +195,7 @@ static void evaluate_connect(struct evaluation *evaluation, const struct event *
     unsigned known = (name_opens(evaluation, event) ? ADDRESS_NAMED : 0) |
                      (may_be_resolver(event) ? ADDRESS_RESOLVER : 0);
 
-    merge_verdict(evaluation, judge_address(evaluation->session->judge, evaluation->subject,
+    merge_verdict(evaluation, judge_address(evaluation->session->evaluator, evaluation->subject,
                                             &event->address, event->port, known));
     /* Only the recorded rule shows that this was a connect to picket's metrics port. */
     if (recorded && recorded->operations & 1U << PK_OP_PICKET_PROCESS && !recorded->connects.count)
@@ -284,7 +284,8 @@ struct reeval_result reeval_event(struct reeval *reeval, struct reeval_session *
     struct evaluation evaluation = {
         .reeval = reeval,
         .session = session,
-        .subject = judge_subject(session->judge, program, event->role ? event->role : PK_ROLE_TOOL),
+        .subject =
+            judge_subject(session->evaluator, program, event->role ? event->role : PK_ROLE_TOOL),
         .recorded_rule = pk_rule_key(rule),
     };
     struct reeval_result result;

@@ -25,7 +25,7 @@ struct reeval_result {
 /* What the kernel would keep for one session. */
 struct reeval_session {
     const struct image *compiled;
-    struct judge *judge;
+    struct judge *evaluator;
     struct pk_dns_state *dns;
     struct table visited;
     bool exposed;
