@@ -9,7 +9,6 @@
 #include "event/describe.h"
 #include "event/lift.h"
 #include "event/mask.h"
-#include "ingest/commands.h"
 #include "ingest/hook.h"
 
 #define CALLS_MAX 32
@@ -119,6 +118,50 @@ struct tool_tag tools_tag_of(struct tools *tools, const struct event *event)
         method_named(event_field_text(event, FIELD_TOOL_CALL_ATTRIBUTION)),
         keep_conversation(tools, event_field_text(event, FIELD_TOOL_CALL_CONVERSATION)),
     };
+}
+
+/* Claude Code adds this to a command, and in the middle of a pipeline. */
+static const char no_input[] = " < /dev/null";
+
+/* Appends the words alone: no quoting, one space between, and no "< /dev/null". */
+static void command_words(struct buf *out, struct text command)
+{
+    const size_t no_input_size = sizeof(no_input) - 1;
+
+    for (size_t i = 0; i < command.size; i++) {
+        char byte = command.data[i];
+
+        if (byte == '\'' || byte == '"' || byte == '\\')
+            continue;
+        if ((unsigned char)byte > ' ')
+            buf_putc(out, byte);
+        else if (out->size && out->data[out->size - 1] != ' ')
+            buf_putc(out, ' ');
+        if (byte == 'l' && out->size >= no_input_size &&
+            memcmp(out->data + out->size - no_input_size, no_input, no_input_size) == 0)
+            out->size -= no_input_size;
+    }
+    if (out->size && out->data[out->size - 1] == ' ')
+        out->size--;
+}
+
+/* Whether `words` has `wanted` as whole words. With `prefix`, its end may fall inside one. */
+static bool words_contain(struct text words, struct text wanted, bool prefix)
+{
+    /* A process chooses both texts and each try can scan all of them, so the tries are limited. */
+    int tries = 32;
+
+    for (size_t at = 0; wanted.size && at < words.size && tries-- > 0; at++) {
+        const char *found = memmem(words.data + at, words.size - at, wanted.data, wanted.size);
+
+        if (!found)
+            return false;
+        at = (size_t)(found - words.data);
+        if ((at == 0 || strchr(" ;({", found[-1])) &&
+            (prefix || at + wanted.size == words.size || strchr(" ;)}", found[wanted.size])))
+            return true;
+    }
+    return false;
 }
 
 static bool runs_at(const struct call *call, uint64_t time)
