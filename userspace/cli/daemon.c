@@ -1,6 +1,6 @@
 #include "daemon/daemon.h"
 #include "cli/client.h"
-#include "daemon/query_worker.h"
+#include "daemon/control/query_worker.h"
 #include "sensor/sensor.h"
 
 static int run_daemon(const struct command *command, int argc, char **argv)

@@ -4,10 +4,10 @@
 #include "base/mem.h"
 #include "base/table.h"
 #include "cli/client.h"
-#include "daemon/listing.h"
 #include "event/describe.h"
 #include "forensics/report/display.h"
 #include "forensics/source/source.h"
+#include "ipc/session_columns.h"
 
 struct past_options {
     const char *state;

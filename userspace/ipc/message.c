@@ -63,6 +63,12 @@ void message_put_string(struct buf *out, enum message_tag tag, const char *strin
         message_put(out, tag, string, strlen(string));
 }
 
+void message_put_strings(struct buf *out, enum message_tag tag, const struct strings *strings)
+{
+    for (size_t i = 0; i < strings->count; i++)
+        message_put_string(out, tag, strings->items[i]);
+}
+
 void message_put_number(struct buf *out, enum message_tag tag, uint64_t number)
 {
     message_put(out, tag, &number, sizeof(number));
@@ -169,4 +175,12 @@ uint64_t message_number(const struct message *message, enum message_tag tag, uin
     if (value.size == sizeof(number))
         memcpy(&number, value.data, sizeof(number));
     return number;
+}
+
+void message_strings(const struct message *message, enum message_tag tag, struct strings *out)
+{
+    struct text value;
+
+    for (size_t position = 0; message_next(message, tag, &position, &value);)
+        *ARRAY_PUSH(out->items, out->count) = xstrdup(value.data);
 }

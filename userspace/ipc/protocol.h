@@ -1,6 +1,6 @@
 /*
- * What is said on the control socket. Session files hold the same messages, so the numbers are
- * stored: add at the end. A reader passes over tags that it does not know.
+ * The messages on the control socket. The state folder's files hold messages too, so the numbers
+ * are stored: add new ones at the end. A reader skips tags that it does not know.
  */
 #pragma once
 
@@ -73,7 +73,7 @@ enum message_tag {
     TAG_ENGINE,
     TAG_RECORD,
     TAG_RECORD_ATTEMPTS,
-    TAG_UID, /* heeded from root alone */
+    TAG_UID, /* required from root, and ignored from others */
     TAG_GID,
     TAG_HOME,
     TAG_CWD,
@@ -85,7 +85,7 @@ enum message_tag {
     TAG_LOG_FORMAT,
 
     TAG_BOOT = 64,
-    TAG_FACTS, /* a MESSAGE_SAVED_SESSION with what never changes */
+    TAG_SPEC, /* a MESSAGE_SAVED_SESSION with what never changes */
     TAG_PARENT,
     TAG_CALLER,
     TAG_PID,
@@ -97,7 +97,7 @@ enum message_tag {
     TAG_FROZEN,
     TAG_PINNED,
     TAG_LOG_PATH,
-    TAG_LOG_FILE, /* as file_identity() gives it */
+    TAG_LOG_FILE, /* as file_identity() returns it */
     TAG_ROOT_FILE,
     TAG_OWN_FILE,
     TAG_OWN_SECRET,
@@ -115,7 +115,7 @@ enum message_tag {
     TAG_POD,
     TAG_WHILE_DOWN, /* enum pk_lobby */
     TAG_OPAQUE,
-    TAG_PATTERN,    /* as watch_patterns() gives it */
+    TAG_PATTERN,    /* as watch_patterns() returns it */
     TAG_CONFIGURED, /* a hash of the watch's entry in the configuration, or 0 */
     TAG_WATCH,      /* that the session came of */
     TAG_ANCHOR,
@@ -144,7 +144,7 @@ enum origin {
     ORIGIN_PID,
     ORIGIN_CGROUP,
     ORIGIN_HOOK,
-    ORIGIN_WATCH, /* a lobby */
+    ORIGIN_WATCH, /* a holding session */
 };
 
 enum mode_choice {

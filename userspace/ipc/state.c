@@ -55,7 +55,9 @@ static int check_folder(int fd, const char *path, struct error *error)
         return error_set(error, EPERM,
                          "the state folder %s has mode %04o; only root may be able to write to it",
                          path, info.st_mode & ALLPERMS);
-    /* As mktemp -d leaves it. A folder in use keeps the mode that its owner chose. */
+    /*
+     * mktemp -d leaves a folder closed to others, so open an empty one. One in use keeps its mode.
+     */
     if (!(info.st_mode & S_IXOTH) && is_empty(path))
         fchmod(fd, (info.st_mode & ALLPERMS) | FOLDER_MODE);
     return 0;

@@ -15,9 +15,9 @@ struct state {
 /* For root. Makes the folder if need be, and refuses one that another user could change. */
 int state_open(const char *path, struct state *out, struct error *error);
 void state_close(struct state *state);
-/* Gives the descriptor that holds the lock, or -EWOULDBLOCK. */
+/* Returns the descriptor that holds the lock, or -EWOULDBLOCK. */
 int state_lock(const struct state *state, struct error *error);
-/* For the holder of the lock. Gives a listening socket that does not block. */
+/* For the holder of the lock. Returns a listening socket that does not block. */
 int state_listen(const struct state *state, struct error *error);
 /* Connects a Unix stream socket. -ECONNREFUSED means that no collector is there. */
 int state_connect(const char *path, int socket, struct error *error);

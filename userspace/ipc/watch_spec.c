@@ -8,7 +8,9 @@
 
 const char *const while_down_names[] = {"confine", "wait", "ignore", NULL};
 
-/* Appends each component after a slash. What other tools take for a wildcard would match nothing.
+/*
+ * Appends each component after a slash. It refuses other tools' wildcards, which would match
+ * nothing.
  */
 static int add_components(struct buf *path, const char *given, struct error *error)
 {

@@ -7,8 +7,7 @@
 /* The names of enum pk_lobby from PK_LOBBY_CONFINE on, then null. */
 extern const char *const while_down_names[];
 
-/* A cgroup's path from the root of the cgroups, given so or below /sys/fs/cgroup. The root is "".
- */
+/* Reads a cgroup's path, given with or without /sys/fs/cgroup. The root cgroup is "". */
 int watch_path(const char *given, char **out, struct error *error);
 /* Appends them as sensor_watch_add() takes them. */
 int watch_patterns(const struct message *spec, struct strings *out, struct error *error);

@@ -1,5 +1,6 @@
 /* The bytes of a request, through all that reads them before the kernel is involved. */
-#include "daemon/facts.h"
+#include "base/mem.h"
+#include "daemon/sessions/spec.h"
 #include "event/names.h"
 #include "ipc/policy_message.h"
 #include "policy/launchers.h"
@@ -7,19 +8,26 @@
 static void read_request(const struct message *request)
 {
     CLEANUP(policy_free_p) struct policy *policy = NULL;
-    AUTO_BUF struct buf facts = {0};
+    AUTO_SPEC struct session_spec spec = {0};
+    AUTO_SPEC struct session_spec again = {0};
+    AUTO_BUF struct buf bytes = {0};
     struct message saved;
     struct error error;
     uint64_t id;
 
     session_id_parse(message_string(request, TAG_TARGET) ?: "", &id);
-    facts_secret_variables(request);
+
     message_load_policy(request, &policy, &error);
-    message_begin(&facts, MESSAGE_SAVED_SESSION);
-    if (facts_from_request(&facts, request, &error) < 0)
+    spec_decode(request, &spec, &error);
+    spec_free(&spec);
+    if (spec_read_command(&spec, request, &error) < 0)
         return;
     profile_for_arguments(message_text(request, TAG_COMMAND));
-    if (message_parse((struct text){facts.data, facts.size}, &saved, &error) != (ssize_t)facts.size)
+    spec.boot_id = xstrdup("boot");
+    spec_encode(&spec, &bytes);
+    if (message_parse((struct text){bytes.data, bytes.size}, &saved, &error) !=
+            (ssize_t)bytes.size ||
+        spec_decode(&saved, &again, &error) < 0)
         abort();
 }
 

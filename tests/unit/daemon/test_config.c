@@ -4,7 +4,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
-#include "daemon/config.h"
+#include "daemon/config/watches.h"
 
 #define AUTO_CONFIG CLEANUP(config_free)
 

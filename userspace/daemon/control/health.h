@@ -1,0 +1,32 @@
+/* The collector's health, as `picket status`, the metrics and the heartbeat show it. */
+#pragma once
+
+#include "daemon/sessions/request.h"
+
+/* Something that is wrong now. */
+struct problem {
+    const char *id;
+    char *text;
+};
+
+struct health {
+    struct problem *problems; /* with none, the collector is healthy */
+    size_t problem_count;
+    const char *not_enforcing; /* why, or null */
+    bool applied;              /* `policy apply` has displaced the configured policy */
+    uint64_t lost;             /* before they were stored, and by the sink that lost most */
+    struct journal_stats journal;
+    struct sink_status sinks[SINKS_MAX];
+};
+
+#define AUTO_HEALTH CLEANUP(health_free)
+
+/* The problems are those that the sender of `request` may know of; with null, all. */
+struct health health_assess(const struct request *request);
+void health_free(struct health *health);
+/* Visits each id that a problem can have. */
+void health_each_id(const struct health *health, void (*visit)(const char *, bool, void *),
+                    void *context);
+
+/* Makes a heartbeat event. */
+void health_announce(void);

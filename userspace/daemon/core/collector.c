@@ -1,0 +1,3 @@
+#include "daemon/core/collector.h"
+
+struct collector collector = {.lock = -1};

@@ -1,0 +1,282 @@
+#include "daemon/watch/attach.h"
+
+#include "daemon/core/collector.h"
+#include "daemon/core/intake.h"
+#include "daemon/sessions/admit.h"
+#include "daemon/sessions/announce.h"
+#include "daemon/sessions/request.h"
+#include "daemon/sessions/start.h"
+#include "daemon/watch/arguments.h"
+#include "daemon/watch/process.h"
+#include "daemon/watch/process_context.h"
+#include "sensor/arrivals.h"
+
+enum {
+    PASSES_MAX = 16,
+};
+
+/* Each process comes after its parent. Their folders are closed, since there may be many. */
+struct tree {
+    struct process *items;
+    size_t count;
+};
+
+static void tree_free(struct tree *tree)
+{
+    free(tree->items);
+}
+
+static void tree_find(const struct process *first, struct tree *out)
+{
+    CLEANUP(tree_free) struct tree all = {0};
+    CLEANUP(table_free) struct table inside = {0};
+    AUTO_FREE uint32_t *pids = NULL;
+    size_t count = processes_list(&pids);
+
+    for (size_t i = 0; i < count; i++) {
+        AUTO_PROCESS(process);
+
+        intake_keep_up();
+        if (process_open(pids[i], &process) == 0)
+            *ARRAY_PUSH(all.items, all.count) =
+                (struct process){.pid = pids[i], .parent = process.parent, .start = process.start};
+    }
+    if (all.count)
+        qsort(all.items, all.count, sizeof(*all.items), processes_by_age);
+    *ARRAY_PUSH(out->items, out->count) = (struct process){
+        .pid = first->pid, .start = first->start, .uid = first->uid, .gid = first->gid};
+    table_put(&inside, first->pid, out);
+    /* Repeat while it grows, since a process whose first thread has exited sorts out of order. */
+    for (size_t before = 0; before != out->count;) {
+        before = out->count;
+        for (size_t i = 0; i < all.count; i++) {
+            if (table_get(&inside, all.items[i].parent) &&
+                !table_put(&inside, all.items[i].pid, out))
+                *ARRAY_PUSH(out->items, out->count) = all.items[i];
+        }
+    }
+}
+
+static bool reopen(const struct process *listed, struct process *out)
+{
+    return process_open(listed->pid, out) == 0 && out->start == listed->start;
+}
+
+/* A container that is being set up may run as the user already, and must get the watch's policy. */
+static bool is_awaited(struct sensor *sensor, const struct process *process)
+{
+    AUTO_WHEREABOUTS struct whereabouts where = {0};
+
+    if (sensor_locate(sensor, process->folder, &where) < 0 || where.session)
+        return false;
+    for (unsigned depth = 1; depth <= where.depth; depth++) {
+        if (sensor_bound(sensor, where.cgroups[depth]))
+            return true;
+    }
+    return where.lobby || sensor_bound(sensor, where.namespace);
+}
+
+static bool may_attach(const struct request *request, const struct process *process)
+{
+    return request->uid == 0 ||
+           (process_belongs_to(process, request->uid) && !is_awaited(collector.sensor, process));
+}
+
+static int check_first(struct request *request, const struct process *first)
+{
+    if (!may_attach(request, first))
+        return error_set(request->error, EPERM,
+                         "process %u is not yours, or is in a watched cgroup", first->pid);
+    if (first->pid == 1)
+        return error_set(request->error, EPERM, "pid 1 cannot be attached; watch cgroups instead");
+    return 0;
+}
+
+/* If the caller may attach the whole tree, this fetches its arguments. */
+static int check_tree(struct request *request, const struct process *first, struct table *arguments)
+{
+    CLEANUP(tree_free) struct tree tree = {0};
+
+    tree_find(first, &tree);
+    for (size_t i = 0; i < tree.count; i++) {
+        AUTO_PROCESS(process);
+
+        if (tree.items[i].pid == (uint32_t)getpid())
+            return error_set(request->error, EPERM, "picket's collector is in that tree");
+        if (reopen(&tree.items[i], &process) && !may_attach(request, &process))
+            return error_set(request->error, EPERM,
+                             "process %u descends from it, and is not yours; root can attach both",
+                             process.pid);
+    }
+    return arguments_fetch(tree.items, tree.count, request->waiter, arguments);
+}
+
+struct gathering {
+    struct request *request;
+    struct session *session;
+    const struct table *arguments;
+    struct table described; /* processes, by number and start */
+    struct table left_out;
+    unsigned flags; /* for the next thread */
+    size_t joined;
+    bool is_member, is_elsewhere; /* of the process in hand */
+};
+
+static void gathering_free(struct gathering *job)
+{
+    table_free(&job->described);
+    table_free(&job->left_out);
+}
+
+static int join_thread(int folder, void *context)
+{
+    struct gathering *job = context;
+    int r = sensor_join(collector.sensor, folder, job->session->slot, job->flags);
+
+    job->joined += r == 0;
+    job->is_member |= r == 0 || r == -EEXIST;
+    job->is_elsewhere |= r == -EBUSY;
+    return r == -ENOSPC ? r : 0;
+}
+
+static int join_process(struct gathering *job, const struct process *listed)
+{
+    uint64_t key = table_key(listed->start, &listed->pid, sizeof(listed->pid));
+    AUTO_PROCESS(process);
+    int r = 0;
+
+    if (!reopen(listed, &process))
+        return 0;
+    job->is_member = false;
+    job->is_elsewhere = !may_attach(job->request, &process);
+    if (!job->is_elsewhere)
+        r = process_each_thread(&process, join_thread, job);
+    if (job->is_elsewhere)
+        table_put(&job->left_out, key, job);
+    if (job->is_member && !table_put(&job->described, key, job))
+        arguments_describe(&process, job->arguments, job->session);
+    intake_keep_up();
+    return r;
+}
+
+/* The kernel enrols what is forked meanwhile. A pass that adds no task shows that none is left. */
+static int gather(struct gathering *job, const struct process *first)
+{
+    struct sensor *sensor = collector.sensor;
+    int r = 0;
+
+    sensor_gather(sensor, PK_GATHER_TREE, job->session->slot, job->request->uid ?: (uid_t)-1);
+    job->flags = PK_JOIN_FIRST;
+    r = join_process(job, first);
+    for (int pass = 0; r == 0 && job->joined; pass++) {
+        CLEANUP(tree_free) struct tree tree = {0};
+
+        job->joined = 0;
+        tree_find(first, &tree);
+        for (size_t i = 0; r == 0 && i < tree.count; i++) {
+            job->flags = i ? 0 : PK_JOIN_FIRST;
+            r = join_process(job, &tree.items[i]);
+        }
+        if (pass == PASSES_MAX && job->joined)
+            r = -EAGAIN;
+    }
+    sensor_gather(sensor, PK_GATHER_NONE, 0, 0);
+    return r;
+}
+
+static int join_all(struct request *request, struct session *session, const struct process *first,
+                    const struct table *arguments)
+{
+    CLEANUP(gathering_free)
+    struct gathering job = {.request = request, .session = session, .arguments = arguments};
+    int r = gather(&job, first);
+
+    if (r < 0) {
+        error_format(request->error, 0, "session %s holds only part of the tree: %s", session->name,
+                     r == -ENOSPC ? "there is no room for more tasks" : "it changes too fast");
+        announce_status(session, SEVERITY_HIGH, "not_attached", "%s", request->error->message);
+        return r;
+    }
+    if (!job.described.count)
+        return error_set(request->error, ESRCH, "the process has exited, or is the kernel's own");
+    if (job.left_out.count) {
+        AUTO_FREE char *note =
+            xasprintf("%zu descendants were left out: they are in other sessions, or not the "
+                      "caller's",
+                      job.left_out.count);
+
+        announce_status(session, SEVERITY_MEDIUM, "not_attached", "%s", note);
+        message_put_string(&request->reply, TAG_NOTE, note);
+    }
+    return 0;
+}
+
+static int make_draft(struct request *request, const struct process *first,
+                      struct session_spec *spec)
+{
+    const struct user caller = {.uid = request->uid, .gid = request->gid};
+
+    spec->partial = true;
+    spec->caller = request->uid;
+    return request_load_policy(request)
+               ?: process_context_draft(first, request->uid ? &caller : NULL, spec,
+                                        request->policy.cached->policy, request->waiter,
+                                        &request->draft, request->error);
+}
+
+int attach_tree(struct request *request, const struct process *first, struct session_spec *spec,
+                const char *sandbox, struct session **out)
+{
+    CLEANUP(guard_report_free) struct guard_report report = {0};
+    CLEANUP(table_free) struct table arguments = {0};
+    struct pk_session entry = {0};
+    int r;
+
+    if ((r = check_first(request, first)) < 0 ||
+        (!request->draft && (r = make_draft(request, first, spec)) < 0) ||
+        (r = admit_draft(request)) < 0)
+        return r;
+    entry.record = (uint8_t)r;
+    if (sandbox)
+        admit_sandbox(request->draft, sandbox, &report);
+    if ((r = start_prepare(request->draft, request->waiter, request->error)) < 0 ||
+        (r = check_tree(request, first, &arguments)) < 0 ||
+        (r = start_empty(request->draft, entry, first->folder, request->waiter, &report,
+                         request->error)) < 0)
+        return r;
+    *out = take_ptr(request->draft);
+    return join_all(request, *out, first, &arguments);
+}
+
+int request_attach_tree(struct request *request)
+{
+    AUTO_WHEREABOUTS struct whereabouts where = {0};
+    AUTO_SPEC struct session_spec spec = {.origin = ORIGIN_PID};
+    struct cgroup_owner owner = {0};
+    struct session *session = NULL;
+    char name[SESSION_ID_SIZE];
+    AUTO_PROCESS(first);
+    int r;
+
+    if ((r = admit_caller(request)) < 0 ||
+        (r = process_from_pidfd(request->client->passed, &first, request->error)) < 0)
+        return r;
+    if (sensor_locate(collector.sensor, first.folder, &where) < 0)
+        return error_set(request->error, ESRCH, "the process has exited");
+    if (where.session && may_attach(request, &first))
+        return error_set(request->error, EBUSY, "process %u is in session %s already", first.pid,
+                         session_id_format(where.session, name));
+    if ((r = check_first(request, &first)) < 0 ||
+        (r = process_context_identify(buf_string(&where.path), request->waiter, &owner,
+                                      request->error)) < 0)
+        return r;
+    buf_append(&spec.workload, owner.workload.data, owner.workload.size);
+    if ((r = attach_tree(request, &first, &spec, NULL, &session)) < 0)
+        return r;
+    detect_opaque(session->detect, owner.opaque);
+    intake_store();
+    admit_tell(request, session);
+    message_put_string(&request->reply, TAG_NOTE, PARTIAL_RECORD);
+    request_put_outcome(request, session->id, "attached");
+    return 0;
+}

@@ -1,0 +1,11 @@
+/*
+ * The request of `picket oci-hook`. The container's first process is still being set up, so it
+ * gets a holding session, which takes it when it runs its workload.
+ */
+#pragma once
+
+#include "daemon/sessions/request.h"
+
+int request_container(struct request *request);
+/* Closes the holding sessions of containers that ended before they ran anything. */
+void containers_check(void);

@@ -1,0 +1,24 @@
+/* Beginning, listing and ending watches on cgroups. */
+#pragma once
+
+#include "daemon/sessions/request.h"
+
+int request_watch(struct request *request);
+int request_unwatch(struct request *request);
+int request_watches(struct request *request);
+
+/* Takes up the watches that were adopted, and has the kernel halt new tasks for this collector. */
+int watches_resume(struct error *error);
+
+/* The progress of watches_configure(). Zero is one that has not begun. */
+struct watches_change {
+    size_t done; /* of the configuration's watches */
+    struct request request;
+    struct buf message;
+    struct table wanted, begun; /* the ids of holding sessions */
+};
+
+/* Makes the configured watches those of `config`, or returns WAITING. An error changes none. */
+int watches_configure(struct watches_change *change, const struct config *config,
+                      struct waiter *waiter, struct error *error);
+void watches_change_free(struct watches_change *change);
