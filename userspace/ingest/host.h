@@ -16,7 +16,6 @@ struct detect_host {
 
     /* Takes a session's next event. `owner` is from its struct detect_session_spec. */
     void (*event)(void *context, void *owner, const struct event *event);
-    void (*event_alike)(void *context, void *owner, const struct event *event);
     /* Takes a line for a launcher: escaped, with no "picket: " or newline. Parents get it too. */
     void (*notice)(void *context, void *owner, const char *line);
     /*

@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "base/worker.h"
 #include "ingest/programs.h"
 #include "ingest/queue.h"
 
@@ -197,9 +196,6 @@ struct detect_batch detect_poll(struct detect *ingest)
     struct ingest_shared *shared = &ingest->shared;
     uint64_t events = shared->counters.events;
 
-    /* A host that sets `event_alike` does not serve workers itself. */
-    if (ingest->delivery & DELIVERY_HELD && shared->host.event_alike)
-        workers_serve();
     read_clocks(shared);
     shared->urgent = false;
     if (!(ingest->delivery & DELIVERY_HELD))
