@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
-#include "exporters/sink/kafka.h"
+#include "exporters/sink/exporter/kafka_config.h"
 #include "forensics/source/lines.h"
 
 enum {

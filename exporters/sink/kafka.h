@@ -1,3 +1,0 @@
-#pragma once
-
-#include "exporters/sink/exporter/kafka_config.h"
