@@ -2,11 +2,10 @@
 
 #include <fcntl.h>
 #include <sys/fsuid.h>
-#include <sys/mman.h>
 
-#include "base/io.h"
 #include "base/mem.h"
 #include "base/same_file.h"
+#include "exporters/sink/kafka_files.h"
 #include "exporters/sink/rotation.h"
 #include "journal/folder.h"
 
@@ -14,8 +13,6 @@
 
 enum {
     KEEP_DEFAULT = 5,
-    SECRET_BYTES_MAX = 65536,
-    TLS_FILE_BYTES_MAX = 64 << 20,
 };
 
 struct sink_files {
@@ -104,60 +101,6 @@ static int open_reader(const struct sink_options *options)
     return fd;
 }
 
-int kafka_property_read_secret(const struct kafka_property *property, char **out,
-                               struct error *error)
-{
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    AUTO_BUF struct buf secret = {0};
-    int r = read_file(AT_FDCWD, property->file, SECRET_BYTES_MAX, &secret);
-    const char *value;
-
-    if (r < 0)
-        return error_errno(error, r, "Kafka property %s: cannot read %s", property->name,
-                           property->file);
-    while (secret.size && strchr("\r\n", secret.data[secret.size - 1]))
-        secret.size--;
-    value = buf_string(&secret);
-    *out = xstrdup(value + (starts_with(value, byte_order_mark) ? strlen(byte_order_mark) : 0));
-    return 0;
-}
-
-/* In a folder of certificates, OpenSSL looks only at names that are a hash and a suffix. */
-static int read_certificate_folder(DIR *folder, struct buf *out)
-{
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        int r;
-
-        if (strspn(entry->d_name, "0123456789abcdef") != 8 || entry->d_name[8] != '.')
-            continue;
-        r = read_file(dirfd(folder), entry->d_name, TLS_FILE_BYTES_MAX, out);
-        if (r < 0 && r != -ENOENT)
-            return r;
-        buf_putc(out, '\n');
-    }
-    return 0;
-}
-
-/* librdkafka takes a path. The exporter can open a memfd by path, though not the file itself. */
-static int copy_tls_file(const struct kafka_property *property, struct error *error)
-{
-    bool is_authority = strcmp(property->name, "ssl.ca.location") == 0;
-    AUTO_CLOSEDIR DIR *folder = is_authority ? opendir(property->value) : NULL;
-    AUTO_BUF struct buf bytes = {0};
-    AUTO_CLOSE int copy = -1;
-    int r = folder ? read_certificate_folder(folder, &bytes)
-                   : read_file(AT_FDCWD, property->value, TLS_FILE_BYTES_MAX, &bytes);
-
-    if (r == 0)
-        r = (copy = memfd_create(property->name, MFD_CLOEXEC)) < 0
-                ? -errno
-                : write_all(copy, bytes.data, bytes.size);
-    if (r < 0)
-        return error_errno(error, r, "Kafka property %s: cannot read %s", property->name,
-                           property->value);
-    return take_fd(&copy);
-}
-
 static int refuse(struct error *error)
 {
     return error_set(error, EPERM, "the exporter asked for a file that its sink does not have");
@@ -185,7 +128,9 @@ static int open_requested(struct sink_files *files, const struct sink_request *r
         return rotation_open_copy(options->file.path);
     if (request->kind == ASK_KAFKA_FILE && request->number < kafka->property_count &&
         kafka_property_is_location(&kafka->properties[request->number]))
-        return copy_tls_file(&kafka->properties[request->number], error);
+        return kafka_copy_tls_file(&kafka->properties[request->number], error);
+    if (request->kind == ASK_KAFKA_KEYTAB && kafka_property_value(kafka, KAFKA_KEYTAB))
+        return kafka_copy_keytab(kafka, error);
     return refuse(error);
 }
 

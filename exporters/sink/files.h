@@ -18,7 +18,3 @@ void sink_files_free(struct sink_files *files);
  */
 int sink_files_serve(struct sink_files *files, const struct sink_request *request,
                      struct buf *answer, int *fd, struct error *error);
-
-/* Returns in `out`, for free(), the value in the property's file, without its line ending. */
-int kafka_property_read_secret(const struct kafka_property *property, char **out,
-                               struct error *error);

@@ -92,6 +92,15 @@ void sink_setup_free(struct sink_setup *setup)
     free((void *)take_ptr(setup->options.kafka.properties));
 }
 
+const char *kafka_property_value(const struct kafka_options *options, const char *name)
+{
+    for (size_t i = options->property_count; i > 0; i--) {
+        if (strcmp(options->properties[i - 1].name, name) == 0)
+            return options->properties[i - 1].value;
+    }
+    return NULL;
+}
+
 bool kafka_property_is_location(const struct kafka_property *property)
 {
     static const char *const names[] = {"ssl.ca.location", "ssl.certificate.location",

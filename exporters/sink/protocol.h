@@ -13,6 +13,7 @@
 #include "journal/format.h"
 
 #define EXPORTER_COMMAND "__exporter"
+#define KAFKA_KEYTAB "sasl.kerberos.keytab"
 
 enum {
     /*
@@ -39,12 +40,13 @@ enum request_kind {
     ASK_SEGMENTS, /* the numbers of the journal's segments */
     ASK_SEGMENT,  /* a descriptor of segment `number`, for reading */
 
-    ASK_OUTPUT,     /* a descriptor of the log file or the stream */
-    ASK_READER,     /* a descriptor that reads the stream's file */
-    ASK_LOG_MOVED,  /* 1 if the log's path no longer leads to the last ASK_OUTPUT, or else 0 */
-    ASK_KEPT,       /* a descriptor of the copy that keeps the log's denials */
-    ASK_ROTATION,   /* the log is rotated */
-    ASK_KAFKA_FILE, /* a descriptor with a copy of the file that Kafka property `number` names */
+    ASK_OUTPUT,       /* a descriptor of the log file or the stream */
+    ASK_READER,       /* a descriptor that reads the stream's file */
+    ASK_LOG_MOVED,    /* 1 if the log's path no longer leads to the last ASK_OUTPUT, or else 0 */
+    ASK_KEPT,         /* a descriptor of the copy that keeps the log's denials */
+    ASK_ROTATION,     /* the log is rotated */
+    ASK_KAFKA_FILE,   /* a descriptor with a copy of the file that Kafka property `number` names */
+    ASK_KAFKA_KEYTAB, /* a descriptor with a copy of the Kerberos keytab */
 };
 
 /* What a sink has delivered. After the exporter's death, the next worker starts from here. */
@@ -97,5 +99,7 @@ void sink_setup_pack(struct buf *out, const struct sink_setup *setup);
 bool sink_setup_unpack(struct text packed, struct sink_setup *out);
 void sink_setup_free(struct sink_setup *setup);
 
+/* Returns the last value that the options give the property, or null. */
+const char *kafka_property_value(const struct kafka_options *options, const char *name);
 /* Whether the property names a file that librdkafka would open for TLS, as ASK_KAFKA_FILE needs. */
 bool kafka_property_is_location(const struct kafka_property *property);

@@ -11,6 +11,7 @@
 #include "base/mem.h"
 #include "base/thread.h"
 #include "exporters/sink/files.h"
+#include "exporters/sink/kafka_files.h"
 #include "exporters/sink/supervisor.h"
 #include "exporters/sink/timeout.h"
 
@@ -258,7 +259,7 @@ static int copy_setup(struct proxy *proxy, const struct journal_view *view,
         properties[i] = kafka->properties[i];
         if (!properties[i].file)
             continue;
-        if ((r = kafka_property_read_secret(&properties[i], &secret, error)) < 0)
+        if ((r = kafka_read_secret(&properties[i], &secret, error)) < 0)
             return r;
         properties[i].value = *ARRAY_PUSH(secrets.items, secrets.count) = secret;
     }

@@ -54,7 +54,7 @@ static const int computing[] = {
     S(read), S(readv), S(pread64), S(write), S(writev), S(pwrite64), S(lseek), S(close), S(fcntl),
     S(fstat), S(newfstatat), S(statx), S(fstatfs), S(sendmsg), S(recvmsg), S(sendto), S(recvfrom),
     S(poll), S(ppoll), S(epoll_create1), S(epoll_ctl), S(epoll_wait), S(epoll_pwait), S(eventfd2),
-    S(pipe2), S(dup), S(brk), S(mmap), S(mremap), S(munmap), S(mprotect), S(madvise), S(futex),
+    S(pipe2), S(dup), S(dup3), S(brk), S(mmap), S(mremap), S(munmap), S(mprotect), S(madvise), S(futex),
     S(clock_gettime), S(gettimeofday), S(clock_nanosleep), S(nanosleep), S(sched_yield),
     S(getrandom), S(getpid), S(gettid), S(getppid), S(getuid), S(geteuid), S(getgid), S(getegid),
     S(uname), S(sysinfo), S(rt_sigaction), S(rt_sigprocmask), S(rt_sigreturn), S(sigaltstack),

@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "base/thread.h"
 #include "exporters/sink/exporter/channel.h"
+#include "exporters/sink/exporter/kerberos.h"
 #include "exporters/sink/exporter/worker.h"
 
 static bool is_started_by_collector(void)
@@ -102,7 +103,7 @@ int exporter_main(void)
         say("only the collector starts this");
         return EXIT_PICKET_FAILED;
     }
-    if (confine(&error) < 0) {
+    if (kerberos_prepare(&error) < 0 || confine(&error) < 0) {
         send(EXPORTER_CONTROL_FD, error.message, strlen(error.message), MSG_NOSIGNAL);
         return EXIT_PICKET_FAILED;
     }

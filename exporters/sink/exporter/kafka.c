@@ -9,6 +9,7 @@
 #include "event/names.h"
 #include "exporters/sink/exporter/channel.h"
 #include "exporters/sink/exporter/kafka_config.h"
+#include "exporters/sink/exporter/kerberos.h"
 
 #define PATIENCE (2 * NS_PER_SECOND)
 #define SCRAM_FIXED_VERSION 0x02060100
@@ -145,12 +146,28 @@ static int borrow_tls_files(struct kafka *kafka, rd_kafka_conf_t *conf, struct e
     return 0;
 }
 
+/* The keytab may be written or replaced later, so a sink that waits asks for it again. */
+static int load_keytab(const struct kafka *kafka, struct error *error)
+{
+    char value[32];
+
+    if (!starts_with(setting(kafka->conf, "security.protocol", value), "sasl") ||
+        strcmp(setting(kafka->conf, "sasl.mechanisms", value), "GSSAPI") != 0 ||
+        !kafka_property_value(kafka->options, KAFKA_KEYTAB))
+        return 0;
+    return kerberos_load_keytab(kafka->channel, error);
+}
+
 static int connect_producer(struct kafka *kafka, struct error *error)
 {
     CLEANUP(rd_kafka_conf_destroy_p) rd_kafka_conf_t *conf = rd_kafka_conf_dup(kafka->conf);
-    int r = borrow_tls_files(kafka, conf, error)
-                ?: kafka_connect(RD_KAFKA_PRODUCER, take_ptr(conf), &kafka->producer, error);
+    int r;
 
+    /* This keeps librdkafka from running kinit. It fails in a build without SASL. */
+    rd_kafka_conf_set(conf, "sasl.kerberos.min.time.before.relogin", "0", NULL, 0);
+    load_keytab(kafka, NULL);
+    r = borrow_tls_files(kafka, conf, error)
+            ?: kafka_connect(RD_KAFKA_PRODUCER, take_ptr(conf), &kafka->producer, error);
     if (r < 0)
         disconnect(kafka);
     return r;
@@ -228,7 +245,7 @@ static int kafka_deliver(struct transport *transport, struct batch *batch, struc
             return fail(kafka, error);
         /* The messages stay in flight. Returning only lets the status say why they wait. */
         if (channel_is_closed(kafka->channel) || clock_ns(CLOCK_MONOTONIC) > deadline)
-            return explain(kafka, ETIMEDOUT, error);
+            return load_keytab(kafka, error) ?: explain(kafka, ETIMEDOUT, error);
     }
     free(take_ptr(kafka->acknowledged));
     kafka->singly = false;

@@ -161,6 +161,7 @@ TEST(the_collector_opens_only_what_the_options_imply)
 
     assert_int_equal(serve(&s, kafka, ASK_KAFKA_FILE, 1), -EPERM);
     assert_int_equal(serve(&s, kafka, ASK_KAFKA_FILE, 2), -EPERM);
+    assert_int_equal(serve(&s, kafka, ASK_KAFKA_KEYTAB, 0), -EPERM);
     assert_int_equal(serve(&s, log, ASK_KAFKA_FILE, 0), -EPERM);
     assert_int_equal(serve(&s, log, ASK_SEGMENT, UINT64_MAX), -ENOENT);
     for (uint64_t kind = ASK_OUTPUT; kind <= ASK_ROTATION; kind++)
@@ -188,6 +189,36 @@ TEST(a_folder_of_authorities_becomes_one_file_of_its_hashed_names)
     assert_string_equal(bytes, "authority\n");
 }
 
+/* A size, the count of the name's parts, the realm, the parts, and one byte for the key. */
+#define HOST_ENTRY "\0\0\0\x0f\0\2\0\1R\0\4host\0\1h1"
+#define OWN_ENTRY "\0\0\0\x0f\0\2\0\1R\0\4sink\0\1h2"
+#define DELETED_ENTRY "\xff\xff\xff\xf1\0\2\0\1R\0\4sink\0\1h3"
+
+TEST(the_exporter_gets_only_its_own_principals_keys)
+{
+    static const char all[] = "\5\2" HOST_ENTRY DELETED_ENTRY OWN_ENTRY, own[] = "\5\2" OWN_ENTRY;
+    SCRATCH s = scratch_new();
+    struct kafka_property properties[] = {{KAFKA_KEYTAB, scratch_path(&s, "keytab"), NULL},
+                                          {"sasl.kerberos.principal", NULL, NULL}};
+    const struct sink_options kafka = {.kind = SINK_KAFKA, .kafka = {"b", "t", properties, 2}};
+
+    spill(properties[0].value, all, sizeof(all) - 1);
+    for (int with_realm = 0; with_realm < 2; with_realm++) {
+        AUTO_CLOSE int copy = -1;
+        char bytes[sizeof(all)];
+
+        properties[1].value = with_realm ? "sink/h@R" : "sink/h";
+        assert_true((copy = serve(&s, kafka, ASK_KAFKA_KEYTAB, 0)) > 0);
+        assert_int_equal(pread(copy, bytes, sizeof(bytes), 0), sizeof(own) - 1);
+        assert_memory_equal(bytes, own, sizeof(own) - 1);
+    }
+    properties[1].value = "sink/h@OTHER";
+    for (size_t size = 0; size < sizeof(all); size++) {
+        spill(properties[0].value, all, size);
+        assert_int_equal(serve(&s, kafka, ASK_KAFKA_KEYTAB, 0), -ENOKEY);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -197,6 +228,7 @@ int main(void)
         cmocka_unit_test(a_denial_that_the_journal_could_not_store_outlasts_the_exporter),
         cmocka_unit_test(the_collector_opens_only_what_the_options_imply),
         cmocka_unit_test(a_folder_of_authorities_becomes_one_file_of_its_hashed_names),
+        cmocka_unit_test(the_exporter_gets_only_its_own_principals_keys),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
