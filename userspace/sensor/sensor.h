@@ -51,7 +51,6 @@ const struct sensor_info *sensor_info(const struct sensor *sensor);
 const struct gap *sensor_gaps(const struct sensor *sensor);
 
 #include "sensor/destroy.h"
-#include "sensor/engine/blocking.h"
 #include "sensor/engine/open.h"
 #include "sensor/engine/pins.h"
 #include "sensor/engine/ring.h"

@@ -231,28 +231,12 @@ static int compile_policy(const struct sensor *sensor, struct image *compiled, s
     return r < 0 ? r : policy_compile(policy, &context, compiled, error);
 }
 
-struct scan_outcome {
-    struct error *error;
-    int result;
-};
-
-static void on_scanned(void *context, int result, const struct guard_report *report,
-                       const struct error *error)
-{
-    struct scan_outcome *outcome = context;
-
-    (void)report;
-    outcome->result = result < 0 ? error_set(outcome->error, result, "%s", error->message) : 0;
-}
-
 static int guard_decoy(struct sensor *sensor, uint32_t slot, struct error *error)
 {
     AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
     struct guard_request request = {.user = &(struct user){0}, .root = root};
-    struct scan_outcome outcome = {error, 0};
 
-    sensor_scan_wait(sensor_scan_start(sensor, slot, &request, on_scanned, &outcome));
-    return outcome.result;
+    return sensor_scan_wait(sensor_scan_start(sensor, slot, &request, NULL, NULL), error);
 }
 
 int proof_run(struct sensor *sensor, struct error *error)

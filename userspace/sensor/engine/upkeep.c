@@ -29,7 +29,6 @@ int sensor_upkeep_open(struct sensor *sensor, struct error *error)
     if (sensor->poll < 0 || sensor->timer < 0 ||
         upkeep_on_event(sensor, sensor->timer, EPOLLIN) < 0)
         return error_errno(error, errno, "cannot wait for changes to files and mounts");
-    upkeep_on_event(sensor, workers_fd(), EPOLLIN);
     upkeep_soon(sensor);
     return 0;
 }
@@ -92,7 +91,6 @@ unsigned sensor_maintain(struct sensor *sensor, struct error *error)
     uint64_t now = clock_ns(CLOCK_MONOTONIC), ticks;
     bool rescan_waits;
 
-    workers_serve();
     if (marks_take_death(sensor)) {
         error_format(error, 0, "the compat responder has died, so guarded files can be opened");
         return SENSOR_RESPONDER_DIED;

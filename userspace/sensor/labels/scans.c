@@ -86,6 +86,13 @@ static struct sensor_scan *scan_new(struct sensor *sensor, enum scan_cause cause
     return scan;
 }
 
+/* A responder's marks are lost with it, even if a new one is running by now. */
+static void check_responder(struct sensor_scan *scan)
+{
+    if (scan->result == 0 && scan->responder_deaths != marks_deaths(scan->finds.sensor))
+        scan->result = error_set(&scan->error, EPIPE, "the compat responder died during a scan");
+}
+
 static void scan_finish(struct sensor_scan *scan)
 {
     struct sensor_scan **link = &scan->finds.sensor->scans->running;
@@ -93,6 +100,8 @@ static void scan_finish(struct sensor_scan *scan)
     while (*link != scan)
         link = &(*link)->next;
     *link = scan->next;
+    if (scan->cause == FOR_RECOVERY)
+        check_responder(scan);
     if (scan->done)
         scan->done(scan->context, scan->result, &scan->finds.report, &scan->error);
     guard_report_free(&scan->finds.report);
@@ -220,9 +229,7 @@ static void on_worker_done(void *context, int result, const struct error *error)
         scan->result = error_set(&scan->error, result, "%s", error->message);
     if (scan->result == 0 && !scan->finds.ended)
         scan->result = error_set(&scan->error, EBADMSG, "the worker that scans files ended early");
-    /* A responder's marks go with it, even if a new one is running by now. */
-    if (scan->result == 0 && scan->responder_deaths != marks_deaths(sensor))
-        scan->result = error_set(&scan->error, EPIPE, "the compat responder died during a scan");
+    check_responder(scan);
     if (scan->finds.raced)
         changes_set_stale(sensor, scan->finds.slot, true);
     for (size_t i = 0; scan->cause == FOR_SESSION && i < gaps->count; i++)
@@ -332,12 +339,16 @@ void sensor_scan_cancel(struct sensor_scan *scan)
     scan_finish(scan);
 }
 
-void sensor_scan_wait(struct sensor_scan *scan)
+int sensor_scan_wait(struct sensor_scan *scan, struct error *error)
 {
+    int r;
+
     scan->is_awaited = true;
     while (scan->worker)
         worker_wait(scan->worker);
+    r = scan->result < 0 ? error_set(error, scan->result, "%s", scan->error.message) : 0;
     scan_finish(scan);
+    return r;
 }
 
 void scans_forget(struct sensor *sensor, uint32_t index)

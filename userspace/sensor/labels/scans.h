@@ -34,8 +34,8 @@ struct sensor_scan *sensor_recover_start(struct sensor *sensor, sensor_scan_done
                                          void *context);
 /* Ends and frees a scan whose `done` has not been called. sensor_close() ends all that are left. */
 void sensor_scan_cancel(struct sensor_scan *scan);
-/* Blocks until the scan's `done` has returned. For start-up only. */
-void sensor_scan_wait(struct sensor_scan *scan);
+/* Blocks until the scan has ended, and returns its result. Its `done` may be null. For start-up. */
+int sensor_scan_wait(struct sensor_scan *scan, struct error *error);
 
 /*
  * The copy that ends sensor_inherit_start(), with no rescan before it. Call it again once the
