@@ -8,7 +8,6 @@
 #include <sys/utsname.h>
 
 #include "base/io.h"
-#include "daemon/config/config.h"
 #include "daemon/config/watches.h"
 #include "daemon/control/dispatch.h"
 #include "daemon/control/metrics.h"

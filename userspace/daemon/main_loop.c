@@ -1,7 +1,6 @@
 #include "daemon/main_loop.h"
 
 #include <signal.h>
-
 #include <sys/signalfd.h>
 
 #include "daemon/control/dispatch.h"

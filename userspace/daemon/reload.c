@@ -1,6 +1,5 @@
 #include "daemon/reload.h"
 
-#include "daemon/config/config.h"
 #include "daemon/config/watches.h"
 #include "daemon/core/collector.h"
 #include "daemon/core/systemd.h"

@@ -3,7 +3,6 @@
 #include <strings.h>
 
 #include "base/mem.h"
-#include "daemon/config/config.h"
 #include "event/names.h"
 #include "exporters/format/encoder.h"
 

@@ -4,7 +4,6 @@
 #include "base/mem.h"
 #include "base/strings.h"
 #include "container/identify.h"
-#include "daemon/config/config.h"
 #include "ipc/policy_message.h"
 #include "ipc/watch_spec.h"
 

@@ -7,7 +7,6 @@
 #include "daemon/core/intake.h"
 #include "daemon/sessions/adopt.h"
 #include "daemon/sessions/grants.h"
-#include "daemon/sessions/request.h"
 #include "daemon/sessions/session.h"
 #include "event/lift.h"
 #include "journal/reader.h"

@@ -7,7 +7,6 @@
 #include "daemon/sessions/admin_policy.h"
 #include "daemon/sessions/layer.h"
 #include "daemon/sessions/policy_cache.h"
-#include "daemon/sessions/request.h"
 #include "daemon/sessions/session.h"
 #include "daemon/sessions/store.h"
 #include "daemon/sessions/swaps.h"

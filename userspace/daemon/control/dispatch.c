@@ -7,7 +7,6 @@
 #include "daemon/control/listing.h"
 #include "daemon/control/query.h"
 #include "daemon/core/account.h"
-#include "daemon/core/client.h"
 #include "daemon/core/collector.h"
 #include "daemon/core/waiter.h"
 #include "daemon/sessions/freeze_kill.h"

@@ -11,7 +11,6 @@
 #include "daemon/core/collector.h"
 #include "daemon/sessions/grant_path.h"
 #include "daemon/sessions/grants.h"
-#include "daemon/sessions/session.h"
 #include "policy/presets.h"
 #include "policy/zones.h"
 
@@ -148,7 +147,7 @@ static int add_denied_path(struct draft *draft, struct text target, bool cut, ui
     return r;
 }
 
-static struct judge *judge_at(const struct draft *draft, unsigned index)
+static struct judge *evaluator_at(const struct draft *draft, unsigned index)
 {
     const struct layer *layer = session_layer(draft->session, index);
 
@@ -162,12 +161,12 @@ static bool denies_path(const struct draft *draft, const char *path, uint8_t acc
     bool denied = false;
 
     for (unsigned i = 0; i < draft->session->layer_count; i++) {
-        CLEANUP(judge_free_p) struct judge *judge = judge_at(draft, i);
+        CLEANUP(judge_free_p) struct judge *evaluator = evaluator_at(draft, i);
         struct pk_question question = {.subject = any_tool, .access = access};
         struct pk_verdict verdict = {0};
 
-        if (judge)
-            verdict = judge_path(judge, question, path).verdict;
+        if (evaluator)
+            verdict = judge_path(evaluator, question, path).verdict;
         denied |= verdict.outcome == PK_DENIED;
         *locks |= verdict.locks;
     }
@@ -242,11 +241,11 @@ static int add_named_address(struct draft *draft, const char *word)
     range.address = address_reached(&range.address);
     known = dns_has_resolver(draft->session->live, &range.address) ? ADDRESS_RESOLVER : 0;
     for (unsigned i = 0; i < draft->session->layer_count; i++) {
-        CLEANUP(judge_free_p) struct judge *judge = judge_at(draft, i);
+        CLEANUP(judge_free_p) struct judge *evaluator = evaluator_at(draft, i);
 
-        if (judge)
+        if (evaluator)
             locks |=
-                judge_address(judge, any_tool, &range.address, range.port, known).verdict.locks;
+                judge_address(evaluator, any_tool, &range.address, range.port, known).verdict.locks;
     }
     add_address(draft, &range.address, range.port);
     return check_locks(draft, locks, word);
@@ -268,16 +267,16 @@ static unsigned host_locks(const struct draft *draft, const struct host_name *ho
 
     for (unsigned i = 0; i < draft->session->layer_count; i++) {
         const struct layer *layer = session_layer(draft->session, i);
-        CLEANUP(judge_free_p) struct judge *judge = judge_at(draft, i);
+        CLEANUP(judge_free_p) struct judge *evaluator = evaluator_at(draft, i);
         struct dns_explanation lookup = {0};
 
-        if (!judge ||
+        if (!evaluator ||
             dns_explain(&layer->compiled->image, false, name, host->port, &lookup, NULL) < 0)
             continue;
         if (lookup.outcome == PK_DENIED && policy_rule(layer->cached->policy, lookup.rule))
             locks |= rule_locks(policy_rule(layer->cached->policy, lookup.rule));
         if (layer->cached->policy->egress_default_deny && !lookup.egress_listed)
-            locks |= judge_operation(judge, any_tool, PK_OP_EGRESS).verdict.locks;
+            locks |= judge_operation(evaluator, any_tool, PK_OP_EGRESS).verdict.locks;
     }
     return locks;
 }
@@ -304,7 +303,7 @@ static int add_host(struct draft *draft, const char *word)
                          cause.message);
     name = host.name;
     add_host_keys(draft, text_of(name), host.wildcard, host.port);
-    /* The kernel judges a name without the search domain that a resolver library has added. */
+    /* The kernel evaluates a name without the search domain that a resolver library has added. */
     for (const char *dot = strchr(name, '.'); dot; dot = strchr(dot + 1, '.')) {
         if (is_search_domain(draft, dot + 1))
             add_host_keys(draft, (struct text){name, (size_t)(dot - name)}, host.wildcard,

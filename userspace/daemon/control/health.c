@@ -5,7 +5,6 @@
 #include "daemon/core/collector.h"
 #include "daemon/sessions/admin_policy.h"
 #include "daemon/sessions/announce.h"
-#include "daemon/sessions/request.h"
 #include "daemon/sessions/responder.h"
 #include "daemon/sessions/session.h"
 #include "daemon/sessions/store.h"

@@ -8,7 +8,6 @@
 #include "daemon/core/intake.h"
 #include "daemon/sessions/admit.h"
 #include "daemon/sessions/grant_masks.h"
-#include "daemon/sessions/request.h"
 #include "daemon/sessions/run_log.h"
 #include "daemon/sessions/session.h"
 #include "daemon/sessions/spec.h"

@@ -7,7 +7,6 @@
 #include "daemon/core/intake.h"
 #include "daemon/sessions/admin_policy.h"
 #include "daemon/sessions/announce.h"
-#include "daemon/sessions/request.h"
 #include "daemon/sessions/session.h"
 #include "detect/lists.h"
 #include "event/describe.h"

@@ -10,7 +10,6 @@
 #include "daemon/core/client.h"
 #include "daemon/core/collector.h"
 #include "daemon/sessions/admin_policy.h"
-#include "daemon/sessions/request.h"
 #include "daemon/sessions/session.h"
 
 enum {

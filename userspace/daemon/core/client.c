@@ -2,9 +2,7 @@
 
 #include <sys/ioctl.h>
 
-#include "daemon/core/account.h"
 #include "daemon/core/collector.h"
-#include "daemon/core/waiter.h"
 #include "ipc/protocol.h"
 
 enum {

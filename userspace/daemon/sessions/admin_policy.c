@@ -5,7 +5,6 @@
 #include "daemon/sessions/policy_cache.h"
 #include "daemon/sessions/session.h"
 #include "daemon/sessions/store.h"
-#include "daemon/sessions/swaps.h"
 
 enum {
     AT_ONCE_MAX = 16,
@@ -73,8 +72,7 @@ static int load_applied(const struct cached_policy *configured, struct policy_lo
     AUTO_BUF struct buf bytes = {0};
     struct message saved;
     int r = store_read(APPLIED_FILE, MESSAGE_SAVED_POLICY, &bytes, &saved, error);
-    bool is_absent = r == -ENOENT || (r == 0 && !text_equal(message_text(&saved, TAG_HASH),
-                                                            text_of(configured->policy->hash)));
+    bool is_absent = r == -ENOENT || (r == 0 && !store_applied_stands(&saved, configured));
 
     /* Once the daemon runs, the file holds the policy in force, which can change between runs. */
     if (is_absent || admin.in_force)
@@ -107,5 +105,8 @@ int admin_policy_configure(struct cached_policy *configured, struct policy_load 
                      applied->cached ? "as root applied it" : "from the daemon's configuration");
     cached_policy_drop(&admin.configured);
     admin.configured = cached_policy_share(configured);
+    /* If this fails the old file stays, and it names the same policy. */
+    if (applied->cached)
+        store_save_applied(chosen, NULL);
     return 0;
 }

@@ -14,7 +14,6 @@
 #include "daemon/sessions/prepare.h"
 #include "daemon/sessions/responder.h"
 #include "daemon/sessions/run_log.h"
-#include "daemon/sessions/session.h"
 #include "daemon/sessions/spec.h"
 #include "daemon/sessions/store.h"
 #include "daemon/sessions/swaps.h"

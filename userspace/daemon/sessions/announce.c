@@ -4,7 +4,6 @@
 #include "daemon/core/intake.h"
 #include "daemon/sessions/admin_policy.h"
 #include "daemon/sessions/layer.h"
-#include "daemon/sessions/session.h"
 
 void fields_free(struct fields *fields)
 {

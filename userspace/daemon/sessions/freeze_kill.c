@@ -6,7 +6,6 @@
 #include "daemon/sessions/freezer.h"
 #include "daemon/sessions/members.h"
 #include "daemon/sessions/responder.h"
-#include "daemon/sessions/session.h"
 #include "daemon/sessions/store.h"
 #include "daemon/sessions/warnings.h"
 

@@ -9,7 +9,6 @@
 #include "daemon/sessions/grant_path.h"
 #include "daemon/sessions/grants.h"
 #include "daemon/sessions/members.h"
-#include "daemon/sessions/session.h"
 #include "launcher/masks.h"
 #include "policy/eval/judge.h"
 
@@ -20,13 +19,13 @@ static bool is_granted_rule(const struct grants *grants, uint64_t rule)
 
 static bool layer_lifts(const struct grants *grants, const struct layer *layer, const char *path)
 {
-    CLEANUP(judge_free_p) struct judge *judge = judge_new(&layer->compiled->image, false);
+    CLEANUP(judge_free_p) struct judge *evaluator = judge_new(&layer->compiled->image, false);
     struct pk_question question = {.subject.role = PK_ROLE_TOOL, .access = PK_ACCESS_CONNECT};
-    struct judgement judgement = judge_path(judge, question, path);
+    struct judgement result = judge_path(evaluator, question, path);
     const struct policy *policy = layer->cached->policy;
 
-    if (judgement.verdict.rank)
-        return is_granted_rule(grants, judgement.verdict.rule);
+    if (result.verdict.rank)
+        return is_granted_rule(grants, result.verdict.rule);
     /* No pattern names this path, so the scan followed a link, and any socket rule may apply. */
     for (size_t i = 0; i < policy->rule_count; i++) {
         if (policy->rules[i].sockets.count && is_granted_rule(grants, policy->rules[i].key))

@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <linux/openat2.h>
 #include <sys/stat.h>
-
 #include <sys/sysmacros.h>
 
 #include "base/mountinfo.h"

@@ -3,7 +3,6 @@
 #include <malloc.h>
 
 #include "daemon/core/collector.h"
-#include "daemon/sessions/policy_cache.h"
 #include "daemon/sessions/prepare.h"
 #include "daemon/sessions/session.h"
 #include "detect/lists.h"

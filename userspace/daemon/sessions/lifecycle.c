@@ -9,7 +9,6 @@
 #include "daemon/sessions/freezer.h"
 #include "daemon/sessions/grants.h"
 #include "daemon/sessions/run_log.h"
-#include "daemon/sessions/session.h"
 #include "daemon/sessions/store.h"
 #include "sensor/arrivals.h"
 

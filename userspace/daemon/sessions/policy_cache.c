@@ -3,7 +3,6 @@
 #include <limits.h>
 
 #include "daemon/core/collector.h"
-#include "daemon/core/waiter.h"
 #include "ipc/policy_message.h"
 #include "policy/shipped.h"
 

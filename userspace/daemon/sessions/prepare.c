@@ -7,7 +7,6 @@
 #include "daemon/core/waiter.h"
 #include "daemon/sessions/layer.h"
 #include "daemon/sessions/policy_cache.h"
-#include "daemon/sessions/session.h"
 
 enum step {
     STEP_COMPILE,

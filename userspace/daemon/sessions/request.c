@@ -2,9 +2,7 @@
 
 #include "base/json.h"
 #include "daemon/sessions/policy_cache.h"
-#include "daemon/sessions/session.h"
 #include "daemon/sessions/start.h"
-#include "daemon/sessions/swaps.h"
 
 void request_clear(struct request *request)
 {

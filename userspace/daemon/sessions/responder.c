@@ -1,7 +1,6 @@
 #include "daemon/sessions/responder.h"
 
 #include "daemon/core/collector.h"
-#include "daemon/core/waiter.h"
 #include "daemon/sessions/announce.h"
 #include "daemon/sessions/freeze_kill.h"
 #include "daemon/sessions/warnings.h"

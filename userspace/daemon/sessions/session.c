@@ -6,12 +6,7 @@
 #include "base/user_lookup.h"
 #include "daemon/core/account.h"
 #include "daemon/core/client.h"
-#include "daemon/core/collector.h"
 #include "daemon/core/waiter.h"
-#include "daemon/sessions/grants.h"
-#include "daemon/sessions/layer.h"
-#include "daemon/sessions/run_log.h"
-#include "daemon/sessions/spec.h"
 #include "detect/lists.h"
 
 enum {

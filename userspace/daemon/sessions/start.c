@@ -1,7 +1,6 @@
 #include "daemon/sessions/start.h"
 
 #include <fcntl.h>
-
 #include <sys/stat.h>
 
 #include "base/list.h"
@@ -12,7 +11,6 @@
 #include "daemon/sessions/policy_cache.h"
 #include "daemon/sessions/prepare.h"
 #include "daemon/sessions/run_log.h"
-#include "daemon/sessions/session.h"
 #include "daemon/sessions/store.h"
 #include "detect/lists.h"
 #include "launcher/agent_hooks.h"

@@ -39,6 +39,39 @@ static int store_write(const char *path, const struct buf *message, struct error
     return explain_write(path, r, error);
 }
 
+static uint64_t sources_key(const struct cached_policy *cached)
+{
+    return table_key(0, cached->sources.data, cached->sources.size);
+}
+
+static bool has_changed_since(const char *path, const struct stat *applied)
+{
+    const struct timespec *then = &applied->st_mtim;
+    struct stat info;
+
+    return path && (stat(path, &info) < 0 || info.st_ctim.tv_sec > then->tv_sec ||
+                    (info.st_ctim.tv_sec == then->tv_sec && info.st_ctim.tv_nsec > then->tv_nsec));
+}
+
+bool store_applied_stands(const struct message *saved, const struct cached_policy *configured)
+{
+    const struct policy_sources *sources = &configured->policy->sources;
+    struct stat applied;
+    bool changed;
+
+    if (text_equal(message_text(saved, TAG_HASH), text_of(configured->policy->hash)))
+        return true;
+    /* The hash covers the shipped rules, so an upgrade changes it too. */
+    if (message_text(saved, TAG_CONFIGURED).data)
+        return message_number(saved, TAG_CONFIGURED, 0) == sources_key(configured);
+    /* If the file has only the hash, the times of the configuration's files must tell. */
+    changed = fstatat(collector.state.fd, APPLIED_FILE, &applied, 0) < 0 ||
+              has_changed_since(collector.config.path, &applied);
+    for (size_t i = 0; !changed && i < sources->count; i++)
+        changed = has_changed_since(sources->items[i].name, &applied);
+    return !changed;
+}
+
 int store_save_applied(const struct cached_policy *cached, struct error *error)
 {
     struct message sources = message_view(&cached->sources);
@@ -46,6 +79,7 @@ int store_save_applied(const struct cached_policy *cached, struct error *error)
 
     message_begin(&saved, MESSAGE_SAVED_POLICY);
     message_put_string(&saved, TAG_HASH, admin_policy_configured()->policy->hash);
+    message_put_number(&saved, TAG_CONFIGURED, sources_key(admin_policy_configured()));
     message_put_all(&saved, &sources);
     return store_write(APPLIED_FILE, &saved, error);
 }

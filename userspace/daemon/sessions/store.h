@@ -14,6 +14,9 @@ int store_read(const char *path, enum message_type type, struct buf *bytes, stru
 /* Saves the policy that stands in for the configured one, and waits for the disk. */
 int store_save_applied(const struct cached_policy *cached, struct error *error);
 
+/* Whether the configured policy is still the one that the saved applied policy stands in for. */
+bool store_applied_stands(const struct message *saved, const struct cached_policy *configured);
+
 /* A failure is announced, and `unsaved` has the next tick try again. */
 void store_save_session(struct session *session);
 void store_forget_session(const struct session *session);

@@ -6,7 +6,6 @@
 #include "daemon/sessions/announce.h"
 #include "daemon/sessions/layer.h"
 #include "daemon/sessions/prepare.h"
-#include "daemon/sessions/session.h"
 #include "daemon/sessions/store.h"
 
 struct swap {

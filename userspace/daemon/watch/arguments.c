@@ -7,7 +7,6 @@
 #include "base/rooted.h"
 #include "daemon/core/collector.h"
 #include "daemon/core/waiter.h"
-#include "daemon/watch/process.h"
 #include "detect/lists.h"
 #include "sensor/arrivals.h"
 

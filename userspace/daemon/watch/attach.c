@@ -4,10 +4,8 @@
 #include "daemon/core/intake.h"
 #include "daemon/sessions/admit.h"
 #include "daemon/sessions/announce.h"
-#include "daemon/sessions/request.h"
 #include "daemon/sessions/start.h"
 #include "daemon/watch/arguments.h"
-#include "daemon/watch/process.h"
 #include "daemon/watch/process_context.h"
 #include "sensor/arrivals.h"
 

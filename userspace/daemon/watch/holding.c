@@ -5,7 +5,6 @@
 #include "daemon/config/config.h"
 #include "daemon/core/collector.h"
 #include "daemon/sessions/admit.h"
-#include "daemon/sessions/request.h"
 #include "daemon/sessions/start.h"
 #include "sensor/arrivals.h"
 

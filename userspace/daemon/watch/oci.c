@@ -23,10 +23,10 @@ static bool has_own_cgroup(const struct request *request, const struct process *
     AUTO_CLOSE int cgroup = where->depth ? sensor_open_cgroup(buf_string(&where->path)) : -1;
     AUTO_FREE char *alone = xasprintf("%u\n", first->pid);
     AUTO_BUF struct buf listed = {0};
-    struct stat facts;
+    struct stat info;
 
-    return cgroup >= 0 && fstat(cgroup, &facts) == 0 &&
-           (request->uid == 0 || facts.st_uid == request->uid) &&
+    return cgroup >= 0 && fstat(cgroup, &info) == 0 &&
+           (request->uid == 0 || info.st_uid == request->uid) &&
            read_file(cgroup, "cgroup.procs", 4096, &listed) == 0 &&
            strcmp(buf_string(&listed), alone) == 0;
 }

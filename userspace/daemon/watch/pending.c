@@ -80,7 +80,6 @@ static bool is_held(const struct pk_member *member, const void *unused)
     const struct session *session = session_find(member->session);
 
     (void)unused;
-
     return member->pid && session && session->live->lobby;
 }
 

@@ -10,7 +10,6 @@
 #include "daemon/core/waiter.h"
 #include "daemon/sessions/admit.h"
 #include "daemon/sessions/policy_cache.h"
-#include "daemon/sessions/request.h"
 #include "daemon/sessions/session.h"
 #include "daemon/watch/holding.h"
 #include "daemon/watch/pending.h"
