@@ -7,7 +7,7 @@ import struct
 from pathlib import Path
 
 import pytest
-from harness import wait_for
+from harness import policy_file, wait_for
 from sessions import (
     PLAIN,
     READER,
@@ -70,6 +70,18 @@ def test_the_applied_policy_ends_if_the_configured_one_has_changed(new_picket, o
     os.utime(shutil.copy(FIXTURE / "applied-policy", picket.state), (0, 0))
     (FILES / "configured.yaml").write_text(CONFIGURED.replace("test.configured", "test.changed"))
     assert not status(picket.start_daemon(*options))["applied"]
+
+
+def test_an_upgrade_of_the_shipped_rules_keeps_the_applied_policy(new_picket, options):
+    picket = new_picket().start_daemon(*options)
+    picket.cli("policy", "apply", policy_file(PLAIN), check=True)
+    configured = status(picket)["configured_policy_hash"].encode()
+    picket.stop_daemon()
+    saved = picket.state / "applied-policy"
+    assert configured in saved.read_bytes()
+    saved.write_bytes(saved.read_bytes().replace(configured, configured[::-1]))
+    os.utime(saved, (0, 0))
+    assert status(picket.start_daemon(*options))["applied"]
 
 
 def replace_file(picket, user, options, change=bytes):

@@ -26,18 +26,16 @@ struct session {
     char name[SESSION_ID_SIZE];
     struct session_spec spec;
     struct user user; /* has only its ids until session_look_up_user() has succeeded */
-    bool user_known;
     struct user_query *user_query;
-    int root;
 
     struct session *parent;
     unsigned children;
     unsigned inherited, layer_count;
     struct layer layers[PK_LAYERS_MAX]; /* the inherited ones are empty: see session_layer() */
 
+    int root;
     uint32_t slot;
     struct pk_session *live;
-    bool in_kernel; /* false if a reboot or an unload ended it: `live` is then a stand-in */
     struct detect_session *detect;
     struct run_log log;
     struct grants grants; /* of an outermost session */
@@ -48,9 +46,11 @@ struct session {
     uint8_t stale_layers; /* bits: the policies that could not be scanned again at adoption */
     uint8_t unscanned;    /* bits: the adopted policies that are yet to be compiled and scanned */
     bool pinned;          /* root applied its policy, so its user may not replace that */
+    bool in_kernel;       /* false if a reboot or an unload ended it: `live` is then a stand-in */
     bool killed;
     bool is_watching; /* a holding session that takes new tasks, and so does not end when empty */
     bool unsaved;
+    bool user_known;
 
     struct client *launcher;
     uint64_t launcher_due; /* after adoption: until when it may come back */
