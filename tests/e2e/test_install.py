@@ -93,7 +93,7 @@ def test_the_manual_has_every_command_and_option(prefix, commands):
 
 @pytest.mark.parametrize(
     ("name", "sources"),
-    [("picket.yaml", "daemon/config*.c"), ("picket-policy", "policy/parse/*.c")],
+    [("picket.yaml", "daemon/config/*.c"), ("picket-policy", "policy/parse/*.c")],
 )
 def test_the_manual_has_every_key(prefix, name, sources):
     """The pages are made from docs/daemon.md and docs/policy.md."""
