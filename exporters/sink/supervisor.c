@@ -20,6 +20,7 @@ enum {
     HEALTHY_AFTER_MS = 10000, /* an exporter that has lived this long resets the pause */
     MISSED_HEARTBEATS_MAX = 3,
     MISSED_AT_START_MAX = 30,
+    UNUSED_HEARTBEATS_MAX = 5,
     EXIT_WAIT_MS = 2000,
 };
 
@@ -28,6 +29,7 @@ enum phase {
     PHASE_STARTING,
     PHASE_RUNNING,
     PHASE_PAUSED,
+    PHASE_RETIRING, /* the exporter has had no sink for a while, and is being ended */
 };
 
 static struct {
@@ -40,6 +42,7 @@ static struct {
     struct error cause; /* how the last exporter ended */
     int *sockets;       /* of the running exporter's workers */
     size_t socket_count;
+    unsigned unused_heartbeats; /* since the exporter last had a sink */
 } supervisor = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 
 static void set_phase_locked(enum phase phase)
@@ -95,6 +98,20 @@ static int spawn(int control, pid_t *pid)
     return -r;
 }
 
+/* It does not wait for the lock, which a proxy may hold while the exporter is stopped. */
+static bool retire_if_unused(void)
+{
+    bool retires;
+
+    if (pthread_mutex_trylock(&supervisor.lock) != 0)
+        return false;
+    retires = !supervisor.socket_count && ++supervisor.unused_heartbeats > UNUSED_HEARTBEATS_MAX;
+    if (retires)
+        set_phase_locked(PHASE_RETIRING);
+    pthread_mutex_unlock(&supervisor.lock);
+    return retires;
+}
+
 /*
  * Returns when the exporter must go, with `cause` set if the exit status will not explain it.
  * Missed heartbeats are counted instead of timed, so that a suspended machine is no reason.
@@ -108,12 +125,15 @@ static void await_failure(int control, struct error *cause)
 
         if (poll(&(struct pollfd){control, POLLIN, 0}, 1, EXPORTER_HEARTBEAT_MS) <= 0)
             continue;
+        /* NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): trylock had failed */
         if ((n = recv(control, message, sizeof(message), 0)) <= 0)
             return;
         if (message[0]) {
             error_format(cause, 0, "the exporter cannot start: %.*s", (int)n, message);
             return;
         }
+        if (retire_if_unused())
+            return;
         patience = MISSED_HEARTBEATS_MAX + 1;
     }
     error_format(cause, 0, "the exporter stopped answering, and was killed");
@@ -161,7 +181,8 @@ static void withdraw(const struct error *cause)
         shutdown(supervisor.sockets[--supervisor.socket_count], SHUT_RDWR);
     free(take_ptr(supervisor.sockets));
     supervisor.cause = *cause;
-    set_phase_locked(PHASE_PAUSED);
+    if (supervisor.phase != PHASE_RETIRING)
+        set_phase_locked(PHASE_PAUSED);
 }
 
 static void run_exporter(struct error *cause)
@@ -191,6 +212,11 @@ static bool pause_before_restart(unsigned pause_ms)
     HOLD(&supervisor.lock);
     const struct timespec until = timespec_after(CLOCK_MONOTONIC, pause_ms);
 
+    if (supervisor.phase == PHASE_RETIRING && !supervisor.stopping) {
+        pthread_detach(supervisor.thread);
+        set_phase_locked(PHASE_OFF);
+        return false;
+    }
     while (!supervisor.stopping && pthread_cond_clockwait(&supervisor.changed, &supervisor.lock,
                                                           CLOCK_MONOTONIC, &until) == 0)
         continue;
@@ -234,6 +260,9 @@ int exporter_connect(struct error *error)
     ssize_t sent;
     int r;
 
+    while (supervisor.phase == PHASE_RETIRING)
+        pthread_cond_wait(&supervisor.changed, &supervisor.lock);
+    supervisor.unused_heartbeats = 0;
     if (supervisor.stopping)
         return error_set(error, ESHUTDOWN, "the collector is stopping");
     if (supervisor.phase == PHASE_OFF && (r = start_thread_locked(error)) < 0)

@@ -1,5 +1,5 @@
 /*
- * Keeps one exporter running, from the first exporter_connect() on. A thread starts the process,
+ * Keeps one exporter running, for as long as there are sinks. A thread starts the process,
  * replaces it if it dies or stops answering, and pauses longer after each early death.
  */
 #pragma once

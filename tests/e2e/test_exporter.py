@@ -178,13 +178,16 @@ def test_the_exporter_ends_with_its_collector_even_if_stopped(new_picket, ending
 
 
 @sealed
-def test_a_daemon_with_no_sink_has_no_exporter_until_a_run_wants_a_log(new_picket, user):
+def test_a_daemon_with_no_sink_has_an_exporter_only_while_runs_want_logs(new_picket, user):
     picket = new_picket().start_daemon()
     picket.run(["true"], caller=user, log=None, check=True)
     assert not own_processes("__exporter")
     assert picket.run(["true"], caller=user).events
     first = exporter()
     assert picket.run(["true"], caller=user).events and exporter() == first
+    wait_for(lambda: not is_alive(first), "the unused exporter to end")
+    assert picket.run(["true"], caller=user).events and exporter() != first
+    assert "exporter" not in picket.daemon_output.read_text()
 
 
 @sealed

@@ -387,7 +387,7 @@ void sink_worker_run(int channel)
         r = error_set(&refusal.error, EBADMSG, "the exporter cannot read the sink's options");
     if (r == 0)
         r = prepare(&worker, &setup, &refusal.error);
-    if (r < 0) {
+    if (r != 0) {
         refusal.number = (uint64_t)-r;
         channel_tell(channel, &refusal);
     } else {
