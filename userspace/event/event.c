@@ -1,4 +1,3 @@
-#define EVENT_C
 #include "event/event.h"
 
 #include "abi/image.h"
@@ -9,16 +8,6 @@ static const struct event_field empty_fields[] = {
     EVENT_FIELDS(X)
 #undef X
 };
-
-enum field_id field_id_of(const char *name)
-{
-    for (size_t id = 0; id < ARRAY_SIZE(empty_fields); id++) {
-        if (strcmp(name, empty_fields[id].name.data) == 0)
-            return id;
-    }
-    fprintf(stderr, "event/schema.h has no field %s\n", name);
-    abort();
-}
 
 const char *field_name(enum field_id id)
 {

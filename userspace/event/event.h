@@ -99,25 +99,6 @@ const struct event_field *event_field(const struct event *event, enum field_id i
 struct text event_field_text(const struct event *event, enum field_id id);
 uint64_t event_field_number(const struct event *event, enum field_id id);
 
-/* BEGIN string names: accepted until every caller passes an id. */
-enum field_id field_id_of(const char *name);
-static inline enum field_id field_id_same(enum field_id id)
-{
-    return id;
-}
-#define FIELD_ID(x)                                                                                \
-    _Generic((x), char *: field_id_of, const char *: field_id_of, default: field_id_same)(x)
-#ifndef EVENT_C
-#define field_number(id, ...) field_number(FIELD_ID(id), __VA_ARGS__)
-#define field_bool(id, ...) field_bool(FIELD_ID(id), __VA_ARGS__)
-#define field_text(id, ...) field_text(FIELD_ID(id), __VA_ARGS__)
-#define field_list(id, ...) field_list(FIELD_ID(id), __VA_ARGS__)
-#define event_field(event, id) event_field(event, FIELD_ID(id))
-#define event_field_text(event, id) event_field_text(event, FIELD_ID(id))
-#define event_field_number(event, id) event_field_number(event, FIELD_ID(id))
-#endif
-/* END string names */
-
 /* Returns the event's type or, for a finding, the type of the event behind it. */
 static inline enum event_type event_subject(const struct event *event)
 {

@@ -45,7 +45,6 @@ void journal_close(struct journal *journal);
 
 /* Copies the event into the open block. A full block is committed automatically. */
 void journal_add(struct journal *journal, const struct event *event);
-#define journal_add_alike journal_add /* until its last caller is gone */
 /*
  * Writes the open block, if it has events. If that fails, they are counted by session and announced
  * by an EVENT_LOSS once there is room, so the caller still advances the ring. On a full disk only

@@ -44,7 +44,7 @@ static inline void receive_line(struct received *got, struct text line)
 
     assert_ok(ocsf_decode(&decoder, line, &error));
     if (event->type == EVENT_LOSS) {
-        struct text reason = event_field_text(event, "gap.reason");
+        struct text reason = event_field_text(event, FIELD_GAP_REASON);
 
         got->lost += event->count;
         snprintf(got->reason, sizeof(got->reason), "%.*s", (int)reason.size, reason.data);
