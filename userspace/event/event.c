@@ -9,11 +9,6 @@ static const struct event_field empty_fields[] = {
 #undef X
 };
 
-const char *field_name(enum field_id id)
-{
-    return empty_fields[id].name.data;
-}
-
 bool field_is(const struct event_field *field, enum field_id id)
 {
     struct text name = field->name, pattern = empty_fields[id].name;

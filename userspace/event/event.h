@@ -81,8 +81,6 @@ static inline bool type_has(enum event_type type, unsigned traits)
     return types_with(traits) >> type & 1;
 }
 
-/* Returns the name as the schema spells it. */
-const char *field_name(enum field_id id);
 /* Whether `field` is that one. A "*" in the schema's name matches any text. */
 bool field_is(const struct event_field *field, enum field_id id);
 
