@@ -67,14 +67,14 @@ struct pk_globals {
 };
 
 enum pk_request_type {
-    PK_REQUEST_SETTLE = 1, /* register the caller as the collector, and protect it from members */
-    PK_REQUEST_PEER,       /* return the pid, session and slot of the peer of socket `fd` */
-    PK_REQUEST_ENROL,      /* put the peer of socket `fd` in session `slot` */
-    PK_REQUEST_LABEL,      /* add learn_label to the inode of `fd`, for learn_policy */
-    PK_REQUEST_JUDGE,      /* decide whether thread `pid` may open the file `fd` */
-    PK_REQUEST_ROOT,       /* set picket's root cgroup to the folder `fd` */
-    PK_REQUEST_MOVE,       /* move the members of `lobby` that have `anchor` to session `slot` */
-    PK_REQUEST_RELEASE,    /* make those same members outsiders again */
+    PK_REQUEST_REGISTER = 1, /* register the caller as the collector, and protect it from members */
+    PK_REQUEST_PEER,         /* return the pid, session and slot of the peer of socket `fd` */
+    PK_REQUEST_ENROL,        /* put the peer of socket `fd` in session `slot` */
+    PK_REQUEST_LABEL,        /* add learn_label to the inode of `fd`, for learn_policy */
+    PK_REQUEST_CHECK_OPEN,   /* decide whether thread `pid` may open the file `fd` */
+    PK_REQUEST_ROOT,         /* set picket's root cgroup to the folder `fd` */
+    PK_REQUEST_MOVE,    /* move the members of `holding` that have `anchor` to session `slot` */
+    PK_REQUEST_RELEASE, /* make those same members outsiders again */
 
     /* In these five requests, `fd` is a task's folder in /proc. */
     PK_REQUEST_CGROUP,   /* return its session, holding session, and anchor at `depth` */
@@ -115,7 +115,7 @@ struct pk_request {
     __u32 net_namespace;
     __u32 pid_level;
     __u64 mount_namespace;
-    __u64 lobby;
+    __u64 holding;
     __u64 anchor;
     __u64 birth;
     __u64 args, script; /* addresses in the caller's memory; `script` may be 0 */

@@ -71,7 +71,8 @@ enum pk_text_flag {
 
 struct pk_process {
     __u64 start; /* nanoseconds after boot; with the pid, it is unique despite pid reuse */
-    __u64 image; /* identifies the exec that it runs, as in its PK_EXEC record; 0 for an outsider */
+    __u64
+        exec_id; /* identifies the exec that it runs, as in its PK_EXEC record; 0 for an outsider */
     __u32 pid;
     __u32 uid;
 };
@@ -129,7 +130,7 @@ struct pk_record {
     __u8 role;
     union {
         struct {
-            __u64 previous_image; /* the exec that the process ran before */
+            __u64 previous_exec_id; /* the exec that the process ran before */
             __u64 inode;
         } exec;
         struct {

@@ -61,12 +61,12 @@ struct pk_session {
     __u16 attempts;    /* enum pk_attempts */
     union pk_address resolvers[PK_RESOLVERS_MAX];
     __u64 search[PK_DNS_SEARCH_MAX]; /* keys of the resolver's search domains */
-    __u64 twin;   /* the session that members last moved to or from; its id also finds this slot */
-    __u32 lobby;  /* enum pk_lobby */
-    __u32 closed; /* the session is ending, so no task may join */
-    __u64 grants; /* the outermost session's id while that session has grants, or 0 */
-    __u32 uid;    /* the user whose command it runs */
-    __u32 quota;  /* that user's index in `quotas`; 0 for root, or if picket did not launch it */
+    __u64 twin;    /* the session that members last moved to or from; its id also finds this slot */
+    __u32 holding; /* enum pk_holding */
+    __u32 closed;  /* the session is ending, so no task may join */
+    __u64 grants;  /* the outermost session's id while that session has grants, or 0 */
+    __u32 uid;     /* the user whose command it runs */
+    __u32 quota;   /* that user's index in `quotas`; 0 for root, or if picket did not launch it */
     __u32 follows_host; /* it uses the same resolv.conf as the collector */
     __u32 had_root;     /* the kernel has seen a member run as root */
 
@@ -96,7 +96,7 @@ enum pk_member_flag {
     /* env(1) is running as a script's interpreter, and will exec the real one. */
     PK_MEMBER_VIA_ENV = 1 << 1,
     PK_MEMBER_RELAUNCHED = 1 << 2,
-    PK_MEMBER_DOOMED = 1 << 3, /* compat: forked over the task quota, and will be killed */
+    PK_MEMBER_KILL_PENDING = 1 << 3, /* compat: forked over the task quota, and will be killed */
     /* It, or the task it was forked from, ran before it joined its session. */
     PK_MEMBER_RAN = 1 << 4,
 };
@@ -119,7 +119,7 @@ struct pk_program {
 struct pk_member {
     __u64 session;
     __u64 account; /* the outermost session, whose quota it counts against */
-    __u64 image;   /* identifies the exec that it runs; a fork inherits it */
+    __u64 exec_id; /* identifies the exec that it runs; a fork inherits it */
     __u64 program; /* pk_program.identity of the program that it runs */
     __u64 launch;  /* agent only: a hash of its executable and script, to recognise a relaunch */
     /* The rule that its last open reported, which overlayfs's inner open must not repeat. */
@@ -134,7 +134,7 @@ struct pk_member {
     __u32 exited;
     __u32 reported;    /* on a thread group leader: the exit record has been sent */
     __u32 count_state; /* enum pk_count_state */
-    __u32 halt;        /* enum pk_stop_reason */
+    __u32 stop_reason; /* enum pk_stop_reason */
     __u32 step_pid;    /* agent only: the process that last advanced the launch chain */
     __u16 flags;
     __u16 stage;    /* the stage of the launch chain that it has reached */

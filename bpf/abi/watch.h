@@ -25,7 +25,7 @@ enum {
 
 /* The patterns of one watch are adjacent, and its exceptions come first. */
 struct pk_watch_pattern {
-    __u64 lobby; /* the id of the watch's holding session; 0 in a free entry */
+    __u64 holding; /* the id of the watch's holding session; 0 in a free entry */
     __u32 slot;
     __u32 excepts;
     char text[PK_WATCH_PATTERN_MAX]; /* such as "/a/b-*.scope", from picket's root cgroup */
@@ -33,11 +33,11 @@ struct pk_watch_pattern {
 PK_ASSERT_SIZE(struct pk_watch_pattern, 512);
 
 /* What a holding session does with a new task while no collector is running. */
-enum pk_lobby {
-    PK_LOBBY_NONE, /* this is an ordinary session */
-    PK_LOBBY_CONFINE,
-    PK_LOBBY_WAIT,
-    PK_LOBBY_IGNORE,
+enum pk_holding {
+    PK_HOLDING_NONE, /* this is an ordinary session */
+    PK_HOLDING_CONFINE,
+    PK_HOLDING_WAIT,
+    PK_HOLDING_IGNORE,
 };
 
 /*
@@ -74,7 +74,7 @@ enum pk_gathering {
 struct pk_watching {
     __u64 root;      /* the id of picket's root cgroup */
     __u64 collector; /* the collector's main thread, while it serves holding sessions */
-    __u64 arrivals;  /* incremented when a task joins a holding session or is stopped in one */
+    __u64 joins;     /* incremented when a task joins a holding session or is stopped in one */
     __u64 missed;    /* tasks that should have joined a session, but did not fit */
     __u32 root_level;
     __u32 end; /* one past the last pattern in use; 0 until the first watch */

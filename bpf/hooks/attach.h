@@ -48,7 +48,7 @@ PK_INLINE int request_cgroup(struct pk_request *request)
     const struct pk_member *member = member_of(task);
 
     request->session = member ? member->session : 0;
-    request->lobby = holding_session_of(task_cgroup(task));
+    request->holding = holding_session_of(task_cgroup(task));
     request->anchor = request->depth ? cgroup_id(step) : namespace_anchor(task);
     bpf_probe_read_kernel_str(watching->name, sizeof(watching->name), (void *)cgroup_name(step));
     return step || !request->depth ? 0 : ENOENT;
@@ -62,7 +62,7 @@ PK_INLINE void member_take_program(struct pk_member *member, const struct pk_mem
     member->stage = model->stage;
     member->launcher = model->launcher;
     member->step_pid = model->step_pid;
-    member->image = model->image;
+    member->exec_id = model->exec_id;
 }
 
 /* Copies the thread group leader's program and role to another thread of its process. */
@@ -118,7 +118,7 @@ PK_INLINE int request_join(int fd, __u32 slot, __u32 flags)
 
 struct transfer {
     __u64 anchor;
-    __u64 lobby;
+    __u64 holding;
     __u32 slot;
     __u32 release;
 };
@@ -152,7 +152,7 @@ PK_FUNCTION int member_move(__u64 task, __u32 slot)
 static long transfer_step(void *map, const __u64 *task, const struct pk_member *member,
                           const struct transfer *transfer)
 {
-    if (member->session != transfer->lobby || member->anchor != transfer->anchor)
+    if (member->session != transfer->holding || member->anchor != transfer->anchor)
         return 0;
     if (transfer->release)
         member_release(*task);
@@ -161,9 +161,9 @@ static long transfer_step(void *map, const __u64 *task, const struct pk_member *
     return 0;
 }
 
-PK_FUNCTION int request_transfer(__u64 lobby, __u64 anchor, __u32 slot, __u32 release)
+PK_FUNCTION int request_transfer(__u64 holding, __u64 anchor, __u32 slot, __u32 release)
 {
-    struct transfer transfer = {anchor, lobby, slot, release};
+    struct transfer transfer = {anchor, holding, slot, release};
 
     bpf_for_each_map_elem(&members, transfer_step, &transfer, 0);
     return 0;
@@ -178,7 +178,7 @@ PK_FUNCTION int member_derive(struct scratch *scratch, struct pk_member *member,
     if (!scratch || !member)
         return 0;
     const struct pk_member *parent = member_of(task_parent(scratch->task));
-    bool may_be_agent = !member->image || member->subject.role == PK_ROLE_AGENT;
+    bool may_be_agent = !member->exec_id || member->subject.role == PK_ROLE_AGENT;
     struct pk_member copy = {.session = member->session,
                              .slot = member->slot,
                              .pid = member->pid,
@@ -194,7 +194,7 @@ PK_FUNCTION int member_derive(struct scratch *scratch, struct pk_member *member,
     }
     if (!forked)
         member_become(scratch, &copy);
-    copy.image = pk_mix(bpf_ktime_get_boot_ns(), scratch->task) | 1;
+    copy.exec_id = pk_mix(bpf_ktime_get_boot_ns(), scratch->task) | 1;
     member_take_program(member, &copy);
     scratch->subject = copy.subject;
     return 0;
@@ -254,7 +254,7 @@ PK_INLINE int request_describe(const struct pk_request *request)
         return EAGAIN;
     describe(scratch, request);
     member_derive(scratch, member, request->flags & PK_JOIN_FIRST);
-    if (member->halt != PK_STOP_EXEC || record_level(scratch) == PK_RECORD_VIOLATIONS)
+    if (member->stop_reason != PK_STOP_EXEC || record_level(scratch) == PK_RECORD_VIOLATIONS)
         scratch->record.flags |= PK_FLAG_CONTEXT;
     emit(scratch);
     scratch_release(scratch);
@@ -266,8 +266,8 @@ PK_INLINE int request_resume(int fd)
 {
     struct pk_member *member = member_of(folder_task(fd));
 
-    if (!member || !member->halt)
+    if (!member || !member->stop_reason)
         return ESRCH;
-    member->halt = PK_STOP_NONE;
+    member->stop_reason = PK_STOP_NONE;
     return 0;
 }

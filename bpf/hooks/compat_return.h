@@ -123,7 +123,7 @@ int BPF_PROG(on_return, struct pt_regs *registers, long result)
 
     if (!member || !is_traced_call(call))
         return 0;
-    if (member->flags & PK_MEMBER_DOOMED)
+    if (member->flags & PK_MEMBER_KILL_PENDING)
         bpf_send_signal(SIGKILL);
     if (call <= CALL_OPEN_OPAQUE) {
         after_open(member, (int)result);

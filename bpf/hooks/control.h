@@ -258,7 +258,7 @@ SEC("syscall")
 int on_request(struct pk_request *request)
 {
     switch (request->type) {
-    case PK_REQUEST_SETTLE:
+    case PK_REQUEST_REGISTER:
         return request_register(request);
     case PK_REQUEST_PEER:
         return request_peer(request);
@@ -270,7 +270,7 @@ int on_request(struct pk_request *request)
         return request_root(request->fd);
     case PK_REQUEST_MOVE:
     case PK_REQUEST_RELEASE:
-        return request_transfer(request->lobby, request->anchor, request->slot,
+        return request_transfer(request->holding, request->anchor, request->slot,
                                 request->type == PK_REQUEST_RELEASE);
     case PK_REQUEST_CGROUP:
         return request_cgroup(request);
@@ -292,7 +292,7 @@ int on_request(struct pk_request *request)
 #if PK_COMPAT
     case PK_REQUEST_EXPOSURE:
         return request_exposure(request->fd, request->slot);
-    case PK_REQUEST_JUDGE:
+    case PK_REQUEST_CHECK_OPEN:
         return request_check_open(request->fd, request->pid);
 #endif
     default:

@@ -100,22 +100,22 @@ int BPF_PROG(on_exec, struct task_struct *task, int old_pid, struct linux_binprm
 
     if (!member)
         return 0;
-    if (!member_number(address) || member->flags & PK_MEMBER_DOOMED)
+    if (!member_number(address) || member->flags & PK_MEMBER_KILL_PENDING)
         bpf_send_signal(SIGKILL);
-    __u64 previous = member->image;
+    __u64 previous = member->exec_id;
 
-    member->image = pk_mix(bpf_ktime_get_boot_ns(), address) | 1;
+    member->exec_id = pk_mix(bpf_ktime_get_boot_ns(), address) | 1;
     struct scratch *scratch = scratch_for(member, address, PK_EXEC);
 
     if (!scratch) {
         /* An unknown program gets no exceptions. */
         member->subject = (struct pk_subject){.role = PK_ROLE_TOOL};
-        member->program = member->image;
+        member->program = member->exec_id;
         member->flags &= ~(PK_MEMBER_LAUNCHING | PK_MEMBER_VIA_ENV);
         scratch_missing(member->session, member->slot);
         return 0;
     }
-    scratch->record.detail.exec.previous_image = previous;
+    scratch->record.detail.exec.previous_exec_id = previous;
     exec_identify(scratch, member, address_of(binary));
     /*
      * If the task was stopped, the collector records the exec in the session that it creates for

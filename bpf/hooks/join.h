@@ -51,7 +51,7 @@ PK_FUNCTION int join_by_cgroup(__u64 task)
     const struct pk_session *session = session_at(placement.slot);
     int result = JOIN_UNWATCHED;
 
-    if (session && (session->lobby != PK_LOBBY_IGNORE || watching->collector))
+    if (session && (session->holding != PK_HOLDING_IGNORE || watching->collector))
         result = outsider_enrol(task, placement.slot, placement.anchor) ? JOIN_DONE : JOIN_NO_ROOM;
     session_unclaim(placement.slot);
     if (result == JOIN_NO_ROOM)
@@ -88,20 +88,20 @@ PK_FUNCTION int holding_admit(__u64 task, __u32 why, int is_new)
     struct pk_member *member = member_of(task);
     const struct pk_session *session = member ? session_at(member->slot) : NULL;
 
-    if (!watching || !session || !session->lobby || member->halt)
+    if (!watching || !session || !session->holding || member->stop_reason)
         return 0;
-    bool waits = session->lobby == PK_LOBBY_WAIT;
+    bool waits = session->holding == PK_HOLDING_WAIT;
 
     if (why && member->pid && (waits || (watching->collector && !parent_minds_stop(task))) &&
         bpf_send_signal(SIGSTOP) == 0) {
         if (is_new)
             member->flags &= ~PK_MEMBER_RAN;
-        member->halt = why;
+        member->stop_reason = why;
     }
-    __sync_fetch_and_add(&watching->arrivals, 1);
+    __sync_fetch_and_add(&watching->joins, 1);
     if (watching->collector)
         emit_simple(member, PK_EMPTY, 0);
-    return member->halt != PK_STOP_NONE;
+    return member->stop_reason != PK_STOP_NONE;
 }
 
 PK_INLINE bool has_watches(void)
@@ -126,7 +126,7 @@ PK_FUNCTION int join_at_exec(__u64 task)
     struct pk_member *member = member_of(task);
     const struct pk_session *session = member ? session_at(member->slot) : NULL;
 
-    if (!session || !session->lobby)
+    if (!session || !session->holding)
         return 0;
     if (is_new) {
         member->subject.role = PK_ROLE_AGENT;

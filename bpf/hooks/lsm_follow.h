@@ -58,7 +58,7 @@ PK_INLINE void follow_new_name(struct scratch *scratch)
     __u16 type = inode_type(scratch->inode);
 
     if (type == S_IFLNK) {
-        link_forget_scan(scratch->inode, scratch->match.image);
+        link_forget_scan(scratch->inode, scratch->match.policy);
         link_at_new_name(scratch);
     } else if ((type == S_IFDIR || KREAD(inode, scratch->inode, i_nlink) > 1) &&
                is_scanned_location(scratch)) {

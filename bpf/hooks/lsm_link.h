@@ -64,7 +64,7 @@ PK_INLINE bool is_policy(__u64 policy)
     return policy != PK_ZONES_SLOT && pk_header_of(policy);
 }
 
-PK_FUNCTION int is_scanned_node(pk_image policy, __u64 node)
+PK_FUNCTION int is_scanned_node(pk_policy policy, __u64 node)
 {
     return (pk_node_flags(policy, node) & (PK_NODE_SCANNED | PK_NODE_ANYWHERE)) == PK_NODE_SCANNED;
 }
@@ -76,7 +76,7 @@ PK_FUNCTION int is_scanned_node(pk_image policy, __u64 node)
 PK_FUNCTION int is_scanned_location(const struct scratch *scratch)
 {
     for (__u32 i = 0; scratch && i < PK_SET_MAX && i < scratch->match.nodes.count; i++) {
-        if (is_scanned_node(scratch->match.image, scratch->match.nodes.keys[i]))
+        if (is_scanned_node(scratch->match.policy, scratch->match.nodes.keys[i]))
             return 1;
     }
     return scratch && scratch->linked.found.count;
@@ -95,7 +95,7 @@ PK_FUNCTION int scan_request(const struct scratch *scratch)
         return 0;
     pending_add(
         KPOINTER(dentry, KPOINTER(dentry, scratch->new_location.dentry, d_parent), d_inode));
-    __sync_fetch_and_add(&shared->scans_asked[pk_index(scratch->match.image, PK_POLICIES_MAX)], 1);
+    __sync_fetch_and_add(&shared->scans_asked[pk_index(scratch->match.policy, PK_POLICIES_MAX)], 1);
     bpf_ringbuf_output(&scan_bell, &nothing, sizeof(nothing), 0);
     return 0;
 }
@@ -174,7 +174,7 @@ PK_FUNCTION int link_is_safe(struct scratch *scratch)
     int result = link_store(scratch, &scratch->location, task_root(scratch->task));
 
     if (result == LINK_UNKNOWN)
-        return !awaits_scan(scratch->match.image) || link_is_scanned(scratch, scratch->inode);
+        return !awaits_scan(scratch->match.policy) || link_is_scanned(scratch, scratch->inode);
     return result == LINK_FOLLOWED;
 }
 

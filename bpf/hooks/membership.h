@@ -141,8 +141,8 @@ PK_FUNCTION int member_add(const struct pk_member *model, __u64 task)
         return 0;
     struct pk_member member = *model;
 
-    member.pid = member.tid = member.exited = member.reported = member.count_state = member.halt =
-        0;
+    member.pid = member.tid = member.exited = member.reported = member.count_state =
+        member.stop_reason = 0;
     member.flags &= ~PK_MEMBER_VIA_ENV;
     return member_enter(&member, task);
 }
@@ -283,16 +283,16 @@ PK_FUNCTION int adopt_child(__u64 task)
     if (!parent)
         return 0;
     note_root(parent);
-    bool must_kill = is_over_quota(parent) || parent->flags & PK_MEMBER_DOOMED;
+    bool must_kill = is_over_quota(parent) || parent->flags & PK_MEMBER_KILL_PENDING;
     bool held = has_room_over_quota(parent) && member_add(parent, task) && member_number(task);
     struct pk_member *child = member_of(task);
 
     if (held && !must_kill)
         return 0;
     if (child)
-        child->flags |= PK_MEMBER_DOOMED;
+        child->flags |= PK_MEMBER_KILL_PENDING;
     emit_simple(parent, PK_TASK_LIMIT, task_tid(task_leader(task)));
-    if (!held || parent->flags & PK_MEMBER_DOOMED)
+    if (!held || parent->flags & PK_MEMBER_KILL_PENDING)
         bpf_send_signal(SIGKILL);
     return !held;
 }

@@ -98,7 +98,7 @@ PK_STEP find_agent_word(__u64 turn, void *context)
         scratch->hash = pk_mix(scratch->hash, byte);
     } else if (scratch->hash) {
         scratch->cursor =
-            pk_find_index(scratch->match.image, pk_key(PK_KEY_AGENT_WORD, scratch->hash, 0));
+            pk_find_index(scratch->match.policy, pk_key(PK_KEY_AGENT_WORD, scratch->hash, 0));
         scratch->hash = 0;
     }
     return scratch->cursor != 0;

@@ -91,9 +91,9 @@ PK_FUNCTION int placement_try(struct placement *placement, __u32 index)
         return 1;
     const struct pk_watch_pattern *pattern =
         &watching->patterns[pk_index(index, PK_WATCH_PATTERNS_MAX)];
-    __u64 lobby = pattern->lobby;
+    __u64 holding = pattern->holding;
 
-    if (!lobby || lobby == placement->excepted)
+    if (!holding || holding == placement->excepted)
         return 0;
     __u32 depth = cgroup_match(placement->cgroup, address_of(pattern->text));
 
@@ -104,11 +104,11 @@ PK_FUNCTION int placement_try(struct placement *placement, __u32 index)
         return placement->spared != 0;
     }
     if (pattern->excepts) {
-        placement->excepted = lobby;
+        placement->excepted = holding;
         placement->excepted_depth =
             depth > placement->excepted_depth ? depth : placement->excepted_depth;
     } else if (depth > placement->depth) {
-        placement->session = lobby;
+        placement->session = holding;
         placement->slot = pattern->slot;
         placement->depth = depth;
     }
@@ -141,7 +141,7 @@ PK_FUNCTION int session_claim(__u64 id, __u32 slot)
 
     if (!session || !id || session->id != id)
         return 0;
-    bool alive = __sync_fetch_and_add(&session->tasks, 1) || session->lobby;
+    bool alive = __sync_fetch_and_add(&session->tasks, 1) || session->holding;
 
     if (alive && !*(volatile __u32 *)&session->closed)
         return 1;

@@ -9,7 +9,7 @@ PK_FUNCTION int evaluate_below(struct scratch *scratch, __u64 node, __u32 access
                                int only_if_excepted)
 {
     const struct pk_entry *item =
-        scratch ? pk_find(scratch->match.image, pk_key(PK_KEY_BELOW, node, access)) : NULL;
+        scratch ? pk_find(scratch->match.policy, pk_key(PK_KEY_BELOW, node, access)) : NULL;
 
     if (!item || (only_if_excepted && !follow_is_excepted(scratch, item->item)))
         return 0;
@@ -19,7 +19,7 @@ PK_FUNCTION int evaluate_below(struct scratch *scratch, __u64 node, __u32 access
      * enough.
      */
     scratch->question.lift_only = 1;
-    pk_weigh(scratch->match.image, item->item, &scratch->question, &scratch->verdict);
+    pk_evaluate_guard(scratch->match.policy, item->item, &scratch->question, &scratch->verdict);
     scratch->question.lift_only = 0;
     return 0;
 }
@@ -35,7 +35,7 @@ PK_FUNCTION int evaluate_gained(struct scratch *scratch, __u32 ignored)
         __u64 node = scratch->match.nodes.keys[i];
 
         if (!pk_set_holds(&scratch->old_nodes, node) &&
-            !(pk_node_flags(scratch->match.image, node) & ignored))
+            !(pk_node_flags(scratch->match.policy, node) & ignored))
             evaluate_below(scratch, node, PK_ACCESS_WRITE, false);
     }
     return 0;
@@ -47,7 +47,7 @@ PK_FUNCTION int evaluate_unlinked(struct scratch *scratch)
     for (__u32 i = 0; scratch && i < PK_SET_MAX && i < scratch->match.nodes.count; i++) {
         __u64 node = scratch->match.nodes.keys[i];
 
-        if (!(pk_node_flags(scratch->match.image, node) & PK_NODE_OPEN_ENDED))
+        if (!(pk_node_flags(scratch->match.policy, node) & PK_NODE_OPEN_ENDED))
             evaluate_below(scratch, node, PK_ACCESS_DELETE, false);
     }
     return 0;
@@ -65,7 +65,7 @@ PK_FUNCTION int evaluate_lost(struct scratch *scratch)
         if (pk_set_holds(&scratch->match.nodes, node))
             continue;
         evaluate_below(scratch, node, PK_ACCESS_READ, true);
-        if (!(pk_node_flags(scratch->match.image, node) & PK_NODE_OPEN_ENDED))
+        if (!(pk_node_flags(scratch->match.policy, node) & PK_NODE_OPEN_ENDED))
             evaluate_below(scratch, node, PK_ACCESS_DELETE, false);
     }
     return 0;

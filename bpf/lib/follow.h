@@ -29,7 +29,7 @@ enum follow {
 /* Adds a node or guard of the old name to scratch->label, unless the new name matches it too. */
 PK_FUNCTION int follow_key(struct scratch *scratch, __u64 key, __u32 kind)
 {
-    const struct pk_entry *entry = scratch ? pk_find(scratch->match.image, key) : NULL;
+    const struct pk_entry *entry = scratch ? pk_find(scratch->match.policy, key) : NULL;
 
     if (!entry)
         return 0;
@@ -70,12 +70,12 @@ PK_FUNCTION int follow_label(struct scratch *scratch, __u32 kind)
         follow_set(scratch, &scratch->match.guards, kind);
     if (scratch->cursor > PK_SET_MAX)
         return 0;
-    return !scratch->cursor || label_add(scratch, scratch->inode, scratch->match.image);
+    return !scratch->cursor || label_add(scratch, scratch->inode, scratch->match.policy);
 }
 
 PK_FUNCTION int follow_is_excepted(const struct scratch *scratch, __u64 key)
 {
-    const struct pk_entry *entry = scratch && key ? pk_find(scratch->match.image, key) : NULL;
+    const struct pk_entry *entry = scratch && key ? pk_find(scratch->match.policy, key) : NULL;
 
     return entry && entry->guard.access && pk_match_excepts(&scratch->match, entry->guard.rule);
 }

@@ -51,7 +51,7 @@ PK_INLINE struct pk_label *label_find(struct scratch *scratch, __u64 inode)
         return NULL;
     struct pk_label_key key = {0};
 
-    label_key_set(&key, inode, scratch->match.image);
+    label_key_set(&key, inode, scratch->match.policy);
     return bpf_map_lookup_elem(&labels, &key);
 }
 
@@ -111,7 +111,7 @@ PK_FUNCTION int label_apply(struct scratch *scratch, __u64 inode, int folder)
     struct pk_set *set = folder ? &scratch->match.nodes : &scratch->match.guards;
     struct pk_label_key key = {0};
 
-    label_key_set(&key, inode, scratch->match.image);
+    label_key_set(&key, inode, scratch->match.policy);
     if (label_is_lost(&key))
         set->overflowed = 1;
     const struct pk_label *label = bpf_map_lookup_elem(&labels, &key);

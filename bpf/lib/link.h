@@ -27,7 +27,7 @@ PK_FUNCTION int step_add(struct scratch *scratch, __u64 step, __u64 key, __u32 l
 {
     if (!scratch)
         return 0;
-    struct pk_label_key where = step_map_key(step, scratch->match.image);
+    struct pk_label_key where = step_map_key(step, scratch->match.policy);
     struct pk_label *label = bpf_map_lookup_elem(&labels, &where);
 
     if (!label) {
@@ -79,14 +79,14 @@ PK_FUNCTION int folder_pin(struct scratch *scratch, __u64 inode, __u32 limit)
 
 PK_FUNCTION int link_note_above(struct scratch *scratch, __u64 key)
 {
-    const struct pk_entry *entry = scratch ? pk_find(scratch->match.image, key) : NULL;
+    const struct pk_entry *entry = scratch ? pk_find(scratch->match.policy, key) : NULL;
 
     if (entry && entry->guard.action == PK_ACTION_DENY && entry->guard.access & PK_ACCESS_WRITE)
         pk_set_add(&scratch->link.above, pk_above_key(entry->guard.rule));
     return 0;
 }
 
-PK_FUNCTION int is_explicit_node(pk_image policy, __u64 node)
+PK_FUNCTION int is_explicit_node(pk_policy policy, __u64 node)
 {
     return (pk_node_flags(policy, node) & (PK_NODE_OPEN_ENDED | PK_NODE_TO_GUARD)) ==
            PK_NODE_TO_GUARD;
@@ -95,7 +95,7 @@ PK_FUNCTION int is_explicit_node(pk_image policy, __u64 node)
 PK_FUNCTION int is_lifted_guard(const struct scratch *scratch, __u64 node, __u32 index)
 {
     const struct pk_entry *item =
-        scratch ? pk_find(scratch->match.image, pk_key(PK_KEY_GUARD_ITEM, node, index)) : NULL;
+        scratch ? pk_find(scratch->match.policy, pk_key(PK_KEY_GUARD_ITEM, node, index)) : NULL;
 
     return item && !pk_set_holds(&scratch->match.guards, item->item);
 }
@@ -106,7 +106,7 @@ PK_FUNCTION int link_carry_node(struct scratch *scratch, __u64 key)
         return 0;
     if (is_above_key(key))
         return pk_set_add(&scratch->link.above, key);
-    const struct pk_entry *entry = pk_find(scratch->match.image, key);
+    const struct pk_entry *entry = pk_find(scratch->match.policy, key);
     __u32 flags = entry ? entry->node.flags : 0;
 
     if (!entry || flags & PK_NODE_ANYWHERE || !(flags & PK_NODE_TO_GUARD))
@@ -129,7 +129,7 @@ PK_FUNCTION int link_carry_node(struct scratch *scratch, __u64 key)
             return 0;
     }
     scratch->link.denies_below |= (flags & (PK_NODE_TO_DENY | PK_NODE_DEEP)) == PK_NODE_TO_DENY;
-    entry = pk_find(scratch->match.image, pk_key(PK_KEY_BELOW, key, PK_ACCESS_WRITE));
+    entry = pk_find(scratch->match.policy, pk_key(PK_KEY_BELOW, key, PK_ACCESS_WRITE));
     if (entry)
         link_note_above(scratch, entry->item);
     return pk_set_add(&scratch->link.keys, key);
@@ -138,7 +138,7 @@ PK_FUNCTION int link_carry_node(struct scratch *scratch, __u64 key)
 PK_FUNCTION int is_anywhere_guard(const struct scratch *scratch, __u64 node, __u64 key, __u64 rule)
 {
     return scratch && pk_key(PK_KEY_GUARD, node, rule) == key &&
-           pk_node_flags(scratch->match.image, node) & PK_NODE_ANYWHERE;
+           pk_node_flags(scratch->match.policy, node) & PK_NODE_ANYWHERE;
 }
 
 /*
@@ -147,7 +147,7 @@ PK_FUNCTION int is_anywhere_guard(const struct scratch *scratch, __u64 node, __u
  */
 PK_FUNCTION int link_carry_guard(struct scratch *scratch, __u64 key)
 {
-    const struct pk_entry *entry = scratch ? pk_find(scratch->match.image, key) : NULL;
+    const struct pk_entry *entry = scratch ? pk_find(scratch->match.policy, key) : NULL;
 
     if (!entry || !is_worth_following(&entry->guard))
         return 0;
@@ -179,7 +179,7 @@ PK_FUNCTION int link_carry(struct scratch *scratch)
     pk_set_clear(&link->above);
     link->named = link->guarded = link->denies_below = 0;
     for (__u32 i = 0; i < PK_SET_MAX && i < scratch->match.nodes.count; i++)
-        link->named |= is_explicit_node(scratch->match.image, scratch->match.nodes.keys[i]);
+        link->named |= is_explicit_node(scratch->match.policy, scratch->match.nodes.keys[i]);
     for (__u32 i = 0; i < PK_SET_MAX && i < scratch->match.nodes.count; i++)
         link_carry_node(scratch, scratch->match.nodes.keys[i]);
     for (__u32 i = 0; i < PK_SET_MAX && i < scratch->match.guards.count; i++)

@@ -22,14 +22,14 @@ PK_FUNCTION int negative_cache_add(const struct scratch *scratch)
 {
     if (!scratch || !may_remember_folder(scratch->walk.done.dentry))
         return 0;
-    const struct pk_entry *anywhere = pk_find(scratch->match.image, pk_anywhere_key());
+    const struct pk_entry *anywhere = pk_find(scratch->match.policy, pk_anywhere_key());
 
     /*
      * Cache nothing if the policy has a bare `**` as a pattern or an exception, or has been
      * unloaded.
      */
     if (anywhere ? !anywhere->node.guards && !(anywhere->node.flags & PK_NODE_EXCEPTS)
-                 : pk_header_of(scratch->match.image) != NULL)
+                 : pk_header_of(scratch->match.policy) != NULL)
         cache_put(folder_hash(scratch->walk.view, &scratch->walk.done));
     return 0;
 }

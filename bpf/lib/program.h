@@ -7,7 +7,7 @@
 /* If the node ends a program pattern, adds it to scratch->program. */
 PK_FUNCTION int program_note(struct scratch *scratch, __u64 node, int own_layer)
 {
-    const struct pk_entry *entry = scratch ? pk_find(scratch->match.image, node) : NULL;
+    const struct pk_entry *entry = scratch ? pk_find(scratch->match.policy, node) : NULL;
 
     /* A label also contains guards, which are told from nodes by their nonzero access. */
     if (!entry || entry->guard.access)

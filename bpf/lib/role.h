@@ -34,7 +34,7 @@ PK_INLINE bool is_relaunch_argument(struct scratch *scratch)
 {
     __u64 key = pk_key(PK_KEY_RELAUNCH, first_argument_hash(scratch), 0);
 
-    return pk_find_index(scratch->match.image, key) != 0;
+    return pk_find_index(scratch->match.policy, key) != 0;
 }
 
 /*

@@ -53,7 +53,7 @@ PK_INLINE struct pk_label_key step_map_key(__u64 step, __u32 policy)
 
 PK_INLINE struct pk_label *step_find(const struct scratch *scratch, __u64 step)
 {
-    struct pk_label_key key = step_map_key(step, scratch->match.image);
+    struct pk_label_key key = step_map_key(step, scratch->match.policy);
 
     return bpf_map_lookup_elem(&labels, &key);
 }
@@ -77,7 +77,7 @@ PK_FUNCTION int step_take_key(struct scratch *scratch, __u64 key)
         return pk_set_add(&scratch->linked.steps, key);
     if (is_above_key(key))
         return pk_set_add(&scratch->linked.above, key);
-    const struct pk_entry *entry = pk_find(scratch->match.image, key);
+    const struct pk_entry *entry = pk_find(scratch->match.policy, key);
 
     if (!entry)
         return 0;
@@ -157,7 +157,7 @@ PK_FUNCTION int set_add_all(struct pk_set *to, const struct pk_set *from)
 
 PK_FUNCTION int step_take_guard(struct scratch *scratch, __u64 key)
 {
-    const struct pk_entry *entry = scratch ? pk_find(scratch->match.image, key) : NULL;
+    const struct pk_entry *entry = scratch ? pk_find(scratch->match.policy, key) : NULL;
 
     if (!entry || pk_match_excepts(&scratch->match, entry->guard.rule))
         return 0;

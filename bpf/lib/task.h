@@ -50,7 +50,7 @@ PK_FUNCTION __u64 current_file(int fd)
 
 PK_INLINE void actor_set_member(struct pk_actor *actor, const struct pk_member *member)
 {
-    actor->process.image = member->image;
+    actor->process.exec_id = member->exec_id;
     actor->process.pid = member->pid;
 }
 
@@ -60,7 +60,7 @@ PK_INLINE void describe_parent(struct pk_process *process, __u64 task)
     __u64 leader = task_leader(task);
 
     process->start = KREAD(task_struct, leader, start_boottime);
-    process->image = member ? member->image : 0;
+    process->exec_id = member ? member->exec_id : 0;
     process->pid = member ? member->pid : task_tid(leader);
     process->uid = KREAD(cred, KPOINTER(task_struct, task, real_cred), uid.val);
 }

@@ -11,7 +11,7 @@ PK_FUNCTION int is_known_socket(struct scratch *scratch)
 {
     if (!scratch)
         return 0;
-    struct pk_label_key key = {.policy = scratch->match.image};
+    struct pk_label_key key = {.policy = scratch->match.policy};
 
     for (__u32 i = 0; i < PK_SET_MAX && i < scratch->match.guards.count; i++) {
         key.inode.number = scratch->match.guards.keys[i];

@@ -117,7 +117,7 @@ PK_FUNCTION int walk_start(struct scratch *scratch, __u64 dentry, __u64 mount)
 {
     if (!scratch)
         return 0;
-    __u64 view = folder_view(scratch, mount, scratch->match.image);
+    __u64 view = folder_view(scratch, mount, scratch->match.policy);
 
     scratch->walk = (struct walk){.leaf = {dentry, mount}, .view = view};
     steps_start(&scratch->linked);

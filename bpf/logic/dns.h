@@ -3,7 +3,7 @@
  *
  *     pk_dns_open(dns, zones, ...);
  *     for each policy: pk_dns_add_layer(dns, policy, &question);
- *     for each message: put it in dns->message.reader.bytes, then pk_dns_judge(dns, ...);
+ *     for each message: put it in dns->message.reader.bytes, then pk_dns_evaluate(dns, ...);
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 
 /* One policy's verdict for each way in which a query can be wrong. */
 struct pk_dns_layer {
-    pk_image policy;
+    pk_policy policy;
     __u32 features;
     __u16 refuses_server;
     __u16 exempts; /* working state: the name is exempt from tunnel detection */
@@ -44,7 +44,7 @@ struct pk_dns {
 };
 
 /* `search` may be null. `trusted` is whether the server is one of the session's resolvers. */
-PK_INLINE void pk_dns_open(struct pk_dns *dns, pk_image zones, const __u64 *search, bool trusted,
+PK_INLINE void pk_dns_open(struct pk_dns *dns, pk_policy zones, const __u64 *search, bool trusted,
                            __u64 now)
 {
     dns->score.zones = zones;
@@ -69,7 +69,7 @@ PK_INLINE bool pk_dns_stricter(struct pk_verdict *verdict, const struct pk_verdi
 }
 
 /* Like pk_decide_operation(), which nests more calls than a packet hook has frames left for. */
-PK_FUNCTION int pk_dns_decide_operation(pk_image policy, __u32 operation,
+PK_FUNCTION int pk_dns_decide_operation(pk_policy policy, __u32 operation,
                                         const struct pk_question *question,
                                         struct pk_verdict *verdict)
 {
@@ -84,14 +84,14 @@ PK_FUNCTION int pk_dns_decide_operation(pk_image policy, __u32 operation,
             return 0;
         if (!item)
             break;
-        pk_weigh(policy, item->item, question, verdict);
+        pk_evaluate_guard(policy, item->item, question, verdict);
     }
     pk_deny_at_limit(question, verdict);
     return 0;
 }
 
 /* Adds a policy. `server_listed` is whether its egress.allow contains the server's address. */
-PK_FUNCTION int pk_dns_add_layer(struct pk_dns *dns, pk_image policy, struct pk_question *question,
+PK_FUNCTION int pk_dns_add_layer(struct pk_dns *dns, pk_policy policy, struct pk_question *question,
                                  __u32 server_listed)
 {
     if (!dns || !question)
@@ -135,7 +135,7 @@ PK_FUNCTION int pk_dns_strip(struct pk_dns *dns)
  * Call after pk_dns_strip(). Fills dns->listing for the name, both with and without its search
  * suffix.
  */
-PK_INLINE __u32 pk_dns_lists(struct pk_dns *dns, pk_image policy)
+PK_INLINE __u32 pk_dns_lists(struct pk_dns *dns, pk_policy policy)
 {
     const struct pk_dns_name *name = &dns->message.reader.name;
 
@@ -253,8 +253,8 @@ PK_FUNCTION int pk_dns_evaluate_tunnel(struct pk_dns *dns, __u32 by_name)
  * Sets dns->verdict for the `size` bytes in the reader. `whole` is whether they are the complete
  * message.
  */
-PK_FUNCTION int pk_dns_judge(struct pk_dns *dns, struct pk_dns_state *state, __u32 size,
-                             __u32 whole)
+PK_FUNCTION int pk_dns_evaluate(struct pk_dns *dns, struct pk_dns_state *state, __u32 size,
+                                __u32 whole)
 {
     if (!dns || !state)
         return 0;

@@ -8,12 +8,12 @@ struct pk_dns_listing {
     __u32 lists;          /* enum pk_dns_list_flag */
     struct pk_set egress; /* the entries of egress.allow that match */
     /* Working state. */
-    pk_image policy;
+    pk_policy policy;
     __u32 labels;
     __u64 key;
 };
 
-PK_INLINE void pk_dns_listing_open(struct pk_dns_listing *listing, pk_image policy)
+PK_INLINE void pk_dns_listing_open(struct pk_dns_listing *listing, pk_policy policy)
 {
     listing->policy = policy;
     listing->lists = 0;
@@ -63,7 +63,7 @@ PK_FUNCTION int pk_dns_match(struct pk_dns_listing *listing, const struct pk_dns
 }
 
 /* Whether an entry of egress.allow, as pk_dns_match() found it, covers the port. */
-PK_FUNCTION int pk_dns_opens_port(pk_image policy, __u64 entry, __u32 port)
+PK_FUNCTION int pk_dns_opens_port(pk_policy policy, __u64 entry, __u32 port)
 {
     return pk_find_index(policy, pk_key(PK_KEY_DNS_PORT, entry, port)) ||
            pk_find_index(policy, pk_key(PK_KEY_DNS_PORT, entry, 0));

@@ -108,7 +108,7 @@ PK_INLINE __u64 pk_dns_child_key(__u64 parent, __u64 label_hash)
 }
 
 /* Prepares to read the first `size` bytes of reader->bytes. */
-PK_INLINE void pk_dns_reader_open(struct pk_dns_reader *reader, pk_image zones, __u32 size)
+PK_INLINE void pk_dns_reader_open(struct pk_dns_reader *reader, pk_policy zones, __u32 size)
 {
     const struct pk_header *header = pk_header_of(zones);
 

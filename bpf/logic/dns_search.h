@@ -12,7 +12,7 @@ struct pk_dns_search {
     __u32 labels;                        /* the number of labels without the suffix */
     /* Working state. */
     __u32 least_depth;
-    pk_image zones;
+    pk_policy zones;
     __u64 key;
 };
 
@@ -31,7 +31,7 @@ PK_INLINE __u32 pk_dns_least_suffix(const struct pk_dns_zone *zone)
     return zone->known_top ? zone->depth : 1;
 }
 
-PK_INLINE bool pk_dns_ends_host(pk_image zones, const struct pk_dns_name *name, __u32 labels)
+PK_INLINE bool pk_dns_ends_host(pk_policy zones, const struct pk_dns_name *name, __u32 labels)
 {
     return labels >= 2 && pk_label_flags(zones, name, labels - 1) & PK_ZONE_SUFFIX;
 }

@@ -22,7 +22,7 @@
 
 struct pk_dns_score {
     /* Inputs. */
-    pk_image zones;
+    pk_policy zones;
     __u64 now;
     __u32 trusted; /* the query goes to one of the session's resolvers */
     __u32 labels;  /* the number of labels without a configured search suffix */

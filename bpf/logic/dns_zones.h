@@ -20,7 +20,7 @@ PK_INLINE __u64 pk_zone_word(__u64 key)
     return key & ~PK_ZONE_FLAGS;
 }
 
-PK_FUNCTION __u32 pk_zone_flags(pk_image zones, __u64 key)
+PK_FUNCTION __u32 pk_zone_flags(pk_policy zones, __u64 key)
 {
     const struct pk_header *header = pk_header_of(zones);
 
@@ -38,7 +38,7 @@ PK_FUNCTION __u32 pk_zone_flags(pk_image zones, __u64 key)
 }
 
 /* Moves down by one label, to `depth`. */
-PK_FUNCTION int pk_zone_step(pk_image zones, struct pk_dns_zone *zone, __u64 label_hash,
+PK_FUNCTION int pk_zone_step(pk_policy zones, struct pk_dns_zone *zone, __u64 label_hash,
                              __u32 depth)
 {
     if (!zone)
@@ -60,7 +60,7 @@ PK_FUNCTION int pk_zone_step(pk_image zones, struct pk_dns_zone *zone, __u64 lab
 }
 
 /* Fills `zone` for the name formed by the first `labels` labels. */
-PK_FUNCTION int pk_zone_of(pk_image zones, const struct pk_dns_name *name, __u32 labels,
+PK_FUNCTION int pk_zone_of(pk_policy zones, const struct pk_dns_name *name, __u32 labels,
                            struct pk_dns_zone *zone)
 {
     if (!name || !zone)
@@ -71,7 +71,7 @@ PK_FUNCTION int pk_zone_of(pk_image zones, const struct pk_dns_name *name, __u32
     return 0;
 }
 
-PK_INLINE __u32 pk_label_flags(pk_image zones, const struct pk_dns_name *name, __u32 label)
+PK_INLINE __u32 pk_label_flags(pk_policy zones, const struct pk_dns_name *name, __u32 label)
 {
     return pk_zone_flags(zones, pk_dns_child_key(0, pk_dns_label_hash(name, label)));
 }

@@ -31,6 +31,6 @@ PK_INLINE bool pk_is_egress(const union pk_address *address, __u16 port, bool is
  */
 PK_INLINE bool pk_egress_is_unlisted(const struct pk_match *match)
 {
-    return pk_features(match->image) & PK_FEATURE_EGRESS_DENY &&
+    return pk_features(match->policy) & PK_FEATURE_EGRESS_DENY &&
            !(pk_match_flags(match) & PK_NODE_ALLOWED);
 }

@@ -3,7 +3,7 @@
 
 #include "logic/keys.h"
 
-PK_INLINE const struct pk_header *pk_header_of(pk_image policy)
+PK_INLINE const struct pk_header *pk_header_of(pk_policy policy)
 {
     const union pk_cell *cell = pk_cell_at(policy, 0);
 
@@ -17,7 +17,7 @@ PK_INLINE __u32 pk_probe(__u64 key, __u32 probe, __u32 mask)
 }
 
 /* The index of the cell with `key`, or 0. */
-PK_FUNCTION __u32 pk_find_index(pk_image policy, __u64 key)
+PK_FUNCTION __u32 pk_find_index(pk_policy policy, __u64 key)
 {
     void *cells = pk_cells_of(policy);
     const union pk_cell *first = pk_cell_in(cells, 0);
@@ -34,7 +34,7 @@ PK_FUNCTION __u32 pk_find_index(pk_image policy, __u64 key)
     return 0;
 }
 
-PK_INLINE const struct pk_entry *pk_find(pk_image policy, __u64 key)
+PK_INLINE const struct pk_entry *pk_find(pk_policy policy, __u64 key)
 {
     __u32 index = pk_find_index(policy, key);
     const union pk_cell *cell = index ? pk_cell_at(policy, index) : NULL;
@@ -42,7 +42,7 @@ PK_INLINE const struct pk_entry *pk_find(pk_image policy, __u64 key)
     return cell ? &cell->entry : NULL;
 }
 
-PK_INLINE __u32 pk_features(pk_image policy)
+PK_INLINE __u32 pk_features(pk_policy policy)
 {
     const struct pk_header *header = pk_header_of(policy);
 

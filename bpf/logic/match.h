@@ -15,7 +15,7 @@
 #include "logic/set.h"
 
 struct pk_match {
-    pk_image image;
+    pk_policy policy;
     struct pk_hasher hasher;
     struct pk_set nodes;
     struct pk_set guards;
@@ -40,11 +40,11 @@ PK_INLINE struct pk_match *pk_match_of(void *context)
     return ((struct pk_match_loop *)context)->match;
 }
 
-PK_INLINE void pk_match_open(struct pk_match *match, pk_image policy)
+PK_INLINE void pk_match_open(struct pk_match *match, pk_policy policy)
 {
     const struct pk_header *header = pk_header_of(policy);
 
-    match->image = policy;
+    match->policy = policy;
     match->hasher.seed[0] = header ? header->seed[0] : 0;
     match->hasher.seed[1] = header ? header->seed[1] : 0;
     pk_set_clear(&match->nodes);
@@ -54,7 +54,7 @@ PK_INLINE void pk_match_open(struct pk_match *match, pk_image policy)
 /* If the policy has the node, adds it and its `**` child. */
 PK_FUNCTION int pk_match_add(struct pk_match *match, __u64 key)
 {
-    const struct pk_entry *entry = match ? pk_find(match->image, key) : NULL;
+    const struct pk_entry *entry = match ? pk_find(match->policy, key) : NULL;
 
     if (!entry)
         return 0;
@@ -76,7 +76,7 @@ PK_INLINE void pk_match_start(struct pk_match *match, __u64 node)
 PK_INLINE void pk_match_wildcard(struct pk_match *match, __u32 index)
 {
     const struct pk_entry *item =
-        pk_find(match->image, pk_key(PK_KEY_SHAPE_ITEM, match->node, index));
+        pk_find(match->policy, pk_key(PK_KEY_SHAPE_ITEM, match->node, index));
 
     if (!item)
         return;
@@ -112,7 +112,7 @@ PK_STEP pk_match_children(__u64 turn, void *context)
     if (!match->before.count)
         return 1;
     match->node = pk_set_at(&match->before, --match->before.count);
-    const struct pk_entry *entry = pk_find(match->image, match->node);
+    const struct pk_entry *entry = pk_find(match->policy, match->node);
 
     if (!entry)
         return 0;
@@ -145,7 +145,7 @@ PK_FUNCTION int pk_match_step(struct pk_match *match)
  */
 PK_FUNCTION int pk_match_passes_by(struct pk_match *match, __u64 node)
 {
-    const struct pk_entry *entry = match ? pk_find(match->image, node) : NULL;
+    const struct pk_entry *entry = match ? pk_find(match->policy, node) : NULL;
 
     if (!entry)
         return 1;
@@ -153,14 +153,14 @@ PK_FUNCTION int pk_match_passes_by(struct pk_match *match, __u64 node)
         return 0;
     __u64 hash = pk_hash_name(&match->hasher, &match->name);
 
-    return !pk_find_index(match->image, pk_key(PK_KEY_NAME, node, hash));
+    return !pk_find_index(match->policy, pk_key(PK_KEY_NAME, node, hash));
 }
 
 PK_STEP pk_match_range(__u64 index, void *context)
 {
     struct pk_match *match = pk_match_of(context);
     const struct pk_entry *item =
-        pk_find(match->image, pk_key(PK_KEY_SHAPE_ITEM, pk_root_key(PK_ROOT_ADDRESS), index));
+        pk_find(match->policy, pk_key(PK_KEY_SHAPE_ITEM, pk_root_key(PK_ROOT_ADDRESS), index));
 
     if (!item)
         return 1;
@@ -174,7 +174,7 @@ PK_FUNCTION int pk_match_address(struct pk_match *match)
 {
     struct pk_match_loop loop = {match};
     const struct pk_entry *root =
-        match ? pk_find(match->image, pk_root_key(PK_ROOT_ADDRESS)) : NULL;
+        match ? pk_find(match->policy, pk_root_key(PK_ROOT_ADDRESS)) : NULL;
 
     if (!match)
         return 0;
@@ -184,7 +184,7 @@ PK_FUNCTION int pk_match_address(struct pk_match *match)
     return 0;
 }
 
-PK_FUNCTION __u32 pk_node_flags(pk_image policy, __u64 node)
+PK_FUNCTION __u32 pk_node_flags(pk_policy policy, __u64 node)
 {
     const struct pk_entry *entry = pk_find(policy, node);
 
@@ -197,7 +197,7 @@ PK_FUNCTION __u32 pk_match_flags(const struct pk_match *match)
     __u32 flags = 0;
 
     for (__u32 i = 0; match && i < PK_SET_MAX && i < match->nodes.count; i++)
-        flags |= pk_node_flags(match->image, match->nodes.keys[i]);
+        flags |= pk_node_flags(match->policy, match->nodes.keys[i]);
     return flags;
 }
 
@@ -205,7 +205,7 @@ PK_FUNCTION __u32 pk_match_flags(const struct pk_match *match)
 PK_FUNCTION int pk_match_excepts(const struct pk_match *match, __u64 rule)
 {
     for (__u32 i = 0; match && i < PK_SET_MAX && i < match->nodes.count; i++) {
-        if (pk_find_index(match->image, pk_key(PK_KEY_EXCEPT, match->nodes.keys[i], rule)))
+        if (pk_find_index(match->policy, pk_key(PK_KEY_EXCEPT, match->nodes.keys[i], rule)))
             return 1;
     }
     return 0;
@@ -215,8 +215,8 @@ PK_STEP pk_match_guard(__u64 index, void *context)
 {
     struct pk_match *match = pk_match_of(context);
     const struct pk_entry *item =
-        pk_find(match->image, pk_key(PK_KEY_GUARD_ITEM, match->node, index));
-    const struct pk_entry *guard = item ? pk_find(match->image, item->item) : NULL;
+        pk_find(match->policy, pk_key(PK_KEY_GUARD_ITEM, match->node, index));
+    const struct pk_entry *guard = item ? pk_find(match->policy, item->item) : NULL;
 
     if (guard && !pk_match_excepts(match, guard->guard.rule))
         pk_set_add(&match->guards, guard->key);
@@ -228,7 +228,7 @@ PK_STEP pk_match_guards(__u64 index, void *context)
     struct pk_match *match = pk_match_of(context);
 
     match->node = pk_set_at(&match->nodes, index);
-    const struct pk_entry *entry = pk_find(match->image, match->node);
+    const struct pk_entry *entry = pk_find(match->policy, match->node);
 
     if (entry)
         pk_loop(entry->node.guards, pk_match_guard, context);

@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "abi/image.h"
+#include "abi/policy.h"
 
 #define PK_INLINE static inline __attribute__((always_inline, unused))
 /* The body of a pk_loop(). */
@@ -31,7 +31,7 @@
 #define pk_copy(to, from, size) bpf_probe_read_kernel((to), (size), (from))
 
 /* In the kernel, a compiled policy is a slot of `images`, which holds one array map for each. */
-typedef __u32 pk_image;
+typedef __u32 pk_policy;
 
 struct policy_map {
     __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -49,7 +49,7 @@ struct {
 } images SEC(".maps");
 
 /* Null if the policy is gone. */
-PK_INLINE void *pk_cells_of(pk_image policy)
+PK_INLINE void *pk_cells_of(pk_policy policy)
 {
     return bpf_map_lookup_elem(&images, &policy);
 }
@@ -66,16 +66,16 @@ PK_INLINE const union pk_cell *pk_cell_in(void *cells, __u32 index)
 #define pk_copy(to, from, size) __builtin_memcpy((to), (from), (size))
 
 /* On the host, a compiled policy is a pointer to its cells. */
-typedef const union pk_cell *pk_image;
+typedef const union pk_cell *pk_policy;
 
-PK_INLINE void *pk_cells_of(pk_image policy)
+PK_INLINE void *pk_cells_of(pk_policy policy)
 {
     return (void *)policy;
 }
 
 PK_INLINE const union pk_cell *pk_cell_in(void *cells, __u32 index)
 {
-    return (pk_image)cells + index;
+    return (pk_policy)cells + index;
 }
 
 /* Calls `step` with 0, 1, ... until it returns 1. */
@@ -87,7 +87,7 @@ PK_INLINE void pk_loop(__u32 count, long (*step)(__u64, void *), void *context)
 
 #endif
 
-PK_INLINE const union pk_cell *pk_cell_at(pk_image policy, __u32 index)
+PK_INLINE const union pk_cell *pk_cell_at(pk_policy policy, __u32 index)
 {
     return pk_cell_in(pk_cells_of(policy), index);
 }

@@ -30,7 +30,7 @@ struct pk_verdict {
     __u8 locks;   /* PK_RULE_ROOT_GRANTS and PK_RULE_NO_GRANTS, from all the rules that deny */
 };
 
-PK_FUNCTION int pk_program_excepted(pk_image policy, const struct pk_subject *subject, __u64 rule)
+PK_FUNCTION int pk_program_excepted(pk_policy policy, const struct pk_subject *subject, __u64 rule)
 {
     for (int i = 0; subject && i < PK_PROGRAMS_MAX && subject->programs[i]; i++) {
         if (pk_find_index(policy, pk_key(PK_KEY_PROGRAM, subject->programs[i], rule)))
@@ -61,8 +61,8 @@ PK_INLINE int pk_guard_granted(const struct pk_guard *guard, const struct pk_que
                : pk_rule_granted(question->grants, guard->rule, guard->flags);
 }
 
-PK_FUNCTION int pk_weigh(pk_image policy, __u64 key, const struct pk_question *question,
-                         struct pk_verdict *verdict)
+PK_FUNCTION int pk_evaluate_guard(pk_policy policy, __u64 key, const struct pk_question *question,
+                                  struct pk_verdict *verdict)
 {
     const struct pk_entry *entry = pk_find(policy, key);
 
@@ -124,8 +124,8 @@ PK_FUNCTION int pk_decide(const struct pk_match *match, const struct pk_question
     if (!match || !question || !verdict)
         return 0;
     for (__u32 i = 0; i < PK_SET_MAX && i < match->guards.count; i++)
-        pk_weigh(match->image, match->guards.keys[i], question, verdict);
-    if (match->guards.overflowed || !pk_header_of(match->image))
+        pk_evaluate_guard(match->policy, match->guards.keys[i], question, verdict);
+    if (match->guards.overflowed || !pk_header_of(match->policy))
         pk_deny_at_limit(question, verdict);
     return 0;
 }
@@ -136,7 +136,7 @@ PK_FUNCTION int pk_decide_operation(struct pk_match *match, __u32 operation,
 {
     if (!match || !question)
         return 0;
-    pk_match_open(match, match->image);
+    pk_match_open(match, match->policy);
     pk_match_start(match, pk_key(PK_KEY_OPERATION, operation, 0));
     pk_match_collect(match);
     question->access = PK_ACCESS_PERFORM;

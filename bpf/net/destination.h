@@ -39,7 +39,7 @@ PK_FUNCTION int destination_match(struct scratch *scratch)
     struct pk_match *match = &scratch->match;
     __u64 hash = pk_hash_pair(&match->hasher, net->address.halves[0], net->address.halves[1]);
 
-    hash = pk_mix(hash ^ scratch->epoch, (__u64)match->image << 16 | net->port);
+    hash = pk_mix(hash ^ scratch->epoch, (__u64)match->policy << 16 | net->port);
     if (cache_has(hash))
         return 0;
     match->address = net->address;

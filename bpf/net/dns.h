@@ -57,7 +57,7 @@ PK_FUNCTION int dns_add_layers(struct scratch *scratch)
         scratch->match.address = scratch->dns.payload.server;
         scratch->match.port = PK_DNS_PORT;
         pk_match_address(&scratch->match);
-        pk_dns_add_layer(&scratch->dns.logic, scratch->match.image, &scratch->question,
+        pk_dns_add_layer(&scratch->dns.logic, scratch->match.policy, &scratch->question,
                          pk_match_flags(&scratch->match) & PK_NODE_ALLOWED);
     }
     return scratch->dns.logic.layer_count != 0;
@@ -135,7 +135,7 @@ PK_STEP dns_query_step(__u64 turn, void *context)
         size = dns_load(loop, offset, payload->stride);
         whole = size == payload->stride || size == payload->size - offset;
     }
-    pk_dns_judge(&scratch->dns.logic, loop->state, size, whole && !payload->unreliable);
+    pk_dns_evaluate(&scratch->dns.logic, loop->state, size, whole && !payload->unreliable);
     dns_report(scratch, scratch->record.detail.net.net_namespace);
     return payload->denied ? 1 : 0;
 }

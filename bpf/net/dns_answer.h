@@ -122,7 +122,7 @@ PK_STEP dns_grant_address(__u64 turn, void *context)
     return 0;
 }
 
-PK_FUNCTION int dns_grant_addresses(struct scratch *scratch, pk_image policy)
+PK_FUNCTION int dns_grant_addresses(struct scratch *scratch, pk_policy policy)
 {
     if (!scratch || !(pk_features(policy) & PK_FEATURE_EGRESS_NAMES))
         return 0;
@@ -161,7 +161,7 @@ PK_INLINE void dns_take_answer(struct dns_loop *loop, __u32 size)
     pk_dns_find_grants(&scratch->dns.logic);
     dns_name_addresses(scratch);
     for_each_layer (scratch)
-        dns_grant_addresses(scratch, scratch->match.image);
+        dns_grant_addresses(scratch, scratch->match.policy);
 }
 
 PK_STEP dns_answer_step(__u64 turn, void *context)

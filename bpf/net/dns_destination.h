@@ -85,7 +85,7 @@ PK_FUNCTION int dns_opens_destination(struct scratch *scratch)
 
     for (int i = 0; grants && i < DNS_GRANTS_MAX; i++) {
         if (now < grants->until[i] &&
-            pk_dns_opens_port(scratch->match.image, grants->entries[i], net->port))
+            pk_dns_opens_port(scratch->match.policy, grants->entries[i], net->port))
             return 1;
     }
     return 0;
@@ -93,7 +93,7 @@ PK_FUNCTION int dns_opens_destination(struct scratch *scratch)
 
 PK_INLINE __u64 dns_asker_key(__u64 address_key, const struct pk_process *process)
 {
-    return pk_mix(pk_mix(address_key, process->image), process->pid);
+    return pk_mix(pk_mix(address_key, process->exec_id), process->pid);
 }
 
 /*

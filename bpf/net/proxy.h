@@ -36,7 +36,7 @@ LRU_MAP(proxy_listeners, __u8, PK_PROXY_CLAIMS_MAX);
 
 PK_INLINE void proxy_note_listener(const struct pk_member *member)
 {
-    __u64 exec_id = member->image;
+    __u64 exec_id = member->exec_id;
     __u8 yes = 1;
 
     bpf_map_update_elem(&proxy_listeners, &exec_id, &yes, BPF_NOEXIST);
@@ -55,7 +55,7 @@ PK_FUNCTION int proxy_is_relayed(const struct socket_mark *mark, const struct pk
     if (!root || !proxy)
         return 0;
     __u64 key = pk_mix(pk_mix(root->id, proxy->name_hash), proxy->port);
-    __u64 exec_id = mark->actor.process.image;
+    __u64 exec_id = mark->actor.process.exec_id;
 
     key = pk_mix(pk_mix(key, proxy->address.halves[0]), proxy->address.halves[1]);
     const struct proxy_claim *last = bpf_map_lookup_elem(&proxy_claims, &key);

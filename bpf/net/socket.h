@@ -51,7 +51,7 @@ PK_FUNCTION int mark_fill(struct socket_mark *mark, const struct pk_member *memb
     if (!mark || !member)
         return 0;
     if (mark->session == member->session && mark->actor.process.pid == member->pid &&
-        mark->actor.process.image == member->image)
+        mark->actor.process.exec_id == member->exec_id)
         return 0;
     mark->slot = member->slot;
     mark->session = member->session;

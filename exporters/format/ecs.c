@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "abi/image.h"
+#include "abi/policy.h"
 #include "base/list.h"
 #include "event/fields.h"
 #include "exporters/format/ecs_own.h"

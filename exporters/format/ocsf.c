@@ -6,7 +6,7 @@
 
 #include <ctype.h>
 
-#include "abi/image.h"
+#include "abi/policy.h"
 #include "base/clock.h"
 #include "base/list.h"
 #include "event/fields.h"

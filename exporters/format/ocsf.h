@@ -2,7 +2,6 @@
 #pragma once
 
 #include "event/names.h"
-#include "exporters/format/ocsf_decode.h"
 
 enum {
     CLASS_FILE = 1001,

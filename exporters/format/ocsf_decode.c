@@ -155,7 +155,7 @@ static const struct event_process *read_process(struct ocsf_decoder *decoder, co
         return NULL;
     *out = (struct event_process){
         .start = start ? strtoull(start + 1, NULL, 10) : 0,
-        .image = strtoull(get_string(more, "image"), NULL, 10),
+        .exec_id = strtoull(get_string(more, "image"), NULL, 10),
         .pid = (uint32_t)get_number(object, "pid"),
         .uid = (uint32_t)strtoul(get_string(get(object, "user"), "uid"), NULL, 10),
         .euid = (uint32_t)get_number(object, "euid"),

@@ -55,7 +55,7 @@ static void put_attributes(struct buf *out, const struct event_process *process)
     struct text args = process->args;
 
     json_begin(out, "xattributes");
-    put_digits_as_text(out, "image", process->image);
+    put_digits_as_text(out, "image", process->exec_id);
     PUT_PLAIN(out, ocsf, "xattributes.", process, process);
     for (size_t bit = 0; bit < ARRAY_SIZE(ocsf_process_flags); bit++) {
         if (process->flags >> bit & 1)

@@ -10,7 +10,7 @@ enum {
 };
 
 struct sink {
-    struct journal_watch subscriber;
+    struct journal_subscriber subscriber;
     struct journal *journal;
     struct proxy *proxy;
     struct sink_queue *queue; /* the proxy owns it */
@@ -43,13 +43,13 @@ int sink_parse_class(const char *name, uint32_t *types, struct error *error)
                      buf_string(&known));
 }
 
-static void on_written(struct journal_watch *subscriber, const struct journal_position *at,
+static void on_written(struct journal_subscriber *subscriber, const struct journal_position *at,
                        const struct journal_position *after)
 {
     sink_queue_add_blocks(((struct sink *)subscriber)->queue, at, after);
 }
 
-static void on_unstored(struct journal_watch *subscriber, const struct event *event,
+static void on_unstored(struct journal_subscriber *subscriber, const struct event *event,
                         const struct journal_position *end)
 {
     if (!subscriber->session || session_within(event->session, subscriber->session))

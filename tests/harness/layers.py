@@ -21,7 +21,7 @@ ORDER = """
 """.split()
 KERNEL_ONLY = {"lib", "net", "hooks"}
 
-INCLUDE = re.compile(r'^#include "(.+)/[^/]+"', re.M)
+INCLUDE = re.compile(r'^#include "(.+)/.+"', re.M)
 DEFINITION = re.compile(r"^(?!static\b)[a-z][^(){};=#]*?\b(\w+)\([^{};]*\)\n\{", re.M)
 
 

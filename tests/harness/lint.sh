@@ -14,6 +14,10 @@ lint_warnings() {
     build_plain all
 }
 
+lint_layers() {
+    /usr/bin/python3 tests/harness/layers.py
+}
+
 lint_clang_format() {
     sources '*.[ch]' | xargs -r clang-format-19 --dry-run --Werror
 }
@@ -60,7 +64,7 @@ lint_tsc() {
 
 suite_lint() {
     local check
-    for check in warnings clang_format shellcheck ruff mypy yamllint eslint tsc clang_tidy; do
+    for check in warnings layers clang_format shellcheck ruff mypy yamllint eslint tsc clang_tidy; do
         [[ $check =~ ${selection[0]:-.} ]] || continue
         echo "$check"
         if "lint_$check"; then note passed; else note failed "$check"; fi

@@ -1,7 +1,7 @@
 /* Events for the tests of the record: seeded hostile ones, and their comparison. */
 #pragma once
 
-#include "abi/image.h"
+#include "abi/policy.h"
 #include "base/list.h"
 #include "event/members.h"
 #include "unit.h"
@@ -81,7 +81,7 @@ static inline void draw_process(uint64_t *seed, struct buf *room, struct event_p
     struct text *texts[] = {&p->name, &p->user, &p->path, &p->script, &p->cwd, &p->build_id};
 
     p->start = draw_number(seed);
-    p->image = draw_number(seed);
+    p->exec_id = draw_number(seed);
     p->pid = (uint32_t)draw(seed, 3);
     p->uid = (uint32_t)draw_number(seed);
     p->euid = (uint32_t)draw_number(seed);

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/mem.h"
 #include "journal/journal.h"
 #include "journal/reader.h"
 #include "samples.h"

@@ -55,7 +55,7 @@ static int put_watch(struct buf *request, const struct attach_options *options, 
         kind++;
     message_put_string(request, TAG_CGROUP, options->cgroup);
     message_put_number(request, TAG_PER_CHILD, options->per_child);
-    message_put_number(request, TAG_WHILE_DOWN, PK_LOBBY_CONFINE + kind);
+    message_put_number(request, TAG_WHILE_DOWN, PK_HOLDING_CONFINE + kind);
     put_list(request, TAG_CHILDREN, options->children);
     put_list(request, TAG_EXCEPT, options->except);
     view = message_view(request);

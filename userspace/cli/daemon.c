@@ -1,6 +1,7 @@
 #include "daemon/daemon.h"
 #include "cli/client.h"
 #include "daemon/control/query_worker.h"
+#include "sensor/fanotify/responder.h"
 #include "sensor/sensor.h"
 
 static int run_daemon(const struct command *command, int argc, char **argv)

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "cli/command.h"
+#include "sensor/engine/open.h"
 #include "sensor/sensor.h"
 
 DEFINE_CLEANUP(struct sensor *, sensor_close)

@@ -84,7 +84,8 @@ static int compare_reasons(const void *a, const void *b)
 static void gather(const struct explanation *explanation, const struct policy_setting *setting,
                    struct reasons *out)
 {
-    const struct pk_set *sets[] = {&explanation->judgement.guards, &explanation->judgement.lifted};
+    const struct pk_set *sets[] = {&explanation->eval_result.guards,
+                                   &explanation->eval_result.lifted};
 
     for (size_t lifted = 0; lifted < ARRAY_SIZE(sets); lifted++) {
         for (__u32 i = 0; i < sets[lifted]->count; i++) {
@@ -93,7 +94,8 @@ static void gather(const struct explanation *explanation, const struct policy_se
             struct pk_verdict verdict = {0};
 
             if (!lifted)
-                pk_weigh(setting->compiled.cells, guard->key, &explanation->question, &verdict);
+                pk_evaluate_guard(setting->compiled.cells, guard->key, &explanation->question,
+                                  &verdict);
             add_reason(out, (struct reason){
                                 policy_rule(setting->policy, guard->guard.rule), guard,
                                 lifted ? "leaves this one out"
@@ -112,7 +114,7 @@ static const char *role_of(const struct explanation *explanation)
 static void print_text(const struct explanation *explanation, const struct reasons *reasons,
                        const struct rule *decider)
 {
-    const struct pk_verdict *verdict = &explanation->judgement.verdict;
+    const struct pk_verdict *verdict = &explanation->eval_result.verdict;
     const char *shortfall = decider ? compat_shortfall(decider) : NULL;
 
     print_line("%s: %s %s%s%s%s", verdict->rank ? headlines[verdict->outcome] : "allow",
@@ -157,7 +159,7 @@ static void put_reason(struct buf *out, const struct reason *reason)
 static void print_json(const struct explanation *explanation, const struct reasons *reasons,
                        const struct rule *decider)
 {
-    const struct pk_verdict *verdict = &explanation->judgement.verdict;
+    const struct pk_verdict *verdict = &explanation->eval_result.verdict;
     AUTO_BUF struct buf out = {0};
 
     json_begin(&out, NULL);
@@ -187,7 +189,8 @@ static void print_json(const struct explanation *explanation, const struct reaso
 void explanation_print(const struct explanation *explanation, const struct policy_setting *setting,
                        bool json)
 {
-    const struct rule *decider = policy_rule(setting->policy, explanation->judgement.verdict.rule);
+    const struct rule *decider =
+        policy_rule(setting->policy, explanation->eval_result.verdict.rule);
     struct reasons reasons = {0};
 
     gather(explanation, setting, &reasons);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/policy_setting.h"
-#include "policy/eval/judge.h"
+#include "policy/eval/evaluator.h"
 
 #define NOTES_MAX 6
 
@@ -13,7 +13,7 @@ struct explanation {
     char *real; /* of a path that goes through a link */
     char *program;
     struct pk_question question;
-    struct judgement judgement;
+    struct eval_result eval_result;
     const char *notes[NOTES_MAX];
     size_t note_count;
 };

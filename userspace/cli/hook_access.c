@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "abi/image.h"
+#include "abi/policy.h"
 #include "base/hex.h"
 #include "base/list.h"
 #include "base/mem.h"

@@ -6,6 +6,7 @@
 #include "cli/explanation.h"
 #include "policy/address.h"
 #include "policy/compile/dns.h"
+#include "policy/eval/dns_client.h"
 #include "policy/words.h"
 
 #define USUAL_PORT 443
@@ -30,7 +31,7 @@ struct query {
     bool json;
 
     struct policy_setting setting;
-    struct judge *evaluator;
+    struct evaluator *evaluator;
     bool audit;
     struct explanation out;
     struct error error;
@@ -38,7 +39,7 @@ struct query {
 
 static void query_free(struct query *query)
 {
-    judge_free_p(&query->evaluator);
+    evaluator_free_p(&query->evaluator);
     policy_setting_free(&query->setting);
     free(query->out.target);
     free(query->out.real);
@@ -113,7 +114,8 @@ static int scan(struct query *query)
     AUTO_FREE char *folder = realpath(".", NULL);
     const char *search[3] = {folder, setting->context.homes[0], setting->context.homes[1]};
     struct scan_report report;
-    int r = judge_scan(query->evaluator, &setting->identity.user, search, &report, &query->error);
+    int r =
+        evaluator_scan(query->evaluator, &setting->identity.user, search, &report, &query->error);
 
     if (r == 0 && (report.patterns_cut || *report.skipped_mount))
         note(query, "the scan did not reach every guarded file, so some are known by name alone");
@@ -129,16 +131,16 @@ static int explain_path(struct query *query, const char *target)
     if (strlen(out->target) > 4 * PATH_MAX)
         return error_set(&query->error, ENAMETOOLONG, "the path is longer than %d bytes",
                          4 * PATH_MAX);
-    out->judgement = judge_path(query->evaluator, out->question, out->target);
+    out->eval_result = evaluator_check_path(query->evaluator, out->question, out->target);
     if (*target == '@')
         return 0;
-    out->real = judge_real_path(out->target, out->question.access != PK_ACCESS_DELETE);
+    out->real = evaluator_real_path(out->target, out->question.access != PK_ACCESS_DELETE);
     if (lstat(out->real, &about) < 0)
         note(query, errno == EACCES ? "you cannot reach it, so it is judged by name alone"
                                     : "it does not exist, so it is judged by name alone");
     else if (S_ISDIR(about.st_mode) && out->question.access & PK_ACCESS_READ)
         note(query, "listing a folder is always allowed; ask about a file in it");
-    if (out->judgement.by_label)
+    if (out->eval_result.by_label)
         note(query, "it is the same file as one that the pattern names");
     if (starts_with(out->real, "/proc/"))
         note(query, "a process's mem and environ are judged as the operation process-memory");
@@ -163,7 +165,7 @@ static int explain_socket(struct query *query, const char *target)
     query->out.access = "connect to";
     query->out.question.access = PK_ACCESS_CONNECT;
     r = explain_path(query, target);
-    if (query->out.judgement.verdict.rule_flags & PK_RULE_OWN_SERVERS)
+    if (query->out.eval_result.verdict.rule_flags & PK_RULE_OWN_SERVERS)
         note(query, "a server that the session itself started is not covered");
     return r;
 }
@@ -182,8 +184,9 @@ static int look_up(struct query *query, const char *name, uint16_t port)
     note(query, found.reason);
     /* The DNS logic picks the operation; the rule's exceptions then apply as to any other. */
     if ((rule = policy_rule(setting->policy, found.rule)))
-        out->judgement = judge_operation(query->evaluator, out->question.subject,
-                                         (enum pk_operation)__builtin_ctz(rule->operations));
+        out->eval_result =
+            evaluator_check_operation(query->evaluator, out->question.subject,
+                                      (enum pk_operation)__builtin_ctz(rule->operations));
     return found.egress_listed;
 }
 
@@ -232,7 +235,7 @@ static int explain_connect(struct query *query, const char *target)
     if (by_name && !local) {
         if ((named = look_up(query, name, to.port)) < 0)
             return named;
-        if (out->judgement.verdict.outcome >= PK_WOULD_DENY)
+        if (out->eval_result.verdict.outcome >= PK_WOULD_DENY)
             return 0;
         note(query, named ? "egress.allow lists it; rules for its address still apply"
                           : "the name was not looked up, so rules for its address may apply too");
@@ -240,12 +243,13 @@ static int explain_connect(struct query *query, const char *target)
     known = named ? ADDRESS_NAMED : 0;
     if (!by_name && is_resolver(query, &to.address))
         known |= ADDRESS_RESOLVER;
-    out->judgement =
-        judge_address(query->evaluator, out->question.subject, &to.address, to.port, known);
-    if (to.port == PK_DNS_PORT && out->judgement.verdict.outcome < PK_WOULD_DENY)
+    out->eval_result = evaluator_check_address(query->evaluator, out->question.subject, &to.address,
+                                               to.port, known);
+    if (to.port == PK_DNS_PORT && out->eval_result.verdict.outcome < PK_WOULD_DENY)
         note(query, "what is sent to port 53 is judged as DNS");
-    else if (!by_name && out->judgement.verdict.rank && query->setting.policy->egress_names.count &&
-             out->judgement.verdict.rule == find_rule(query->setting.policy, "net.egress")->key)
+    else if (!by_name && out->eval_result.verdict.rank &&
+             query->setting.policy->egress_names.count &&
+             out->eval_result.verdict.rule == find_rule(query->setting.policy, "net.egress")->key)
         note(query, "it passes once it was the answer for a name in egress.allow");
     return 0;
 }
@@ -262,7 +266,8 @@ static int explain_operation(struct query *query, const char *target)
     out->access = "perform";
     out->target = xstrdup(target);
     out->question.access = PK_ACCESS_PERFORM;
-    out->judgement = judge_operation(query->evaluator, out->question.subject, index + 1);
+    out->eval_result =
+        evaluator_check_operation(query->evaluator, out->question.subject, index + 1);
     return 0;
 }
 
@@ -284,14 +289,14 @@ static int answer(struct query *query, enum target_kind kind, const char *target
     int r = find_program(query);
 
     query->audit = query->mode ? strcmp(query->mode, "audit") == 0 : query->setting.policy->audit;
-    query->evaluator = judge_new(&query->setting.compiled, query->audit);
+    query->evaluator = evaluator_new(&query->setting.compiled, query->audit);
     if (r == 0 && (kind <= TARGET_SOCKET || out->program))
         r = scan(query);
     if (r < 0)
         return r;
     out->kind = kinds[kind].name;
     out->question.subject =
-        judge_subject(query->evaluator, out->program, agent ? PK_ROLE_AGENT : PK_ROLE_TOOL);
+        evaluator_subject(query->evaluator, out->program, agent ? PK_ROLE_AGENT : PK_ROLE_TOOL);
     return kinds[kind].explain(query, target);
 }
 

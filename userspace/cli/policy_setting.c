@@ -3,6 +3,9 @@
 #include "base/mem.h"
 #include "base/strings.h"
 #include "cli/command.h"
+#include "policy/compile/compile.h"
+#include "policy/compile/compiled.h"
+#include "policy/parse/load.h"
 
 char *absolute_path(const char *path)
 {
@@ -63,7 +66,7 @@ int policy_setting_load(const struct policy_selection *choice, struct policy_set
 void policy_setting_free(struct policy_setting *setting)
 {
     identity_free(&setting->identity);
-    image_free(&setting->compiled);
+    compiled_policy_free(&setting->compiled);
     policy_free(setting->policy);
     policy_free(setting->agent);
     strings_free(&setting->own_files);

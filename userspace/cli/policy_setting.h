@@ -2,6 +2,7 @@
 #pragma once
 
 #include "launcher/identity.h"
+#include "policy/compile/compiled.h"
 #include "policy/policy.h"
 
 struct policy_selection {
@@ -17,7 +18,7 @@ struct policy_setting {
     struct policy *policy;
     struct policy *agent;
     struct policy_context context;
-    struct image compiled;
+    struct compiled_policy compiled;
     struct strings own_files;
     char *own_secrets[2];
 };

@@ -8,6 +8,7 @@
 #include "cli/policy_setting.h"
 #include "forensics/advise/backtest.h"
 #include "forensics/source/source.h"
+#include "policy/compile/compile.h"
 #include "policy/eval/dns_client.h"
 #include "policy/parse/dns_table.h"
 
@@ -66,7 +67,7 @@ static int test_dns(const struct policy *policy, const char *path, struct error 
     /* A fixed seed, so that the same file always gets the same verdicts. */
     const struct policy_context context = {
         .seed = {1, 2}, .uid = getuid(), .homes = {getenv("HOME")}, .environment = environ};
-    CLEANUP(image_free) struct image compiled = {0};
+    CLEANUP(compiled_policy_free) struct compiled_policy compiled = {0};
     CLEANUP(dns_table_free) struct dns_table table = {0};
     CLEANUP(dns_client_free_p) struct dns_client *client = NULL;
     int result;

@@ -6,9 +6,11 @@
 #include "cli/client.h"
 #include "cli/policy_setting.h"
 #include "ingest/ingest.h"
+#include "ingest/variables.h"
 #include "ipc/policy_message.h"
 #include "launcher/launch.h"
 #include "policy/launchers.h"
+#include "policy/variables.h"
 
 struct run_options {
     const char *policy, *profile, *mode, *engine, *record, *log, *format, *state, *user;
@@ -38,7 +40,7 @@ static void put_process_context(struct buf *start, const struct identity *identi
     AUTO_FREE char *cwd = realpath(".", NULL);
     AUTO_BUF struct buf secrets = {0};
 
-    detect_secret_variables(environ, &secrets);
+    ingest_secret_variables(environ, &secrets);
     message_put(start, TAG_SECRET_VARIABLES, secrets.data, secrets.size);
     message_put_number(start, TAG_UID, user->uid);
     message_put_number(start, TAG_GID, user->gid);

@@ -1,4 +1,6 @@
 #include "cli/client.h"
+#include "sensor/engine/open.h"
+#include "sensor/engine/pins.h"
 #include "sensor/sensor.h"
 
 static int unload(const char *path, bool force, bool if_idle, struct error *error)

@@ -54,9 +54,9 @@ static int read_checkpoints(const char *path, struct verification *result, struc
             return error_set(error, EINVAL, "%s: the checkpoint's signature is wrong",
                              buf_string(&where));
         if (!result->key_given || memcmp(checkpoint.key, result->key, PUBLIC_KEY_SIZE) == 0)
-            *ARRAY_PUSH(*list, result->witness_count) = checkpoint;
+            *ARRAY_PUSH(*list, result->trusted_count) = checkpoint;
     }
-    result->witnesses = *list;
+    result->trusted_checkpoints = *list;
     if (r == 0 && !*list)
         return error_set(error, EINVAL, "%s has no checkpoint%s", path,
                          result->key_given ? " signed with that key" : "");
@@ -194,7 +194,7 @@ static void add_notes(struct verification *result)
                           result->unsigned_events);
     if (result->blocks && !result->key_given)
         verification_note(result, "without --key, it was checked only against the key within it");
-    if (result->blocks && !result->witness_count)
+    if (result->blocks && !result->trusted_count)
         verification_note(
             result, "without --checkpoint, a rewrite by someone with the host's key would pass");
 }
@@ -221,9 +221,9 @@ static void put_text(struct buf *out, const char *name, const struct verificatio
                result->events, result->checkpoints);
     if (result->key_known)
         put_line(out, "  key ", hex_format(result->key, PUBLIC_KEY_SIZE, key));
-    if (result->witness_count)
+    if (result->trusted_count)
         buf_printf(out, "  agrees with %" PRIu64 " of %zu given checkpoints\n",
-                   result->witnesses_matched, result->witness_count);
+                   result->trusted_matched, result->trusted_count);
     for (size_t i = 0; i < result->note_count; i++)
         put_line(out, "  note: ", result->notes[i]);
 }
@@ -243,7 +243,7 @@ static void put_json(struct buf *out, const char *name, const struct verificatio
     json_put_number(out, "unsigned_events", result->unsigned_events);
     json_put_number(out, "lost_events", result->lost);
     json_put_number(out, "checkpoints", result->checkpoints);
-    json_put_number(out, "given_checkpoints_matched", result->witnesses_matched);
+    json_put_number(out, "given_checkpoints_matched", result->trusted_matched);
     json_put_number(out, "problem_count", result->problem_count);
     display_json_list(out, "problems",
                       &(struct strings){(char **)result->problems,

@@ -16,7 +16,7 @@
 /* A zeroed one is valid and empty. It owns all that it points to. */
 struct container {
     struct workload workload;
-    const char *opaque;  /* the runtime that hides its inside, for detect_opaque(); or null */
+    const char *opaque;  /* the runtime that hides its inside, for ingest_opaque(); or null */
     bool opaque_claimed; /* only an annotation says so, which must not weaken enforcement */
 
     /* From the OCI state and the bundle's config.json; else zero. */

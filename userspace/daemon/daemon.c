@@ -31,7 +31,11 @@
 #include "daemon/watch/watches.h"
 #include "event/lift.h"
 #include "ipc/link.h"
-#include "sensor/arrivals.h"
+#include "sensor/attach.h"
+#include "sensor/destroy.h"
+#include "sensor/engine/open.h"
+#include "sensor/engine/ring.h"
+#include "sensor/engine/sessions.h"
 #include "sensor/metrics_port.h"
 
 enum {
@@ -122,8 +126,8 @@ static void count_unstored(void *context, uint64_t id, uint64_t count)
     const struct session *session = session_find(id);
 
     (void)context;
-    if (collector.detect)
-        detect_count_unstored(collector.detect, session ? session->detect : NULL, count);
+    if (collector.ingest)
+        ingest_count_unstored(collector.ingest, session ? session->ingest : NULL, count);
 }
 
 static int open_journal(struct error *error)
@@ -141,14 +145,14 @@ static int open_journal(struct error *error)
 
 static void open_detect(void)
 {
-    collector.detect = detect_new(&(struct detect_host){.read = read_records,
+    collector.ingest = ingest_new(&(struct ingest_host){.read = read_records,
                                                         .members = list_members,
                                                         .event = take_event,
                                                         .notice = take_notice,
                                                         .act = act_on_record,
                                                         .state_option = collector.state_option});
-    collector.own = detect_session_open(collector.detect,
-                                        &(struct detect_session_spec){.session = &collector.host});
+    collector.own = ingest_session_open(collector.ingest,
+                                        &(struct ingest_session_spec){.session = &collector.host});
 }
 
 static void announce_start(void)
@@ -224,7 +228,7 @@ static void announce_stop(void)
     sessions_flush();
     fields_add_string(&fields, FIELD_REASON, collector.stopping ?: "it could not start");
     fields_add_number(&fields, FIELD_SESSIONS, session_count());
-    fields_add_counters(&fields, detect_counters(collector.detect));
+    fields_add_counters(&fields, ingest_counters(collector.ingest));
     announce(NULL, EVENT_STOP, session_count() ? SEVERITY_MEDIUM : SEVERITY_INFO, &fields,
              session_count()
                  ? "Collector stopped; its sessions stay confined, and their events wait"
@@ -256,7 +260,7 @@ static void leave_watches(void)
 {
     uint64_t deadline = clock_ms() + PATIENCE_MS;
 
-    sensor_leave(collector.sensor);
+    sensor_watching_end(collector.sensor);
     for (pending_settle(); pending_is_busy(0) && clock_ms() < deadline; pending_settle())
         main_loop_turn(TURN_MS);
     pending_cancel();
@@ -268,7 +272,7 @@ static void stop(void)
     metrics_close();
     clients_cancel();
     reload_cancel();
-    if (collector.detect) {
+    if (collector.ingest) {
         leave_watches();
         announce_stop();
     }
@@ -279,8 +283,8 @@ static void stop(void)
     }
     while (session_count())
         session_free(session_at(session_count() - 1));
-    if (collector.detect)
-        detect_free(collector.detect);
+    if (collector.ingest)
+        ingest_free(collector.ingest);
     if (collector.sensor)
         close_sensor();
     workers_stop();

@@ -24,6 +24,7 @@
 #include "daemon/sessions/store.h"
 #include "daemon/watch/oci.h"
 #include "daemon/watch/pending.h"
+#include "sensor/engine/upkeep.h"
 #include "sensor/nscd.h"
 #include "sensor/resolvers.h"
 

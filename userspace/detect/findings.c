@@ -176,7 +176,7 @@ static struct event *first_event(struct findings *findings, const struct event *
             continue;
         ancestry[i].args.size = ANCESTOR_ARGS_MAX;
         ancestry[i].flags |= PROCESS_ARGS_CUT;
-        ancestry[i].image = 0;
+        ancestry[i].exec_id = 0;
     }
     event.fields = fields;
     event.field_count = 0;

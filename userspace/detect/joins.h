@@ -1,7 +1,7 @@
 /* Findings that no single verdict shows. The catalog has their names and thresholds. */
 #pragma once
 
-#include "abi/image.h"
+#include "abi/policy.h"
 #include "detect/findings.h"
 
 /* Borrows both arguments. */

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "abi/image.h"
+#include "abi/policy.h"
 #include "base/list.h"
 #include "event/names.h"
 

@@ -1,6 +1,6 @@
 #include "event/event.h"
 
-#include "abi/image.h"
+#include "abi/policy.h"
 #include "event/members.h"
 
 static const struct event_field empty_fields[] = {

@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "abi/image.h"
+#include "abi/policy.h"
 #include "base/clock.h"
 #include "base/digits.h"
 #include "base/json.h"

@@ -365,19 +365,19 @@ static void redact(struct buf *out, struct text text, bool script)
     buf_append(out, scan.copied, (size_t)(scan.end - scan.copied));
 }
 
-void mask_args(struct buf *out, struct text args)
+void redact_args(struct buf *out, struct text args)
 {
     redact(out, args, false);
     if (args.size && args.data[args.size - 1])
         buf_putc(out, '\0');
 }
 
-void mask_script(struct buf *out, struct text script)
+void redact_script(struct buf *out, struct text script)
 {
     redact(out, script, true);
 }
 
-bool mask_is_secret_name(struct text name)
+bool redact_is_secret_name(struct text name)
 {
     enum secrecy secrecy = secrecy_of(name);
 

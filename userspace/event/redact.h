@@ -6,8 +6,8 @@
 #define REDACTED "***"
 
 /* Appends the NUL-terminated arguments in `args`, redacted. The last one always gets its NUL. */
-void mask_args(struct buf *out, struct text args);
+void redact_args(struct buf *out, struct text args);
 /* The same for one shell script or command line. */
-void mask_script(struct buf *out, struct text script);
+void redact_script(struct buf *out, struct text script);
 /* Whether a variable or option of this name would hold a secret, as API_TOKEN does. */
-bool mask_is_secret_name(struct text name);
+bool redact_is_secret_name(struct text name);

@@ -132,7 +132,7 @@ enum event_trait {
     /* With the boot id and the pid, the start time makes up its process.uid. */ \
     X(1,  uint64_t,    start,     NUMBER, CUSTOM,                 CUSTOM) \
     /* Identifies the exec that it runs, and so its path, args and cwd. 0 if unknown. */ \
-    X(2,  uint64_t,    image,     NUMBER, CUSTOM,                 CUSTOM) \
+    X(2,  uint64_t,    exec_id,   NUMBER, CUSTOM,                 CUSTOM) \
     X(3,  uint32_t,    pid,       NUMBER, CUSTOM,                 CUSTOM) \
     X(4,  uint32_t,    uid,       NUMBER, CUSTOM,                 CUSTOM) \
     X(5,  uint32_t,    euid,      NUMBER, CUSTOM,                 CUSTOM) \

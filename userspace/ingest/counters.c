@@ -10,7 +10,7 @@
 
 #define RULES_MAX 4096
 
-void counters_add(struct detect_counters *counters, const struct event *event, int loss)
+void counters_add(struct ingest_counters *counters, const struct event *event, int loss)
 {
     bool happened = event->outcome != PK_DENIED;
 
@@ -35,7 +35,7 @@ void counters_add(struct detect_counters *counters, const struct event *event, i
 
 void verdicts_add(struct table *by_rule, uint64_t seed, struct text rule, uint8_t outcome)
 {
-    struct detect_verdicts *verdicts = table_get(by_rule, table_key(seed, rule.data, rule.size));
+    struct ingest_verdicts *verdicts = table_get(by_rule, table_key(seed, rule.data, rule.size));
 
     if (!verdicts && by_rule->count >= RULES_MAX) {
         rule = text_of("other");
@@ -49,11 +49,11 @@ void verdicts_add(struct table *by_rule, uint64_t seed, struct text rule, uint8_
     verdicts->outcomes[MIN_OF(outcome, PK_DENIED)]++;
 }
 
-uint64_t detect_lost(const struct detect_counters *counters)
+uint64_t ingest_lost(const struct ingest_counters *counters)
 {
     uint64_t lost = 0;
 
-    for (size_t cause = 0; cause < DETECT_LOSS_COUNT; cause++)
+    for (size_t cause = 0; cause < INGEST_LOSS_COUNT; cause++)
         lost += counters->lost[cause];
     return lost;
 }
@@ -64,7 +64,7 @@ static void put_count(struct buf *out, uint64_t number, const char *one, const c
         buf_printf(out, ", %" PRIu64 " %s", number, number == 1 ? one : many);
 }
 
-void counters_summary(const struct detect_counters *counters, uint64_t session, uint64_t unstored,
+void counters_summary(const struct ingest_counters *counters, uint64_t session, uint64_t unstored,
                       struct buf *out)
 {
     char id[SESSION_ID_SIZE];
@@ -83,5 +83,5 @@ void counters_summary(const struct detect_counters *counters, uint64_t session, 
     put_count(out, counters->dns_queries, "DNS query", "DNS queries");
     put_count(out, counters->events - MIN_OF(unstored, counters->events), "event recorded",
               "events recorded");
-    buf_printf(out, ", %" PRIu64 " lost\n", detect_lost(counters));
+    buf_printf(out, ", %" PRIu64 " lost\n", ingest_lost(counters));
 }

@@ -6,15 +6,15 @@
 #include "abi/session.h"
 #include "event/event.h"
 
-/* No callback may open or free a session, or call detect_poll(). */
-struct detect_host {
+/* No callback may open or free a session, or call ingest_poll(). */
+struct ingest_host {
     void *context;
     /* sensor_read() and sensor_members(). */
     size_t (*read)(void *context, size_t limit, void (*visit)(const struct pk_record *, void *),
                    void *argument);
     int (*members)(void *context, void (*visit)(const struct pk_member *, void *), void *argument);
 
-    /* Takes a session's next event. `owner` is from its struct detect_session_spec. */
+    /* Takes a session's next event. `owner` is from its struct ingest_session_spec. */
     void (*event)(void *context, void *owner, const struct event *event);
     /* Takes a line for a launcher: escaped, with no "picket: " or newline. Parents get it too. */
     void (*notice)(void *context, void *owner, const char *line);

@@ -17,13 +17,13 @@
 #define UNCOMMITTED_BYTES_MAX (128 << 10)
 #define UNCOMMITTED_TIME_MAX NS_PER_SECOND
 
-struct detect {
+struct ingest {
     struct ingest_shared shared; /* first, so that a session leads back here */
     struct fetches *fetches;
-    struct detect_session **sessions; /* oldest first, and so parents before their children */
+    struct ingest_session **sessions; /* oldest first, and so parents before their children */
     size_t session_count;
     struct table by_id;         /* the sessions that the kernel has */
-    struct detect_session *own; /* the collector's, or null */
+    struct ingest_session *own; /* the collector's, or null */
     uint64_t next_tick, next_sweep;
     unsigned delivery;   /* the bits of enum delivery, of all sessions at the last read */
     uint64_t held_since; /* when a session began to wait for a look-up */
@@ -51,9 +51,9 @@ static void read_clocks(struct ingest_shared *shared)
         shared->wall_offset = offset;
 }
 
-struct detect *detect_new(const struct detect_host *host)
+struct ingest *ingest_new(const struct ingest_host *host)
 {
-    struct detect *ingest = xcalloc(1, sizeof(*ingest));
+    struct ingest *ingest = xcalloc(1, sizeof(*ingest));
     struct ingest_shared *shared = &ingest->shared;
 
     shared->host = *host;
@@ -69,7 +69,7 @@ struct detect *detect_new(const struct detect_host *host)
     return ingest;
 }
 
-void detect_free(struct detect *ingest)
+void ingest_free(struct ingest *ingest)
 {
     if (!ingest)
         return;
@@ -86,10 +86,10 @@ void detect_free(struct detect *ingest)
     free(ingest);
 }
 
-struct detect_session *detect_session_open(struct detect *ingest,
-                                           const struct detect_session_spec *spec)
+struct ingest_session *ingest_session_open(struct ingest *ingest,
+                                           const struct ingest_session_spec *spec)
 {
-    struct detect_session *session;
+    struct ingest_session *session;
 
     read_clocks(&ingest->shared);
     session = ingest_session_new(&ingest->shared, spec);
@@ -101,14 +101,14 @@ struct detect_session *detect_session_open(struct detect *ingest,
     return session;
 }
 
-void detect_session_free(struct detect_session *session)
+void ingest_session_free(struct ingest_session *session)
 {
-    struct detect *ingest;
+    struct ingest *ingest;
     size_t kept = 0;
 
     if (!session)
         return;
-    ingest = (struct detect *)ingest_session_shared(session);
+    ingest = (struct ingest *)ingest_session_shared(session);
     if (table_get(&ingest->by_id, ingest_session_id(session)) == session)
         table_remove(&ingest->by_id, ingest_session_id(session));
     if (ingest->own == session)
@@ -124,8 +124,8 @@ void detect_session_free(struct detect_session *session)
 
 static void take_record(const struct pk_record *record, void *argument)
 {
-    struct detect *ingest = argument;
-    struct detect_session *session = table_get(&ingest->by_id, record->session);
+    struct ingest *ingest = argument;
+    struct ingest_session *session = table_get(&ingest->by_id, record->session);
 
     ingest->uncommitted.bytes += record->size;
     if (session)
@@ -134,9 +134,9 @@ static void take_record(const struct pk_record *record, void *argument)
         losses_add_unreadable(ingest_session_losses(ingest->own));
 }
 
-static void read_and_deliver(struct detect *ingest)
+static void read_and_deliver(struct ingest *ingest)
 {
-    const struct detect_host *host = &ingest->shared.host;
+    const struct ingest_host *host = &ingest->shared.host;
 
     for (int reads = 0; reads < READS_MAX; reads++) {
         size_t count = host->read(host->context, SIZE_MAX, take_record, ingest);
@@ -151,7 +151,7 @@ static void read_and_deliver(struct detect *ingest)
     }
 }
 
-static void tick(struct detect *ingest)
+static void tick(struct ingest *ingest)
 {
     uint64_t now = ingest->shared.now, mark = 0;
 
@@ -168,7 +168,7 @@ static void tick(struct detect *ingest)
  * A waiting record is safest in its ring, where it survives a crash. But it also keeps all later
  * records there, and a session that has flushed cannot end until they are committed.
  */
-static bool may_stay_in_rings(struct detect *ingest)
+static bool may_stay_in_rings(struct ingest *ingest)
 {
     if (!ingest->uncommitted.polls++)
         ingest->uncommitted.since = ingest->shared.now;
@@ -179,7 +179,7 @@ static bool may_stay_in_rings(struct detect *ingest)
 }
 
 /* Returns whether the rings may be committed. */
-static bool release_rings(struct detect *ingest)
+static bool release_rings(struct ingest *ingest)
 {
     if (ingest->delivery & DELIVERY_BORROWS) {
         if (may_stay_in_rings(ingest))
@@ -191,7 +191,7 @@ static bool release_rings(struct detect *ingest)
     return true;
 }
 
-struct detect_batch detect_poll(struct detect *ingest)
+struct ingest_batch ingest_poll(struct ingest *ingest)
 {
     struct ingest_shared *shared = &ingest->shared;
     uint64_t events = shared->counters.events;
@@ -204,19 +204,19 @@ struct detect_batch detect_poll(struct detect *ingest)
         tick(ingest);
     read_and_deliver(ingest);
     shared->has_new_work = false;
-    return (struct detect_batch){.events = shared->counters.events - events,
+    return (struct ingest_batch){.events = shared->counters.events - events,
                                  .pressing = shared->urgent || (ingest->delivery & DELIVERY_HELD),
                                  .commit = release_rings(ingest),
                                  .held = ingest->delivery & DELIVERY_HELD};
 }
 
-void detect_stored(struct detect *ingest)
+void ingest_stored(struct ingest *ingest)
 {
     for (size_t i = 0; i < ingest->session_count; i++)
         losses_stored(ingest_session_losses(ingest->sessions[i]));
 }
 
-int detect_timeout(const struct detect *ingest)
+int ingest_timeout(const struct ingest *ingest)
 {
     uint64_t now = ingest->shared.host.clock(CLOCK_BOOTTIME);
 
@@ -228,19 +228,19 @@ int detect_timeout(const struct detect *ingest)
     return (int)((ingest->next_tick - now + NS_PER_MS - 1) / NS_PER_MS);
 }
 
-void detect_count_unstored(struct detect *ingest, struct detect_session *session, uint64_t count)
+void ingest_count_unstored(struct ingest *ingest, struct ingest_session *session, uint64_t count)
 {
-    ingest->shared.counters.lost[DETECT_LOSS_JOURNAL] += count;
+    ingest->shared.counters.lost[INGEST_LOSS_JOURNAL] += count;
     ingest_session_count_unstored(session, count);
 }
 
-const struct detect_counters *detect_counters(const struct detect *ingest)
+const struct ingest_counters *ingest_counters(const struct ingest *ingest)
 {
     return &ingest->shared.counters;
 }
 
-void detect_verdicts(const struct detect *ingest,
-                     void (*visit)(const struct detect_verdicts *, void *), void *context)
+void ingest_verdicts(const struct ingest *ingest,
+                     void (*visit)(const struct ingest_verdicts *, void *), void *context)
 {
     struct table_entry *entry;
 

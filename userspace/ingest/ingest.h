@@ -2,11 +2,11 @@
  * The stage between the kernel's rings and the journal. It puts records in order, turns them into
  * events, and passes them to detection. One thread uses it, in this loop:
  *
- *     struct detect_batch batch = detect_poll(ingest);    calls host.event, in order
+ *     struct ingest_batch batch = ingest_poll(ingest);    calls host.event, in order
  *     write the journal block;
- *     detect_stored(ingest);
+ *     ingest_stored(ingest);
  *     if (batch.commit) sensor_commit(sensor);
- *     wait for the rings and workers_fd(), at most detect_timeout(ingest) ms;
+ *     wait for the rings and workers_fd(), at most ingest_timeout(ingest) ms;
  *     workers_serve();
  *
  * Several polls may share one block, as long as none of them is `pressing`.
@@ -17,18 +17,17 @@
 #pragma once
 
 #include "ingest/session.h"
-#include "ingest/variables.h"
 
-struct detect *detect_new(const struct detect_host *host);
+struct ingest *ingest_new(const struct ingest_host *host);
 /* Frees its sessions too, and cancels its workers. */
-void detect_free(struct detect *ingest);
+void ingest_free(struct ingest *ingest);
 
-/* Call it after sensor_session_start(), and before the next detect_poll(). */
-struct detect_session *detect_session_open(struct detect *ingest,
-                                           const struct detect_session_spec *spec);
-void detect_session_free(struct detect_session *session);
+/* Call it after sensor_session_add(), and before the next ingest_poll(). */
+struct ingest_session *ingest_session_open(struct ingest *ingest,
+                                           const struct ingest_session_spec *spec);
+void ingest_session_free(struct ingest_session *session);
 
-struct detect_batch {
+struct ingest_batch {
     size_t events; /* delivered by this call */
     bool pressing; /* some are more than plain activity, or a flush or a look-up is waiting */
     bool commit;   /* false while records that wait for their turn are in the rings */
@@ -36,16 +35,16 @@ struct detect_batch {
 };
 
 /* Reads all that the rings hold, and delivers every event whose turn has come. */
-struct detect_batch detect_poll(struct detect *ingest);
+struct ingest_batch ingest_poll(struct ingest *ingest);
 /* Says that the events delivered so far are stored, so that their losses count as announced. */
-void detect_stored(struct detect *ingest);
+void ingest_stored(struct ingest *ingest);
 /* Returns the milliseconds, 0 to 1,000, until a poll has work even if the rings stay empty. */
-int detect_timeout(const struct detect *ingest);
+int ingest_timeout(const struct ingest *ingest);
 
 /* Counts events that the journal could not store. `session` may be null. A callback may call it. */
-void detect_count_unstored(struct detect *ingest, struct detect_session *session, uint64_t count);
+void ingest_count_unstored(struct ingest *ingest, struct ingest_session *session, uint64_t count);
 /* The counters cover all sessions since this collector started. */
-const struct detect_counters *detect_counters(const struct detect *ingest);
+const struct ingest_counters *ingest_counters(const struct ingest *ingest);
 /* Visits each rule that has had a verdict. */
-void detect_verdicts(const struct detect *ingest,
-                     void (*visit)(const struct detect_verdicts *, void *), void *context);
+void ingest_verdicts(const struct ingest *ingest,
+                     void (*visit)(const struct ingest_verdicts *, void *), void *context);

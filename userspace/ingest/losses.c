@@ -18,17 +18,17 @@ struct losses {
 
 static const struct {
     const char *name, *text;
-} causes[DETECT_LOSS_COUNT] = {
+} causes[INGEST_LOSS_COUNT] = {
     [PK_LOSS_ALERT_RING] = {"alert_ring_full", "the ring for denials and alerts was full"},
     [PK_LOSS_ACTIVITY_RING] = {"ring_full", "the ring for activity was full"},
     [PK_LOSS_SCRATCH] = {"no_scratch", "the kernel had no memory in which to judge a call"},
-    [DETECT_LOSS_COLLECTOR] = {"collector", "a collector stopped, or a record was unreadable"},
-    [DETECT_LOSS_JOURNAL] = {"journal", "the journal could not be written"},
+    [INGEST_LOSS_COLLECTOR] = {"collector", "a collector stopped, or a record was unreadable"},
+    [INGEST_LOSS_JOURNAL] = {"journal", "the journal could not be written"},
 };
 
-const char *detect_loss_name(unsigned cause)
+const char *ingest_loss_name(unsigned cause)
 {
-    return cause < DETECT_LOSS_COUNT ? causes[cause].name : "unknown";
+    return cause < INGEST_LOSS_COUNT ? causes[cause].name : "unknown";
 }
 
 struct losses *losses_new(struct pk_session *live,
@@ -86,7 +86,7 @@ void losses_announce(struct losses *losses)
         }
     }
     if (losses->unreadable)
-        report(losses, DETECT_LOSS_COLLECTOR, losses->unreadable, 0, 0);
+        report(losses, INGEST_LOSS_COLLECTOR, losses->unreadable, 0, 0);
     losses->unreadable = 0;
 }
 
@@ -94,11 +94,11 @@ void losses_announce(struct losses *losses)
 void losses_fill_hole(struct losses *losses, uint64_t first, uint64_t last)
 {
     if (last - first >= FILLED_MAX) {
-        report(losses, DETECT_LOSS_COLLECTOR, last - first + 1, 0, last);
+        report(losses, INGEST_LOSS_COLLECTOR, last - first + 1, 0, last);
         return;
     }
     for (uint64_t sequence = first; sequence <= last; sequence++)
-        report(losses, DETECT_LOSS_COLLECTOR, 1, 0, sequence);
+        report(losses, INGEST_LOSS_COLLECTOR, 1, 0, sequence);
 }
 
 /* If a collector died before losses_stored(), the replayed total prevents a second announcement. */
@@ -109,8 +109,8 @@ int losses_note(struct losses *losses, const struct event *event)
 
     /* The journal makes these events itself, so they come here only in a replay. */
     if (event_field(event, FIELD_GAP_FIRST))
-        return DETECT_LOSS_JOURNAL;
-    for (int cause = 0; cause < DETECT_LOSS_COUNT; cause++) {
+        return INGEST_LOSS_JOURNAL;
+    for (int cause = 0; cause < INGEST_LOSS_COUNT; cause++) {
         if (!text_equal(reason, text_of(causes[cause].name)))
             continue;
         if (cause < PK_LOSS_COUNT) {

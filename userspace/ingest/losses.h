@@ -5,11 +5,11 @@
 #include "event/event.h"
 
 /* The causes beyond those in enum pk_loss. */
-#define DETECT_LOSS_COLLECTOR PK_LOSS_COUNT     /* a collector died with it, or it was malformed */
-#define DETECT_LOSS_JOURNAL (PK_LOSS_COUNT + 1) /* it was delivered and could not be stored */
-#define DETECT_LOSS_COUNT (PK_LOSS_COUNT + 2)
+#define INGEST_LOSS_COLLECTOR PK_LOSS_COUNT     /* a collector died with it, or it was malformed */
+#define INGEST_LOSS_JOURNAL (PK_LOSS_COUNT + 1) /* it was delivered and could not be stored */
+#define INGEST_LOSS_COUNT (PK_LOSS_COUNT + 2)
 
-const char *detect_loss_name(unsigned cause);
+const char *ingest_loss_name(unsigned cause);
 
 /* `emit` gets each loss event. If its sequence is not 0, the event takes over that number. */
 struct losses *losses_new(struct pk_session *live,

@@ -13,7 +13,7 @@
 #define ANNOUNCED_BYTES_MAX 4096
 
 struct notices {
-    const struct detect_host *host;
+    const struct ingest_host *host;
     void *owner;
     const struct detect_source *source;
     struct notices *outer;
@@ -21,7 +21,7 @@ struct notices {
     struct buf announced;      /* a list of runtimes and servers */
 };
 
-struct notices *notices_new(const struct detect_host *host, void *owner,
+struct notices *notices_new(const struct ingest_host *host, void *owner,
                             const struct detect_source *source)
 {
     return xmemdup(&(struct notices){.host = host, .owner = owner, .source = source},

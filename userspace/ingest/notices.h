@@ -5,7 +5,7 @@
 #include "ingest/host.h"
 
 /* Borrows its arguments. */
-struct notices *notices_new(const struct detect_host *host, void *owner,
+struct notices *notices_new(const struct ingest_host *host, void *owner,
                             const struct detect_source *source);
 void notices_free(struct notices *notices);
 /* Every line also goes to `outer`, which is the parent session's or null. */

@@ -103,11 +103,11 @@ static void match_member(const struct pk_member *member, void *argument)
 {
     struct pk_process *sought = argument;
 
-    if (member->pid == sought->pid && member->image == sought->image)
+    if (member->pid == sought->pid && member->exec_id == sought->exec_id)
         sought->pid = 0;
 }
 
-static bool still_runs(struct pk_process sought, const struct detect_host *host,
+static bool still_runs(struct pk_process sought, const struct ingest_host *host,
                        uint64_t *paid_until)
 {
     uint64_t began = clock_ns(CLOCK_MONOTONIC);
@@ -119,15 +119,15 @@ static bool still_runs(struct pk_process sought, const struct detect_host *host,
     return !sought.pid;
 }
 
-bool procfs_describe(const struct fetch *fetch, const struct detect_host *host,
+bool procfs_describe(const struct fetch *fetch, const struct ingest_host *host,
                      uint64_t *paid_until, struct event_process *out)
 {
     const struct proc_entry *entry = (const struct proc_entry *)fetch;
-    bool is_member = entry->process.image;
+    bool is_member = entry->process.exec_id;
 
     if (!entry->found || (is_member && !still_runs(entry->process, host, paid_until)))
         return false;
-    out->image = entry->process.image;
+    out->exec_id = entry->process.exec_id;
     out->name = buf_text(&entry->name);
     out->path = buf_text(&entry->path);
     out->args = buf_text(&entry->args);

@@ -12,5 +12,5 @@ struct fetch *procfs_start(struct fetches *fetches, uint32_t owner, const char *
  * Returns false if the process had exited, or has made another exec since. Checking that means a
  * search of all members, so the time is limited, in the account `paid_until`.
  */
-bool procfs_describe(const struct fetch *fetch, const struct detect_host *host,
+bool procfs_describe(const struct fetch *fetch, const struct ingest_host *host,
                      uint64_t *paid_until, struct event_process *out);

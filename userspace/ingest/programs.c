@@ -3,7 +3,7 @@
 #include "base/mem.h"
 #include "base/table.h"
 #include "detect/lists.h"
-#include "event/mask.h"
+#include "event/redact.h"
 #include "ingest/procfs.h"
 #include "ingest/user_names.h"
 
@@ -11,7 +11,7 @@
 
 struct program {
     struct programs *table;
-    struct event_process *process; /* that made the exec; its `image` is 0 if nothing is known */
+    struct event_process *process; /* that made the exec; its `exec_id` is 0 if nothing is known */
     struct fetch *recovery;        /* under way, to fill in `process` */
     struct pk_process parent;
     struct tool_tag tool;
@@ -20,7 +20,7 @@ struct program {
 };
 
 struct program_tables {
-    const struct detect_host *host;
+    const struct ingest_host *host;
     struct fetches *fetches;
     struct user_names *users;
     uint64_t seed;
@@ -79,7 +79,7 @@ static uint64_t key_of(const struct programs *programs, const struct pk_process 
 {
     const uint64_t words[] = {process->pid, process->start};
 
-    return process->image ?: table_key(programs->all->seed, words, sizeof(words));
+    return process->exec_id ?: table_key(programs->all->seed, words, sizeof(words));
 }
 
 /* A nested session's first processes were started in the session above, so that is searched too. */
@@ -100,7 +100,7 @@ static void mark_member(const struct pk_member *member, void *argument)
 {
     const struct program_tables *tables = argument;
     struct programs *programs = table_get(&tables->by_session, member->session);
-    const struct program *program = find(programs, member->image);
+    const struct program *program = find(programs, member->exec_id);
 
     for (int depth = 0; program && program->parent.pid && depth <= ANCESTRY_MAX; depth++)
         program = find(programs, key_of(programs, &program->parent));
@@ -174,7 +174,7 @@ static void make_room(struct programs *programs)
 static struct text redacted(struct program_tables *tables, struct text args)
 {
     tables->args.size = 0;
-    mask_args(&tables->args, args);
+    redact_args(&tables->args, args);
     return buf_text(&tables->args);
 }
 
@@ -182,11 +182,11 @@ void programs_add(struct programs *programs, const struct pk_record *record, str
                   struct tool_tag tool, struct record_event *scratch)
 {
     const struct pk_actor *actor = &record->actor;
-    const struct program *before = find(programs, record->detail.exec.previous_image);
+    const struct program *before = find(programs, record->detail.exec.previous_exec_id);
     struct program *program;
     struct event_process process = {
         .start = actor->process.start,
-        .image = record_is_refused_exec(record) ? 0 : actor->process.image,
+        .exec_id = record_is_refused_exec(record) ? 0 : actor->process.exec_id,
         .pid = actor->process.pid,
         .uid = actor->process.uid,
         .euid = actor->euid,
@@ -215,7 +215,7 @@ void programs_add(struct programs *programs, const struct pk_record *record, str
         program_free(programs->refused);
         programs->refused = program;
     } else {
-        program_free(table_put(&programs->entries, actor->process.image, program));
+        program_free(table_put(&programs->entries, actor->process.exec_id, program));
     }
 }
 
@@ -337,8 +337,9 @@ void programs_describe(struct programs *programs, const struct pk_record *record
 
 static struct pk_process process_of(const struct event_process *process)
 {
-    return process ? (struct pk_process){process->start, process->image, process->pid, process->uid}
-                   : (struct pk_process){0};
+    return process
+               ? (struct pk_process){process->start, process->exec_id, process->pid, process->uid}
+               : (struct pk_process){0};
 }
 
 /* The forks between a process and the one that made its exec left no record, and are left out. */
@@ -346,10 +347,10 @@ size_t programs_ancestry(struct programs *programs, const struct event_process *
                          struct event_process out[ANCESTRY_MAX])
 {
     struct pk_process at = process_of(parent);
-    const struct program *program = at.image ? find(programs, at.image) : NULL;
+    const struct program *program = at.exec_id ? find(programs, at.exec_id) : NULL;
     size_t count = 0;
 
-    while (program && at.image && count < ANCESTRY_MAX) {
+    while (program && at.exec_id && count < ANCESTRY_MAX) {
         bool forked = program->process->pid != at.pid || program->process->start != at.start;
 
         at = forked ? process_of(program->process) : program->parent;
@@ -375,7 +376,7 @@ static void restore(struct programs *programs, const struct event_process *proce
 void programs_replay(struct programs *programs, const struct event *event, struct tool_tag tool)
 {
     make_room(programs);
-    if (event->process && event->process->image)
+    if (event->process && event->process->exec_id)
         restore(programs, event->process, event->parent, tool);
     if (event->parent)
         restore(programs, event->parent, NULL, (struct tool_tag){0});
@@ -410,7 +411,7 @@ void programs_free(struct programs *programs)
     free(programs);
 }
 
-struct program_tables *program_tables_new(const struct detect_host *host, struct fetches *fetches,
+struct program_tables *program_tables_new(const struct ingest_host *host, struct fetches *fetches,
                                           uint64_t seed)
 {
     return xmemdup(

@@ -1,6 +1,6 @@
 /*
  * A session's process table. Each entry describes one exec, and is keyed by the number that the
- * kernel gave it (`image` in struct pk_process). A fork makes no record, and shares its parent's
+ * kernel gave it (`exec_id` in struct pk_process). A fork makes no record, and shares its parent's
  * entry. An entry is kept while a member runs it or descends from a process that did.
  */
 #pragma once
@@ -12,7 +12,7 @@
 #include "ingest/tools.h"
 
 /* The tables of all sessions. It borrows `host` and `fetches`. */
-struct program_tables *program_tables_new(const struct detect_host *host, struct fetches *fetches,
+struct program_tables *program_tables_new(const struct ingest_host *host, struct fetches *fetches,
                                           uint64_t seed);
 void program_tables_free(struct program_tables *tables);
 /* Marks the entries that live members need. Returns the argument for programs_evict(), or 0. */

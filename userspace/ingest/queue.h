@@ -5,7 +5,7 @@
 #include "event/event.h"
 #include "ingest/build_id.h"
 
-/* `now` is borrowed, and is CLOCK_BOOTTIME. `adopted` is as in struct detect_session_spec. */
+/* `now` is borrowed, and is CLOCK_BOOTTIME. `adopted` is as in struct ingest_session_spec. */
 struct queue *queue_new(const struct pk_session *live, const uint64_t *now, bool adopted);
 void queue_free(struct queue *queue);
 

@@ -6,10 +6,10 @@
 #include "ingest/programs.h"
 #include "ingest/queue.h"
 
-struct detect_session {
+struct ingest_session {
     struct ingest_shared *shared;
     void *owner;
-    struct detect_session *parent;
+    struct ingest_session *parent;
     struct event_session *identity;
     struct pk_session *live; /* points at `unmapped` for the collector's own session */
     struct pk_session unmapped;
@@ -32,28 +32,28 @@ struct detect_session {
     uint64_t flush_to, last_emitted; /* sequence numbers */
     uint64_t held_time;              /* of the record that waits for a look-up, or 0 */
     uint64_t told_until; /* the number up to which denials were taken for the model early */
-    struct detect_counters counters;
+    struct ingest_counters counters;
     uint64_t unstored; /* of `counters.events` */
 };
 
-static uint64_t last_given_out(const struct detect_session *session)
+static uint64_t last_given_out(const struct ingest_session *session)
 {
     return __atomic_load_n(&session->live->sequence, __ATOMIC_ACQUIRE);
 }
 
-static struct tools *tools_of(struct detect_session *session)
+static struct tools *tools_of(struct ingest_session *session)
 {
     return session->tools ?: (session->tools = tools_new());
 }
 
-static void keep_for_model(struct detect_session *session, const struct event *event)
+static void keep_for_model(struct ingest_session *session, const struct event *event)
 {
     if (event->outcome == PK_DENIED && event->sequence > session->told_until &&
         tools_note_denial(tools_of(session), event, session->shared->host.state_option))
         notices_set_last_denial(session->notices, event);
 }
 
-static void note_violation(struct detect_session *session, const struct event *event)
+static void note_violation(struct ingest_session *session, const struct event *event)
 {
     struct event_field fields[2];
     size_t count = joins_explain(session->joins, event, fields);
@@ -65,12 +65,12 @@ static void note_violation(struct detect_session *session, const struct event *e
 }
 
 /* Updates the state that a replay of the events restores. Returns a loss's cause, or -1. */
-static int note(struct detect_session *session, const struct event *event)
+static int note(struct ingest_session *session, const struct event *event)
 {
     int loss = event->type == EVENT_LOSS ? losses_note(session->losses, event) : -1;
 
     counters_add(&session->counters, event, loss);
-    for (struct detect_session *above = session->parent; above; above = above->parent)
+    for (struct ingest_session *above = session->parent; above; above = above->parent)
         counters_add(&above->counters, event, loss);
     if (event_is_violation(event))
         note_violation(session, event);
@@ -79,7 +79,7 @@ static int note(struct detect_session *session, const struct event *event)
     return loss;
 }
 
-static void deliver(struct detect_session *session, const struct event *event)
+static void deliver(struct ingest_session *session, const struct event *event)
 {
     struct ingest_shared *shared = session->shared;
 
@@ -90,7 +90,7 @@ static void deliver(struct detect_session *session, const struct event *event)
         verdicts_add(&shared->verdicts, shared->seed, event->rule, event->outcome);
 }
 
-void detect_session_replay(struct detect_session *session, const struct event *event)
+void ingest_session_replay(struct ingest_session *session, const struct event *event)
 {
     bool has_tag = event->type == EVENT_EXEC && event_field(event, FIELD_TOOL_CALL_ID);
 
@@ -106,7 +106,7 @@ void detect_session_replay(struct detect_session *session, const struct event *e
     session->source.replaying = false;
 }
 
-static struct event stamped(const struct detect_session *session, struct event event)
+static struct event stamped(const struct ingest_session *session, struct event event)
 {
     event.session = session->identity;
     if (!event.time)
@@ -118,7 +118,7 @@ static struct event stamped(const struct detect_session *session, struct event e
     return event;
 }
 
-void detect_emit(struct detect_session *session, const struct event *event)
+void ingest_emit(struct ingest_session *session, const struct event *event)
 {
     struct event numbered = stamped(session, *event);
 
@@ -129,7 +129,7 @@ void detect_emit(struct detect_session *session, const struct event *event)
 }
 
 /* The result is valid until the next record is described. */
-static const struct event *describe(struct detect_session *session, const struct pk_record *record,
+static const struct event *describe(struct ingest_session *session, const struct pk_record *record,
                                     struct actor *actor)
 {
     struct record_event *out = &session->shared->scratch;
@@ -153,7 +153,7 @@ static const struct event *describe(struct detect_session *session, const struct
     return &out->event;
 }
 
-void ingest_session_take(struct detect_session *session, const struct pk_record *record)
+void ingest_session_take(struct ingest_session *session, const struct pk_record *record)
 {
     struct ingest_shared *shared = session->shared;
     struct build_id *build_id = NULL;
@@ -176,10 +176,10 @@ void ingest_session_take(struct detect_session *session, const struct pk_record 
 }
 
 /* A session above may be holding the exec that describes the record's process or its parent. */
-static bool follows_held_record(const struct detect_session *session,
+static bool follows_held_record(const struct ingest_session *session,
                                 const struct pk_record *record)
 {
-    for (const struct detect_session *above = session->parent; above; above = above->parent) {
+    for (const struct ingest_session *above = session->parent; above; above = above->parent) {
         if (above->held_time && above->held_time <= record->time)
             return true;
     }
@@ -187,7 +187,7 @@ static bool follows_held_record(const struct detect_session *session,
 }
 
 /* Returns false if the record must wait for a look-up. */
-static bool deliver_record(struct detect_session *session, const struct queue_head *head)
+static bool deliver_record(struct ingest_session *session, const struct queue_head *head)
 {
     const struct pk_record *record = head->record;
     struct record_event *scratch = &session->shared->scratch;
@@ -205,14 +205,14 @@ static bool deliver_record(struct detect_session *session, const struct queue_he
             session->programs, record,
             build_id_text(head->build_id, record->time + session->shared->wall_offset),
             tools_match_exec(session->tools, record, record_text(record, 1, scratch),
-                             programs_tag(session->programs, record->detail.exec.previous_image)),
+                             programs_tag(session->programs, record->detail.exec.previous_exec_id)),
             scratch);
     if (record_is_numbered(record))
         deliver(session, describe(session, record, &actor));
     return true;
 }
 
-static void deliver_queue(struct detect_session *session)
+static void deliver_queue(struct ingest_session *session)
 {
     uint64_t expected = session->flush ? session->flush_to : 0;
 
@@ -232,7 +232,7 @@ static void deliver_queue(struct detect_session *session)
     }
 }
 
-unsigned ingest_session_deliver(struct detect_session *session)
+unsigned ingest_session_deliver(struct ingest_session *session)
 {
     const struct queue *queue = session->queue;
     bool flushing = session->flush;
@@ -256,7 +256,7 @@ unsigned ingest_session_deliver(struct detect_session *session)
            (flushing && !session->flush ? DELIVERY_FLUSHED : 0);
 }
 
-void ingest_session_tick(struct detect_session *session, uint64_t mark)
+void ingest_session_tick(struct ingest_session *session, uint64_t mark)
 {
     if (mark && !queue_length(session->queue))
         programs_evict(session->programs, mark);
@@ -265,14 +265,14 @@ void ingest_session_tick(struct detect_session *session, uint64_t mark)
     ruleset_expire(session->rules, queue_position(session->queue), session->shared->now);
 }
 
-void detect_session_flush(struct detect_session *session)
+void ingest_session_flush(struct ingest_session *session)
 {
     session->flush = FLUSH_RECORDS;
     session->flush_to = last_given_out(session);
     session->shared->has_new_work = true;
 }
 
-bool detect_session_flushed(const struct detect_session *session)
+bool ingest_session_flushed(const struct ingest_session *session)
 {
     return session->flush == FLUSH_DONE;
 }
@@ -281,7 +281,7 @@ bool detect_session_flushed(const struct detect_session *session)
  * A hook cannot wait, so its reply also takes the denials that are queued behind a look-up. The
  * model is told only the action and the rule, which need no look-up.
  */
-static void take_held_denials(struct detect_session *session)
+static void take_held_denials(struct ingest_session *session)
 {
     for (size_t i = 0; session->held_time && i < queue_length(session->queue); i++) {
         const struct pk_record *record = queue_record_at(session->queue, i);
@@ -300,7 +300,7 @@ static void take_held_denials(struct detect_session *session)
     }
 }
 
-int detect_tool_call(struct detect_session *session, uint32_t pid, struct text request,
+int ingest_tool_call(struct ingest_session *session, uint32_t pid, struct text request,
                      struct buf *reply)
 {
     const struct tool_request call = {.bytes = request,
@@ -315,7 +315,7 @@ int detect_tool_call(struct detect_session *session, uint32_t pid, struct text r
 
 static void emit(void *session, const struct event *event)
 {
-    detect_emit(session, event);
+    ingest_emit(session, event);
 }
 
 static void emit_loss(void *session, const struct event *event)
@@ -325,33 +325,33 @@ static void emit_loss(void *session, const struct event *event)
     if (loss.sequence)
         deliver(session, &loss);
     else
-        detect_emit(session, &loss);
+        ingest_emit(session, &loss);
 }
 
 static const struct rule_info *look_up_rule(void *session, struct text id, bool alerting)
 {
-    return ruleset_find(((struct detect_session *)session)->rules, id, alerting);
+    return ruleset_find(((struct ingest_session *)session)->rules, id, alerting);
 }
 
 static size_t list_ancestry(void *session, const struct event_process *parent,
                             struct event_process out[ANCESTRY_MAX])
 {
-    return programs_ancestry(((struct detect_session *)session)->programs, parent, out);
+    return programs_ancestry(((struct ingest_session *)session)->programs, parent, out);
 }
 
-static void set_parent(struct detect_session *session, struct detect_session *parent)
+static void set_parent(struct ingest_session *session, struct ingest_session *parent)
 {
     session->parent = parent;
     programs_set_outer(session->programs, parent ? parent->programs : NULL);
     notices_set_outer(session->notices, parent ? parent->notices : NULL);
 }
 
-struct detect_session *ingest_session_new(struct ingest_shared *shared,
-                                          const struct detect_session_spec *spec)
+struct ingest_session *ingest_session_new(struct ingest_shared *shared,
+                                          const struct ingest_session_spec *spec)
 {
-    struct detect_session *session = xcalloc(1, sizeof(*session));
+    struct ingest_session *session = xcalloc(1, sizeof(*session));
 
-    *session = (struct detect_session){
+    *session = (struct ingest_session){
         .shared = shared,
         .owner = spec->owner,
         .identity = event_session_copy(spec->session),
@@ -376,7 +376,7 @@ struct detect_session *ingest_session_new(struct ingest_shared *shared,
     return session;
 }
 
-void ingest_session_destroy(struct detect_session *session)
+void ingest_session_destroy(struct ingest_session *session)
 {
     queue_free(session->queue);
     programs_free(session->programs);
@@ -390,64 +390,64 @@ void ingest_session_destroy(struct detect_session *session)
     free(session);
 }
 
-void ingest_session_reparent(struct detect_session *session, const struct detect_session *gone)
+void ingest_session_reparent(struct ingest_session *session, const struct ingest_session *gone)
 {
     if (session->parent == gone)
         set_parent(session, gone->parent);
 }
 
-void detect_session_set_layer(struct detect_session *session, unsigned index,
+void ingest_session_set_layer(struct ingest_session *session, unsigned index,
                               const struct policy *policy)
 {
     ruleset_set_layer(session->rules, index, policy, last_given_out(session),
                       session->shared->host.clock(CLOCK_BOOTTIME));
 }
 
-void detect_opaque(struct detect_session *session, const char *runtime)
+void ingest_opaque(struct ingest_session *session, const char *runtime)
 {
     notices_opaque(session->notices, runtime);
 }
 
-void ingest_session_count_unstored(struct detect_session *session, uint64_t count)
+void ingest_session_count_unstored(struct ingest_session *session, uint64_t count)
 {
     for (; session; session = session->parent) {
-        session->counters.lost[DETECT_LOSS_JOURNAL] += count;
+        session->counters.lost[INGEST_LOSS_JOURNAL] += count;
         session->unstored += count;
     }
 }
 
-void detect_session_summary(const struct detect_session *session, struct buf *out)
+void ingest_session_summary(const struct ingest_session *session, struct buf *out)
 {
     findings_summary(session->findings, out);
     counters_summary(&session->counters, session->identity->id, session->unstored, out);
 }
 
-const struct detect_counters *detect_session_counters(const struct detect_session *session)
+const struct ingest_counters *ingest_session_counters(const struct ingest_session *session)
 {
     return &session->counters;
 }
 
-const struct event *detect_last_denial(const struct detect_session *session)
+const struct event *ingest_last_denial(const struct ingest_session *session)
 {
     return notices_last_denial(session->notices);
 }
 
-struct ingest_shared *ingest_session_shared(const struct detect_session *session)
+struct ingest_shared *ingest_session_shared(const struct ingest_session *session)
 {
     return session->shared;
 }
 
-uint64_t ingest_session_id(const struct detect_session *session)
+uint64_t ingest_session_id(const struct ingest_session *session)
 {
     return session->identity->id;
 }
 
-struct queue *ingest_session_queue(const struct detect_session *session)
+struct queue *ingest_session_queue(const struct ingest_session *session)
 {
     return session->queue;
 }
 
-struct losses *ingest_session_losses(const struct detect_session *session)
+struct losses *ingest_session_losses(const struct ingest_session *session)
 {
     return session->losses;
 }

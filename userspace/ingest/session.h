@@ -6,65 +6,65 @@
 #include "ingest/records.h"
 #include "ingest/ruleset.h"
 
-struct detect_session;
+struct ingest_session;
 
-struct detect_session_spec {
+struct ingest_session_spec {
     void *owner;
     const struct event_session *session; /* copied */
     struct pk_session *live;             /* sensor_session(); null for the collector's own */
-    struct detect_session *parent;       /* or null */
+    struct ingest_session *parent;       /* or null */
     /* As in `live`, then nulls. What events need of them is copied. */
     const struct policy *layers[PK_LAYERS_MAX];
-    bool adopted; /* it started before this collector did: see detect_session_replay() */
+    bool adopted; /* it started before this collector did: see ingest_session_replay() */
 };
 
 /*
- * After a restart, and before the first detect_poll(), call this with each stored event in order.
+ * After a restart, and before the first ingest_poll(), call this with each stored event in order.
  * The session regains its processes, findings and counters, and skips the records already stored.
  */
-void detect_session_replay(struct detect_session *session, const struct event *event);
+void ingest_session_replay(struct ingest_session *session, const struct event *event);
 /* Call it right after sensor_session_set_layer(). Queued records keep their earlier policy. */
-void detect_session_set_layer(struct detect_session *session, unsigned index,
+void ingest_session_set_layer(struct ingest_session *session, unsigned index,
                               const struct policy *policy);
 
 /*
- * Numbers a copy of an event that was made in user space, for a later detect_poll() to deliver. It
+ * Numbers a copy of an event that was made in user space, for a later ingest_poll() to deliver. It
  * sets the session and sequence, and the time, severity and policy if they are zero.
  */
-void detect_emit(struct detect_session *session, const struct event *event);
+void ingest_emit(struct ingest_session *session, const struct event *event);
 /* Announces a runtime of container/opaque.h once. Null means none. An exec of one does this too. */
-void detect_opaque(struct detect_session *session, const char *runtime);
+void ingest_opaque(struct ingest_session *session, const char *runtime);
 
 /*
  * Asks for all that has happened so far: queued records and events, losses, and the latest count
  * of each finding. To end a session: flush, wait, emit the stop event, flush, wait, free.
  */
-void detect_session_flush(struct detect_session *session);
-/* Whether detect_poll() has delivered all that the last flush asked for. */
-bool detect_session_flushed(const struct detect_session *session);
+void ingest_session_flush(struct ingest_session *session);
+/* Whether ingest_poll() has delivered all that the last flush asked for. */
+bool ingest_session_flushed(const struct ingest_session *session);
 
 /* Returns the last denial shown to the user here or below, or null. The next poll frees it. */
-const struct event *detect_last_denial(const struct detect_session *session);
+const struct event *ingest_last_denial(const struct ingest_session *session);
 /* The counters include the sessions below it. */
-const struct detect_counters *detect_session_counters(const struct detect_session *session);
+const struct ingest_counters *ingest_session_counters(const struct ingest_session *session);
 /* Appends the summary that closes a run: escaped lines, each with its newline and no "picket: ". */
-void detect_session_summary(const struct detect_session *session, struct buf *out);
+void ingest_session_summary(const struct ingest_session *session, struct buf *out);
 
-#define DETECT_HOOK_MAX 16384 /* bytes of a request, and of a reply */
+#define INGEST_HOOK_MAX 16384 /* bytes of a request, and of a reply */
 
 /*
  * Takes the request of `picket hook` from the member `pid`, and appends the reply. Call
- * detect_poll() first, so that the reply includes the latest denial. Returns -EINVAL for a
+ * ingest_poll() first, so that the reply includes the latest denial. Returns -EINVAL for a
  * malformed request, and -EAGAIN past the session's rate limit.
  */
-int detect_tool_call(struct detect_session *session, uint32_t pid, struct text request,
+int ingest_tool_call(struct ingest_session *session, uint32_t pid, struct text request,
                      struct buf *reply);
 
 /* The rest is for ingest.c. ------------------------------------------------------------------- */
 
 /* What all sessions use. */
 struct ingest_shared {
-    struct detect_host host;
+    struct ingest_host host;
     uint64_t now;         /* CLOCK_BOOTTIME at the last poll or open */
     uint64_t wall_offset; /* from that clock to the time since 1970 */
     uint64_t seed;
@@ -73,21 +73,21 @@ struct ingest_shared {
     struct rule_cache rules;
     struct record_event scratch;
 
-    struct detect_counters counters;
+    struct ingest_counters counters;
     struct table verdicts;
     bool has_new_work; /* an event was emitted or a flush was asked for, since the last poll */
-    bool urgent;       /* as in struct detect_batch */
+    bool urgent;       /* as in struct ingest_batch */
 };
 
-struct detect_session *ingest_session_new(struct ingest_shared *shared,
-                                          const struct detect_session_spec *spec);
-void ingest_session_destroy(struct detect_session *session);
-struct ingest_shared *ingest_session_shared(const struct detect_session *session);
-uint64_t ingest_session_id(const struct detect_session *session);
+struct ingest_session *ingest_session_new(struct ingest_shared *shared,
+                                          const struct ingest_session_spec *spec);
+void ingest_session_destroy(struct ingest_session *session);
+struct ingest_shared *ingest_session_shared(const struct ingest_session *session);
+uint64_t ingest_session_id(const struct ingest_session *session);
 /* If `gone` is the session's parent, the parent of `gone` takes its place. */
-void ingest_session_reparent(struct detect_session *session, const struct detect_session *gone);
+void ingest_session_reparent(struct ingest_session *session, const struct ingest_session *gone);
 
-void ingest_session_take(struct detect_session *session, const struct pk_record *record);
+void ingest_session_take(struct ingest_session *session, const struct pk_record *record);
 
 enum delivery {
     DELIVERY_UNFINISHED = 1 << 0, /* items or a flush are left */
@@ -97,9 +97,9 @@ enum delivery {
 };
 
 /* Delivers the events whose turn has come, and returns bits of enum delivery. */
-unsigned ingest_session_deliver(struct detect_session *session);
+unsigned ingest_session_deliver(struct ingest_session *session);
 /* The work of each second. If `mark` is not 0, it is from program_tables_mark(). */
-void ingest_session_tick(struct detect_session *session, uint64_t mark);
-struct queue *ingest_session_queue(const struct detect_session *session);
-struct losses *ingest_session_losses(const struct detect_session *session);
-void ingest_session_count_unstored(struct detect_session *session, uint64_t count);
+void ingest_session_tick(struct ingest_session *session, uint64_t mark);
+struct queue *ingest_session_queue(const struct ingest_session *session);
+struct losses *ingest_session_losses(const struct ingest_session *session);
+void ingest_session_count_unstored(struct ingest_session *session, uint64_t count);

@@ -2,13 +2,13 @@
 
 #include <inttypes.h>
 
-#include "abi/image.h"
+#include "abi/policy.h"
 #include "base/clock.h"
 #include "base/mem.h"
 #include "detect/lists.h"
 #include "event/describe.h"
 #include "event/lift.h"
-#include "event/mask.h"
+#include "event/redact.h"
 #include "ingest/hook.h"
 
 #define CALLS_MAX 32
@@ -388,7 +388,7 @@ static void emit_call(const struct call *call, const struct text *items,
         fields[count++] = field_text(FIELD_TOOL_CALL_CONVERSATION, items[HOOK_CONVERSATION]);
     if (items[HOOK_SUBAGENT].size)
         fields[count++] = field_text(FIELD_TOOL_CALL_SUBAGENT, items[HOOK_SUBAGENT]);
-    mask_script(&input, items[items[HOOK_COMMAND].size ? HOOK_COMMAND : HOOK_PATH]);
+    redact_script(&input, items[items[HOOK_COMMAND].size ? HOOK_COMMAND : HOOK_PATH]);
     request->source->emit(request->source->context,
                           &(struct event){
                               .type = EVENT_TOOL_CALL,

@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 #include "base/list.h"
-#include "event/mask.h"
+#include "event/redact.h"
 
 #define NAMES_MAX 64
 #define NAME_BYTES_MAX 128
@@ -22,11 +22,11 @@ static bool holds_secret(const char *value)
 {
     AUTO_BUF struct buf redacted = {0};
 
-    mask_script(&redacted, text_of(value));
+    redact_script(&redacted, text_of(value));
     return strcmp(buf_string(&redacted), value) != 0;
 }
 
-void detect_secret_variables(char *const *environment, struct buf *out)
+void ingest_secret_variables(char *const *environment, struct buf *out)
 {
     for (size_t count = 0; environment && *environment && count < NAMES_MAX; environment++) {
         struct text name = {*environment, strcspn(*environment, "=")};
@@ -36,7 +36,7 @@ void detect_secret_variables(char *const *environment, struct buf *out)
         if (!name.data[name.size] || !*value || !is_plain_name(name) ||
             text_equal(name, text_of("SUDO_COMMAND")))
             continue;
-        if (mask_is_secret_name(name) || holds_secret(value)) {
+        if (redact_is_secret_name(name) || holds_secret(value)) {
             list_add(out, name);
             count++;
         }

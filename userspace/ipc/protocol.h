@@ -113,7 +113,7 @@ enum message_tag {
     TAG_CHILDREN,
     TAG_EXCEPT,
     TAG_POD,
-    TAG_WHILE_DOWN, /* enum pk_lobby */
+    TAG_WHILE_DOWN, /* enum pk_holding */
     TAG_OPAQUE,
     TAG_PATTERN,    /* as watch_patterns() returns it */
     TAG_CONFIGURED, /* a hash of the watch's entry in the configuration, or 0 */

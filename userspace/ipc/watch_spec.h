@@ -4,7 +4,7 @@
 #include "ipc/message.h"
 #include "policy/policy.h"
 
-/* The names of enum pk_lobby from PK_LOBBY_CONFINE on, then null. */
+/* The names of enum pk_holding from PK_HOLDING_CONFINE on, then null. */
 extern const char *const while_down_names[];
 
 /* Reads a cgroup's path, given with or without /sys/fs/cgroup. The root cgroup is "". */

@@ -72,7 +72,7 @@ static void put_struct(struct buf *out, const void *object, const struct member 
 
 static uint64_t process_key(const struct event_process *process)
 {
-    return (process->start * 31 + process->image) * 0x9e3779b97f4a7c15ULL + process->pid;
+    return (process->start * 31 + process->exec_id) * 0x9e3779b97f4a7c15ULL + process->pid;
 }
 
 static void free_known(struct known_process *known)

@@ -7,7 +7,7 @@
 #include "base/mem.h"
 #include "base/same_file.h"
 
-int scanner_refuse(int code, const char *path, struct error *error)
+int journal_refuse(int code, const char *path, struct error *error)
 {
     if (code == EACCES)
         return error_set(error, code,
@@ -32,12 +32,12 @@ static int open_folder(char **path, int *folder, struct error *error)
         return 0;
     }
     if (errno != ENOENT)
-        return scanner_refuse(errno, inner, error);
+        return journal_refuse(errno, inner, error);
     if ((*folder = open(*path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
-        return scanner_refuse(errno, *path, error);
+        return journal_refuse(errno, *path, error);
     if (faccessat(*folder, JOURNAL_PUBLIC_KEY, F_OK, 0) < 0 &&
         (segments_list(*folder, &segments, &count) < 0 || !count))
-        return scanner_refuse(ENOENT, inner, error);
+        return journal_refuse(ENOENT, inner, error);
     return 0;
 }
 
@@ -46,7 +46,7 @@ int journal_locate(char **path, int *folder, struct error *error)
     struct stat status;
 
     if (stat(*path, &status) < 0)
-        return scanner_refuse(errno, *path, error);
+        return journal_refuse(errno, *path, error);
     if (S_ISDIR(status.st_mode))
         return open_folder(path, folder, error);
     if (!S_ISREG(status.st_mode))

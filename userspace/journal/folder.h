@@ -12,7 +12,7 @@ int journal_locate(char **path, int *folder, struct error *error);
 /* Reopens `*folder` if the writer has had to make a new one at `path`. */
 void journal_follow_folder(const char *path, int *folder);
 /* Sets an error that says why `path` cannot be read, and what to do about it. */
-int scanner_refuse(int code, const char *path, struct error *error);
+int journal_refuse(int code, const char *path, struct error *error);
 
 /* A segment is named by the number of its first block. Returns `out`. */
 char *segment_name(uint64_t block, char out[SEGMENT_NAME_SIZE]);

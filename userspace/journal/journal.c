@@ -34,11 +34,11 @@ struct journal {
     void (*lost)(void *context, uint64_t session, uint64_t count);
     void *context;
     int failure;
-    struct journal_watch **subscribers;
+    struct journal_subscriber **subscribers;
     size_t subscriber_count;
 };
 
-static bool concerns(const struct block_builder *block, const struct journal_watch *subscriber)
+static bool concerns(const struct block_builder *block, const struct journal_subscriber *subscriber)
 {
     for (size_t i = 0; subscriber->session && i < block->part_count; i++) {
         if (part_within(&block->parts[i]->entry, subscriber->session))
@@ -406,14 +406,14 @@ void journal_stats(const struct journal *journal, struct journal_stats *out)
     };
 }
 
-void journal_subscribe(struct journal *journal, struct journal_watch *subscriber)
+void journal_subscribe(struct journal *journal, struct journal_subscriber *subscriber)
 {
     journal->subscribers = xreallocarray(journal->subscribers, journal->subscriber_count + 1,
-                                         sizeof(struct journal_watch *));
+                                         sizeof(struct journal_subscriber *));
     journal->subscribers[journal->subscriber_count++] = subscriber;
 }
 
-void journal_unsubscribe(struct journal *journal, struct journal_watch *subscriber)
+void journal_unsubscribe(struct journal *journal, struct journal_subscriber *subscriber)
 {
     for (size_t i = 0; i < journal->subscriber_count; i++) {
         if (journal->subscribers[i] == subscriber)

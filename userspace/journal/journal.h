@@ -67,17 +67,17 @@ void journal_stats(const struct journal *journal, struct journal_stats *out);
 
 /* Tells a reader in the writer's process of new blocks. The functions run in the writer's thread,
  * and must not block. */
-struct journal_watch {
+struct journal_subscriber {
     uint64_t session; /* only blocks with this session or its descendants; 0 for all */
-    void (*written)(struct journal_watch *subscriber, const struct journal_position *at,
+    void (*written)(struct journal_subscriber *subscriber, const struct journal_position *at,
                     const struct journal_position *after);
     /* Called for an essential event that could not be written at `end`. The event is borrowed. */
-    void (*unstored)(struct journal_watch *subscriber, const struct event *event,
+    void (*unstored)(struct journal_subscriber *subscriber, const struct event *event,
                      const struct journal_position *end);
 };
 
-void journal_subscribe(struct journal *journal, struct journal_watch *subscriber);
-void journal_unsubscribe(struct journal *journal, struct journal_watch *subscriber);
+void journal_subscribe(struct journal *journal, struct journal_subscriber *subscriber);
+void journal_unsubscribe(struct journal *journal, struct journal_subscriber *subscriber);
 
 /*
  * Returns a lower bound on how many events after the first `from` retention has removed. A reader

@@ -185,7 +185,7 @@ static int find_segment(struct scanner *scanner, uint64_t least, uint64_t *found
         r = segments_list(scanner->folder, &segments, &count);
     }
     if (r < 0)
-        return scanner_refuse(-r, scanner->path, error);
+        return journal_refuse(-r, scanner->path, error);
     for (size_t i = 0; i < count; i++) {
         if (segments[i] >= least) {
             *found = segments[i];
@@ -295,7 +295,7 @@ static int enter_segment(struct scanner *scanner, struct error *error)
         if ((r = open_segment(scanner, found)) >= 0)
             scanner->fd = r;
         else if (r != -ENOENT || scanner_reads_one_file(scanner))
-            return scanner_refuse(-r, scanner->path, error);
+            return journal_refuse(-r, scanner->path, error);
     }
     if (found != scanner->next.segment || !scanner->next.offset)
         scanner->next.offset = sizeof(struct segment_header);
@@ -408,7 +408,7 @@ int scanner_next(struct scanner *scanner, struct error *error)
     }
 }
 
-void scanner_let_go(struct scanner *scanner)
+void scanner_release(struct scanner *scanner)
 {
     if (scanner->fd >= 0)
         scanner->started = false;

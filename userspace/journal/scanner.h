@@ -63,7 +63,7 @@ int scanner_next(struct scanner *scanner, struct error *error);
 /* Moves to a position that this journal is known to have had. */
 void scanner_seek(struct scanner *scanner, const struct journal_position *position);
 /* Closes the segment, so that its space is freed if retention removes it. The position stays. */
-void scanner_let_go(struct scanner *scanner);
+void scanner_release(struct scanner *scanner);
 /* Moves to the first block of the first segment numbered `segment` or higher. */
 void scanner_restart(struct scanner *scanner, uint64_t segment);
 

@@ -12,8 +12,8 @@ enum {
 struct verification {
     /* A key and checkpoints that were kept elsewhere, to check against. */
     bool key_given;
-    const struct checkpoint *witnesses;
-    size_t witness_count;
+    const struct checkpoint *trusted_checkpoints;
+    size_t trusted_count;
 
     bool from_start; /* a session that lacks its first events is a fault */
 
@@ -25,7 +25,7 @@ struct verification {
     uint64_t expired_events;  /* removed by retention */
     uint64_t thinned_events;  /* this many, from the start, lie in thinned segments */
     uint64_t lost;            /* as loss events announce */
-    uint64_t witnesses_matched;
+    uint64_t trusted_matched;
     uint64_t problem_count;
     char *problems[PROBLEMS_KEPT];
     char **notes;

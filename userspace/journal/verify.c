@@ -11,10 +11,10 @@ struct walk {
     struct scanner scanner;
     struct decoded block;
     struct journal_position first, end;
-    struct checkpoint latest;     /* its `time` is 0 before the first */
-    uint64_t agreed;              /* blocks that match a trusted checkpoint */
-    struct checkpoint *witnesses; /* of this journal, by rising block */
-    size_t witness_count, next_trusted;
+    struct checkpoint latest;               /* its `time` is 0 before the first */
+    uint64_t agreed;                        /* blocks that match a trusted checkpoint */
+    struct checkpoint *trusted_checkpoints; /* of this journal, by rising block */
+    size_t trusted_count, next_trusted;
     bool has_first;
     bool ended; /* the bundle's session */
 };
@@ -106,8 +106,8 @@ static void check_events(struct walk *walk)
 /* Compares the chain's hash at `at` with the trusted checkpoints for that position. */
 static void check_trusted(struct walk *walk, const struct journal_position *at)
 {
-    for (; walk->next_trusted < walk->witness_count; walk->next_trusted++) {
-        const struct checkpoint *trusted = &walk->witnesses[walk->next_trusted];
+    for (; walk->next_trusted < walk->trusted_count; walk->next_trusted++) {
+        const struct checkpoint *trusted = &walk->trusted_checkpoints[walk->next_trusted];
         char time[TIME_TEXT_SIZE];
 
         if (trusted->blocks > at->block)
@@ -115,7 +115,7 @@ static void check_trusted(struct walk *walk, const struct journal_position *at)
         if (trusted->blocks < at->block)
             continue;
         if (memcmp(trusted->hash, at->previous, HASH_SIZE) == 0) {
-            walk->result->witnesses_matched++;
+            walk->result->trusted_matched++;
             walk->agreed = at->block;
             continue;
         }
@@ -124,7 +124,7 @@ static void check_trusted(struct walk *walk, const struct journal_position *at)
                           ": it differs from the checkpoint of %.19sZ",
                           walk->scanner.path, MAX_OF(walk->agreed, walk->first.block),
                           at->block - 1, time_format(trusted->time, time));
-        walk->witness_count = 0;
+        walk->trusted_count = 0;
     }
 }
 
@@ -142,12 +142,15 @@ static void begin(struct walk *walk)
 
     note_first(walk, walk->scanner.at);
     result->session = walk->scanner.segment.session;
-    for (size_t i = 0; i < result->witness_count; i++) {
-        if (!memcmp(result->witnesses[i].journal, walk->scanner.segment.journal, JOURNAL_ID_SIZE))
-            *ARRAY_PUSH(walk->witnesses, walk->witness_count) = result->witnesses[i];
+    for (size_t i = 0; i < result->trusted_count; i++) {
+        if (!memcmp(result->trusted_checkpoints[i].journal, walk->scanner.segment.journal,
+                    JOURNAL_ID_SIZE))
+            *ARRAY_PUSH(walk->trusted_checkpoints, walk->trusted_count) =
+                result->trusted_checkpoints[i];
     }
-    if (walk->witness_count)
-        qsort(walk->witnesses, walk->witness_count, sizeof(*walk->witnesses), compare_blocks);
+    if (walk->trusted_count)
+        qsort(walk->trusted_checkpoints, walk->trusted_count, sizeof(*walk->trusted_checkpoints),
+              compare_blocks);
 }
 
 static void check_block(struct walk *walk)
@@ -228,14 +231,15 @@ static void conclude(struct walk *walk)
 {
     struct verification *result = walk->result;
 
-    if (!result->session && walk->next_trusted < walk->witness_count)
-        fail_as_cut(walk, &walk->witnesses[walk->witness_count - 1], "a given checkpoint");
-    else if (result->witness_count && !walk->witnesses)
+    if (!result->session && walk->next_trusted < walk->trusted_count)
+        fail_as_cut(walk, &walk->trusted_checkpoints[walk->trusted_count - 1],
+                    "a given checkpoint");
+    else if (result->trusted_count && !walk->trusted_checkpoints)
         verification_fail(result,
                           "%s is not the journal that the given checkpoints signed: it was "
                           "replaced whole, or they come from another host",
                           walk->scanner.path);
-    else if (result->witness_count && !result->witnesses_matched && !result->problem_count)
+    else if (result->trusted_count && !result->trusted_matched && !result->problem_count)
         verification_fail(result,
                           "no given checkpoint falls within the blocks of %s, so none "
                           "vouches for it",
@@ -249,7 +253,7 @@ static void walk_free(struct walk *walk)
 {
     scanner_close(&walk->scanner);
     decoded_free(&walk->block);
-    free(walk->witnesses);
+    free(walk->trusted_checkpoints);
 }
 
 int verify_journal(const char *path, struct verification *result, struct error *error)

@@ -4,6 +4,7 @@
 
 #include "policy/codec.h"
 #include "policy/pattern.h"
+#include "yaml/document.h"
 
 /* The limits on users' files do not count the shipped ones. */
 #define FILES_MAX 256

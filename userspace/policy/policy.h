@@ -4,12 +4,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "abi/image.h"
+#include "abi/policy.h"
 #include "base/buf.h"
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/table.h"
-#include "yaml/document.h"
+#include "yaml/node.h"
 
 /* Limits, over a policy and all that it extends. */
 #define POLICY_FILES_MAX 16
@@ -192,8 +192,3 @@ struct policy_context {
     char *const *own_files;   /* null-terminated: picket's files and folders, for tamper.files */
     char *const *own_secrets; /* null-terminated: those that may not be read, for tamper.state */
 };
-
-#include "policy/compat.h"
-#include "policy/compile/compile.h"
-#include "policy/parse/load.h"
-#include "policy/variables.h"

@@ -1,6 +1,6 @@
 #include "policy/words.h"
 
-#include "abi/image.h"
+#include "abi/policy.h"
 #include "base/mem.h"
 
 const char *const action_words[] = {"off", "record", "alert", "deny", NULL};

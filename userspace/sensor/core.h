@@ -6,6 +6,7 @@
 #include "abi/control.h"
 #include "abi/session.h"
 #include "base/mem.h"
+#include "policy/compile/compiled.h"
 #include "policy/policy.h"
 #include "sensor/sensor.h"
 
@@ -42,7 +43,7 @@ struct sensor {
     bool has_unix_hooks; /* the kernel has cgroup hooks for unix sockets */
     bool has_send_hook;  /* the kernel has a tracepoint for sends */
     /* By slot. A slot that was neither added nor adopted has null. */
-    const struct image *policies[PK_POLICIES_MAX];
+    const struct compiled_policy *policies[PK_POLICIES_MAX];
 
     int poll; /* the epoll set behind sensor_fd() */
     int timer;

@@ -49,13 +49,3 @@ int engine_from_name(const char *name, enum engine *out);
 const struct sensor_info *sensor_info(const struct sensor *sensor);
 /* What the engine cannot enforce on this host. The list ends with a null id. */
 const struct gap *sensor_gaps(const struct sensor *sensor);
-
-#include "sensor/destroy.h"
-#include "sensor/engine/open.h"
-#include "sensor/engine/pins.h"
-#include "sensor/engine/ring.h"
-#include "sensor/engine/sessions.h"
-#include "sensor/engine/upkeep.h"
-#include "sensor/fanotify/responder.h"
-#include "sensor/labels/policies.h"
-#include "sensor/labels/scans.h"

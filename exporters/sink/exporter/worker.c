@@ -184,7 +184,7 @@ static int deliver(struct sink_worker *worker)
             continue;
         }
         save_cursor(worker);
-        scanner_let_go(&worker->scanner);
+        scanner_release(&worker->scanner);
         report_state(worker, r == -EPIPE ? SINK_FAILED : SINK_FAILING, &error);
         if (r == -EPIPE || !pause_after_failure(worker, &pause_ms))
             return r;

@@ -16,7 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_BUF struct buf out = {0};
     size_t at = 0;
 
-    mask_args(&out, in);
+    redact_args(&out, in);
     if (count_of((struct text){out.data, out.size}, 0) !=
         count_of(in, 0) + (size && data[size - 1]))
         abort();
@@ -26,6 +26,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (out.data[i] != '*' && at++ >= size)
             abort();
     }
-    mask_script(&out, in);
+    redact_script(&out, in);
     return 0;
 }

@@ -3,6 +3,7 @@
 #include "event/describe.h"
 #include "exporters/format/ecs.h"
 #include "exporters/format/ocsf.h"
+#include "exporters/format/ocsf_decode.h"
 #include "forensics/source/lines.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,6 +1,7 @@
 /* Whatever a log holds, the report of it has nothing that a terminal or a page would act on. */
 #include "../memory_file.h"
 #include "exporters/format/ocsf.h"
+#include "exporters/format/ocsf_decode.h"
 #include "forensics/report/html.h"
 #include "forensics/report/report_text.h"
 #include "forensics/source/lines.h"

@@ -7,19 +7,19 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct detect *detect = detect_new(&(struct detect_host){0});
+    struct ingest *ingest = ingest_new(&(struct ingest_host){0});
     /* A host session starts no worker to look up its user's name. */
-    struct detect_session *session = detect_session_open(
-        detect,
-        &(struct detect_session_spec){.session = &(struct event_session){.id = 1, .host = true}});
+    struct ingest_session *session = ingest_session_open(
+        ingest,
+        &(struct ingest_session_spec){.session = &(struct event_session){.id = 1, .host = true}});
     const struct text input = {(const char *)data, size};
     AUTO_BUF struct buf reply = {0}, output = {0};
     struct error error;
     struct hook hook;
 
     if (hook_parse(input, NULL, &hook, &error) == 0 && hook.request.size) {
-        if (hook.request.size > DETECT_HOOK_MAX ||
-            detect_tool_call(session, 1, buf_text(&hook.request), &reply) < 0)
+        if (hook.request.size > INGEST_HOOK_MAX ||
+            ingest_tool_call(session, 1, buf_text(&hook.request), &reply) < 0)
             abort();
         hook_reply(&hook, input, &output);
     }
@@ -33,8 +33,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             abort();
         json_decref(parsed);
     }
-    detect_tool_call(session, 1, input, &reply);
+    ingest_tool_call(session, 1, input, &reply);
     hook_free(&hook);
-    detect_free(detect);
+    ingest_free(ingest);
     return 0;
 }

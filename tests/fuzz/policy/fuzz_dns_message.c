@@ -10,13 +10,13 @@
 static struct dns_client *new_client(void)
 {
     static struct policy *policy;
-    static struct image image;
+    static struct compiled_policy tables;
     struct policy_context context = {.seed = {3, 4}, .environment = (char *[]){NULL}};
     struct dns_client *client;
 
     if (policy_load_profile("default", &policy, NULL) < 0 ||
-        policy_compile(policy, &context, &image, NULL) < 0 ||
-        dns_client_new(&image, false, &client, NULL) < 0)
+        policy_compile(policy, &context, &tables, NULL) < 0 ||
+        dns_client_new(&tables, false, &client, NULL) < 0)
         abort();
     return client;
 }

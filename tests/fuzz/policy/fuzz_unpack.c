@@ -6,7 +6,7 @@
 #include "policy/compat.h"
 #include "policy/compile/compile.h"
 #include "policy/compile/tree.h"
-#include "policy/eval/judge.h"
+#include "policy/eval/evaluator.h"
 #include "policy/pack.h"
 #include "policy/parse/load.h"
 
@@ -23,7 +23,7 @@ static struct buf valid_answer(void)
         "         attack: T1552, except: {programs: /bin/e, paths: '~/s/ok', agents: a}}]\n";
     struct policy_source file = {"/p.yaml", {(char *)text, sizeof(text) - 1, 0}};
     CLEANUP(policy_free_p) struct policy *policy = NULL;
-    CLEANUP(image_free) struct image compiled = {0};
+    CLEANUP(compiled_policy_free) struct compiled_policy compiled = {0};
     struct buf answer = {0};
 
     if (policy_load_sources(&(struct policy_sources){&file, 1}, &policy, NULL) < 0 ||
@@ -34,18 +34,18 @@ static struct buf valid_answer(void)
     return answer;
 }
 
-static void use(const struct policy *policy, const struct image *compiled)
+static void use(const struct policy *policy, const struct compiled_policy *compiled)
 {
-    CLEANUP(judge_free_p) struct judge *judge = judge_new(compiled, policy->audit);
-    struct pk_question question = {judge_subject(judge, "/bin/e", PK_ROLE_TOOL),
+    CLEANUP(evaluator_free_p) struct evaluator *judge = evaluator_new(compiled, policy->audit);
+    struct pk_question question = {evaluator_subject(judge, "/bin/e", PK_ROLE_TOOL),
                                    .access = PK_ACCESS_READ};
-    CLEANUP(image_free) struct image recompiled = {0};
+    CLEANUP(compiled_policy_free) struct compiled_policy recompiled = {0};
     AUTO_BUF struct buf repacked = {0};
     struct error error;
 
-    policy_rule(policy, judge_path(judge, question, "/home/ann/s/ok/x.k").verdict.rule);
-    judge_address(judge, question.subject, &(union pk_address){.bytes = {[10] = 255, 255, 10, 1}},
-                  443, 0);
+    policy_rule(policy, evaluator_check_path(judge, question, "/home/ann/s/ok/x.k").verdict.rule);
+    evaluator_check_address(judge, question.subject,
+                            &(union pk_address){.bytes = {[10] = 255, 255, 10, 1}}, 443, 0);
     policy_check_compat(policy, &error);
     policy_compile(policy, &context, &recompiled, &error);
     policy_pack(&repacked, policy);
@@ -56,7 +56,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct buf valid;
     CLEANUP(policy_free_p) struct policy *policy = NULL;
-    CLEANUP(image_free) struct image compiled = {0};
+    CLEANUP(compiled_policy_free) struct compiled_policy compiled = {0};
     AUTO_FREE char *answer = NULL;
     struct unpacker in;
 

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "abi/session.h"
 #include "base/io.h"
 #include "base/mem.h"
 #include "daemon/config/watches.h"

@@ -1,6 +1,9 @@
 #include "../samples.h"
+#include "abi/policy.h"
 #include "base/clock.h"
+#include "base/mem.h"
 #include "event/describe.h"
+#include "event/names.h"
 
 #define NOW (1790000000 * NS_PER_SECOND) /* 2026-09-21T14:13:20Z */
 

@@ -1,4 +1,5 @@
 #include "../samples.h"
+#include "base/mem.h"
 #include "event/redact.h"
 
 /* Made up, and in pieces so that no scanner takes this file for a leak. */
@@ -16,7 +17,7 @@ static void check(const char *command, const char *expected)
 
     for (char *tab = args; (tab = memchr(tab, '\t', size - (size_t)(tab - args)));)
         *tab = '\0';
-    mask_args(&out, (struct text){args, size + 1});
+    redact_args(&out, (struct text){args, size + 1});
     for (size_t i = 0; i + 1 < out.size; i++)
         out.data[i] = (char)(out.data[i] ? out.data[i] : '\t');
     assert_string_equal(out.data, expected);
@@ -106,7 +107,7 @@ TEST(a_script_loses_its_secrets_and_none_of_its_commands)
         AUTO_BUF struct buf out = {0};
 
         check(command, expected);
-        mask_script(&out, text_of(cases[i][0]));
+        redact_script(&out, text_of(cases[i][0]));
         assert_string_equal(buf_string(&out), cases[i][1]);
     }
 }
@@ -155,16 +156,16 @@ TEST(a_cut_argument_gets_its_terminator)
 {
     AUTO_BUF struct buf out = {0};
 
-    mask_args(&out, TEXT("a\0--token=ab"));
+    redact_args(&out, TEXT("a\0--token=ab"));
     assert_true(text_equal((struct text){out.data, out.size}, TEXT("a\0--token=***\0")));
 }
 
 TEST(names_of_secret_variables)
 {
-    assert_true(mask_is_secret_name(TEXT("GITHUB_TOKEN")));
-    assert_true(mask_is_secret_name(TEXT("OPENAI_KEY")));
-    assert_false(mask_is_secret_name(TEXT("PWD")));
-    assert_false(mask_is_secret_name(TEXT("SSH_AUTH_SOCK")));
+    assert_true(redact_is_secret_name(TEXT("GITHUB_TOKEN")));
+    assert_true(redact_is_secret_name(TEXT("OPENAI_KEY")));
+    assert_false(redact_is_secret_name(TEXT("PWD")));
+    assert_false(redact_is_secret_name(TEXT("SSH_AUTH_SOCK")));
 }
 
 /* With quadratic time, each of these would outlast the suite's limit. */
@@ -179,7 +180,7 @@ TEST(repetition_takes_linear_time)
 
         while (in.size < 1 << 20)
             buf_puts(&in, units[i]);
-        mask_script(&out, (struct text){in.data, in.size});
+        redact_script(&out, (struct text){in.data, in.size});
         assert_in_range(out.size, 1, 2 * in.size);
     }
 }
@@ -218,7 +219,7 @@ TEST(a_command_written_as_a_list_loses_its_secrets)
         AUTO_BUF struct buf out = {0};
 
         check(command, expected);
-        mask_script(&out, text_of(cases[i][0]));
+        redact_script(&out, text_of(cases[i][0]));
         assert_string_equal(buf_string(&out), redacted);
     }
 }

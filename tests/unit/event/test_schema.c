@@ -1,6 +1,9 @@
 #include <malloc.h>
 
 #include "../samples.h"
+#include "base/cleanup.h"
+#include "base/mem.h"
+#include "event/event.h"
 
 TEST(the_schema_names_a_field_and_sets_its_kind)
 {

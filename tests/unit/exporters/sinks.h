@@ -2,7 +2,9 @@
 #pragma once
 
 #include "../scratch.h"
+#include "base/io.h"
 #include "exporters/format/ocsf.h"
+#include "exporters/format/ocsf_decode.h"
 #include "exporters/sink/exporter/exporter.h"
 #include "exporters/sink/protocol.h"
 #include "exporters/sink/supervisor.h"

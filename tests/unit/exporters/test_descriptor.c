@@ -1,6 +1,9 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "exporters/sink/sink.h"
 #include "sinks.h"
 
 static struct sink_options to_fd(int fd, uint64_t session)

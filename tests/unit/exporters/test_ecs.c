@@ -2,6 +2,7 @@
 
 #include "../samples.h"
 #include "base/json.h"
+#include "base/mem.h"
 #include "exporters/format/ecs.h"
 
 /* Notes the JSON type of each name below `value`, and fails if a name has had another. */

@@ -2,6 +2,7 @@
  */
 #include <poll.h>
 
+#include "base/io.h"
 #include "exporters/sink/files.h"
 #include "sinks.h"
 

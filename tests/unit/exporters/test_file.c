@@ -1,7 +1,9 @@
 #include <sys/wait.h>
 #include <zstd.h>
 
+#include "base/cleanup.h"
 #include "base/confine.h"
+#include "exporters/sink/sink.h"
 #include "sinks.h"
 
 #define NOTHING ((struct received){0})

@@ -3,6 +3,8 @@
 
 #include <librdkafka/rdkafka_mock.h>
 
+#include "base/clock.h"
+#include "base/mem.h"
 #include "sinks.h"
 
 enum {

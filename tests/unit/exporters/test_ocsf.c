@@ -1,8 +1,11 @@
 #include <jansson.h>
 
 #include "../samples.h"
+#include "base/mem.h"
+#include "event/members.h"
 #include "exporters/format/ecs.h"
 #include "exporters/format/ocsf.h"
+#include "exporters/format/ocsf_decode.h"
 
 TEST(every_member_survives_and_no_line_acts_on_a_terminal)
 {

@@ -2,6 +2,7 @@
 #include <sys/socket.h>
 
 #include "../scratch.h"
+#include "base/io.h"
 #include "exporters/sink/protocol.h"
 #include "exporters/sink/supervisor.h"
 

@@ -1,3 +1,6 @@
+#include "exporters/sink/sink.h"
+#include "journal/journal.h"
+#include "journal/reader.h"
 #include "journal/verify.h"
 #include "sinks.h"
 

@@ -6,6 +6,7 @@
 #include "../unit.h"
 #include "base/mem.h"
 #include "event/names.h"
+#include "policy/parse/load.h"
 #include "policy/policy.h"
 
 static const struct event_session recorded_session = {.id = 0x51, .uid = 1000};

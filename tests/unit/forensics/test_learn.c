@@ -1,3 +1,4 @@
+#include "base/mem.h"
 #include "base/strings.h"
 #include "forensics/advise/backtest.h"
 #include "forensics/advise/learn_write.h"

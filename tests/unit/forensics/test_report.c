@@ -1,4 +1,6 @@
 /* The report's arithmetic and limits, which a recorded story does not reach. */
+#include "abi/policy.h"
+#include "base/mem.h"
 #include "forensics/report/html.h"
 #include "forensics/report/lineage.h"
 #include "forensics/report/report.h"
@@ -194,9 +196,10 @@ TEST(a_full_page_says_so_and_still_takes_a_denial)
                                     "room for 3 later events"));
 }
 
-static struct node *run(struct lineage *lineage, uint32_t pid, uint64_t image, uint64_t parent)
+static struct node *run(struct lineage *lineage, uint32_t pid, uint64_t exec_id, uint64_t parent)
 {
-    const struct event_process process = {.pid = pid, .image = image}, above = {.image = parent};
+    const struct event_process process = {.pid = pid, .exec_id = exec_id},
+                               above = {.exec_id = parent};
 
     return lineage_add(lineage,
                        &(struct event){.type = EVENT_EXEC, .process = &process, .parent = &above});

@@ -2,6 +2,9 @@
 #include <zstd.h>
 
 #include "../scratch.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/mem.h"
 #include "exporters/format/ocsf.h"
 #include "forensics/source/lines.h"
 #include "forensics/source/source.h"

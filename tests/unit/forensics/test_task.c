@@ -1,7 +1,9 @@
 /* What the report folds away, and what it must never. */
 #include <sys/stat.h>
 
+#include "abi/policy.h"
 #include "base/list.h"
+#include "base/mem.h"
 #include "forensics/report/report.h"
 #include "forensics/report/report_text.h"
 #include "recorded.h"
@@ -59,7 +61,7 @@ static void run(uint32_t pid, uint32_t parent, const char *path, const char *com
     buf_putc(args, '\0');
     rig.processes[pid - AGENT] = (struct event_process){
         .pid = pid,
-        .image = table_key(1, args->data, args->size),
+        .exec_id = table_key(1, args->data, args->size),
         .name = text_of(basename(path)),
         .path = text_of(path),
         .args = {args->data, args->size},

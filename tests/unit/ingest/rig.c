@@ -4,8 +4,12 @@
 #include <netinet/in.h>
 #include <poll.h>
 
+#include "base/clock.h"
+#include "base/mem.h"
 #include "base/worker.h"
+#include "detect/lists.h"
 #include "event/names.h"
+#include "ingest/ingest.h"
 #include "logic/keys.h"
 
 struct rig rig;
@@ -86,7 +90,7 @@ static uint64_t read_clock(clockid_t clock)
 
 static void open_collector(bool adopted)
 {
-    rig.detect = detect_new(&(struct detect_host){
+    rig.ingest = ingest_new(&(struct ingest_host){
         .read = read_ring,
         .members = list_members,
         .event = keep_event,
@@ -96,7 +100,7 @@ static void open_collector(bool adopted)
         .clock = read_clock,
     });
     rig.session =
-        detect_session_open(rig.detect, &(struct detect_session_spec){
+        ingest_session_open(rig.ingest, &(struct ingest_session_spec){
                                             .owner = "outer",
                                             .session = &(struct event_session){.id = SESSION},
                                             .live = &rig.live,
@@ -118,7 +122,7 @@ int rig_setup(void **state)
         .wall_offset = WALL_OFFSET,
         .readable = SIZE_MAX,
         .read_limit = SIZE_MAX,
-        .members = {{.session = SESSION, .pid = SHELL, .image = SHELL}},
+        .members = {{.session = SESSION, .pid = SHELL, .exec_id = SHELL}},
     };
     assert_non_null(mkdtemp(rig.proc));
     open_collector(false);
@@ -144,7 +148,7 @@ static void drop_events_from(size_t index)
 int rig_teardown(void **state)
 {
     (void)state;
-    detect_free(rig.detect);
+    ingest_free(rig.ingest);
     drop_events_from(0);
     for (size_t i = 0; i < rig.queued; i++)
         free(rig.ring[i]);
@@ -154,11 +158,11 @@ int rig_teardown(void **state)
     return nftw(rig.proc, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
-struct detect_batch collect_once(void)
+struct ingest_batch collect_once(void)
 {
-    struct detect_batch batch = detect_poll(rig.detect);
+    struct ingest_batch batch = ingest_poll(rig.ingest);
 
-    detect_stored(rig.detect);
+    ingest_stored(rig.ingest);
     /* Freed, so that a sanitizer sees any later use. */
     for (size_t i = 0; batch.commit && i < rig.visited; i++) {
         rig.live.drained[PK_RING_ACTIVITY] += rig.ring[i] != NULL;
@@ -167,9 +171,9 @@ struct detect_batch collect_once(void)
     return batch;
 }
 
-struct detect_batch collect(void)
+struct ingest_batch collect(void)
 {
-    struct detect_batch batch = collect_once();
+    struct ingest_batch batch = collect_once();
 
     while (batch.held) {
         size_t earlier = batch.events;
@@ -183,9 +187,9 @@ struct detect_batch collect(void)
 
 void flush(void)
 {
-    detect_session_flush(rig.session);
+    ingest_session_flush(rig.session);
     collect();
-    assert_true(detect_session_flushed(rig.session));
+    assert_true(ingest_session_flushed(rig.session));
 }
 
 void wait_seconds(unsigned seconds)
@@ -198,13 +202,13 @@ void wait_seconds(unsigned seconds)
 
 void restart(size_t stored)
 {
-    detect_free(rig.detect);
+    ingest_free(rig.ingest);
     drop_events_from(stored);
     while (rig.visited && rig.ring[rig.visited - 1])
         rig.visited--;
     open_collector(true);
     for (size_t i = 0; i < rig.count; i++)
-        detect_session_replay(rig.session, rig.events[i]);
+        ingest_session_replay(rig.session, rig.events[i]);
 }
 
 struct pk_record *queue(enum pk_record_type type, uint32_t pid)
@@ -217,11 +221,11 @@ struct pk_record *queue(enum pk_record_type type, uint32_t pid)
         .time = rig.now += 1000,
         .type = (uint8_t)type,
         .role = PK_ROLE_TOOL,
-        .actor = {.process = {.pid = pid, .image = pid, .start = pid}, .name = "tool"},
+        .actor = {.process = {.pid = pid, .exec_id = pid, .start = pid}, .name = "tool"},
         .size = sizeof(*record),
     };
     if (pid != SHELL)
-        record->actor.parent = (struct pk_process){.pid = SHELL, .image = SHELL, .start = SHELL};
+        record->actor.parent = (struct pk_process){.pid = SHELL, .exec_id = SHELL, .start = SHELL};
     return *ARRAY_PUSH(rig.ring, rig.queued) = record;
 }
 
@@ -251,8 +255,8 @@ struct pk_record *queue_exec(uint32_t pid, uint32_t parent, const char *path, st
 {
     struct pk_record *record = queue(PK_EXEC, pid);
 
-    record->actor.parent = (struct pk_process){.pid = parent, .image = parent, .start = parent};
-    record->detail.exec.previous_image = parent;
+    record->actor.parent = (struct pk_process){.pid = parent, .exec_id = parent, .start = parent};
+    record->detail.exec.previous_exec_id = parent;
     add_path(record, 0, path);
     add_text(record, 1, args, 0);
     add_path(record, 2, "/home/dev/app");

@@ -12,8 +12,8 @@
 #define SHELL 100 /* the pid, and the image, of a process that exists from the start */
 
 struct rig {
-    struct detect *detect;
-    struct detect_session *session;
+    struct ingest *ingest;
+    struct ingest_session *session;
     struct pk_session live;
     struct policy policy;
     char proc[32];
@@ -38,9 +38,9 @@ int rig_teardown(void **state);
 #define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, rig_setup, rig_teardown)
 
 /* Polls, stores and commits, as the collector does. */
-struct detect_batch collect_once(void);
+struct ingest_batch collect_once(void);
 /* Repeats that until no session waits for a look-up. */
-struct detect_batch collect(void);
+struct ingest_batch collect(void);
 void serve_workers(void);
 void flush(void);
 void wait_seconds(unsigned seconds);

@@ -1,3 +1,8 @@
+#include "base/buf.h"
+#include "base/cleanup.h"
+#include "event/event.h"
+#include "ingest/ingest.h"
+#include "ingest/session.h"
 #include "rig.h"
 
 static void deny(uint32_t pid, const char *path, const char *rule)
@@ -7,7 +12,7 @@ static void deny(uint32_t pid, const char *path, const char *rule)
 
 static uint64_t findings(void)
 {
-    return detect_session_counters(rig.session)->findings;
+    return ingest_session_counters(rig.session)->findings;
 }
 
 TEST(a_retry_loop_is_one_finding_with_a_count)
@@ -114,7 +119,7 @@ TEST(another_process_rule_or_minute_is_not_that_sdk)
     assert_int_equal(last(EVENT_FINDING, "net.metadata")->count, 3);
 }
 
-static void note_verdicts(const struct detect_verdicts *verdicts, void *context)
+static void note_verdicts(const struct ingest_verdicts *verdicts, void *context)
 {
     buf_printf(context, "%s %d %d;", verdicts->rule, (int)verdicts->outcomes[PK_DENIED],
                (int)verdicts->outcomes[PK_WOULD_DENY]);
@@ -130,11 +135,11 @@ TEST(the_summary_and_the_counters_add_up)
     queue_connect(101, "127.0.0.1", 80);
     rig.live.lost[PK_LOSS_SCRATCH] = 3;
     flush();
-    detect_session_summary(rig.session, &summary);
+    ingest_session_summary(rig.session, &summary);
     assert_string_equal(buf_string(&summary),
                         "session s-000000000051: 1 denied, 1 would be denied, 1 read of a secret, "
                         "1 command, 1 file change, 1 connection, 8 events recorded, 3 lost\n");
-    detect_verdicts(rig.detect, note_verdicts, &verdicts);
+    ingest_verdicts(rig.ingest, note_verdicts, &verdicts);
     assert_string_equal(buf_string(&verdicts), "cred.aws 1 1;");
     assert_null(strchr(buf_string(&rig.notices), '\033'));
 }

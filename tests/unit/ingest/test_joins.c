@@ -1,3 +1,8 @@
+#include "base/buf.h"
+#include "base/cleanup.h"
+#include "detect/lists.h"
+#include "event/event.h"
+#include "ingest/session.h"
 #include "rig.h"
 
 #define EXPOSURE_RULE "net.egress.after-exposure"
@@ -17,14 +22,14 @@ static void start_in(const char *folder)
     const struct event_field fields[] = {field_text(FIELD_CWD, text_of(folder)),
                                          field_text(FIELD_HOME, text_of("/home/dev"))};
 
-    detect_emit(rig.session,
+    ingest_emit(rig.session,
                 &(struct event){.type = EVENT_START, .fields = fields, .field_count = 2});
 }
 
 static void set_exposure_action(enum pk_action action)
 {
     rig.policy.rules[rig.policy.rule_count - 1].action = action;
-    detect_session_set_layer(rig.session, 0, &rig.policy);
+    ingest_session_set_layer(rig.session, 0, &rig.policy);
 }
 
 TEST(a_secret_and_then_a_new_destination)
@@ -119,7 +124,7 @@ TEST(a_program_run_from_memory)
     queue_exec(101, SHELL, "/memfd:x", ARGS("x"))->flags = PK_FLAG_MEMORY;
     flush();
     assert_true(text_equal(last(EVENT_FINDING, "join.memory-exec")->attacks, ARGS("T1620")));
-    detect_session_summary(rig.session, &summary);
+    ingest_session_summary(rig.session, &summary);
     assert_non_null(strstr(buf_string(&summary), "join.memory-exec"));
 }
 

@@ -5,8 +5,12 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/io.h"
+#include "base/mem.h"
+#include "event/event.h"
 #include "ingest/build_id.h"
+#include "ingest/ingest.h"
 #include "ingest/user_names.h"
 #include "rig.h"
 
@@ -232,7 +236,7 @@ static void queue_sound_exec(uint32_t pid)
 
 TEST(an_exec_waits_for_its_build_id_and_stays_in_the_ring)
 {
-    struct detect_batch batch;
+    struct ingest_batch batch;
 
     queue_sound_exec(101);
     queue(PK_EXIT, 101);
@@ -240,7 +244,7 @@ TEST(an_exec_waits_for_its_build_id_and_stays_in_the_ring)
     assert_true(batch.held);
     assert_false(batch.commit);
     assert_int_equal(batch.events, 0);
-    assert_in_range(detect_timeout(rig.detect), 1, 5);
+    assert_in_range(ingest_timeout(rig.ingest), 1, 5);
     assert_true(collect().commit);
     assert_text(last(EVENT_EXEC, NULL)->process->build_id, "01abcdef");
     assert_text(last(EVENT_EXIT, NULL)->process->build_id, "01abcdef");
@@ -298,9 +302,9 @@ TEST(a_user_name_comes_from_a_worker)
     user_names_free(names);
 }
 
-static void open_other_session(struct pk_session *live, struct detect_session *parent)
+static void open_other_session(struct pk_session *live, struct ingest_session *parent)
 {
-    detect_session_open(rig.detect, &(struct detect_session_spec){
+    ingest_session_open(rig.ingest, &(struct ingest_session_spec){
                                         .owner = "other",
                                         .session = &(struct event_session){.id = live->id},
                                         .live = live,
@@ -332,7 +336,7 @@ TEST(a_read_that_hangs_delays_its_session_by_a_second_and_no_other)
 
 TEST(a_flood_behind_a_look_up_leaves_the_ring)
 {
-    struct detect_batch batch;
+    struct ingest_batch batch;
 
     queue_hanging_record();
     for (int i = 0; i < 1000; i++)
@@ -355,11 +359,11 @@ TEST(a_hook_hears_once_of_a_denial_that_is_behind_a_look_up)
     with_verdict(queue_file(101, PK_FILE_OPEN, "/key"), "cred.aws", PK_DENIED);
     with_verdict(queue_exec(101, SHELL, "/bin/refused", ARGS("refused")), "cred.ssh", PK_DENIED);
     assert_true(collect_once().held);
-    assert_int_equal(detect_tool_call(rig.session, 1, after, &first), 0);
+    assert_int_equal(ingest_tool_call(rig.session, 1, after, &first), 0);
     assert_non_null(strstr(buf_string(&first), "read /key (rule cred.aws)"));
     assert_non_null(strstr(buf_string(&first), "refused (rule cred.ssh)"));
     collect();
-    assert_int_equal(detect_tool_call(rig.session, 1, after, &second), 0);
+    assert_int_equal(ingest_tool_call(rig.session, 1, after, &second), 0);
     assert_int_equal(second.size, 0);
     assert_text(last(EVENT_FILE, NULL)->process->build_id, "01abcdef");
     assert_int_equal(notice_count(), 2);

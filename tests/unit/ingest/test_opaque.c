@@ -1,3 +1,5 @@
+#include "event/event.h"
+#include "ingest/session.h"
 #include "rig.h"
 
 static void start_qemu(uint32_t pid)
@@ -17,8 +19,8 @@ TEST(each_runtime_is_announced_once_also_across_a_restart)
     start_qemu(103);
     assert_int_equal(count_of(EVENT_STATUS, NULL), 1);
 
-    detect_opaque(rig.session, NULL);
-    detect_opaque(rig.session, "gVisor");
+    ingest_opaque(rig.session, NULL);
+    ingest_opaque(rig.session, "gVisor");
     flush();
     assert_int_equal(count_of(EVENT_STATUS, NULL), 2);
     assert_numbered_in_order();

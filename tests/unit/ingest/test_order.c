@@ -1,3 +1,6 @@
+#include "base/clock.h"
+#include "event/event.h"
+#include "ingest/ingest.h"
 #include "rig.h"
 
 static void swap(size_t a, size_t b)
@@ -20,16 +23,16 @@ static uint64_t announced(void)
 TEST(records_and_made_events_share_one_order)
 {
     queue_file(SHELL, PK_FILE_OPEN, "/a");
-    detect_emit(rig.session, &(struct event){.type = EVENT_STATUS, .message = text_of("frozen")});
+    ingest_emit(rig.session, &(struct event){.type = EVENT_STATUS, .message = text_of("frozen")});
     with_verdict(queue_file(SHELL, PK_FILE_OPEN, "/b"), "cred.aws", PK_DENIED);
     swap(1, 2);
-    assert_int_equal(detect_timeout(rig.detect), 0);
+    assert_int_equal(ingest_timeout(rig.ingest), 0);
     assert_int_equal(collect().events, 4);
     assert_numbered_in_order();
     assert_text(rig.events[2]->message, "frozen");
     assert_text(rig.events[2]->policy_hash, "aa");
     assert_int_equal(rig.events[4]->type, EVENT_FINDING);
-    assert_true(detect_timeout(rig.detect) > 100);
+    assert_true(ingest_timeout(rig.ingest) > 100);
 }
 
 TEST(a_hole_is_read_again_within_the_poll)
@@ -54,7 +57,7 @@ TEST(a_stalled_record_holds_the_ring_only_briefly)
         assert_in_range(++polls, 2, 4);
     assert_int_equal(polls, 4);
     assert_int_equal(rig.count, 1);
-    assert_in_range(detect_timeout(rig.detect), 1, 5);
+    assert_in_range(ingest_timeout(rig.ingest), 1, 5);
     rig.readable = SIZE_MAX;
     collect();
     assert_numbered_in_order();
@@ -65,18 +68,18 @@ TEST(a_restart_skips_what_was_stored)
 {
     for (int i = 0; i < 4; i++)
         queue_file(SHELL, PK_FILE_OPEN, "/a");
-    detect_poll(rig.detect);
+    ingest_poll(rig.ingest);
     restart(3);
     assert_int_equal(collect().events, 2);
     assert_numbered_in_order();
     assert_text(last(EVENT_FILE, NULL)->process->path, "/bin/sh");
-    assert_int_equal(detect_session_counters(rig.session)->events, 5);
-    assert_int_equal(detect_counters(rig.detect)->events, 2);
+    assert_int_equal(ingest_session_counters(rig.session)->events, 5);
+    assert_int_equal(ingest_counters(rig.ingest)->events, 2);
 }
 
 TEST(a_number_that_died_with_a_collector_is_announced)
 {
-    detect_emit(rig.session, &(struct event){.type = EVENT_STATUS});
+    ingest_emit(rig.session, &(struct event){.type = EVENT_STATUS});
     queue_file(SHELL, PK_FILE_OPEN, "/a");
     restart(1);
     assert_int_equal(collect().events, 0);
@@ -88,13 +91,13 @@ TEST(a_number_that_died_with_a_collector_is_announced)
 
 TEST(a_flush_ends_even_if_the_last_number_is_missing)
 {
-    detect_emit(rig.session, &(struct event){.type = EVENT_STATUS});
+    ingest_emit(rig.session, &(struct event){.type = EVENT_STATUS});
     restart(1);
-    detect_session_flush(rig.session);
+    ingest_session_flush(rig.session);
     collect();
-    assert_false(detect_session_flushed(rig.session));
+    assert_false(ingest_session_flushed(rig.session));
     wait_seconds(1);
-    assert_true(detect_session_flushed(rig.session));
+    assert_true(ingest_session_flushed(rig.session));
     assert_numbered_in_order();
 }
 
@@ -113,8 +116,8 @@ TEST(a_loss_is_announced_once_across_a_crash)
         size_t before = rig.count;
 
         rig.live.lost[PK_LOSS_ACTIVITY_RING] += 812;
-        detect_session_flush(rig.session);
-        detect_poll(rig.detect);
+        ingest_session_flush(rig.session);
+        ingest_poll(rig.ingest);
         assert_int_equal(last(EVENT_LOSS, NULL)->count, 812);
         assert_int_equal(rig.live.announced[PK_LOSS_ACTIVITY_RING], 812 * stored);
         restart(before + stored);
@@ -175,7 +178,7 @@ TEST(every_record_is_delivered_once_whatever_happens)
         rig.read_limit = 4 + (size_t)rand_r(&seed) % 20;
         rig.now += 300 * NS_PER_MS;
         if (rand_r(&seed) % 10 == 0) {
-            detect_poll(rig.detect);
+            ingest_poll(rig.ingest);
             restart(rand_r(&seed) % 2 ? rig.count : stored);
             rig.read_limit = SIZE_MAX;
             wait_seconds(2);
@@ -187,8 +190,8 @@ TEST(every_record_is_delivered_once_whatever_happens)
     flush();
     assert_numbered_in_order();
     assert_int_equal(count_of(EVENT_FILE, NULL), files);
-    assert_int_equal(detect_session_counters(rig.session)->findings, 2);
-    assert_int_equal(detect_session_counters(rig.session)->lost[PK_LOSS_ALERT_RING],
+    assert_int_equal(ingest_session_counters(rig.session)->findings, 2);
+    assert_int_equal(ingest_session_counters(rig.session)->lost[PK_LOSS_ALERT_RING],
                      rig.live.lost[PK_LOSS_ALERT_RING]);
 }
 

@@ -1,6 +1,9 @@
 #include <fcntl.h>
 
+#include "abi/session.h"
+#include "base/clock.h"
 #include "base/io.h"
+#include "event/event.h"
 #include "rig.h"
 
 static void fake_process(uint32_t pid, unsigned ticks, struct text args)
@@ -16,9 +19,9 @@ static void fake_process(uint32_t pid, unsigned ticks, struct text args)
     assert_int_equal(symlink("/usr/bin/found", link), 0);
 }
 
-static const struct event *exit_of(uint32_t pid, uint64_t image)
+static const struct event *exit_of(uint32_t pid, uint64_t exec_id)
 {
-    queue(PK_EXIT, pid)->actor.process.image = image;
+    queue(PK_EXIT, pid)->actor.process.exec_id = exec_id;
     collect();
     return last(EVENT_EXIT, NULL);
 }
@@ -80,9 +83,9 @@ TEST(an_outsider_comes_from_proc_unless_its_pid_was_reused)
 TEST(a_lost_exec_is_recovered_only_while_the_process_runs_it)
 {
     fake_process(101, 0, ARGS("found"));
-    rig.members[1] = (struct pk_member){.session = SESSION, .pid = 101, .image = 7};
+    rig.members[1] = (struct pk_member){.session = SESSION, .pid = 101, .exec_id = 7};
     assert_int_equal(exit_of(101, 6)->process->flags, PROCESS_ARGS_UNKNOWN);
-    assert_int_equal(last(EVENT_EXIT, NULL)->process->image, 0);
+    assert_int_equal(last(EVENT_EXIT, NULL)->process->exec_id, 0);
     assert_text(exit_of(101, 7)->process->path, "/usr/bin/found");
     assert_int_equal(last(EVENT_EXIT, NULL)->process->flags, 0);
 }
@@ -92,7 +95,7 @@ TEST(an_entry_lives_while_a_fork_or_a_descendant_does)
     queue_exec(101, SHELL, "/bin/gone", ARGS("gone"));
     queue_exec(102, SHELL, "/bin/ancestor", ARGS("ancestor"));
     queue_exec(103, 102, "/bin/forked", ARGS("forked"));
-    rig.members[1] = (struct pk_member){.session = SESSION, .pid = 104, .image = 103};
+    rig.members[1] = (struct pk_member){.session = SESSION, .pid = 104, .exec_id = 103};
     wait_seconds(11);
     assert_text(exit_of(101, 101)->process->path, "/bin/gone");
     wait_seconds(40);
@@ -107,7 +110,7 @@ TEST(a_flood_of_execs_evicts_the_oldest_that_have_exited)
 
     memset(args, '-', sizeof(args));
     queue_exec(101, 0, "/bin/live", ARGS("live"));
-    rig.members[1] = (struct pk_member){.session = SESSION, .pid = 101, .image = 101};
+    rig.members[1] = (struct pk_member){.session = SESSION, .pid = 101, .exec_id = 101};
     for (uint32_t pid = 1000; pid < 2500; pid++)
         queue_exec(pid, SHELL, "/bin/flood", (struct text){args, sizeof(args)});
     assert_int_equal(exit_of(1000, 1000)->process->flags, PROCESS_ARGS_UNKNOWN);
@@ -125,7 +128,7 @@ TEST(ancestry_crosses_a_subshell_and_a_restart)
     collect();
     restart(rig.count);
     record = with_verdict(queue_file(104, PK_FILE_OPEN, "/a"), "cred.aws", PK_DENIED);
-    record->actor.parent = (struct pk_process){.pid = 103, .start = 103, .image = 102};
+    record->actor.parent = (struct pk_process){.pid = 103, .start = 103, .exec_id = 102};
     collect();
     finding = last(EVENT_FINDING, NULL);
     assert_int_equal(finding->parent->pid, 103);

@@ -1,3 +1,10 @@
+#include "base/buf.h"
+#include "base/clock.h"
+#include "base/mem.h"
+#include "detect/lists.h"
+#include "ingest/ingest.h"
+#include "ingest/session.h"
+#include "ingest/variables.h"
 #include "logic/keys.h"
 #include "rig.h"
 
@@ -70,14 +77,14 @@ TEST(a_rule_gives_its_id_severity_and_attacks)
     assert_int_equal(last(EVENT_FILE, "cred.kube")->severity, 1);
     assert_int_equal(count_of(EVENT_FINDING, NULL), 1);
     assert_int_equal(notice_count(), 1);
-    assert_int_equal(detect_session_counters(rig.session)->denied, 1);
+    assert_int_equal(ingest_session_counters(rig.session)->denied, 1);
 }
 
 TEST(a_rule_is_known_by_its_quiet_key_too)
 {
     struct rule rule = {.id = "cred.history", .key = 3, .quiet_key = 5, .quiet_for.count = 1};
 
-    detect_session_set_layer(rig.session, 0, &(struct policy){.rules = &rule, .rule_count = 1});
+    ingest_session_set_layer(rig.session, 0, &(struct policy){.rules = &rule, .rule_count = 1});
     queue_file(SHELL, PK_FILE_OPEN, "/a")->rule = rule.quiet_key;
     collect();
     assert_text(last(EVENT_FILE, NULL)->rule, "cred.history");
@@ -102,7 +109,7 @@ TEST(queued_records_keep_the_policy_that_evaluated_them)
     struct policy second = {.name = "second", .hash = "bb", .rules = &rule, .rule_count = 1};
 
     with_verdict(queue_file(SHELL, PK_FILE_OPEN, "/a"), "cred.aws", PK_DENIED);
-    detect_session_set_layer(rig.session, 0, &second);
+    ingest_session_set_layer(rig.session, 0, &second);
     with_verdict(queue_file(SHELL, PK_FILE_OPEN, "/a"), "cred.ssh", PK_DENIED);
     with_verdict(queue_file(SHELL, PK_FILE_OPEN, "/a"), "cred.aws", PK_DENIED);
     collect();
@@ -125,7 +132,7 @@ TEST(a_nested_session_names_the_layer_and_tells_both_launchers)
         with_verdict(queue_file(101, PK_FILE_OPEN, "/a"), "cred.aws", PK_DENIED);
     struct pk_record *exit = queue(PK_EXIT, 101);
 
-    detect_session_open(rig.detect, &(struct detect_session_spec){
+    ingest_session_open(rig.ingest, &(struct ingest_session_spec){
                                         .owner = "inner",
                                         .session = &(struct event_session){.id = live.id},
                                         .live = &live,
@@ -144,7 +151,7 @@ TEST(a_nested_session_names_the_layer_and_tells_both_launchers)
         "inner: denied: tool[101] read /a (cred.aws); to allow it: picket allow s-000000000052:1\n"
         "outer: denied: tool[101] read /a (cred.aws); to allow it: picket allow "
         "s-000000000052:1\n");
-    assert_int_equal(detect_session_counters(rig.session)->denied, 1);
+    assert_int_equal(ingest_session_counters(rig.session)->denied, 1);
 }
 
 TEST(only_the_names_of_secret_variables_are_listed)
@@ -160,7 +167,7 @@ TEST(only_the_names_of_secret_variables_are_listed)
                            NULL};
     AUTO_BUF struct buf names = {0};
 
-    detect_secret_variables(environment, &names);
+    ingest_secret_variables(environment, &names);
     for (size_t i = 0; i < names.size; i++)
         names.data[i] = (char)(names.data[i] ? names.data[i] : ' ');
     assert_text(buf_text(&names), "API_TOKEN DATABASE_URL ");
@@ -184,7 +191,7 @@ TEST(a_proxy_request_is_plain_activity_and_a_status_is_urgent)
     queue(PK_ATTEMPT, SHELL)->flags = PK_FLAG_CLAIMED;
     assert_false(collect().pressing);
     assert_int_equal(count_of(EVENT_PROXY, NULL) + count_of(EVENT_ATTEMPT, NULL), 2);
-    detect_emit(rig.session, &(struct event){.type = EVENT_STATUS});
+    ingest_emit(rig.session, &(struct event){.type = EVENT_STATUS});
     assert_true(collect().pressing);
 }
 

@@ -1,7 +1,11 @@
+#include "base/clock.h"
+#include "base/mem.h"
+#include "detect/lists.h"
 #include "ingest/hook.h"
+#include "ingest/session.h"
 #include "rig.h"
 
-static char answer[DETECT_HOOK_MAX];
+static char answer[INGEST_HOOK_MAX];
 
 /* Plays `picket hook`, and gives what the agent reads. */
 static const char *hook(const char *payload)
@@ -13,7 +17,7 @@ static const char *hook(const char *payload)
     assert_int_equal(hook_parse(text_of(payload), NULL, &parsed, &error), 0);
     rig.now += NS_PER_MS;
     collect();
-    assert_int_equal(detect_tool_call(rig.session, 99, buf_text(&parsed.request), &reply), 0);
+    assert_int_equal(ingest_tool_call(rig.session, 99, buf_text(&parsed.request), &reply), 0);
     hook_reply(&parsed, buf_text(&reply), &json);
     hook_free(&parsed);
     snprintf(answer, sizeof(answer), "%s", buf_string(&json));
@@ -160,14 +164,14 @@ TEST(requests_are_checked_and_rate_limited)
     AUTO_BUF struct buf reply = {0};
     int taken = 0;
 
-    assert_int_equal(detect_tool_call(rig.session, 1, BYTES("\1\0a\0"), &reply), -EINVAL);
-    assert_int_equal(detect_tool_call(rig.session, 1, BYTES("\7\0a\0\0k\0B\0l\0\0\0\0"), &reply),
+    assert_int_equal(ingest_tool_call(rig.session, 1, BYTES("\1\0a\0"), &reply), -EINVAL);
+    assert_int_equal(ingest_tool_call(rig.session, 1, BYTES("\7\0a\0\0k\0B\0l\0\0\0\0"), &reply),
                      -EINVAL);
-    while (detect_tool_call(rig.session, 1, request, &reply) == 0)
+    while (ingest_tool_call(rig.session, 1, request, &reply) == 0)
         assert_in_range(++taken, 1, 200);
-    assert_int_equal(detect_tool_call(rig.session, 1, request, &reply), -EAGAIN);
+    assert_int_equal(ingest_tool_call(rig.session, 1, request, &reply), -EAGAIN);
     wait_seconds(1);
-    assert_int_equal(detect_tool_call(rig.session, 1, request, &reply), 0);
+    assert_int_equal(ingest_tool_call(rig.session, 1, request, &reply), 0);
 }
 
 TEST(a_call_names_its_conversation_and_subagent)

@@ -2,7 +2,10 @@
 #include <openssl/evp.h>
 
 #include "../scratch.h"
+#include "base/mem.h"
 #include "journal/bundle.h"
+#include "journal/journal.h"
+#include "journal/reader.h"
 #include "journal/verify.h"
 
 #define FIXTURE SOURCE_DIR "/tests/fixtures/journal/"

@@ -1,4 +1,6 @@
 #include "../scratch.h"
+#include "base/clock.h"
+#include "journal/journal.h"
 #include "journal/query.h"
 
 enum {

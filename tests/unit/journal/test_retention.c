@@ -2,6 +2,7 @@
 #include <sys/syscall.h>
 
 #include "../scratch.h"
+#include "journal/journal.h"
 
 static const time_t day = 86400;
 static time_t stepped, waited;

@@ -1,5 +1,8 @@
 #include "../scratch.h"
+#include "base/mem.h"
 #include "journal/bundle.h"
+#include "journal/journal.h"
+#include "journal/reader.h"
 #include "journal/verify.h"
 
 #define SEGMENT "journal/0000000000000000.pkj"
@@ -159,7 +162,7 @@ TEST(a_rewrite_with_the_host_key_is_found_by_a_checkpoint_from_elsewhere)
     SCRATCH s = small_journal();
     AUTO_BUF struct buf segment = slurp(scratch_path(&s, SEGMENT));
     const struct checkpoint witness = head_of(&s);
-    const struct verification given = {.witnesses = &witness, .witness_count = 1};
+    const struct verification given = {.trusted_checkpoints = &witness, .trusted_count = 1};
 
     assert_string_equal(problem_with(s.folder, given), "");
     rearrange(&s, &segment, "0");

@@ -2,6 +2,8 @@
 #include <sys/wait.h>
 
 #include "../scratch.h"
+#include "journal/journal.h"
+#include "journal/reader.h"
 #include "journal/verify.h"
 
 #define FIRST_SEGMENT "journal/0000000000000000.pkj"
@@ -334,8 +336,8 @@ TEST(a_run_by_one_process_comes_back_across_blocks)
 {
     SCRATCH s = scratch_with((struct journal_options){0});
     const struct event_session session = sample_session(1, 0);
-    const struct event_process make = {.pid = 1, .image = 1, .args = TEXT("make\0")};
-    struct event_process cc = {.image = 2, .args = TEXT("cc\0")};
+    const struct event_process make = {.pid = 1, .exec_id = 1, .args = TEXT("make\0")};
+    struct event_process cc = {.exec_id = 2, .args = TEXT("cc\0")};
     struct event event = {.type = EVENT_FILE, .session = &session, .process = &cc, .parent = &make};
     CLEANUP(journal_reader_close_p) struct journal_reader *reader = NULL;
     const uint64_t count = 3ULL * BLOCK_EVENTS_MAX, run = 1000;

@@ -22,7 +22,7 @@ static int compile(const char *text, const struct policy_context *context, struc
                 ? load_files((const char *[]){"/p.yaml", text, NULL}, &out->policy, error)
                 : policy_load_profile(text, &out->policy, error);
 
-    return r < 0 ? r : policy_compile(out->policy, context, &out->image, error);
+    return r < 0 ? r : policy_compile(out->policy, context, &out->tables, error);
 }
 
 struct compiled compiled_from(const char *text, const struct policy_context *context)
@@ -32,14 +32,14 @@ struct compiled compiled_from(const char *text, const struct policy_context *con
 
     if (compile(text, context, &compiled, &error) < 0)
         fail_msg("%s\nin: %.300s", error.message, text);
-    compiled.judge = judge_new(&compiled.image, compiled.policy && compiled.policy->audit);
+    compiled.judge = evaluator_new(&compiled.tables, compiled.policy && compiled.policy->audit);
     return compiled;
 }
 
 void compiled_free(struct compiled *compiled)
 {
-    judge_free_p(&compiled->judge);
-    image_free(&compiled->image);
+    evaluator_free_p(&compiled->judge);
+    compiled_policy_free(&compiled->tables);
     policy_free(compiled->policy);
 }
 
@@ -54,26 +54,27 @@ void assert_refused(const char *text, const char *wanted)
         fail_msg("wanted '%s', got '%s'\nfor: %.300s", wanted, error.message, text);
 }
 
-static const char *describe(const struct compiled *compiled, struct judgement judgement)
+static const char *describe(const struct compiled *compiled, struct eval_result eval_result)
 {
     static const char *const outcomes[] = {"record", "except", "alert", "would-deny", "deny"};
-    const struct rule *rule = policy_rule(compiled->policy, judgement.verdict.rule);
+    const struct rule *rule = policy_rule(compiled->policy, eval_result.verdict.rule);
     static char text[256];
 
-    if (!judgement.verdict.rank)
+    if (!eval_result.verdict.rank)
         return "allow";
-    snprintf(text, sizeof(text), "%s %s%s", outcomes[judgement.verdict.outcome],
+    snprintf(text, sizeof(text), "%s %s%s", outcomes[eval_result.verdict.outcome],
              rule ? rule->id : "by a bound",
-             judgement.verdict.flags & PK_FLAG_QUIET ? " quietly" : "");
+             eval_result.verdict.flags & PK_FLAG_QUIET ? " quietly" : "");
     return text;
 }
 
 const char *on_path(const struct compiled *compiled, const char *path, enum pk_access access,
                     const char *program, enum pk_role role)
 {
-    struct pk_question question = {judge_subject(compiled->judge, program, role), .access = access};
+    struct pk_question question = {evaluator_subject(compiled->judge, program, role),
+                                   .access = access};
 
-    return describe(compiled, judge_path(compiled->judge, question, path));
+    return describe(compiled, evaluator_check_path(compiled->judge, question, path));
 }
 
 const char *on_read(const struct compiled *compiled, const char *path)
@@ -86,7 +87,7 @@ const char *on_connect(const struct compiled *compiled, const char *endpoint)
     struct range to;
 
     assert_int_equal(endpoint_parse(endpoint, &to, NULL), 0);
-    return describe(compiled,
-                    judge_address(compiled->judge, (struct pk_subject){.role = PK_ROLE_TOOL},
-                                  &to.address, to.port, false));
+    return describe(compiled, evaluator_check_address(compiled->judge,
+                                                      (struct pk_subject){.role = PK_ROLE_TOOL},
+                                                      &to.address, to.port, false));
 }

@@ -7,14 +7,14 @@
 #include "base/text.h"
 #include "policy/compat.h"
 #include "policy/compile/compile.h"
-#include "policy/eval/judge.h"
+#include "policy/eval/evaluator.h"
 #include "policy/parse/load.h"
 #include "policy/variables.h"
 
 struct compiled {
     struct policy *policy;
-    struct image image;
-    struct judge *judge;
+    struct compiled_policy tables;
+    struct evaluator *judge;
 };
 
 #define COMPILED(name, ...) CLEANUP(compiled_free) struct compiled name = compiled_from(__VA_ARGS__)

@@ -11,7 +11,7 @@
 
 struct trial {
     struct policy *policy;
-    struct image image;
+    struct compiled_policy tables;
     struct dns_client *client;
     uint64_t now;
     struct buf query;
@@ -22,7 +22,7 @@ struct trial {
 static inline void trial_free(struct trial *trial)
 {
     dns_client_free(trial->client);
-    image_free(&trial->image);
+    compiled_policy_free(&trial->tables);
     policy_free(trial->policy);
     buf_free(&trial->query);
 }
@@ -38,8 +38,8 @@ static inline struct trial trial_of(const char *yaml)
 
     buf_printf(&source.text, "version: 1\nextends: default\n%s", yaml);
     if (policy_load_sources(&sources, &trial.policy, &error) < 0 ||
-        policy_compile(trial.policy, &context, &trial.image, &error) < 0 ||
-        dns_client_new(&trial.image, false, &trial.client, &error) < 0) {
+        policy_compile(trial.policy, &context, &trial.tables, &error) < 0 ||
+        dns_client_new(&trial.tables, false, &trial.client, &error) < 0) {
         fail_msg("%s", error.message);
         abort();
     }

@@ -23,9 +23,9 @@ static const struct pk_guard *guard_below(const struct compiled *compiled, const
                                           enum pk_access access)
 {
     const struct pk_entry *item =
-        pk_find(compiled->image.cells, pk_key(PK_KEY_BELOW, key_of(pattern), access));
+        pk_find(compiled->tables.cells, pk_key(PK_KEY_BELOW, key_of(pattern), access));
 
-    return item ? &pk_find(compiled->image.cells, item->item)->guard : NULL;
+    return item ? &pk_find(compiled->tables.cells, item->item)->guard : NULL;
 }
 
 TEST(nodes_have_exactly_their_flags)
@@ -59,16 +59,16 @@ TEST(nodes_have_exactly_their_flags)
              &ann);
 
     for (size_t i = 0; i < ARRAY_SIZE(nodes); i++) {
-        uint32_t flags = pk_node_flags(compiled.image.cells, key_of(nodes[i].pattern));
+        uint32_t flags = pk_node_flags(compiled.tables.cells, key_of(nodes[i].pattern));
 
         if (flags != nodes[i].flags)
             fail_msg("%s has %#x, not %#x", nodes[i].pattern, flags, nodes[i].flags);
     }
-    const struct pk_entry *agent = pk_find(compiled.image.cells, key_of("/p/agent"));
+    const struct pk_entry *agent = pk_find(compiled.tables.cells, key_of("/p/agent"));
 
     assert_int_equal(agent->node.stage, 2);
     assert_int_equal(agent->words[1] | agent->words[2], 0);
-    assert_int_equal(pk_features(compiled.image.cells),
+    assert_int_equal(pk_features(compiled.tables.cells),
                      PK_FEATURE_EXEC_RULES | PK_FEATURE_AGENT | PK_FEATURE_RELAUNCH);
 }
 
@@ -106,7 +106,7 @@ TEST(picket_s_own_files_come_from_the_context)
                                      .own_secrets = (char *[]){"/state", NULL}};
     COMPILED(compiled, "none", &context);
     const struct pk_guard *log =
-        &pk_find(compiled.image.cells, compiled.image.own_file_guard)->guard;
+        &pk_find(compiled.tables.cells, compiled.tables.own_file_guard)->guard;
 
     assert_string_equal(on_path(&compiled, "/opt/pic*et", PK_ACCESS_DELETE, NULL, PK_ROLE_AGENT),
                         "deny tamper.files");

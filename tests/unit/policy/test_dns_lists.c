@@ -1,8 +1,10 @@
 /* Name lists, zones, and tables of queries. */
 #include "base/clock.h"
+#include "base/mem.h"
 #include "dns_support.h"
 #include "policy/compile/dns.h"
 #include "policy/compile/zones.h"
+#include "policy/eval/dns_client.h"
 #include "policy/parse/dns_table.h"
 
 static const char lists[] = "dns: {default: deny, allow: [pypi.org, '*.example.com'],\n"
@@ -53,14 +55,14 @@ TEST(explain_gives_the_reason_and_the_ports)
     struct dns_explanation found;
     struct error error;
 
-    assert_int_equal(dns_explain(&trial.image, false, "pypi.org", 443, &found, &error), 0);
+    assert_int_equal(dns_explain(&trial.tables, false, "pypi.org", 443, &found, &error), 0);
     assert_true(found.egress_listed && !found.rule);
-    assert_int_equal(dns_explain(&trial.image, false, "pypi.org", 80, &found, &error), 0);
+    assert_int_equal(dns_explain(&trial.tables, false, "pypi.org", 80, &found, &error), 0);
     assert_false(found.egress_listed);
-    assert_int_equal(dns_explain(&trial.image, true, "bad.example.com", 80, &found, &error), 0);
+    assert_int_equal(dns_explain(&trial.tables, true, "bad.example.com", 80, &found, &error), 0);
     assert_int_equal(found.outcome, PK_WOULD_DENY);
     assert_string_equal(found.reason, "dns.deny lists it");
-    assert_int_equal(dns_explain(&trial.image, false, "a..b", 0, &found, &error), -EINVAL);
+    assert_int_equal(dns_explain(&trial.tables, false, "a..b", 0, &found, &error), -EINVAL);
 }
 
 TEST(the_registered_domain_follows_the_public_suffix_list)

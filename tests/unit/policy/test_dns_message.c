@@ -1,4 +1,5 @@
 /* The parser of queries and answers. */
+#include "base/mem.h"
 #include "dns_support.h"
 #include "logic/dns_answer.h"
 #include "policy/compile/zones.h"

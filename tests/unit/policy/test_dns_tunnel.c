@@ -1,7 +1,9 @@
 /* The budgets. The figures on whole streams are in tests/e2e/test_dns_targets.py. */
 #include "base/clock.h"
+#include "base/mem.h"
 #include "dns_support.h"
 #include "policy/compile/dns.h"
+#include "policy/eval/dns_client.h"
 
 #include <pthread.h>
 
@@ -174,12 +176,12 @@ static void *race(void *argument)
     char name[64];
 
     pk_dns_open(dns, racer->trial->client->zones.cells, NULL, true, 1);
-    pk_dns_add_layer(dns, racer->trial->image.cells, &question, false);
+    pk_dns_add_layer(dns, racer->trial->tables.cells, &question, false);
     for (int i = 0; i < 2000; i++) {
         snprintf(name, sizeof(name), "%016llx.evil.com", next_random(&racer->seed));
         dns_query_build(text_of(name), PK_DNS_A, &query, NULL);
         memcpy(dns->message.reader.bytes, query.data, query.size);
-        pk_dns_judge(dns, &racer->trial->client->state, query.size, true);
+        pk_dns_evaluate(dns, &racer->trial->client->state, query.size, true);
         racer->passed += dns->verdict.outcome != PK_DENIED;
     }
     return NULL;

@@ -1,4 +1,5 @@
 #include "tests/unit/policy/compiled.h"
+#include "yaml/document.h"
 
 #define BYTES(literal) {literal, sizeof(literal) - 1}
 

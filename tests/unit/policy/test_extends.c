@@ -108,8 +108,9 @@ TEST(hash_and_image_follow_meaning_alone)
     char hashes[ARRAY_SIZE(others)][sizeof(one.policy->hash)];
 
     assert_string_equal(one.policy->hash, two.policy->hash);
-    assert_int_equal(one.image.count, two.image.count);
-    assert_memory_equal(one.image.cells, two.image.cells, one.image.count * sizeof(union pk_cell));
+    assert_int_equal(one.tables.count, two.tables.count);
+    assert_memory_equal(one.tables.cells, two.tables.cells,
+                        one.tables.count * sizeof(union pk_cell));
     for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
         COMPILED(other, others[i], &ann);
 

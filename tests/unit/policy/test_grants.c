@@ -9,7 +9,7 @@ static struct pk_verdict read_with(struct compiled *compiled, const char *path, 
     struct pk_question question = {
         .subject.role = PK_ROLE_TOOL, .access = PK_ACCESS_READ, .grants = 1, .lift = lift};
 
-    return judge_path(compiled->judge, question, path).verdict;
+    return evaluator_check_path(compiled->judge, question, path).verdict;
 }
 
 TEST(a_grant_lifts_only_its_access_and_the_rules_that_its_maker_may_lift)

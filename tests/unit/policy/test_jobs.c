@@ -8,7 +8,7 @@ struct outcome {
     int result;
     struct error error;
     struct policy *policy;
-    struct image compiled;
+    struct compiled_policy compiled;
 };
 
 #define OUTCOME(name) CLEANUP(outcome_free) struct outcome name = {0}
@@ -16,7 +16,7 @@ struct outcome {
 static void outcome_free(struct outcome *outcome)
 {
     policy_free(outcome->policy);
-    image_free(&outcome->compiled);
+    compiled_policy_free(&outcome->compiled);
 }
 
 static void loaded(void *context, int result, struct policy *policy, const struct error *error)
@@ -26,7 +26,8 @@ static void loaded(void *context, int result, struct policy *policy, const struc
     *outcome = (struct outcome){outcome->calls + 1, result, *error, .policy = policy};
 }
 
-static void compiled(void *context, int result, struct image policy, const struct error *error)
+static void compiled(void *context, int result, struct compiled_policy policy,
+                     const struct error *error)
 {
     struct outcome *outcome = context;
 
@@ -98,9 +99,9 @@ TEST(a_worker_compiles_the_same_bytes)
 
     policy_job_wait(policy_compile_start(wanted.policy, &context, 1234, compiled, &got));
     assert_int_equal(got.result, 0);
-    assert_int_equal(got.compiled.count, wanted.image.count);
-    assert_memory_equal(got.compiled.cells, wanted.image.cells,
-                        wanted.image.count * sizeof(union pk_cell));
+    assert_int_equal(got.compiled.count, wanted.tables.count);
+    assert_memory_equal(got.compiled.cells, wanted.tables.cells,
+                        wanted.tables.count * sizeof(union pk_cell));
 }
 
 TEST(a_failed_compile_keeps_its_place)

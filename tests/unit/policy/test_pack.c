@@ -49,7 +49,7 @@ static void assert_same_nodes(const struct pattern_tree *sent, const struct patt
     }
 }
 
-static void assert_same_cells(const struct image *sent, const struct image *got)
+static void assert_same_cells(const struct compiled_policy *sent, const struct compiled_policy *got)
 {
     assert_int_equal(got->count, sent->count);
     assert_memory_equal(got->cells, sent->cells, sent->count * sizeof(*sent->cells));
@@ -60,13 +60,13 @@ static void assert_round_trip(const char *text)
 {
     COMPILED(sent, text, &ann);
     CLEANUP(policy_free_p) struct policy *policy = NULL;
-    CLEANUP(image_free) struct image unpacked = {0};
-    CLEANUP(image_free) struct image recompiled = {0};
+    CLEANUP(compiled_policy_free) struct compiled_policy unpacked = {0};
+    CLEANUP(compiled_policy_free) struct compiled_policy recompiled = {0};
     AUTO_BUF struct buf packed = {0};
     struct unpacker in;
 
     policy_pack(&packed, sent.policy);
-    compiled_policy_pack(&packed, &sent.image);
+    compiled_policy_pack(&packed, &sent.tables);
     in = reader_of(&packed, packed.size);
     policy = policy_unpack(&in);
     compiled_policy_unpack(&in, &unpacked);
@@ -85,9 +85,9 @@ static void assert_round_trip(const char *text)
         assert_int_equal(policy->rules[i].line, rule->line);
     }
     assert_int_equal(policy_compile(policy, &ann, &recompiled, NULL), 0);
-    assert_same_cells(&sent.image, &recompiled);
-    assert_same_cells(&sent.image, &unpacked);
-    assert_same_nodes(sent.image.tree, unpacked.tree);
+    assert_same_cells(&sent.tables, &recompiled);
+    assert_same_cells(&sent.tables, &unpacked);
+    assert_same_nodes(sent.tables.tree, unpacked.tree);
 }
 
 TEST(a_policy_means_the_same_after_packing)
@@ -118,10 +118,10 @@ TEST(a_message_that_is_cut_short_is_refused)
         assert_null(policy_unpack(&in));
         assert_true(in.failed);
     }
-    compiled_policy_pack(&compiled, &sent.image);
+    compiled_policy_pack(&compiled, &sent.tables);
     for (size_t size = 0; size < compiled.size; size = next_cut(size, compiled.size)) {
         struct unpacker in = reader_of(&compiled, size);
-        CLEANUP(image_free) struct image got = {0};
+        CLEANUP(compiled_policy_free) struct compiled_policy got = {0};
 
         compiled_policy_unpack(&in, &got);
         assert_true(in.failed);
@@ -130,12 +130,12 @@ TEST(a_message_that_is_cut_short_is_refused)
 
 static bool is_accepted(const struct compiled *sent)
 {
-    CLEANUP(image_free) struct image got = {0};
+    CLEANUP(compiled_policy_free) struct compiled_policy got = {0};
     AUTO_BUF struct buf packed = {0};
     struct unpacker in;
 
     policy_pack(&packed, sent->policy);
-    compiled_policy_pack(&packed, &sent->image);
+    compiled_policy_pack(&packed, &sent->tables);
     in = reader_of(&packed, packed.size);
     policy_free(policy_unpack(&in));
     compiled_policy_unpack(&in, &got);
@@ -155,11 +155,11 @@ TEST(values_that_would_mislead_the_reader_are_refused)
 {
     COMPILED(sent, everything, &ann);
     struct rule *rule = find_rule(sent.policy, "t");
-    struct tree_node *root = tree_find(sent.image.tree, pk_root_key(PK_ROOT_PATH));
+    struct tree_node *root = tree_find(sent.tables.tree, pk_root_key(PK_ROOT_PATH));
     struct tree_node *child = root->names[0];
-    struct pk_header *header = &sent.image.cells[0].header;
+    struct pk_header *header = &sent.tables.cells[0].header;
     struct pk_entry *guard =
-        (struct pk_entry *)pk_find(sent.image.cells, sent.image.own_file_guard);
+        (struct pk_entry *)pk_find(sent.tables.cells, sent.tables.own_file_guard);
 
     assert_true(is_accepted(&sent));
     ASSERT_REFUSED_WITH(&sent, rule->action, PK_ACTION_DENY + 1);
@@ -177,7 +177,7 @@ TEST(values_that_would_mislead_the_reader_are_refused)
     ASSERT_REFUSED_WITH(&sent, header->mask, header->mask / 2);
     ASSERT_REFUSED_WITH(&sent, header->mask, UINT32_MAX);
     ASSERT_REFUSED_WITH(&sent, guard->guard.action, PK_ACTION_DENY + 1);
-    ASSERT_REFUSED_WITH(&sent, sent.image.own_file_guard, 1);
+    ASSERT_REFUSED_WITH(&sent, sent.tables.own_file_guard, 1);
     ASSERT_REFUSED_WITH(&sent, child->parent, child);
     ASSERT_REFUSED_WITH(&sent, child->key, root->key);
     ASSERT_REFUSED_WITH(&sent, child->name, NULL);

@@ -75,7 +75,7 @@ static int keep(const struct scan_find *find, void *context)
 
 static int scan_as(void **state, const struct compiled *compiled, const struct user *user)
 {
-    struct scan_request request = {&compiled->image, world->root, {HOME}, keep, world, NULL};
+    struct scan_request request = {&compiled->tables, world->root, {HOME}, keep, world, NULL};
     CLEANUP(rights_restore) struct rights rights = {0};
 
     assert_int_equal(rights_borrow(user, &rights), 0);
@@ -115,7 +115,7 @@ static bool guards_new_file(void **state, const struct compiled *compiled, const
     struct scan_find find = found(state, folder);
     struct pk_match match = {0};
 
-    pk_match_open(&match, compiled->image.cells);
+    pk_match_open(&match, compiled->tables.cells);
     pk_match_start(&match, pk_root_key(PK_ROOT_PATH));
     match_path(&match, folder);
     for (__u32 i = 0; i < find.label.count; i++)

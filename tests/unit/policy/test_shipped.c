@@ -128,10 +128,10 @@ static int step_of(const char *profile, const char *program)
     struct pk_match match = {0};
     int step = 0;
 
-    pk_match_open(&match, compiled.image.cells);
+    pk_match_open(&match, compiled.tables.cells);
     sample_match(&match, program, "/", false);
     for (__u32 i = 0; i < match.nodes.count; i++)
-        step = MAX_OF(step, tree_find(compiled.image.tree, match.nodes.keys[i])->stage);
+        step = MAX_OF(step, tree_find(compiled.tables.tree, match.nodes.keys[i])->stage);
     return step;
 }
 

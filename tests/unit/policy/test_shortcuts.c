@@ -25,7 +25,7 @@ static unsigned check_pattern(const char *pattern)
     unsigned passed = 0;
     char path[LONGEST + 4] = "/x/", *name = path + 3;
 
-    pk_match_open(&match, compiled.image.cells);
+    pk_match_open(&match, compiled.tables.cells);
     for (unsigned number = 1; number <= names; number++) {
         spell(number, name);
         bool wanted = fnmatch(pattern, name, 0) == 0;

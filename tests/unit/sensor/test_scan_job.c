@@ -6,6 +6,8 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "policy/compile/compile.h"
+#include "policy/parse/load.h"
 #include "sensor/labels/scan_job.h"
 
 static char folder[] = "/tmp/picket-scan-job-XXXXXX";
@@ -57,7 +59,7 @@ static struct seen scan(struct guard_request request)
     struct policy_source source = {"/p.yaml", {(char *)text, sizeof(text) - 1, 0}};
     const struct policy_context context = {.homes = {"/home/ann"}};
     CLEANUP(policy_free_p) struct policy *policy = NULL;
-    CLEANUP(image_free) struct image compiled = {0};
+    CLEANUP(compiled_policy_free) struct compiled_policy compiled = {0};
     struct seen seen = {.result = 1};
     struct worker_call call = {.receive = on_message, .done = on_done, .context = &seen};
 

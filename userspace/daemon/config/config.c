@@ -3,10 +3,12 @@
 #include <arpa/inet.h>
 #include <strings.h>
 
+#include "abi/session.h"
 #include "base/mem.h"
 #include "base/table.h"
 #include "daemon/config/sinks.h"
 #include "daemon/config/watches.h"
+#include "policy/parse/load.h"
 
 const char *const record_levels[] = {"violations", "activity", "everything", NULL};
 

@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 
 #include "exporters/sink/sink.h"
+#include "policy/policy.h"
 #include "sensor/sensor.h"
 #include "yaml/document.h"
 

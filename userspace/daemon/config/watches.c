@@ -6,6 +6,7 @@
 #include "container/identify.h"
 #include "ipc/policy_message.h"
 #include "ipc/watch_spec.h"
+#include "policy/parse/load.h"
 
 static int put_list(struct buf *spec, const struct doc_node *map, const char *key,
                     enum message_tag tag, struct error *error)
@@ -72,7 +73,7 @@ static int read_watch(struct config *config, const struct doc_node *map, struct 
     message_put_number(&out->spec, TAG_PER_CHILD, per_child);
     message_put_number(&out->spec, TAG_MODE, mode_from_name(mode < 0 ? NULL : modes[mode]));
     message_put_string(&out->spec, TAG_RECORD, record_levels[record < 0 ? config->record : record]);
-    message_put_number(&out->spec, TAG_WHILE_DOWN, PK_LOBBY_CONFINE + (unsigned)while_down);
+    message_put_number(&out->spec, TAG_WHILE_DOWN, PK_HOLDING_CONFINE + (unsigned)while_down);
     return check_patterns(&out->spec, map, error);
 }
 

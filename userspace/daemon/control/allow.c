@@ -87,7 +87,7 @@ static bool may_grant_in(const struct request *request, struct session *session)
 
 static bool is_candidate(const struct request *request, struct session *session)
 {
-    return !session->parent && !session->live->lobby && may_grant_in(request, session);
+    return !session->parent && !session->live->holding && may_grant_in(request, session);
 }
 
 static bool is_in_same_folder(const struct request *request, struct session *session)
@@ -100,7 +100,7 @@ static bool is_in_same_folder(const struct request *request, struct session *ses
 
 static bool has_denial(const struct request *request, struct session *session)
 {
-    return is_candidate(request, session) && detect_last_denial(session->detect);
+    return is_candidate(request, session) && ingest_last_denial(session->ingest);
 }
 
 /* Returns null unless exactly one session passes the test. */
@@ -132,7 +132,7 @@ static struct session *last_denied(const struct request *request)
         if (found && found->user.uid != session->user.uid)
             return NULL;
         if (!found ||
-            detect_last_denial(session->detect)->time > detect_last_denial(found->detect)->time)
+            ingest_last_denial(session->ingest)->time > ingest_last_denial(found->ingest)->time)
             found = session;
     }
     return found;
@@ -183,7 +183,7 @@ static int choose_session(struct request *request, struct session **out)
 static struct event *find_event(uint64_t session, uint64_t sequence)
 {
     CLEANUP(journal_reader_close_p) struct journal_reader *reader = NULL;
-    const struct event *event = detect_last_denial(session_find(session)->detect);
+    const struct event *event = ingest_last_denial(session_find(session)->ingest);
     struct error error;
     int r;
 
@@ -296,8 +296,8 @@ static int hold_choice(struct request *request, struct session **out)
     if ((r = choose_session(request, out)) < 0)
         return r;
     request->subject = (*out)->id;
-    if (detect_last_denial((*out)->detect))
-        table_put(&request->events, LAST_DENIAL, event_copy(detect_last_denial((*out)->detect)));
+    if (ingest_last_denial((*out)->ingest))
+        table_put(&request->events, LAST_DENIAL, event_copy(ingest_last_denial((*out)->ingest)));
     return 0;
 }
 

@@ -16,6 +16,7 @@
 #include "daemon/watch/attach.h"
 #include "daemon/watch/oci.h"
 #include "daemon/watch/watches.h"
+#include "sensor/engine/sessions.h"
 
 enum {
     KILL_MS = 10000,

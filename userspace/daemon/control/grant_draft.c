@@ -6,13 +6,14 @@
 #include "event/lift.h"
 #include "policy/address.h"
 #include "policy/compile/dns.h"
-#include "policy/eval/judge.h"
+#include "policy/eval/evaluator.h"
 
 #include "daemon/core/collector.h"
 #include "daemon/sessions/grant_path.h"
 #include "daemon/sessions/grants.h"
+#include "policy/compile/zones.h"
+#include "policy/eval/dns_client.h"
 #include "policy/presets.h"
-#include "policy/zones.h"
 
 /* A grant for a destination also lifts the rules for egress, which are operations. */
 #define ACCESS_REACH (PK_ACCESS_CONNECT | PK_ACCESS_PERFORM)
@@ -147,11 +148,11 @@ static int add_denied_path(struct draft *draft, struct text target, bool cut, ui
     return r;
 }
 
-static struct judge *evaluator_at(const struct draft *draft, unsigned index)
+static struct evaluator *evaluator_at(const struct draft *draft, unsigned index)
 {
     const struct layer *layer = session_layer(draft->session, index);
 
-    return layer->compiled ? judge_new(&layer->compiled->image, false) : NULL;
+    return layer->compiled ? evaluator_new(&layer->compiled->tables, false) : NULL;
 }
 
 /* Whether a policy denies the access by that name. It adds to `*locks`. */
@@ -161,12 +162,12 @@ static bool denies_path(const struct draft *draft, const char *path, uint8_t acc
     bool denied = false;
 
     for (unsigned i = 0; i < draft->session->layer_count; i++) {
-        CLEANUP(judge_free_p) struct judge *evaluator = evaluator_at(draft, i);
+        CLEANUP(evaluator_free_p) struct evaluator *evaluator = evaluator_at(draft, i);
         struct pk_question question = {.subject = any_tool, .access = access};
         struct pk_verdict verdict = {0};
 
         if (evaluator)
-            verdict = judge_path(evaluator, question, path).verdict;
+            verdict = evaluator_check_path(evaluator, question, path).verdict;
         denied |= verdict.outcome == PK_DENIED;
         *locks |= verdict.locks;
     }
@@ -241,11 +242,11 @@ static int add_named_address(struct draft *draft, const char *word)
     range.address = address_reached(&range.address);
     known = dns_has_resolver(draft->session->live, &range.address) ? ADDRESS_RESOLVER : 0;
     for (unsigned i = 0; i < draft->session->layer_count; i++) {
-        CLEANUP(judge_free_p) struct judge *evaluator = evaluator_at(draft, i);
+        CLEANUP(evaluator_free_p) struct evaluator *evaluator = evaluator_at(draft, i);
 
         if (evaluator)
-            locks |=
-                judge_address(evaluator, any_tool, &range.address, range.port, known).verdict.locks;
+            locks |= evaluator_check_address(evaluator, any_tool, &range.address, range.port, known)
+                         .verdict.locks;
     }
     add_address(draft, &range.address, range.port);
     return check_locks(draft, locks, word);
@@ -267,16 +268,16 @@ static unsigned host_locks(const struct draft *draft, const struct host_name *ho
 
     for (unsigned i = 0; i < draft->session->layer_count; i++) {
         const struct layer *layer = session_layer(draft->session, i);
-        CLEANUP(judge_free_p) struct judge *evaluator = evaluator_at(draft, i);
+        CLEANUP(evaluator_free_p) struct evaluator *evaluator = evaluator_at(draft, i);
         struct dns_explanation lookup = {0};
 
         if (!evaluator ||
-            dns_explain(&layer->compiled->image, false, name, host->port, &lookup, NULL) < 0)
+            dns_explain(&layer->compiled->tables, false, name, host->port, &lookup, NULL) < 0)
             continue;
         if (lookup.outcome == PK_DENIED && policy_rule(layer->cached->policy, lookup.rule))
             locks |= rule_locks(policy_rule(layer->cached->policy, lookup.rule));
         if (layer->cached->policy->egress_default_deny && !lookup.egress_listed)
-            locks |= judge_operation(evaluator, any_tool, PK_OP_EGRESS).verdict.locks;
+            locks |= evaluator_check_operation(evaluator, any_tool, PK_OP_EGRESS).verdict.locks;
     }
     return locks;
 }
@@ -452,7 +453,7 @@ static int refuse_typo(const struct draft *draft, const char *word)
 static int add_named_host(struct draft *draft, const char *word)
 {
     const struct event *last =
-        draft->session->detect ? detect_last_denial(draft->session->detect) : NULL;
+        draft->session->ingest ? ingest_last_denial(draft->session->ingest) : NULL;
 
     if (last && last->type == EVENT_DNS && text_equal(last->second, text_of(word)))
         return add_denied_lookup(draft, last);

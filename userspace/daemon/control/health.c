@@ -79,7 +79,7 @@ static void assess_sinks(struct health *health, const struct request *request)
 struct health health_assess(const struct request *request)
 {
     struct health health = {.applied = admin_policy() != admin_policy_configured(),
-                            .lost = detect_lost(detect_counters(collector.detect))};
+                            .lost = ingest_lost(ingest_counters(collector.ingest))};
 
     health.not_enforcing = assess_enforcement(&health);
     journal_stats(collector.journal, &health.journal);
@@ -145,7 +145,7 @@ void health_announce(void)
     fields_add_number(&fields, FIELD_INTERVAL, collector.config.heartbeat_seconds);
     fields_add_number(&fields, FIELD_UPTIME, (clock_ms() - collector.started_at) / 1000);
     fields_add_number(&fields, FIELD_SESSIONS, sessions_shown());
-    fields_add_counters(&fields, detect_counters(collector.detect));
+    fields_add_counters(&fields, ingest_counters(collector.ingest));
     for (size_t i = 0; i < collector.config.sink_count; i++) {
         AUTO_BUF struct buf name = {0};
         const char *sink = collector.config.sinks[i].name;

@@ -9,7 +9,7 @@
 #include "daemon/core/intake.h"
 #include "daemon/sessions/session.h"
 #include "launcher/agent_hooks.h"
-#include "sensor/tool_access.h"
+#include "sensor/engine/sessions.h"
 
 static int take_claim(struct request *request)
 {
@@ -17,11 +17,11 @@ static int take_claim(struct request *request)
     AUTO_BUF struct buf answer = {0};
     int r = 0;
 
-    if (claim.size > DETECT_HOOK_MAX)
-        return error_set(request->error, E2BIG, "a claim may have %d bytes", DETECT_HOOK_MAX);
+    if (claim.size > INGEST_HOOK_MAX)
+        return error_set(request->error, E2BIG, "a claim may have %d bytes", INGEST_HOOK_MAX);
     if (request->within) {
         intake_store();
-        r = detect_tool_call(request->within->detect, request->pid, claim, &answer);
+        r = ingest_tool_call(request->within->ingest, request->pid, claim, &answer);
         intake_read_soon();
     }
     if (r < 0)

@@ -14,6 +14,7 @@
 #include "daemon/sessions/start.h"
 #include "daemon/sessions/store.h"
 #include "daemon/watch/process.h"
+#include "sensor/labels/finds.h"
 
 static int read_id(const struct request *request, enum message_tag tag, const char *name,
                    uint32_t *out)

@@ -17,7 +17,7 @@ static const char *const sink_states[] = {[SINK_CAUGHT_UP] = "caught_up",
                                           [SINK_FAILING] = "failing",
                                           [SINK_FAILED] = "failed"};
 
-static void json_put_counters(struct buf *out, const struct detect_counters *counters,
+static void json_put_counters(struct buf *out, const struct ingest_counters *counters,
                               uint64_t lost)
 {
     json_put_number(out, "events", counters->events);
@@ -83,14 +83,14 @@ static void incidents_as_json(struct buf *out)
 
 static void totals_as_json(struct buf *out, const struct health *health)
 {
-    const struct detect_counters *counters = detect_counters(collector.detect);
+    const struct ingest_counters *counters = ingest_counters(collector.ingest);
     const struct journal_stats journal = health->journal;
 
     json_put_counters(out, counters, health->lost);
     incidents_as_json(out);
     json_begin(out, "journal");
     json_put_number(out, "bytes", journal.bytes);
-    json_put_number(out, "lost", counters->lost[DETECT_LOSS_JOURNAL]);
+    json_put_number(out, "lost", counters->lost[INGEST_LOSS_JOURNAL]);
     json_put_string(out, "error", journal.failure ? strerror(-journal.failure) : NULL);
     json_end(out);
     json_put_optional(out, "metrics_error", text_of(metrics_trouble()));
@@ -159,7 +159,7 @@ static void status_as_json(struct buf *out, const struct request *request,
 
 static void totals_as_text(struct buf *out, const struct health *health)
 {
-    const struct detect_counters *counters = detect_counters(collector.detect);
+    const struct ingest_counters *counters = ingest_counters(collector.ingest);
     const struct journal_stats journal = health->journal;
     char time[TIME_TEXT_SIZE];
 
@@ -251,7 +251,7 @@ static bool put_command(struct buf *out, const struct session *session, size_t m
 static void session_as_json(struct buf *out, const struct session *session)
 {
     AUTO_BUF struct buf command = {0};
-    const struct detect_counters *counters = detect_session_counters(session->detect);
+    const struct ingest_counters *counters = ingest_session_counters(session->ingest);
     bool cut = put_command(&command, session, LISTED_COMMAND_BYTES);
     struct workload workload = session_workload(session);
     char time[TIME_TEXT_SIZE];
@@ -273,7 +273,7 @@ static void session_as_json(struct buf *out, const struct session *session)
     workload_put_json(out, &workload);
     json_end(out);
     json_put_policy(out, session_policy(session)->cached->policy, session_mode_name(session));
-    json_put_counters(out, counters, detect_lost(counters));
+    json_put_counters(out, counters, ingest_lost(counters));
     json_put_texts(out, "command", (struct text){command.data, command.size});
     json_put_bool(out, "command_cut", cut);
     json_end(out);
@@ -287,12 +287,12 @@ static void session_as_text(struct buf *out, const struct session *session)
     bool cut = put_command(&command, session, SHOWN_COMMAND_BYTES);
     struct workload workload = session_workload(session);
     AUTO_FREE char *denied =
-        xasprintf("%" PRIu64, detect_session_counters(session->detect)->denied);
+        xasprintf("%" PRIu64, ingest_session_counters(session->ingest)->denied);
     char time[TIME_TEXT_SIZE];
 
     if (session->spec.partial)
         buf_puts(&shown, "(partial record) ");
-    if (session->live->lobby)
+    if (session->live->holding)
         buf_printf(&shown, "(watch) %s", session->spec.cgroup ?: "");
     workload_describe(&shown, &workload);
     if (!workload_is_empty(&workload) && command.size)

@@ -41,7 +41,7 @@ static void put_label(struct buf *out, const char *text)
     }
 }
 
-static void put_verdicts(const struct detect_verdicts *verdicts, void *out)
+static void put_verdicts(const struct ingest_verdicts *verdicts, void *out)
 {
     for (uint32_t outcome = 0; outcome < ARRAY_SIZE(verdicts->outcomes); outcome++) {
         if (!verdicts->outcomes[outcome])
@@ -84,7 +84,7 @@ static void put_sinks(struct buf *out, const struct health *health)
 
 static void put_metrics(struct buf *out)
 {
-    const struct detect_counters *counters = detect_counters(collector.detect);
+    const struct ingest_counters *counters = ingest_counters(collector.ingest);
     AUTO_HEALTH struct health health = health_assess(NULL);
     uint64_t frozen = 0;
 
@@ -108,10 +108,10 @@ static void put_metrics(struct buf *out)
                collector.refused_requests);
     put_single(out, "journal_bytes", "gauge", "Size of the journal.", health.journal.bytes);
     describe(out, "verdicts_total", "counter", "Verdicts, by rule and outcome.");
-    detect_verdicts(collector.detect, put_verdicts, out);
+    ingest_verdicts(collector.ingest, put_verdicts, out);
     describe(out, "lost_total", "counter", "Events lost before they were stored, by cause.");
-    for (unsigned cause = 0; cause < DETECT_LOSS_COUNT; cause++)
-        buf_printf(out, "picket_lost_total{cause=\"%s\"} %" PRIu64 "\n", detect_loss_name(cause),
+    for (unsigned cause = 0; cause < INGEST_LOSS_COUNT; cause++)
+        buf_printf(out, "picket_lost_total{cause=\"%s\"} %" PRIu64 "\n", ingest_loss_name(cause),
                    counters->lost[cause]);
     put_sinks(out, &health);
 }

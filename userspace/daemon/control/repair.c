@@ -10,7 +10,7 @@
 #include "daemon/sessions/announce.h"
 #include "daemon/sessions/session.h"
 #include "daemon/sessions/store.h"
-#include "sensor/state_folder.h"
+#include "sensor/fanotify/marks.h"
 
 static bool state_broken, journal_failing, displaced;
 

@@ -4,6 +4,7 @@
 
 #include "daemon/core/collector.h"
 #include "ipc/protocol.h"
+#include "sensor/engine/sessions.h"
 
 enum {
     USER_PENDING_MAX = 128,

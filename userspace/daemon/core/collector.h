@@ -23,8 +23,8 @@ struct collector {
 
     struct sensor *sensor;
     struct journal *journal;
-    struct detect *detect;
-    struct detect_session *own; /* for the collector's events */
+    struct ingest *ingest;
+    struct ingest_session *own; /* for the collector's events */
 
     uint64_t refused_requests;
     const char *stopping; /* the reason, once it is stopping */

@@ -2,6 +2,7 @@
 
 #include "daemon/core/collector.h"
 #include "daemon/core/systemd.h"
+#include "sensor/engine/ring.h"
 
 enum {
     /* Between two blocks in a flood of alerts. */
@@ -26,14 +27,14 @@ static struct {
     bool committed;
 } intake;
 
-static void store(struct detect_batch batch)
+static void store(struct ingest_batch batch)
 {
     bool any = batch.events || intake.gathered;
     uint64_t now;
 
     if (any)
         journal_commit(collector.journal, NULL);
-    detect_stored(collector.detect);
+    ingest_stored(collector.ingest);
     if (batch.commit)
         sensor_commit(collector.sensor);
     now = clock_ms();
@@ -43,7 +44,7 @@ static void store(struct detect_batch batch)
     intake.gathered = false;
     intake.committed = batch.commit;
     intake.stored_at = now;
-    intake.read_at = now + (uint64_t)detect_timeout(collector.detect);
+    intake.read_at = now + (uint64_t)ingest_timeout(collector.ingest);
     /* A record that came in while the ring was not empty has woken nobody. */
     intake.gather_at = any ? now + GATHER_MS : UINT64_MAX;
     if (any && batch.commit && sensor_is_filling(collector.sensor))
@@ -53,13 +54,13 @@ static void store(struct detect_batch batch)
 
 void intake_store(void)
 {
-    store(detect_poll(collector.detect));
+    store(ingest_poll(collector.ingest));
 }
 
 /* Events that are not stored here are stored at `read_at`, within a second. */
 static void gather(uint64_t now)
 {
-    struct detect_batch batch = detect_poll(collector.detect);
+    struct ingest_batch batch = ingest_poll(collector.ingest);
 
     intake.gathered |= batch.events > 0;
     if (!intake.gathered || batch.pressing || !batch.commit ||

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/sessions/request.h"
+#include "sensor/labels/finds.h"
 
 int admit_caller(const struct request *request);
 /* Checks the caller's quota, and chooses the draft's policies. Returns an enum pk_record_level. */

@@ -19,7 +19,10 @@
 #include "daemon/sessions/swaps.h"
 #include "daemon/sessions/warnings.h"
 #include "journal/reader.h"
-#include "sensor/grants.h"
+#include "sensor/engine/sessions.h"
+#include "sensor/engine/upkeep.h"
+#include "sensor/labels/finds.h"
+#include "sensor/labels/policies.h"
 
 enum {
     LAUNCHER_GRACE_MS = 30000,
@@ -207,7 +210,7 @@ static void replay(const struct journal_filter *filter)
             session->live->sequence = MAX_OF(session->live->sequence, event->sequence);
         if (event->type == EVENT_STOP)
             session->phase = PHASE_STOPPED;
-        detect_session_replay(session->detect, event);
+        ingest_session_replay(session->ingest, event);
     }
 }
 
@@ -287,7 +290,7 @@ static int resume_layer(struct session *session, unsigned index, struct error *e
 /* Returns whether the session still has a layer that is unscanned. */
 static bool resume_layers(struct session *session)
 {
-    bool is_empty = !session_tasks(session) && !session->children && !session->live->lobby;
+    bool is_empty = !session_tasks(session) && !session->children && !session->live->holding;
     struct error error;
 
     if (!session->unscanned)

@@ -47,7 +47,7 @@ void fields_add_list(struct fields *fields, enum field_id id, struct text texts)
     fields_add(fields, field_list(id, texts));
 }
 
-void fields_add_counters(struct fields *fields, const struct detect_counters *counters)
+void fields_add_counters(struct fields *fields, const struct ingest_counters *counters)
 {
     fields_add_number(fields, FIELD_COUNTERS_EVENTS, counters->events);
     fields_add_number(fields, FIELD_COUNTERS_COMMANDS, counters->commands);
@@ -60,11 +60,11 @@ void fields_add_counters(struct fields *fields, const struct detect_counters *co
     fields_add_number(fields, FIELD_COUNTERS_ALERTED, counters->alerted);
     fields_add_number(fields, FIELD_COUNTERS_SECRETS_READ, counters->secrets_read);
     fields_add_number(fields, FIELD_COUNTERS_FINDINGS, counters->findings);
-    for (unsigned cause = 0; cause < DETECT_LOSS_COUNT; cause++) {
+    for (unsigned cause = 0; cause < INGEST_LOSS_COUNT; cause++) {
         AUTO_BUF struct buf name = {0};
 
         fields_add(fields, field_for(field_number(FIELD_COUNTERS_LOST, counters->lost[cause]),
-                                     detect_loss_name(cause), &name));
+                                     ingest_loss_name(cause), &name));
     }
 }
 
@@ -113,7 +113,7 @@ void announce(struct session *session, enum event_type type, enum severity sever
         event.policy_name = text_of(admin_policy()->policy->name);
         event.policy_hash = text_of(admin_policy()->policy->hash);
     }
-    detect_emit(session ? session->detect : collector.own, &event);
+    ingest_emit(session ? session->ingest : collector.own, &event);
     intake_read_soon();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/sessions/session.h"
+#include "sensor/labels/finds.h"
 
 enum severity {
     SEVERITY_INFO = 1,
@@ -27,7 +28,7 @@ void fields_add_bool(struct fields *fields, enum field_id id, bool value);
 /* Adds nothing for null. */
 void fields_add_string(struct fields *fields, enum field_id id, const char *string);
 void fields_add_list(struct fields *fields, enum field_id id, struct text texts);
-void fields_add_counters(struct fields *fields, const struct detect_counters *counters);
+void fields_add_counters(struct fields *fields, const struct ingest_counters *counters);
 /* Adds the engine, and each protection that is missing. `report` may be null. */
 void fields_add_engine(struct fields *fields, const struct guard_report *report);
 /* Adds a session's mode, and each of its policies. */

@@ -8,6 +8,7 @@
 #include "daemon/sessions/responder.h"
 #include "daemon/sessions/store.h"
 #include "daemon/sessions/warnings.h"
+#include "sensor/engine/upkeep.h"
 
 enum {
     KILL_AGAIN_MS = 20,
@@ -136,7 +137,7 @@ static bool must_die(const struct pk_member *member, const void *unused)
     const struct session *session = session_find(member->session);
 
     (void)unused;
-    return (member->flags & PK_MEMBER_DOOMED) || (session && session->killed);
+    return (member->flags & PK_MEMBER_KILL_PENDING) || (session && session->killed);
 }
 
 void kills_expect(void)

@@ -10,7 +10,7 @@
 #include "daemon/sessions/grants.h"
 #include "daemon/sessions/members.h"
 #include "launcher/masks.h"
-#include "policy/eval/judge.h"
+#include "policy/eval/evaluator.h"
 
 static bool is_granted_rule(const struct grants *grants, uint64_t rule)
 {
@@ -19,9 +19,10 @@ static bool is_granted_rule(const struct grants *grants, uint64_t rule)
 
 static bool layer_lifts(const struct grants *grants, const struct layer *layer, const char *path)
 {
-    CLEANUP(judge_free_p) struct judge *evaluator = judge_new(&layer->compiled->image, false);
+    CLEANUP(evaluator_free_p)
+    struct evaluator *evaluator = evaluator_new(&layer->compiled->tables, false);
     struct pk_question question = {.subject.role = PK_ROLE_TOOL, .access = PK_ACCESS_CONNECT};
-    struct judgement result = judge_path(evaluator, question, path);
+    struct eval_result result = evaluator_check_path(evaluator, question, path);
     const struct policy *policy = layer->cached->policy;
 
     if (result.verdict.rank)

@@ -34,7 +34,7 @@ static char *find_viewer(const struct session *session)
     int count, chosen = 0;
 
     if (!session->spec.enclosed) {
-        if (session->launcher || !session->detect)
+        if (session->launcher || !session->ingest)
             return xasprintf("/proc/%u", (unsigned)session->spec.launcher);
         return xstrdup("/proc/self");
     }

@@ -9,7 +9,7 @@
 #include "daemon/sessions/session.h"
 #include "daemon/sessions/store.h"
 #include "event/lift.h"
-#include "sensor/grants.h"
+#include "sensor/engine/sessions.h"
 
 void grant_add_key(struct grant *grant, uint64_t key, uint8_t access)
 {

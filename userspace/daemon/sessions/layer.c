@@ -6,6 +6,7 @@
 #include "daemon/sessions/prepare.h"
 #include "daemon/sessions/session.h"
 #include "detect/lists.h"
+#include "sensor/labels/policies.h"
 
 static struct compiled *loaded;
 
@@ -13,7 +14,7 @@ static struct compiled *loaded;
 static bool is_shared(const struct compiled *known, const uint32_t *held)
 {
     return (held && *held == known->slot) ||
-           (known->users && !sensor_policy_is_worn(collector.sensor, known->slot));
+           (known->users && !sensor_policy_is_crowded(collector.sensor, known->slot));
 }
 
 struct compiled *compiled_find(const struct compiled *wanted, const uint32_t *held)
@@ -32,11 +33,11 @@ struct compiled *compiled_find(const struct compiled *wanted, const uint32_t *he
 static struct compiled *find_equal(const struct compiled *wanted, const uint32_t *held)
 {
     for (struct compiled *known = loaded; known; known = known->next) {
-        size_t size = wanted->image.count * sizeof(union pk_cell);
+        size_t size = wanted->tables.count * sizeof(union pk_cell);
 
         if (known->uid == wanted->uid && known->enclosure == wanted->enclosure &&
-            known->image.count == wanted->image.count &&
-            memcmp(known->image.cells, wanted->image.cells, size) == 0 && is_shared(known, held))
+            known->tables.count == wanted->tables.count &&
+            memcmp(known->tables.cells, wanted->tables.cells, size) == 0 && is_shared(known, held))
             return known;
     }
     return NULL;
@@ -45,12 +46,12 @@ static struct compiled *find_equal(const struct compiled *wanted, const uint32_t
 int compiled_load(struct compiled **wanted, const uint32_t *held, struct compiled **out,
                   struct error *error)
 {
-    const struct image *image = &(*wanted)->image;
+    const struct compiled_policy *tables = &(*wanted)->tables;
 
     if (!(*out = find_equal(*wanted, held))) {
-        int slot = held && sensor_policy_adopt(collector.sensor, *held, image) >= 0
+        int slot = held && sensor_policy_adopt(collector.sensor, *held, tables) >= 0
                        ? (int)*held
-                       : sensor_policy_add(collector.sensor, image, error);
+                       : sensor_policy_add(collector.sensor, tables, error);
 
         if (slot < 0)
             return slot;
@@ -66,7 +67,7 @@ void compiled_free(struct compiled *compiled)
 {
     cached_policy_drop(&compiled->cached);
     buf_free(&compiled->context);
-    image_free(&compiled->image);
+    compiled_policy_free(&compiled->tables);
     free(compiled);
 }
 
@@ -111,7 +112,7 @@ size_t layer_bytes(const struct layer *layer)
 
     if (!compiled)
         return 0;
-    return compiled->image.count * sizeof(union pk_cell) / compiled->users +
+    return compiled->tables.count * sizeof(union pk_cell) / compiled->users +
            layer->cached->sources.size / layer->cached->users;
 }
 

@@ -16,7 +16,7 @@ struct compiled {
     /* The id of a container's session, or 0. Its labels and mounts must end with that session. */
     uint64_t enclosure;
     uint32_t slot;
-    struct image image;
+    struct compiled_policy tables;
 };
 
 struct layer {

@@ -10,7 +10,8 @@
 #include "daemon/sessions/grants.h"
 #include "daemon/sessions/run_log.h"
 #include "daemon/sessions/store.h"
-#include "sensor/arrivals.h"
+#include "sensor/attach.h"
+#include "sensor/engine/sessions.h"
 
 enum {
     FLUSH_MS = 3000,
@@ -19,7 +20,7 @@ enum {
 
 static void start_flush(struct session *session)
 {
-    detect_session_flush(session->detect);
+    ingest_session_flush(session->ingest);
     intake_read_soon();
 }
 
@@ -32,7 +33,7 @@ void session_finish(struct session *session)
 
 static const char *stop_reason(const struct session *session)
 {
-    if (session->in_kernel && session->live->lobby)
+    if (session->in_kernel && session->live->holding)
         return "unwatched";
     if (session->in_kernel)
         return session->killed ? "killed" : "exited";
@@ -45,13 +46,13 @@ static void announce_stop(struct session *session)
     AUTO_FIELDS struct fields fields = {0};
     AUTO_BUF struct buf summary = {0};
 
-    detect_session_summary(session->detect, &summary);
+    ingest_session_summary(session->ingest, &summary);
     for (size_t i = 0; i < summary.size; i++) {
         if (summary.data[i] == '\n')
             summary.data[i] = '\0';
     }
     fields_add_string(&fields, FIELD_REASON, stop_reason(session));
-    fields_add_counters(&fields, detect_session_counters(session->detect));
+    fields_add_counters(&fields, ingest_session_counters(session->ingest));
     fields_add_list(&fields, FIELD_SUMMARY, (struct text){summary.data, summary.size});
     if (session->spec.origin == ORIGIN_WATCH) {
         announce(session, EVENT_STOP, SEVERITY_INFO, &fields, "Watch ended");
@@ -89,7 +90,7 @@ static void send_summary(struct session *session)
     AUTO_BUF struct buf lines = {0};
     char *rest;
 
-    detect_session_summary(session->detect, &lines);
+    ingest_session_summary(session->ingest, &lines);
     message_begin(&message, MESSAGE_SUMMARY);
     rest = buf_string(&lines);
     for (const char *line; (line = strsep(&rest, "\n")) && *line;)
@@ -161,7 +162,7 @@ static void advance_stopped(struct session *session)
 /* The command has ended, and other members have not. */
 static void advance_outlived(struct session *session)
 {
-    if (session->finish == FINISH_FLUSHING && detect_session_flushed(session->detect)) {
+    if (session->finish == FINISH_FLUSHING && ingest_session_flushed(session->ingest)) {
         session->finish = FINISH_LOGGING;
         run_log_want(&session->log);
     }
@@ -184,14 +185,14 @@ static void advance(struct session *session)
         }
         break;
     case PHASE_DRAINING:
-        if (detect_session_flushed(session->detect)) {
+        if (ingest_session_flushed(session->ingest)) {
             session->phase = PHASE_STOPPING;
             announce_stop(session);
             start_flush(session);
         }
         break;
     case PHASE_STOPPING:
-        if (!detect_session_flushed(session->detect) || !intake_is_committed())
+        if (!ingest_session_flushed(session->ingest) || !intake_is_committed())
             break;
         session->phase = PHASE_STOPPED;
         run_log_want(&session->log);
@@ -215,14 +216,14 @@ void sessions_flush(void)
     uint64_t deadline = clock_ms() + FLUSH_MS;
     bool flushed;
 
-    detect_session_flush(collector.own);
+    ingest_session_flush(collector.own);
     for (size_t i = 0; i < session_count(); i++)
-        detect_session_flush(session_at(i)->detect);
+        ingest_session_flush(session_at(i)->ingest);
     do {
         workers_serve();
         intake_store();
-        flushed = detect_session_flushed(collector.own);
+        flushed = ingest_session_flushed(collector.own);
         for (size_t i = 0; i < session_count(); i++)
-            flushed &= detect_session_flushed(session_at(i)->detect);
+            flushed &= ingest_session_flushed(session_at(i)->ingest);
     } while (!flushed && clock_ms() < deadline && usleep(1000) == 0);
 }

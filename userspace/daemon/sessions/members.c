@@ -5,6 +5,7 @@
 
 #include "base/mem.h"
 #include "daemon/core/collector.h"
+#include "sensor/engine/sessions.h"
 
 enum {
     PIDFDS_MAX = 512,

@@ -1,6 +1,7 @@
 /* Listing and killing the members of sessions. */
 #pragma once
 
+#include "abi/session.h"
 #include "base/table.h"
 #include "sensor/sensor.h"
 

@@ -4,6 +4,8 @@
 
 #include "daemon/core/collector.h"
 #include "ipc/policy_message.h"
+#include "policy/compat.h"
+#include "policy/parse/load.h"
 #include "policy/shipped.h"
 
 static struct cached_policy *cache;

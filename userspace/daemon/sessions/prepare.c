@@ -7,6 +7,9 @@
 #include "daemon/core/waiter.h"
 #include "daemon/sessions/layer.h"
 #include "daemon/sessions/policy_cache.h"
+#include "sensor/labels/finds.h"
+#include "sensor/labels/policies.h"
+#include "sensor/labels/scans.h"
 
 enum step {
     STEP_COMPILE,
@@ -49,12 +52,13 @@ static char **array_of(const struct policy_sources *first, const struct strings 
     return items;
 }
 
-static void on_compiled(void *context, int result, struct image image, const struct error *error)
+static void on_compiled(void *context, int result, struct compiled_policy tables,
+                        const struct error *error)
 {
     struct preparation *preparation = context;
 
     preparation->job = NULL;
-    preparation->wanted->image = image;
+    preparation->wanted->tables = tables;
     outcome_end(&preparation->outcome, result, error);
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/sessions/session.h"
+#include "sensor/labels/finds.h"
 
 enum prepare_purpose {
     PREPARE_NEW,     /* for a session that is not in the kernel yet */

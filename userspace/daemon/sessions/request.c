@@ -36,7 +36,7 @@ int request_target(struct request *request, struct session **out)
         return error_set(request->error, EINVAL, "'%.64s' is not a session id", name);
     for (size_t i = session_count(); i--;) {
         *out = session_at(i);
-        if ((last ? !(*out)->parent && !(*out)->live->lobby : (*out)->id == id) &&
+        if ((last ? !(*out)->parent && !(*out)->live->holding : (*out)->id == id) &&
             (*out)->phase == PHASE_RUNNING && (*out)->in_kernel && request_may_see(request, *out))
             return 0;
     }

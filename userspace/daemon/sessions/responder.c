@@ -4,6 +4,8 @@
 #include "daemon/sessions/announce.h"
 #include "daemon/sessions/freeze_kill.h"
 #include "daemon/sessions/warnings.h"
+#include "sensor/engine/upkeep.h"
+#include "sensor/labels/scans.h"
 
 enum {
     RETRY_MS = 1000,

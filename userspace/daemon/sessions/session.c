@@ -99,10 +99,10 @@ void session_wait_for_user(struct session *session)
 void session_register(struct session *session, bool adopted)
 {
     struct event_session shared = collector.host;
-    struct detect_session_spec spec = {.owner = session,
+    struct ingest_session_spec spec = {.owner = session,
                                        .session = &shared,
                                        .live = session->live,
-                                       .parent = session->parent ? session->parent->detect : NULL,
+                                       .parent = session->parent ? session->parent->ingest : NULL,
                                        .adopted = adopted};
     size_t depth = 0;
 
@@ -117,7 +117,7 @@ void session_register(struct session *session, bool adopted)
         shared.ancestors[depth++] = above->id;
     for (unsigned i = 0; i < session->layer_count; i++)
         spec.layers[i] = session_layer(session, i)->cached->policy;
-    session->detect = detect_session_open(collector.detect, &spec);
+    session->ingest = ingest_session_open(collector.ingest, &spec);
     if (session->parent)
         session->parent->children++;
     *ARRAY_PUSH(sessions.items, sessions.count) = session;
@@ -134,14 +134,14 @@ static void unregister(struct session *session)
     memmove(sessions.items + i, sessions.items + i + 1,
             (session_count() - i) * sizeof(struct session *));
     table_remove(&sessions.by_id, session->id);
-    detect_session_free(session->detect);
+    ingest_session_free(session->ingest);
     if (session->parent)
         session->parent->children--;
 }
 
 void session_free(struct session *session)
 {
-    if (session->detect)
+    if (session->ingest)
         unregister(session);
     if (session->launcher)
         client_unbind(session->launcher);
@@ -250,7 +250,7 @@ bool session_has_every_home(const struct session *session)
 
 bool session_is_shown(const struct session *session)
 {
-    return !session->live->lobby || session_tasks(session) || session->frozen;
+    return !session->live->holding || session_tasks(session) || session->frozen;
 }
 
 size_t sessions_shown(void)

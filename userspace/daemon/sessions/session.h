@@ -1,6 +1,7 @@
 /* A session, as the collector keeps it, and the list of sessions. */
 #pragma once
 
+#include "daemon/core/client.h"
 #include "daemon/core/collector.h"
 #include "daemon/sessions/grants.h"
 #include "daemon/sessions/layer.h"
@@ -36,7 +37,7 @@ struct session {
     int root;
     uint32_t slot;
     struct pk_session *live;
-    struct detect_session *detect;
+    struct ingest_session *ingest;
     struct run_log log;
     struct grants grants; /* of an outermost session */
 

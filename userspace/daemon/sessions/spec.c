@@ -3,9 +3,10 @@
 #include <limits.h>
 
 #include "base/mem.h"
-#include "event/mask.h"
+#include "event/redact.h"
 #include "exporters/format/encoder.h"
 #include "policy/policy.h"
+#include "policy/variables.h"
 
 enum {
     VARIABLES_MAX = 64,
@@ -212,7 +213,7 @@ int spec_read_command(struct session_spec *spec, const struct message *request, 
         return error_set(error, EPROTO, "the request's command is missing or malformed");
     if (encoder_find(message_string(request, TAG_LOG_FORMAT), &encoder, error) < 0)
         return -EINVAL;
-    mask_args(&spec->command, command);
+    redact_args(&spec->command, command);
     spec->command_cut = message_number(request, TAG_COMMAND_CUT, 0);
     spec->log_shared = message_number(request, TAG_LOG_SHARED, 0);
     spec->log_format = xstrdup(encoder->name);

@@ -19,7 +19,7 @@ struct session_spec {
     uid_t uid, caller; /* whose session it is, and who asked for it */
     gid_t gid;
     uint32_t pid, launcher; /* its first process, and for a launch that one's parent */
-    uint64_t process_start; /* of `pid`, as sensor_birth() returns it */
+    uint64_t process_start; /* of `pid`, as sensor_start_time() returns it */
     uint64_t token;         /* the launcher's secret, or 0 */
 
     struct buf command; /* arguments, each NUL-terminated, with their secrets redacted */

@@ -15,6 +15,7 @@
 #include "detect/lists.h"
 #include "launcher/agent_hooks.h"
 #include "policy/launchers.h"
+#include "sensor/engine/sessions.h"
 
 static void add_path(struct strings *paths, const char *path)
 {
@@ -150,9 +151,9 @@ void start_announce(struct session *session, const struct guard_report *report)
     fields_add_engine(&fields, report);
     fields_add_list(&fields, FIELD_SECRET_VARIABLES, buf_text(&spec->secret_variables));
     announce(session, EVENT_START, SEVERITY_INFO, &fields,
-             session->live->lobby ? "Watch started"
-             : spec->partial      ? "Session started; " PARTIAL_RECORD
-                                  : "Session started");
+             session->live->holding ? "Watch started"
+             : spec->partial        ? "Session started; " PARTIAL_RECORD
+                                    : "Session started");
 }
 
 int start_empty(struct session *draft, struct pk_session entry, int folder, struct waiter *waiter,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/sessions/session.h"
+#include "sensor/labels/finds.h"
 
 #define PARTIAL_RECORD                                                                             \
     "the record is partial: it lacks what the processes did before, and the files and "            \

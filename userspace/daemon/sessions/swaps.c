@@ -7,6 +7,9 @@
 #include "daemon/sessions/layer.h"
 #include "daemon/sessions/prepare.h"
 #include "daemon/sessions/store.h"
+#include "sensor/engine/sessions.h"
+#include "sensor/labels/finds.h"
+#include "sensor/labels/scans.h"
 
 struct swap {
     unsigned index, round;
@@ -60,7 +63,7 @@ static void swap_in(struct session *session, const struct swap *swap,
                                         layer_mode_name(layer), cause);
 
     sensor_session_set_layer(collector.sensor, session->slot, swap->index, layer_word(layer));
-    detect_session_set_layer(session->detect, swap->index, policy);
+    ingest_session_set_layer(session->ingest, swap->index, policy);
     fields_add_string(&fields, FIELD_PREVIOUS_HASH, swap->layer.cached->policy->hash);
     fields_add_policies(&fields, session);
     fields_add_engine(&fields, report);

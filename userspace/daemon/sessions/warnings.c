@@ -3,6 +3,7 @@
 #include "daemon/core/collector.h"
 #include "daemon/sessions/announce.h"
 #include "daemon/sessions/session.h"
+#include "sensor/engine/upkeep.h"
 
 enum {
     QUIET_LEAST_MS = 1000,

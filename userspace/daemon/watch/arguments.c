@@ -8,7 +8,7 @@
 #include "daemon/core/collector.h"
 #include "daemon/core/waiter.h"
 #include "detect/lists.h"
-#include "sensor/arrivals.h"
+#include "sensor/attach.h"
 
 enum {
     COMM_BYTES = 15,

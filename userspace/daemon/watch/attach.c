@@ -7,7 +7,8 @@
 #include "daemon/sessions/start.h"
 #include "daemon/watch/arguments.h"
 #include "daemon/watch/process_context.h"
-#include "sensor/arrivals.h"
+#include "sensor/attach.h"
+#include "sensor/labels/finds.h"
 
 enum {
     PASSES_MAX = 16,
@@ -63,7 +64,7 @@ static bool reopen(const struct process *listed, struct process *out)
 /* A container that is being set up may run as the user already, and must get the watch's policy. */
 static bool is_awaited(struct sensor *sensor, const struct process *process)
 {
-    AUTO_WHEREABOUTS struct whereabouts where = {0};
+    AUTO_TASK_LOCATION struct task_location where = {0};
 
     if (sensor_locate(sensor, process->folder, &where) < 0 || where.session)
         return false;
@@ -71,7 +72,7 @@ static bool is_awaited(struct sensor *sensor, const struct process *process)
         if (sensor_bound(sensor, where.cgroups[depth]))
             return true;
     }
-    return where.lobby || sensor_bound(sensor, where.namespace);
+    return where.holding || sensor_bound(sensor, where.namespace);
 }
 
 static bool may_attach(const struct request *request, const struct process *process)
@@ -248,7 +249,7 @@ int attach_tree(struct request *request, const struct process *first, struct ses
 
 int request_attach_tree(struct request *request)
 {
-    AUTO_WHEREABOUTS struct whereabouts where = {0};
+    AUTO_TASK_LOCATION struct task_location where = {0};
     AUTO_SPEC struct session_spec spec = {.origin = ORIGIN_PID};
     struct cgroup_owner owner = {0};
     struct session *session = NULL;
@@ -271,7 +272,7 @@ int request_attach_tree(struct request *request)
     buf_append(&spec.workload, owner.workload.data, owner.workload.size);
     if ((r = attach_tree(request, &first, &spec, NULL, &session)) < 0)
         return r;
-    detect_opaque(session->detect, owner.opaque);
+    ingest_opaque(session->ingest, owner.opaque);
     intake_store();
     admit_tell(request, session);
     message_put_string(&request->reply, TAG_NOTE, PARTIAL_RECORD);

@@ -15,7 +15,9 @@
 #include "daemon/watch/holding.h"
 #include "daemon/watch/process_context.h"
 #include "detect/lists.h"
-#include "sensor/arrivals.h"
+#include "sensor/attach.h"
+#include "sensor/engine/upkeep.h"
+#include "sensor/labels/finds.h"
 
 static void close_processes(struct group *group)
 {
@@ -43,10 +45,10 @@ static void group_find(struct group *group)
         bool is_only_thread_left = i + 1 == count && !group->count;
 
         group->ran |= (members[i].flags & PK_MEMBER_RAN) && members[i].tid == members[i].pid;
-        if ((members[i].tid != members[i].pid && !members[i].halt && !is_only_thread_left) ||
+        if ((members[i].tid != members[i].pid && !members[i].stop_reason && !is_only_thread_left) ||
             process_open(members[i].tid, &process) < 0)
             continue;
-        process.is_halted = members[i].halt;
+        process.is_halted = members[i].stop_reason;
         *ARRAY_PUSH(group->processes, group->count) = process;
         process.folder = -1;
     }
@@ -57,7 +59,7 @@ static void group_find(struct group *group)
 /* Finds the group's cgroup. For a namespace, or after a move, that is its first process's. */
 static int group_cgroup(const struct group *group, char **out)
 {
-    AUTO_WHEREABOUTS struct whereabouts where = {0};
+    AUTO_TASK_LOCATION struct task_location where = {0};
     const char *end;
 
     /* This also shows that the pid was not reused before the folder was opened. */
@@ -153,7 +155,7 @@ static int choose_session(struct group *group, struct table *arguments, struct s
     AUTO_FREE char *cgroup = NULL;
     int r;
 
-    if (bound && !bound->live->lobby && bound->phase == PHASE_RUNNING && session_tasks(bound)) {
+    if (bound && !bound->live->holding && bound->phase == PHASE_RUNNING && session_tasks(bound)) {
         *out = bound;
         return arguments_fetch(group->processes, group->count, &group->waiter, arguments);
     }
@@ -167,7 +169,7 @@ static int choose_session(struct group *group, struct table *arguments, struct s
         r = make_draft(group, cgroup, owner.workload, error);
     if (r == 0 && (r = start_session(group, &owner, arguments, error)) == 0) {
         *out = take_ptr(group->draft);
-        detect_opaque((*out)->detect, owner.opaque);
+        ingest_opaque((*out)->ingest, owner.opaque);
     }
     if (r < 0 && r != WAITING)
         error_prefix(error, "%.300s", cgroup);
@@ -210,7 +212,7 @@ int group_settle(struct group *group, struct error *error)
 
 static bool is_halted_in_group(const struct pk_member *member, const void *group)
 {
-    return member->halt && is_in_group(member, group);
+    return member->stop_reason && is_in_group(member, group);
 }
 
 bool group_refuse(struct group *group)

@@ -6,7 +6,8 @@
 #include "daemon/core/collector.h"
 #include "daemon/sessions/admit.h"
 #include "daemon/sessions/start.h"
-#include "sensor/arrivals.h"
+#include "sensor/attach.h"
+#include "sensor/labels/finds.h"
 
 static int make_draft(struct request *request, struct session_spec *spec)
 {
@@ -35,7 +36,7 @@ int holding_new(struct request *request, struct session_spec *spec, unsigned kin
 
     if ((!request->draft && (r = make_draft(request, spec)) < 0) ||
         (r = admit_draft(request)) < 0 ||
-        (r = start_empty(request->draft, (struct pk_session){.record = (uint8_t)r, .lobby = kind},
+        (r = start_empty(request->draft, (struct pk_session){.record = (uint8_t)r, .holding = kind},
                          self, request->waiter, &report, request->error)) < 0)
         return r;
     *out = take_ptr(request->draft);

@@ -8,7 +8,7 @@
 
 /*
  * Makes one with the request's policy, which takes no tasks yet. It may take `spec` over, and may
- * return WAITING. `kind` is an enum pk_lobby.
+ * return WAITING. `kind` is an enum pk_holding.
  */
 int holding_new(struct request *request, struct session_spec *spec, unsigned kind,
                 struct session **out);

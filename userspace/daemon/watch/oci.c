@@ -9,7 +9,7 @@
 #include "daemon/watch/attach.h"
 #include "daemon/watch/holding.h"
 #include "daemon/watch/process.h"
-#include "sensor/arrivals.h"
+#include "sensor/attach.h"
 
 enum {
     RUNTIME_NAME_MAX = 32,
@@ -18,7 +18,7 @@ enum {
 
 /* Without a delegated cgroup, a rootless container shares its user's. */
 static bool has_own_cgroup(const struct request *request, const struct process *first,
-                           struct whereabouts *where)
+                           struct task_location *where)
 {
     AUTO_CLOSE int cgroup = where->depth ? sensor_open_cgroup(buf_string(&where->path)) : -1;
     AUTO_FREE char *alone = xasprintf("%u\n", first->pid);
@@ -52,12 +52,12 @@ static int attach_sandbox(struct request *request, struct process *first, struct
     spec->origin = ORIGIN_HOOK;
     r = attach_tree(request, first, spec, runtime, &session);
     if (r == 0)
-        detect_opaque(session->detect, runtime);
+        ingest_opaque(session->ingest, runtime);
     return r;
 }
 
 static int await_workload(struct request *request, const struct process *first,
-                          struct whereabouts *where, struct session_spec *spec)
+                          struct task_location *where, struct session_spec *spec)
 {
     uint64_t anchor = has_own_cgroup(request, first, where) ? where->cgroups[where->depth]
                       : first->leads_namespace              ? where->namespace
@@ -66,7 +66,7 @@ static int await_workload(struct request *request, const struct process *first,
     struct session *holding = NULL;
     int r;
 
-    if (where->lobby && (request->uid != 0 || !anchor || anchor & PK_ANCHOR_NAMESPACE))
+    if (where->holding && (request->uid != 0 || !anchor || anchor & PK_ANCHOR_NAMESPACE))
         return accept_as_is(request, "in a watched cgroup");
     if (!anchor)
         return error_set(request->error, ENOTSUP,
@@ -80,7 +80,7 @@ static int await_workload(struct request *request, const struct process *first,
     /* The draft has the anchor of the first run. */
     if (request->draft && request->draft->spec.anchor != anchor)
         return error_set(request->error, EAGAIN, "the container's cgroup changed meanwhile");
-    if ((r = holding_new(request, spec, PK_LOBBY_WAIT, &holding)) < 0 ||
+    if ((r = holding_new(request, spec, PK_HOLDING_WAIT, &holding)) < 0 ||
         (r = sensor_bind(collector.sensor, anchor, holding->slot, false, request->error)) < 0)
         return r;
     holding->is_watching = true;
@@ -90,7 +90,7 @@ static int await_workload(struct request *request, const struct process *first,
 int request_container(struct request *request)
 {
     struct text workload = message_text(&request->message, TAG_WORKLOAD);
-    AUTO_WHEREABOUTS struct whereabouts where = {0};
+    AUTO_TASK_LOCATION struct task_location where = {0};
     AUTO_SPEC struct session_spec spec = {0};
     AUTO_PROCESS(first);
     int r;

@@ -10,7 +10,7 @@
 #include "daemon/watch/arguments.h"
 #include "daemon/watch/group.h"
 #include "daemon/watch/process.h"
-#include "sensor/arrivals.h"
+#include "sensor/attach.h"
 
 enum {
     SOON_MS = 2,
@@ -24,7 +24,7 @@ enum {
 static struct {
     struct table groups; /* those whose session is being prepared */
     unsigned round;
-    uint64_t seen; /* sensor_arrivals() */
+    uint64_t seen; /* sensor_join_count() */
     uint64_t retry_at, patience_until, gather_at, warn_at;
     unsigned pause; /* between tries */
 } pending;
@@ -80,7 +80,7 @@ static bool is_held(const struct pk_member *member, const void *unused)
     const struct session *session = session_find(member->session);
 
     (void)unused;
-    return member->pid && session && session->live->lobby;
+    return member->pid && session && session->live->holding;
 }
 
 static bool settle_groups(void)
@@ -106,7 +106,7 @@ static bool settle_groups(void)
 
 static bool is_halted(const struct pk_member *member, const void *unused)
 {
-    return member->halt && !is_held(member, unused);
+    return member->stop_reason && !is_held(member, unused);
 }
 
 /* Returns whether some are left. The signal that stops a task can arrive after the news of it. */
@@ -158,7 +158,7 @@ void pending_gather(void)
         }
     }
     sensor_gather(collector.sensor, PK_GATHER_NONE, 0, 0);
-    /* The kernel does not count these as arrivals, so make pending_settle() look anyway. */
+    /* The kernel does not count these as joins, so make pending_settle() look anyway. */
     pending.seen--;
 }
 
@@ -183,7 +183,7 @@ static void note_missed(void)
 static bool has_waiting(void)
 {
     for (size_t i = 0; i < session_count(); i++) {
-        if (session_at(i)->live->lobby && session_tasks(session_at(i)))
+        if (session_at(i)->live->holding && session_tasks(session_at(i)))
             return true;
     }
     return false;
@@ -206,7 +206,7 @@ void pending_settle(void)
     bool again;
 
     note_missed();
-    news = sensor_arrivals(collector.sensor);
+    news = sensor_join_count(collector.sensor);
     /* Without the responder no file can be marked, so those that are stopped stay so. */
     if (responder_is_down() ||
         (news == pending.seen && !has_due_group() &&

@@ -8,7 +8,7 @@
 
 #include "base/io.h"
 #include "daemon/core/collector.h"
-#include "sensor/arrivals.h"
+#include "sensor/attach.h"
 
 enum {
     STATUS_BYTES_MAX = 1 << 20,
@@ -41,7 +41,7 @@ int process_open(uint32_t pid, struct process *out)
     if ((r = process_find(pid, out)) < 0 ||
         (r = read_file(out->folder, "status", STATUS_BYTES_MAX, &status)) < 0)
         return r == -ENOENT ? -ESRCH : r;
-    out->start = sensor_birth(collector.sensor, out->folder);
+    out->start = sensor_start_time(collector.sensor, out->folder);
     out->parent = (uint32_t)strtoul(status_field(&status, "PPid"), NULL, 10);
     out->gid = (gid_t)strtoul(status_field(&status, "Gid"), NULL, 10);
     out->uid = (uid_t)strtoul(status_field(&status, "Uid"), &at, 10);

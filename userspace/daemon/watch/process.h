@@ -14,7 +14,7 @@
 struct process {
     int folder;
     uint32_t pid, parent;
-    uint64_t start; /* as sensor_birth() returns it */
+    uint64_t start; /* as sensor_start_time() returns it */
     uid_t uid;
     gid_t gid;
     bool has_one_uid;     /* real, effective and saved */

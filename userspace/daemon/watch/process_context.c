@@ -18,6 +18,8 @@
 #include "daemon/sessions/start.h"
 #include "daemon/watch/arguments.h"
 #include "detect/lists.h"
+#include "ingest/variables.h"
+#include "policy/variables.h"
 
 enum {
     PASSWD_BYTES_MAX = 4 << 20,
@@ -70,7 +72,7 @@ static void put_environment(struct buf *out, struct text environment)
             message_put_string(out, TAG_HOME, entry.data + strlen("HOME="));
     }
     *ARRAY_PUSH(entries, count) = NULL;
-    detect_secret_variables(entries, &secrets);
+    ingest_secret_variables(entries, &secrets);
     message_put(out, TAG_SECRET_VARIABLES, secrets.data, secrets.size);
 }
 

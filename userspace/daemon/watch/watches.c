@@ -16,7 +16,7 @@
 #include "ipc/link.h"
 #include "ipc/policy_message.h"
 #include "ipc/watch_spec.h"
-#include "sensor/arrivals.h"
+#include "sensor/attach.h"
 
 #define WATCHES_HEADING                                                                            \
     "WATCH           FROM     SESSIONS  MODE     POLICY         WHILE DOWN  CGROUPS\n"
@@ -46,7 +46,7 @@ static bool has_patterns(const struct session *holding, const struct strings *pa
 static int check_spared(struct request *request, const struct strings *patterns)
 {
     for (unsigned i = 0; i < PK_SPARED_COUNT; i++) {
-        const char *spared = sensor_spared(collector.sensor, i);
+        const char *spared = sensor_exempt_cgroup(collector.sensor, i);
         const char *whose = i == PK_SPARED_INIT ? "pid 1" : "picket itself";
 
         if (!spared || !watch_covers(patterns, spared))
@@ -78,13 +78,13 @@ static int read_pods(struct strings *out, const struct request *request)
 static int watch_begin(struct request *request, uint64_t configured, struct session **out)
 {
     const struct message *message = &request->message;
-    uint64_t kind = message_number(message, TAG_WHILE_DOWN, PK_LOBBY_CONFINE);
+    uint64_t kind = message_number(message, TAG_WHILE_DOWN, PK_HOLDING_CONFINE);
     CLEANUP(strings_free) struct strings patterns = {0};
     AUTO_SPEC struct session_spec spec = {.configured = configured};
     AUTO_FREE char *path = NULL;
     int r;
 
-    if (kind < PK_LOBBY_CONFINE || kind > PK_LOBBY_IGNORE)
+    if (kind < PK_HOLDING_CONFINE || kind > PK_HOLDING_IGNORE)
         return error_set(request->error, EPROTO, "the request has an unknown --while-down");
     if ((r = watch_patterns(message, &patterns, request->error)) < 0 ||
         (r = watch_path(message_string(message, TAG_CGROUP), &path, request->error)) < 0 ||
@@ -197,7 +197,8 @@ static void watch_as_json(struct buf *out, const struct session *holding)
     json_put_string(out, "policy", session_policy(holding)->cached->policy->name);
     json_put_string(out, "mode", session_mode_name(holding));
     json_put_string(out, "record", record_levels[holding->live->record]);
-    json_put_string(out, "while_down", while_down_names[holding->live->lobby - PK_LOBBY_CONFINE]);
+    json_put_string(out, "while_down",
+                    while_down_names[holding->live->holding - PK_HOLDING_CONFINE]);
     json_put_number(out, "sessions", sessions_of_watch(holding));
     json_end(out);
 }
@@ -209,7 +210,7 @@ static void watch_as_text(struct buf *out, const struct session *holding)
     buf_printf(&line, "%-14s  %-7s  %8zu  %-7s  %-14.64s %-10s ", holding->name,
                holding->spec.configured ? "config" : "command", sessions_of_watch(holding),
                session_mode_name(holding), basename(session_policy(holding)->cached->policy->name),
-               while_down_names[holding->live->lobby - PK_LOBBY_CONFINE]);
+               while_down_names[holding->live->holding - PK_HOLDING_CONFINE]);
     for (size_t i = 0; i < holding->spec.patterns.count; i++)
         buf_printf(&line, " %s", holding->spec.patterns.items[i]);
     text_escape(out, line.data, line.size);
@@ -330,16 +331,16 @@ void watches_change_free(struct watches_change *change)
 int watches_resume(struct error *error)
 {
     bool any = false;
-    int r = sensor_attend(collector.sensor, collector.is_daemon, error);
+    int r = sensor_watching_begin(collector.sensor, collector.is_daemon, error);
 
     for (size_t i = 0; r == 0 && i < session_count(); i++) {
         struct session *holding = session_at(i);
 
         holding->is_watching =
-            holding->live->lobby &&
+            holding->live->holding &&
             (sensor_watch_exists(collector.sensor, holding->id) ||
              sensor_bound(collector.sensor, holding->spec.anchor) == holding->id);
-        any |= holding->is_watching && holding->live->lobby == PK_LOBBY_IGNORE;
+        any |= holding->is_watching && holding->live->holding == PK_HOLDING_IGNORE;
     }
     if (any)
         pending_gather();

@@ -6,6 +6,7 @@
 #include "forensics/advise/yaml_quote.h"
 #include "forensics/report/display.h"
 #include "policy/compat.h"
+#include "policy/parse/load.h"
 #include "policy/words.h"
 
 #define DRAFT_NAME "/picket-why/suggestion.yaml"

@@ -7,6 +7,7 @@
 #include "event/describe.h"
 #include "forensics/advise/reeval.h"
 #include "forensics/report/display.h"
+#include "policy/parse/load.h"
 
 #define SESSIONS_SHOWN 5
 #define POLICIES_MAX 16

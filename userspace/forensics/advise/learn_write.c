@@ -6,6 +6,7 @@
 #include "forensics/report/display.h"
 #include "logic/keys.h"
 #include "policy/address.h"
+#include "policy/parse/load.h"
 #include "policy/shipped.h"
 
 #define ENCODED_LABEL 24 /* bytes from which a label looks encoded */

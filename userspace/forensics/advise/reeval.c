@@ -6,13 +6,14 @@
 #include "base/paths.h"
 #include "forensics/report/display.h"
 #include "logic/egress.h"
+#include "policy/compile/compile.h"
 
 #define VISITED_MAX 65536
 
 /* The candidate, compiled for one user and home. */
 struct setting {
-    struct image compiled;
-    struct judge *evaluator;
+    struct compiled_policy compiled;
+    struct evaluator *evaluator;
 };
 
 static char present;
@@ -71,7 +72,7 @@ int reeval_open_session(struct reeval *reeval, uint32_t uid, const char *home,
             free(setting);
             return r;
         }
-        setting->evaluator = judge_new(&setting->compiled, false);
+        setting->evaluator = evaluator_new(&setting->compiled, false);
         table_put(&reeval->settings, key, setting);
     }
     *out = (struct reeval_session){.compiled = &setting->compiled, .evaluator = setting->evaluator};
@@ -91,8 +92,8 @@ void reeval_free(struct reeval *reeval)
     for (size_t at = 0; (entry = table_next(&reeval->settings, &at));) {
         struct setting *setting = entry->value;
 
-        judge_free(setting->evaluator);
-        image_free(&setting->compiled);
+        evaluator_free(setting->evaluator);
+        compiled_policy_free(&setting->compiled);
     }
     table_free_values(&reeval->settings);
     dns_client_free_p(&reeval->dns);
@@ -118,13 +119,13 @@ static bool holds_rule(const struct evaluation *evaluation, const struct pk_set 
     return false;
 }
 
-static void merge_verdict(struct evaluation *evaluation, struct judgement judgement)
+static void merge_verdict(struct evaluation *evaluation, struct eval_result eval_result)
 {
     evaluation->covered |=
-        holds_rule(evaluation, &judgement.guards) || holds_rule(evaluation, &judgement.lifted);
-    judgement.verdict.exposes |= evaluation->verdict.exposes;
-    if (judgement.verdict.rank > evaluation->verdict.rank)
-        evaluation->verdict = judgement.verdict;
+        holds_rule(evaluation, &eval_result.guards) || holds_rule(evaluation, &eval_result.lifted);
+    eval_result.verdict.exposes |= evaluation->verdict.exposes;
+    if (eval_result.verdict.rank > evaluation->verdict.rank)
+        evaluation->verdict = eval_result.verdict;
 }
 
 /* If the path lacks its start, it is put under a made-up folder that only `**` patterns match. */
@@ -137,16 +138,17 @@ static void evaluate_path(struct evaluation *evaluation, struct text path, uint8
     whole =
         xasprintf("%s%.*s", strchr("/@", path.data[0]) ? "" : "/.../", (int)path.size, path.data);
     if (*whole)
-        merge_verdict(evaluation, judge_path(evaluation->session->evaluator,
-                                             (struct pk_question){.subject = evaluation->subject,
-                                                                  .access = access},
-                                             whole));
+        merge_verdict(evaluation,
+                      evaluator_check_path(
+                          evaluation->session->evaluator,
+                          (struct pk_question){.subject = evaluation->subject, .access = access},
+                          whole));
 }
 
 static void evaluate_operation(struct evaluation *evaluation, uint32_t operation)
 {
-    merge_verdict(evaluation,
-                  judge_operation(evaluation->session->evaluator, evaluation->subject, operation));
+    merge_verdict(evaluation, evaluator_check_operation(evaluation->session->evaluator,
+                                                        evaluation->subject, operation));
 }
 
 static struct pk_verdict ask_dns(struct evaluation *evaluation, struct text name, uint16_t type,
@@ -195,8 +197,9 @@ static void evaluate_connect(struct evaluation *evaluation, const struct event *
     unsigned known = (name_opens(evaluation, event) ? ADDRESS_NAMED : 0) |
                      (may_be_resolver(event) ? ADDRESS_RESOLVER : 0);
 
-    merge_verdict(evaluation, judge_address(evaluation->session->evaluator, evaluation->subject,
-                                            &event->address, event->port, known));
+    merge_verdict(evaluation,
+                  evaluator_check_address(evaluation->session->evaluator, evaluation->subject,
+                                          &event->address, event->port, known));
     /* Only the recorded rule shows that this was a connect to picket's metrics port. */
     if (recorded && recorded->operations & 1U << PK_OP_PICKET_PROCESS && !recorded->connects.count)
         evaluate_operation(evaluation, PK_OP_PICKET_PROCESS);
@@ -284,8 +287,8 @@ struct reeval_result reeval_event(struct reeval *reeval, struct reeval_session *
     struct evaluation evaluation = {
         .reeval = reeval,
         .session = session,
-        .subject =
-            judge_subject(session->evaluator, program, event->role ? event->role : PK_ROLE_TOOL),
+        .subject = evaluator_subject(session->evaluator, program,
+                                     event->role ? event->role : PK_ROLE_TOOL),
         .recorded_rule = pk_rule_key(rule),
     };
     struct reeval_result result;

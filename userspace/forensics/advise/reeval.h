@@ -4,7 +4,7 @@
 #include "base/table.h"
 #include "event/event.h"
 #include "policy/eval/dns_client.h"
-#include "policy/eval/judge.h"
+#include "policy/eval/evaluator.h"
 
 /* Why the record is not enough to evaluate an event. */
 enum unknown {
@@ -24,8 +24,8 @@ struct reeval_result {
 
 /* What the kernel would keep for one session. */
 struct reeval_session {
-    const struct image *compiled;
-    struct judge *evaluator;
+    const struct compiled_policy *compiled;
+    struct evaluator *evaluator;
     struct pk_dns_state *dns;
     struct table visited;
     bool exposed;

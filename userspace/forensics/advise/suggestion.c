@@ -46,13 +46,13 @@ static bool is_local(const struct event_session *session)
     return uname(&host) == 0 && text_equal(session->hostname, text_of(host.nodename));
 }
 
-static void scan(const struct image *compiled, const struct event *event, const char *home,
-                 struct search *search)
+static void scan(const struct compiled_policy *compiled, const struct event *event,
+                 const char *home, struct search *search)
 {
     AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
     CLEANUP(user_free) struct user user = {0};
     struct scan_request request = {
-        .image = compiled, .root = root, .found = note_find, .context = search};
+        .tables = compiled, .root = root, .found = note_find, .context = search};
     CLEANUP(rights_restore) struct rights rights = {0};
     struct scan_report report;
     struct error error;
@@ -70,8 +70,8 @@ static void scan(const struct image *compiled, const struct event *event, const 
  * them all. This adds them, and returns whether any is new. For an event of this host it scans as a
  * launch would. For another host it knows only that /var/run is /run.
  */
-static bool add_aliases(const struct image *compiled, const struct event *event, const char *home,
-                        struct strings *names)
+static bool add_aliases(const struct compiled_policy *compiled, const struct event *event,
+                        const char *home, struct strings *names)
 {
     AUTO_FREE char *path = text_dup(event->target);
     AUTO_FREE char *below_var = xasprintf("/var%s", path);

@@ -10,6 +10,7 @@
 #include "forensics/report/lineage.h"
 #include "forensics/source/remote.h"
 #include "logic/keys.h"
+#include "policy/parse/load.h"
 
 #define ANCESTORS_MAX 64
 #define TOOL_BYTES_SHOWN 300

@@ -2,7 +2,7 @@
 
 #include <fnmatch.h>
 
-#include "abi/image.h"
+#include "abi/policy.h"
 #include "base/list.h"
 #include "base/mem.h"
 #include "forensics/report/display.h"
@@ -49,7 +49,7 @@ static struct actor *find_process(struct actors *actors, const struct event_proc
 {
     struct actor *actor = process ? find(actors, key_of(process)) : NULL;
 
-    return actor || !process || !process->image ? actor : find(actors, process->image);
+    return actor || !process || !process->exec_id ? actor : find(actors, process->exec_id);
 }
 
 /* A shell that is given its commands in an argument, as with -c or -lc. */
@@ -137,7 +137,7 @@ static struct actor from_exec(struct actors *actors, const struct event *event, 
     }
     read_words(&launch, process->args);
     actor.root = !from || from->kind == ACTOR_AGENT;
-    actor.job = actor.root ? process->image : from->job;
+    actor.job = actor.root ? process->exec_id : from->job;
     actor.own = from && from->own && !asked;
     actor.in_shell = runs_a_string(&launch) || (from && from->in_shell);
     actor.env_script = *script && program_is(path, "env");
@@ -170,9 +170,9 @@ struct actor *actors_add(struct actors *actors, const struct event *event, bool 
     if (!process)
         return store(actors, 0, actor);
     /* A denied exec has no exec id, and leaves the process as it was. */
-    if (event->type == EVENT_EXEC && process->image) {
+    if (event->type == EVENT_EXEC && process->exec_id) {
         actor = from_exec(actors, event, untrusted);
-        store(actors, process->image, actor);
+        store(actors, process->exec_id, actor);
         return store(actors, key_of(process), actor);
     }
     if ((known = find_process(actors, process)))
@@ -181,7 +181,7 @@ struct actor *actors_add(struct actors *actors, const struct event *event, bool 
         return known;
     if (event->role == PK_ROLE_AGENT)
         actor = (struct actor){.kind = ACTOR_AGENT, .own = true, .as_agent = true};
-    actor.job = process->image;
+    actor.job = process->exec_id;
     return store(actors, key_of(process), actor);
 }
 

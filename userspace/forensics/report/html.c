@@ -9,7 +9,7 @@
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 
-#include "abi/image.h"
+#include "abi/policy.h"
 #include "base/json.h"
 #include "base/mem.h"
 #include "event/describe.h"
@@ -132,7 +132,7 @@ static void put_process(struct html *page, struct node *node, const struct event
     if (parent)
         json_put_number(out, "parent", parent->number);
     json_put_number(out, "pid", node->pid);
-    if (process->image == node->exec_id) {
+    if (process->exec_id == node->exec_id) {
         describe_command(&page->scratch, process);
         put_scratch(page, "command");
         json_put_optional(out, "path", process->path);

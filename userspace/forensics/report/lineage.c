@@ -78,7 +78,7 @@ static struct node *node_new(struct lineage *lineage, const struct event *event,
     display_truncate(&label, 0, LABEL_BYTES);
     node = xcalloc(1, sizeof(*node) + label.size + 1);
     *node = (struct node){
-        .exec_id = process->image,
+        .exec_id = process->exec_id,
         .parent = parent ? parent->exec_id : 0,
         .start = process->start,
         .pid = process->pid,
@@ -106,12 +106,12 @@ struct node *lineage_add(struct lineage *lineage, const struct event *event)
         lineage->old = lineage->young;
         lineage->young = (struct generation){0};
     }
-    if ((node = find(lineage, process->image)))
+    if ((node = find(lineage, process->exec_id)))
         return refresh(lineage, node);
     before = latest_of(lineage, process);
-    parent = before ? before : event->parent ? find(lineage, event->parent->image) : NULL;
+    parent = before ? before : event->parent ? find(lineage, event->parent->exec_id) : NULL;
     /* A denied exec has no exec id, so it belongs to the program that tried it. */
-    if (!process->image)
+    if (!process->exec_id)
         return refresh(lineage, parent);
     return node_new(lineage, event, parent, before != NULL);
 }

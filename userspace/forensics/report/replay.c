@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "abi/image.h"
+#include "abi/policy.h"
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/mem.h"
@@ -177,7 +177,7 @@ static char margin_mark(const struct event *event)
 
 static void put_line(struct replay *replay, const struct event *event, struct node *node)
 {
-    bool opens = node && event->type == EVENT_EXEC && event->process->image == node->exec_id;
+    bool opens = node && event->type == EVENT_EXEC && event->process->exec_id == node->exec_id;
     struct buf *out = &replay->out;
     size_t start;
 

@@ -1,6 +1,6 @@
 #include "forensics/report/report.h"
 
-#include "abi/image.h"
+#include "abi/policy.h"
 #include "base/list.h"
 #include "base/mem.h"
 #include "event/describe.h"

@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 #include <sys/stat.h>
 
-#include "abi/image.h"
+#include "abi/policy.h"
 #include "base/list.h"
 #include "base/mem.h"
 #include "base/paths.h"

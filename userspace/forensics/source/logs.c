@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "exporters/format/ocsf.h"
+#include "exporters/format/ocsf_decode.h"
 
 enum {
     OPENING_LINES_MAX = 100,

@@ -8,6 +8,7 @@
 #include "base/mem.h"
 #include "event/names.h"
 #include "exporters/format/ocsf.h"
+#include "exporters/format/ocsf_decode.h"
 #include "forensics/source/dedup.h"
 #include "forensics/source/logs.h"
 #include "forensics/source/remote.h"

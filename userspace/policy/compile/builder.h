@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "abi/image.h"
+#include "abi/policy.h"
 #include "base/error.h"
 #include "base/table.h"
 

@@ -425,10 +425,10 @@ static int add_policy(struct compiler *compiler, const struct policy *policy)
 }
 
 int policy_compile(const struct policy *policy, const struct policy_context *context,
-                   struct image *out, struct error *error)
+                   struct compiled_policy *out, struct error *error)
 {
     CLEANUP(compiler_free) struct compiler compiler = {.context = context, .error = error};
-    CLEANUP(image_free) struct image compiled = {0};
+    CLEANUP(compiled_policy_free) struct compiled_policy compiled = {0};
     int r;
 
     if (context->agent_of && context->agent_of->agent)

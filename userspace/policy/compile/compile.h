@@ -5,4 +5,4 @@
 #include "policy/policy.h"
 
 int policy_compile(const struct policy *policy, const struct policy_context *context,
-                   struct image *out, struct error *error);
+                   struct compiled_policy *out, struct error *error);

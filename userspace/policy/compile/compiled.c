@@ -14,14 +14,14 @@ struct node_list {
     size_t count;
 };
 
-void image_free(struct image *compiled)
+void compiled_policy_free(struct compiled_policy *compiled)
 {
     free(compiled->cells);
     tree_free(compiled->tree);
-    *compiled = (struct image){0};
+    *compiled = (struct compiled_policy){0};
 }
 
-static void pack_cells(struct buf *out, const struct image *compiled)
+static void pack_cells(struct buf *out, const struct compiled_policy *compiled)
 {
     AUTO_BUF struct buf used = {0};
 
@@ -34,7 +34,7 @@ static void pack_cells(struct buf *out, const struct image *compiled)
 }
 
 /* A look-up stays inside the table as long as the header's mask agrees with its size. */
-static void unpack_cells(struct unpacker *in, struct image *out)
+static void unpack_cells(struct unpacker *in, struct compiled_policy *out)
 {
     struct pk_header header;
     struct used_cell next;
@@ -121,7 +121,7 @@ static bool read_guard(const union pk_cell *cells, struct tree_guard *guard)
 }
 
 /* A node must be new and its parent must not be, so the tree can have no cycle. */
-static bool unpack_node(struct unpacker *in, struct image *out)
+static bool unpack_node(struct unpacker *in, struct compiled_policy *out)
 {
     uint64_t key = unpack_number(in, UINT64_MAX);
     uint64_t parent_key = unpack_number(in, UINT64_MAX);
@@ -145,16 +145,16 @@ static bool unpack_node(struct unpacker *in, struct image *out)
     return true;
 }
 
-void compiled_policy_pack(struct buf *out, const struct image *compiled)
+void compiled_policy_pack(struct buf *out, const struct compiled_policy *compiled)
 {
     pack_cells(out, compiled);
     pack_number(out, compiled->own_file_guard);
     pack_tree(out, compiled->tree);
 }
 
-void compiled_policy_unpack(struct unpacker *in, struct image *out)
+void compiled_policy_unpack(struct unpacker *in, struct compiled_policy *out)
 {
-    *out = (struct image){.tree = xcalloc(1, sizeof(*out->tree))};
+    *out = (struct compiled_policy){.tree = xcalloc(1, sizeof(*out->tree))};
     unpack_cells(in, out);
     out->own_file_guard = unpack_number(in, UINT64_MAX);
     out->tree->has_own_search = unpack_number(in, true);

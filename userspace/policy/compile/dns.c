@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "base/rooted.h"
+#include "logic/dns_name.h"
 #include "policy/compile/zones.h"
 
 #define RESOLV_CONF_MAX 65536

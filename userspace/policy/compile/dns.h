@@ -4,7 +4,6 @@
 #include "abi/dns.h"
 #include "abi/session.h"
 #include "policy/compile/builder.h"
-#include "policy/eval/dns_client.h"
 #include "policy/policy.h"
 
 /* Adds the lists' entries to the builder, and the features that they need to its header. */

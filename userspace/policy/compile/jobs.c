@@ -19,7 +19,7 @@ struct policy_job {
 
     bool answered;
     struct policy *policy;
-    struct image result;
+    struct compiled_policy result;
 };
 
 static int bad_request(struct error *error)
@@ -102,7 +102,7 @@ static int run_compile(struct unpacker *request, const int *fds, size_t fd_count
     CLEANUP(strings_free) struct strings environment = {0};
     CLEANUP(strings_free) struct strings own_files = {0};
     CLEANUP(strings_free) struct strings own_secrets = {0};
-    CLEANUP(image_free) struct image compiled = {0};
+    CLEANUP(compiled_policy_free) struct compiled_policy compiled = {0};
     AUTO_BUF struct buf answer = {0};
     struct policy_context context = {0};
     int r;
@@ -159,7 +159,7 @@ static int receive(void *context, struct unpacker *message, int fd, struct error
 static void discard_answer(struct policy_job *job)
 {
     policy_free(take_ptr(job->policy));
-    image_free(&job->result);
+    compiled_policy_free(&job->result);
 }
 
 static void finish(void *context, int result, const struct error *error)

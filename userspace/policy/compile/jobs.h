@@ -22,7 +22,7 @@ struct policy_load_request {
 
 typedef void policy_load_done(void *context, int result, struct policy *policy,
                               const struct error *error);
-typedef void policy_compile_done(void *context, int result, struct image compiled,
+typedef void policy_compile_done(void *context, int result, struct compiled_policy compiled,
                                  const struct error *error);
 
 struct policy_job *policy_load_start(const struct policy_load_request *request,

@@ -105,7 +105,7 @@ static bool add_public_suffixes(union pk_cell *cells, const uint64_t seed[2])
     return true;
 }
 
-int zones_compile(const uint64_t seed[2], struct image *out)
+int zones_compile(const uint64_t seed[2], struct compiled_policy *out)
 {
     for (__u32 size = ZONE_CELLS; size <= 64 * ZONE_CELLS; size *= 2) {
         AUTO_FREE union pk_cell *cells = xcalloc(size + 1, sizeof(*cells));
@@ -117,7 +117,7 @@ int zones_compile(const uint64_t seed[2], struct image *out)
             add_list(cells, seed, zones_labels, PK_ZONE_COMMON) &&
             add_list(cells, seed, "in-addr.arpa", PK_ZONE_REVERSE4) &&
             add_list(cells, seed, "ip6.arpa", PK_ZONE_REVERSE6)) {
-            *out = (struct image){.cells = take_ptr(cells), .count = size + 1};
+            *out = (struct compiled_policy){.cells = take_ptr(cells), .count = size + 1};
             return 0;
         }
     }

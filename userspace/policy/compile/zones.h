@@ -5,7 +5,7 @@
 #include "policy/compile/compiled.h"
 
 /* Builds the table for PK_ZONES_SLOT. Policies must be compiled with the same seed. */
-int zones_compile(const uint64_t seed[2], struct image *out);
+int zones_compile(const uint64_t seed[2], struct compiled_policy *out);
 
 /* Whether strangers can get names below `zone`, a lower-case name with no final dot. */
 bool zones_open_to_anyone(const char *zone);

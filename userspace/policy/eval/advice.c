@@ -12,7 +12,7 @@
 struct adviser {
     const struct policy *policy;
     const struct policy_context *context;
-    const struct image *compiled;
+    const struct compiled_policy *compiled;
     struct pk_match match;
     struct warnings *out;
 };
@@ -214,7 +214,7 @@ static void advise_on_network(struct adviser *adviser)
 }
 
 void policy_advise(const struct policy *policy, const struct policy_context *context,
-                   const struct image *compiled, struct warnings *out)
+                   const struct compiled_policy *compiled, struct warnings *out)
 {
     struct adviser adviser = {policy, context, compiled, .out = out};
 

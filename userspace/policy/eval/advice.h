@@ -16,5 +16,5 @@ struct warnings {
 
 /* `compiled` is the policy, compiled in that context. */
 void policy_advise(const struct policy *policy, const struct policy_context *context,
-                   const struct image *compiled, struct warnings *out);
+                   const struct compiled_policy *compiled, struct warnings *out);
 void warnings_free(struct warnings *warnings);

@@ -3,7 +3,7 @@
 #include "base/mem.h"
 #include "policy/compile/zones.h"
 
-int dns_client_new(const struct image *compiled, bool audit, struct dns_client **out,
+int dns_client_new(const struct compiled_policy *compiled, bool audit, struct dns_client **out,
                    struct error *error)
 {
     const struct pk_header *header = &compiled->cells[0].header;
@@ -39,7 +39,7 @@ struct pk_verdict dns_client_send(struct dns_client *client, const void *message
     pk_dns_open(dns, client->zones.cells, client->search, !client->to_stranger, now);
     pk_dns_add_layer(dns, client->cells, &question, false);
     memcpy(dns->message.reader.bytes, message, MIN_OF(size, PK_DNS_MESSAGE_MAX));
-    pk_dns_judge(dns, &client->state, size, true);
+    pk_dns_evaluate(dns, &client->state, size, true);
     return dns->verdict;
 }
 
@@ -60,7 +60,7 @@ static const char *reason_for(const struct pk_dns *dns, __u32 lists)
     return "no list holds it, so it passes unless its domain is judged a tunnel";
 }
 
-int dns_explain(const struct image *compiled, bool audit, const char *name, uint16_t port,
+int dns_explain(const struct compiled_policy *compiled, bool audit, const char *name, uint16_t port,
                 struct dns_explanation *out, struct error *error)
 {
     CLEANUP(dns_client_free_p) struct dns_client *client = NULL;

@@ -8,7 +8,7 @@
 
 struct dns_client {
     const union pk_cell *cells; /* of the policy; borrowed */
-    struct image zones;
+    struct compiled_policy zones;
     bool audit;
     bool to_stranger; /* it sends to a server that is not one of its resolvers */
     __u64 search[PK_DNS_SEARCH_MAX];
@@ -16,7 +16,7 @@ struct dns_client {
     struct pk_dns dns;
 };
 
-int dns_client_new(const struct image *compiled, bool audit, struct dns_client **out,
+int dns_client_new(const struct compiled_policy *compiled, bool audit, struct dns_client **out,
                    struct error *error);
 void dns_client_free(struct dns_client *client);
 DEFINE_CLEANUP(struct dns_client *, dns_client_free)
@@ -35,5 +35,5 @@ struct dns_explanation {
     bool egress_listed; /* egress.allow opens its addresses, on the port asked about */
 };
 
-int dns_explain(const struct image *compiled, bool audit, const char *name, uint16_t port,
+int dns_explain(const struct compiled_policy *compiled, bool audit, const char *name, uint16_t port,
                 struct dns_explanation *out, struct error *error);

@@ -206,7 +206,7 @@ int policy_scan(const struct scan_request *request, struct scan_report *report, 
 {
     CLEANUP(scanner_free)
     struct scanner scanner = {.request = request,
-                              .tree = request->image->tree,
+                              .tree = request->tables->tree,
                               .report = report,
                               .error = error,
                               .root.fd = -1,
@@ -216,7 +216,7 @@ int policy_scan(const struct scan_request *request, struct scan_report *report, 
 
     *report = (struct scan_report){0};
     mounts_read(&scanner.mounts);
-    pk_match_open(&scanner.match, request->image->cells);
+    pk_match_open(&scanner.match, request->tables->cells);
     r = scan_walk(&scanner);
     return r <= 0 ? r : scan_search(&scanner);
 }

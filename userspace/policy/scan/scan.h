@@ -42,7 +42,7 @@ struct scan_step {
 };
 
 struct scan_request {
-    const struct image *image;
+    const struct compiled_policy *tables;
     int root;              /* the session's root folder: paths and links resolve inside it */
     const char *search[3]; /* where to search for deny patterns that start with `**`; or null */
     /* Called for each find. A negative errno ends the scan and is its result. */

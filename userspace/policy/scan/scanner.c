@@ -24,7 +24,7 @@ static bool is_excepted(const struct scanner *scanner, const struct pk_set *node
 
     for (__u32 i = 0; (node = node_at(scanner, nodes, i)); i++) {
         if (node->flags & PK_NODE_EXCEPTS && (!whole_tree || node->kind == COMPONENT_DEEP) &&
-            pk_find(scanner->match.image, pk_key(PK_KEY_EXCEPT, node->key, rule)))
+            pk_find(scanner->match.policy, pk_key(PK_KEY_EXCEPT, node->key, rule)))
             return true;
     }
     return false;

@@ -23,7 +23,8 @@ void attempts_close(struct sensor *sensor)
 static bool policy_asks(const struct sensor *sensor, const struct pk_session *session)
 {
     for (int i = 0; i < session->layer_count; i++) {
-        const struct image *compiled = sensor->policies[PK_LAYER_SLOT(session->layers[i])];
+        const struct compiled_policy *compiled =
+            sensor->policies[PK_LAYER_SLOT(session->layers[i])];
 
         if (compiled && compiled->cells[0].header.features & PK_FEATURE_ATTEMPTS)
             return true;

@@ -113,7 +113,7 @@ static void *map_memory(int fd, size_t size)
 
 static int map_shared_state(struct sensor *sensor, struct error *error)
 {
-    struct pk_request request = {.type = PK_REQUEST_SETTLE};
+    struct pk_request request = {.type = PK_REQUEST_REGISTER};
     struct pk_globals *globals = map_memory(sensor->maps[MAP_GLOBALS], sizeof(*globals));
     int r;
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "abi/limits.h"
 #include "sensor/sensor.h"
 
 /* The start-up proof's session. Its records are not passed on. */

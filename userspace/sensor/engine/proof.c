@@ -13,6 +13,8 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "policy/compile/compile.h"
+#include "policy/parse/load.h"
 #include "sensor/core.h"
 #include "sensor/engine/pins.h"
 #include "sensor/engine/sessions.h"
@@ -219,7 +221,8 @@ static int run_subject(struct sensor *sensor, uint32_t policy, struct error *err
     return r < 0 ? r : explain(sensor, status, error);
 }
 
-static int compile_policy(const struct sensor *sensor, struct image *compiled, struct error *error)
+static int compile_policy(const struct sensor *sensor, struct compiled_policy *compiled,
+                          struct error *error)
 {
     struct policy_source source = {"/proof.yaml",
                                    {(char *)policy_text, sizeof(policy_text) - 1, 0}};
@@ -241,7 +244,7 @@ static int guard_decoy(struct sensor *sensor, uint32_t slot, struct error *error
 
 int proof_run(struct sensor *sensor, struct error *error)
 {
-    CLEANUP(image_free) struct image compiled = {0};
+    CLEANUP(compiled_policy_free) struct compiled_policy compiled = {0};
     AUTO_CLOSE int decoy = openat(sensor->state, DECOY, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
     int r, slot;
 

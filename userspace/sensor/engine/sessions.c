@@ -105,7 +105,7 @@ static int fill_slot(struct sensor *sensor, uint32_t slot, const struct pk_sessi
                                  .inherited_layers = model->inherited_layers,
                                  .record = model->record,
                                  .net_namespace = model->net_namespace,
-                                 .lobby = model->lobby,
+                                 .holding = model->holding,
                                  .uid = model->uid,
                                  .quota = model->quota,
                                  .sequence = model->sequence,

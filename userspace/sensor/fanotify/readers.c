@@ -31,7 +31,7 @@ static pthread_mutex_t asking = PTHREAD_MUTEX_INITIALIZER;
 static void answer(const struct fanotify_event_metadata *event)
 {
     struct pk_request request = {
-        .type = PK_REQUEST_JUDGE, .fd = event->fd, .pid = (uint32_t)event->pid};
+        .type = PK_REQUEST_CHECK_OPEN, .fd = event->fd, .pid = (uint32_t)event->pid};
     struct fanotify_response response = {.fd = event->fd};
     int r;
 

@@ -126,7 +126,7 @@ void changes_forget(struct sensor *sensor, uint32_t slot)
     }
 }
 
-static bool may_need_label(const struct image *compiled, const struct watch *watch,
+static bool may_need_label(const struct compiled_policy *compiled, const struct watch *watch,
                            const char *name)
 {
     struct pk_match match;

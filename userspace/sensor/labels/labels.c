@@ -12,7 +12,7 @@
 
 DEFINE_CLEANUP(struct btf *, btf__free)
 
-static bool leads_to_guard(const struct image *compiled, const struct pk_set *keys)
+static bool leads_to_guard(const struct compiled_policy *compiled, const struct pk_set *keys)
 {
     for (uint32_t i = 0; i < keys->count; i++) {
         const struct pk_entry *entry = pk_find(compiled->cells, keys->keys[i]);

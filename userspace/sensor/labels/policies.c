@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
-#include "policy/zones.h"
+#include "policy/compile/zones.h"
 #include "sensor/core.h"
 #include "sensor/fanotify/marks.h"
 #include "sensor/fanotify/unmark.h"
@@ -45,7 +45,7 @@ static int64_t map_id(const struct sensor *sensor, uint32_t slot)
     return r < 0 ? r : (int64_t)id;
 }
 
-static int fill_map(int map, const struct image *compiled)
+static int fill_map(int map, const struct compiled_policy *compiled)
 {
     size_t size = compiled->count * sizeof(*compiled->cells);
     void *cells = mmap(NULL, size, PROT_WRITE, MAP_SHARED, map, 0);
@@ -57,7 +57,7 @@ static int fill_map(int map, const struct image *compiled)
     return 0;
 }
 
-static int upload(struct sensor *sensor, uint32_t slot, const struct image *compiled,
+static int upload(struct sensor *sensor, uint32_t slot, const struct compiled_policy *compiled,
                   struct error *error)
 {
     LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_INNER_MAP | BPF_F_MMAPABLE);
@@ -75,7 +75,8 @@ static int upload(struct sensor *sensor, uint32_t slot, const struct image *comp
     return 0;
 }
 
-static bool slot_holds(const struct sensor *sensor, uint32_t slot, const struct image *compiled)
+static bool slot_holds(const struct sensor *sensor, uint32_t slot,
+                       const struct compiled_policy *compiled)
 {
     /* Asking for one cell too many reads to the end. */
     uint32_t count = (uint32_t)compiled->count + 1, position;
@@ -89,7 +90,8 @@ static bool slot_holds(const struct sensor *sensor, uint32_t slot, const struct 
            count == compiled->count && memcmp(cells, compiled->cells, count * sizeof(*cells)) == 0;
 }
 
-int sensor_policy_add(struct sensor *sensor, const struct image *compiled, struct error *error)
+int sensor_policy_add(struct sensor *sensor, const struct compiled_policy *compiled,
+                      struct error *error)
 {
     for (uint32_t slot = PK_ZONES_SLOT + 1; slot < PK_POLICIES_MAX; slot++) {
         int r;
@@ -106,7 +108,8 @@ int sensor_policy_add(struct sensor *sensor, const struct image *compiled, struc
                      PK_POLICIES_MAX - 1);
 }
 
-int sensor_policy_adopt(struct sensor *sensor, uint32_t slot, const struct image *compiled)
+int sensor_policy_adopt(struct sensor *sensor, uint32_t slot,
+                        const struct compiled_policy *compiled)
 {
     if (!slot_holds(sensor, slot, compiled))
         return -ESTALE;
@@ -119,7 +122,7 @@ int sensor_policy_adopt(struct sensor *sensor, uint32_t slot, const struct image
  * Labels of logs, workspaces and, on compat, deleted files add up until their slot is removed. So
  * do the root folders that each rescan visits.
  */
-bool sensor_policy_is_worn(struct sensor *sensor, uint32_t index)
+bool sensor_policy_is_crowded(struct sensor *sensor, uint32_t index)
 {
     struct slot *slot = slot_at(sensor, index);
     uint32_t count = sensor->globals->labels[index];
@@ -131,7 +134,7 @@ bool sensor_policy_is_worn(struct sensor *sensor, uint32_t index)
 
 int sensor_policy_guard_log(struct sensor *sensor, uint32_t slot, int fd, struct error *error)
 {
-    const struct image *compiled = sensor->policies[slot];
+    const struct compiled_policy *compiled = sensor->policies[slot];
     struct pk_set guard = {0};
     struct stat log;
     int r;
@@ -231,7 +234,7 @@ bool policy_slots_collect(struct sensor *sensor)
 
 int policy_slots_open(struct sensor *sensor, struct error *error)
 {
-    CLEANUP(image_free) struct image zones = {0};
+    CLEANUP(compiled_policy_free) struct compiled_policy zones = {0};
     int r = zones_compile(sensor->info.seed, &zones);
 
     sensor->policy_slots = xcalloc(1, sizeof(*sensor->policy_slots));

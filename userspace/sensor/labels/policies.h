@@ -1,18 +1,21 @@
 /* The kernel's slots for compiled policies. */
 #pragma once
 
+#include "policy/compile/compiled.h"
 #include "policy/policy.h"
 #include "sensor/sensor.h"
 
 /* Returns a slot, or a negative errno. `compiled` must outlive the slot. */
-int sensor_policy_add(struct sensor *sensor, const struct image *compiled, struct error *error);
+int sensor_policy_add(struct sensor *sensor, const struct compiled_policy *compiled,
+                      struct error *error);
 /*
  * Takes over `slot` after a restart. Returns -ESTALE if the slot holds another policy, which then
  * stays in force.
  */
-int sensor_policy_adopt(struct sensor *sensor, uint32_t slot, const struct image *compiled);
+int sensor_policy_adopt(struct sensor *sensor, uint32_t slot,
+                        const struct compiled_policy *compiled);
 /* Whether a new session should get a slot of its own, and not share this one. */
-bool sensor_policy_is_worn(struct sensor *sensor, uint32_t slot);
+bool sensor_policy_is_crowded(struct sensor *sensor, uint32_t slot);
 /* Guards an open file as one of picket's own, for the policy's sessions. */
 int sensor_policy_guard_log(struct sensor *sensor, uint32_t slot, int fd, struct error *error);
 void sensor_policy_remove(struct sensor *sensor, uint32_t slot);

@@ -58,8 +58,8 @@ static int send_end(const struct scan_report *report, const struct resolvers *re
 
 static int run_scan(struct unpacker *in, const int *fds, size_t fd_count, struct error *error)
 {
-    CLEANUP(image_free) struct image compiled = {0};
-    struct scan_request request = {.image = &compiled, .found = send_find, .stepped = send_step};
+    CLEANUP(compiled_policy_free) struct compiled_policy compiled = {0};
+    struct scan_request request = {.tables = &compiled, .found = send_find, .stepped = send_step};
     struct resolvers resolvers = {0};
     struct scan_report report;
     bool read_resolvers;
@@ -84,8 +84,8 @@ static int run_scan(struct unpacker *in, const int *fds, size_t fd_count, struct
 WORKER_JOB(scan_job, .name = "scans files", .allowed = CONFINE_READS,
            .deadline_ms = SCAN_DEADLINE_MS, .run = run_scan);
 
-struct worker *scan_job_start(const struct image *compiled, const struct guard_request *request,
-                              struct worker_call call)
+struct worker *scan_job_start(const struct compiled_policy *compiled,
+                              const struct guard_request *request, struct worker_call call)
 {
     AUTO_BUF struct buf out = {0};
 

@@ -29,7 +29,7 @@ struct scan_message {
 };
 
 /* `call` has the caller's callbacks and their context. */
-struct worker *scan_job_start(const struct image *compiled, const struct guard_request *request,
-                              struct worker_call call);
+struct worker *scan_job_start(const struct compiled_policy *compiled,
+                              const struct guard_request *request, struct worker_call call);
 /* Returns -EBADMSG unless the message is well formed, and `fd` is the kind of file that it says. */
 int scan_message_unpack(struct unpacker *in, int fd, struct scan_message *out, struct error *error);

@@ -12,24 +12,24 @@
 #include "sensor/sensor.h"
 
 /* A task's cgroup, pid namespace and session. */
-struct whereabouts {
+struct task_location {
     struct buf path; /* of its cgroup, from picket's root; empty for that root or outside it */
     unsigned depth;
     uint64_t cgroups[PK_WATCH_DEPTH_MAX + 1]; /* anchors by depth, from 1 */
     uint64_t namespace;                       /* the anchor of its pid namespace */
     uint64_t session;                         /* that it is a member of, or 0 */
-    uint64_t lobby;                           /* the holding session of its watch, or 0 */
+    uint64_t holding;                         /* the holding session of its watch, or 0 */
 };
 
-#define AUTO_WHEREABOUTS CLEANUP(whereabouts_free)
+#define AUTO_TASK_LOCATION CLEANUP(task_location_free)
 
-void whereabouts_free(struct whereabouts *where);
-int sensor_locate(struct sensor *sensor, int folder, struct whereabouts *out);
+void task_location_free(struct task_location *where);
+int sensor_locate(struct sensor *sensor, int folder, struct task_location *out);
 /*
  * Returns when the task's process started, in nanoseconds after boot, or 0 if it is exiting.
  * /proc/PID/stat has that too, but a process can make a reader of that file wait.
  */
-uint64_t sensor_birth(struct sensor *sensor, int folder);
+uint64_t sensor_start_time(struct sensor *sensor, int folder);
 /* Opens the folder of a cgroup, by its path from picket's root. */
 int sensor_open_cgroup(const char *path);
 
@@ -37,12 +37,12 @@ int sensor_open_cgroup(const char *path);
  * From now on the kernel stops tasks that enter a watched cgroup, until this process resumes them.
  * This process's cgroup and that of pid 1 are exempt.
  */
-int sensor_attend(struct sensor *sensor, bool is_daemon, struct error *error);
-void sensor_leave(struct sensor *sensor);
+int sensor_watching_begin(struct sensor *sensor, bool is_daemon, struct error *error);
+void sensor_watching_end(struct sensor *sensor);
 /* Returns the path of one of the exempt cgroups, or null. */
-const char *sensor_spared(const struct sensor *sensor, unsigned index);
+const char *sensor_exempt_cgroup(const struct sensor *sensor, unsigned index);
 /* A counter that changes whenever a holding session has pending tasks to look at. */
-uint64_t sensor_arrivals(const struct sensor *sensor);
+uint64_t sensor_join_count(const struct sensor *sensor);
 /* How many tasks found no room in a session since the last call. */
 uint64_t sensor_take_missed(struct sensor *sensor);
 

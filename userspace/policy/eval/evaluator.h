@@ -8,9 +8,9 @@
 #include "logic/verdict.h"
 #include "policy/scan/scan.h"
 
-struct judge;
+struct evaluator;
 
-struct judgement {
+struct eval_result {
     struct pk_verdict verdict; /* its rank is 0 if no rule matches */
     struct pk_set guards;      /* all that match the target, for any access */
     struct pk_set lifted;      /* those that would match without a path or address exception */
@@ -18,22 +18,24 @@ struct judgement {
 };
 
 /* `compiled` must outlive it. Until it has scanned, it matches paths only and looks at no file. */
-struct judge *judge_new(const struct image *compiled, bool audit);
-void judge_free(struct judge *evaluator);
-DEFINE_CLEANUP(struct judge *, judge_free)
+struct evaluator *evaluator_new(const struct compiled_policy *compiled, bool audit);
+void evaluator_free(struct evaluator *evaluator);
+DEFINE_CLEANUP(struct evaluator *, evaluator_free)
 
 /* Labels this host's files in memory, as a launch would. Links and mounts count from then on. */
-int judge_scan(struct judge *evaluator, const struct user *user, const char *const search[3],
-               struct scan_report *report, struct error *error);
+int evaluator_scan(struct evaluator *evaluator, const struct user *user,
+                   const char *const search[3], struct scan_report *report, struct error *error);
 
 /* `program` is an absolute path (the script's, for a script), or null for one with no exception. */
-struct pk_subject judge_subject(struct judge *evaluator, const char *program, enum pk_role role);
+struct pk_subject evaluator_subject(struct evaluator *evaluator, const char *program,
+                                    enum pk_role role);
 
 /*
  * `path` is absolute and need not exist. A socket has PK_ACCESS_CONNECT, and may be @NAME.
  * `question` needs its subject, access and own_server.
  */
-struct judgement judge_path(struct judge *evaluator, struct pk_question question, const char *path);
+struct eval_result evaluator_check_path(struct evaluator *evaluator, struct pk_question question,
+                                        const char *path);
 
 enum address_fact {
     ADDRESS_NAMED = 1 << 0,    /* it came in the answer for a name that egress.allow lists */
@@ -41,10 +43,11 @@ enum address_fact {
 };
 
 /* `known` has bits of enum address_fact. */
-struct judgement judge_address(struct judge *evaluator, struct pk_subject subject,
-                               const union pk_address *address, uint16_t port, unsigned known);
-struct judgement judge_operation(struct judge *evaluator, struct pk_subject subject,
-                                 enum pk_operation operation);
+struct eval_result evaluator_check_address(struct evaluator *evaluator, struct pk_subject subject,
+                                           const union pk_address *address, uint16_t port,
+                                           unsigned known);
+struct eval_result evaluator_check_operation(struct evaluator *evaluator, struct pk_subject subject,
+                                             enum pk_operation operation);
 
 /* The path with its links followed, as far as it exists. The caller frees it. */
-char *judge_real_path(const char *path, bool follow_last);
+char *evaluator_real_path(const char *path, bool follow_last);

@@ -1,5 +1,5 @@
 /* The walks here mirror bpf/lib/walk.h. */
-#include "policy/eval/judge.h"
+#include "policy/eval/evaluator.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -14,8 +14,8 @@
 
 #define LINKS_MAX 40
 
-struct judge {
-    struct image compiled; /* its parts are borrowed */
+struct evaluator {
+    struct compiled_policy compiled; /* its parts are borrowed */
     bool audit;
     bool scanned;
     struct mounts mounts;
@@ -24,16 +24,16 @@ struct judge {
     struct pk_set lifted;
 };
 
-struct judge *judge_new(const struct image *compiled, bool audit)
+struct evaluator *evaluator_new(const struct compiled_policy *compiled, bool audit)
 {
-    struct judge *evaluator = xcalloc(1, sizeof(*evaluator));
+    struct evaluator *evaluator = xcalloc(1, sizeof(*evaluator));
 
     evaluator->compiled = *compiled;
     evaluator->audit = audit;
     return evaluator;
 }
 
-void judge_free(struct judge *evaluator)
+void evaluator_free(struct evaluator *evaluator)
 {
     mounts_free(&evaluator->mounts);
     table_free_values(&evaluator->labels);
@@ -53,7 +53,7 @@ static void add_all(struct pk_set *to, const struct pk_set *from)
 
 static int keep_label(const struct scan_find *find, void *context)
 {
-    struct judge *evaluator = context;
+    struct evaluator *evaluator = context;
     uint64_t key = inode_key(find->device, find->inode);
 
     if (!table_get(&evaluator->labels, key))
@@ -62,11 +62,11 @@ static int keep_label(const struct scan_find *find, void *context)
     return 0;
 }
 
-int judge_scan(struct judge *evaluator, const struct user *user, const char *const search[3],
-               struct scan_report *report, struct error *error)
+int evaluator_scan(struct evaluator *evaluator, const struct user *user,
+                   const char *const search[3], struct scan_report *report, struct error *error)
 {
     AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
-    struct scan_request request = {.image = &evaluator->compiled,
+    struct scan_request request = {.tables = &evaluator->compiled,
                                    .root = root,
                                    .search = {search[0], search[1], search[2]},
                                    .found = keep_label,
@@ -105,20 +105,20 @@ static char *real_path(const char *path, bool follow_last, int *links_left)
     return real_path(joined, true, links_left);
 }
 
-char *judge_real_path(const char *path, bool follow_last)
+char *evaluator_real_path(const char *path, bool follow_last)
 {
     int links_left = LINKS_MAX;
 
     return real_path(path, follow_last, &links_left);
 }
 
-static bool look_at(const struct judge *evaluator, const char *path, struct statx *out)
+static bool look_at(const struct evaluator *evaluator, const char *path, struct statx *out)
 {
     return evaluator->scanned && statx(AT_FDCWD, *path ? path : "/", AT_SYMLINK_NOFOLLOW,
                                        STATX_TYPE | STATX_INO | STATX_MNT_ID, out) == 0;
 }
 
-static const struct pk_set *label_of(const struct judge *evaluator, const struct statx *about)
+static const struct pk_set *label_of(const struct evaluator *evaluator, const struct statx *about)
 {
     dev_t device = makedev(about->stx_dev_major, about->stx_dev_minor);
 
@@ -126,7 +126,7 @@ static const struct pk_set *label_of(const struct judge *evaluator, const struct
 }
 
 /* Wherever it is mounted, a procfs matches as /proc and a sysfs as /sys. */
-static void name_kernel_root(struct judge *evaluator, const struct mount *mount)
+static void name_kernel_root(struct evaluator *evaluator, const struct mount *mount)
 {
     bool proc = strcmp(mount->type, "proc") == 0;
 
@@ -137,7 +137,7 @@ static void name_kernel_root(struct judge *evaluator, const struct mount *mount)
 }
 
 /* Finds a path within a filesystem through whichever mount shows it. */
-static bool look_within(const struct judge *evaluator, const struct mount *filesystem,
+static bool look_within(const struct evaluator *evaluator, const struct mount *filesystem,
                         const char *path, struct statx *out)
 {
     for (size_t i = 0; i < evaluator->mounts.count; i++) {
@@ -158,7 +158,7 @@ static bool look_within(const struct judge *evaluator, const struct mount *files
  * Matches a visible path, or with `filesystem` a path within that one, adding the label of each
  * folder. Returns the mount of the last part that exists, or null.
  */
-static const struct mount *walk(struct judge *evaluator, const struct mount *filesystem,
+static const struct mount *walk(struct evaluator *evaluator, const struct mount *filesystem,
                                 const char *path)
 {
     const struct mount *mount = NULL;
@@ -189,7 +189,7 @@ static const struct mount *walk(struct judge *evaluator, const struct mount *fil
     }
 }
 
-static void collect(struct judge *evaluator)
+static void collect(struct evaluator *evaluator)
 {
     const struct pk_set *nodes = &evaluator->match.nodes;
 
@@ -205,7 +205,7 @@ static void collect(struct judge *evaluator)
 }
 
 /* Gathers the guards and nodes of a file's visible path, and of its path within its filesystem. */
-static void match_names(struct judge *evaluator, const char *path)
+static void match_names(struct evaluator *evaluator, const char *path)
 {
     const struct mount *mount = walk(evaluator, NULL, path);
     const char *rest = mount ? path_below(path, mount->point) : NULL;
@@ -222,22 +222,23 @@ static void match_names(struct judge *evaluator, const char *path)
     }
 }
 
-static void begin(struct judge *evaluator)
+static void begin(struct evaluator *evaluator)
 {
     pk_match_open(&evaluator->match, evaluator->compiled.cells);
     pk_set_clear(&evaluator->lifted);
 }
 
-static struct judgement decide(struct judge *evaluator, struct pk_question question)
+static struct eval_result decide(struct evaluator *evaluator, struct pk_question question)
 {
-    struct judgement out = {.guards = evaluator->match.guards, .lifted = evaluator->lifted};
+    struct eval_result out = {.guards = evaluator->match.guards, .lifted = evaluator->lifted};
 
     question.audit = evaluator->audit;
     pk_decide(&evaluator->match, &question, &out.verdict);
     return out;
 }
 
-struct pk_subject judge_subject(struct judge *evaluator, const char *program, enum pk_role role)
+struct pk_subject evaluator_subject(struct evaluator *evaluator, const char *program,
+                                    enum pk_role role)
 {
     struct pk_subject subject = {.role = (__u8)role};
     AUTO_FREE char *real = NULL;
@@ -247,7 +248,7 @@ struct pk_subject judge_subject(struct judge *evaluator, const char *program, en
 
     if (!program)
         return subject;
-    real = evaluator->scanned ? judge_real_path(program, true) : path_plain(program);
+    real = evaluator->scanned ? evaluator_real_path(program, true) : path_plain(program);
     begin(evaluator);
     match_names(evaluator, real);
     if (look_at(evaluator, real, &about))
@@ -261,22 +262,22 @@ struct pk_subject judge_subject(struct judge *evaluator, const char *program, en
     return subject;
 }
 
-static bool matches_rule(const struct judge *evaluator, uint64_t rule)
+static bool matches_rule(const struct evaluator *evaluator, uint64_t rule)
 {
     for (__u32 i = 0; i < evaluator->match.guards.count; i++) {
-        if (pk_find(evaluator->match.image, evaluator->match.guards.keys[i])->guard.rule == rule)
+        if (pk_find(evaluator->match.policy, evaluator->match.guards.keys[i])->guard.rule == rule)
             return true;
     }
     return false;
 }
 
 /* Adds a label's guards. Returns whether any belongs to a rule that the paths did not match. */
-static bool apply_label(struct judge *evaluator, const struct pk_set *label)
+static bool apply_label(struct evaluator *evaluator, const struct pk_set *label)
 {
     bool has_new_rule = false;
 
     for (__u32 i = 0; label && i < label->count; i++) {
-        const struct pk_guard *guard = &pk_find(evaluator->match.image, label->keys[i])->guard;
+        const struct pk_guard *guard = &pk_find(evaluator->match.policy, label->keys[i])->guard;
 
         if (guard->access) {
             has_new_rule |= !matches_rule(evaluator, guard->rule);
@@ -286,11 +287,12 @@ static bool apply_label(struct judge *evaluator, const struct pk_set *label)
     return has_new_rule;
 }
 
-struct judgement judge_path(struct judge *evaluator, struct pk_question question, const char *path)
+struct eval_result evaluator_check_path(struct evaluator *evaluator, struct pk_question question,
+                                        const char *path)
 {
     AUTO_FREE char *real = NULL;
     struct statx about = {0};
-    struct judgement out;
+    struct eval_result out;
     bool by_label = false;
 
     begin(evaluator);
@@ -300,7 +302,7 @@ struct judgement judge_path(struct judge *evaluator, struct pk_question question
         collect(evaluator);
         return decide(evaluator, question);
     }
-    real = evaluator->scanned ? judge_real_path(path, question.access != PK_ACCESS_DELETE)
+    real = evaluator->scanned ? evaluator_real_path(path, question.access != PK_ACCESS_DELETE)
                               : path_plain(path);
     if (!look_at(evaluator, real, &about))
         about.stx_mode = 0;
@@ -310,7 +312,7 @@ struct judgement judge_path(struct judge *evaluator, struct pk_question question
     if (S_ISCHR(about.stx_mode) || (S_ISDIR(about.stx_mode) && question.access & PK_ACCESS_READ))
         return decide(evaluator, question);
     if (S_ISBLK(about.stx_mode))
-        return judge_operation(evaluator, question.subject, PK_OP_RAW_DISK);
+        return evaluator_check_operation(evaluator, question.subject, PK_OP_RAW_DISK);
     match_names(evaluator, real);
     if (about.stx_mode && !S_ISDIR(about.stx_mode))
         by_label = apply_label(evaluator, label_of(evaluator, &about));
@@ -319,14 +321,15 @@ struct judgement judge_path(struct judge *evaluator, struct pk_question question
     return out;
 }
 
-static void match_operation(struct judge *evaluator, enum pk_operation operation)
+static void match_operation(struct evaluator *evaluator, enum pk_operation operation)
 {
     pk_match_start(&evaluator->match, pk_key(PK_KEY_OPERATION, operation, 0));
     pk_match_collect(&evaluator->match);
 }
 
-struct judgement judge_address(struct judge *evaluator, struct pk_subject subject,
-                               const union pk_address *address, uint16_t port, unsigned known)
+struct eval_result evaluator_check_address(struct evaluator *evaluator, struct pk_subject subject,
+                                           const union pk_address *address, uint16_t port,
+                                           unsigned known)
 {
     struct pk_question question = {.subject = subject,
                                    .access = PK_ACCESS_CONNECT | PK_ACCESS_PERFORM};
@@ -343,8 +346,8 @@ struct judgement judge_address(struct judge *evaluator, struct pk_subject subjec
     return decide(evaluator, question);
 }
 
-struct judgement judge_operation(struct judge *evaluator, struct pk_subject subject,
-                                 enum pk_operation operation)
+struct eval_result evaluator_check_operation(struct evaluator *evaluator, struct pk_subject subject,
+                                             enum pk_operation operation)
 {
     begin(evaluator);
     match_operation(evaluator, operation);

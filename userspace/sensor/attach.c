@@ -1,4 +1,4 @@
-#include "sensor/arrivals.h"
+#include "sensor/attach.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -12,14 +12,14 @@ static struct pk_watching *watching_of(const struct sensor *sensor)
     return &sensor->globals->watching;
 }
 
-void whereabouts_free(struct whereabouts *where)
+void task_location_free(struct task_location *where)
 {
     buf_free(&where->path);
 }
 
-int sensor_locate(struct sensor *sensor, int folder, struct whereabouts *out)
+int sensor_locate(struct sensor *sensor, int folder, struct task_location *out)
 {
-    *out = (struct whereabouts){0};
+    *out = (struct task_location){0};
     buf_string(&out->path);
     for (unsigned depth = 0; depth <= PK_WATCH_DEPTH_MAX; depth++) {
         struct pk_request request = {.type = PK_REQUEST_CGROUP, .fd = folder, .depth = depth};
@@ -28,7 +28,7 @@ int sensor_locate(struct sensor *sensor, int folder, struct whereabouts *out)
         if (r < 0)
             return r == -ENOENT ? 0 : r;
         out->session = request.session;
-        out->lobby = request.lobby;
+        out->holding = request.holding;
         out->depth = depth;
         *(depth ? &out->cgroups[depth] : &out->namespace) = request.anchor;
         if (depth)
@@ -37,7 +37,7 @@ int sensor_locate(struct sensor *sensor, int folder, struct whereabouts *out)
     return 0;
 }
 
-uint64_t sensor_birth(struct sensor *sensor, int folder)
+uint64_t sensor_start_time(struct sensor *sensor, int folder)
 {
     struct pk_request request = {.type = PK_REQUEST_BIRTH, .fd = folder};
 
@@ -58,15 +58,15 @@ static void exempt_cgroup_of(struct sensor *sensor, unsigned index, const char *
 {
     struct pk_watch_pattern *pattern = &watching_of(sensor)->patterns[index];
     AUTO_CLOSE int folder = process ? open(process, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    AUTO_WHEREABOUTS struct whereabouts where = {0};
+    AUTO_TASK_LOCATION struct task_location where = {0};
     bool found = folder >= 0 && sensor_locate(sensor, folder, &where) == 0 && where.depth;
 
     if (found)
         snprintf(pattern->text, sizeof(pattern->text), "%s", buf_string(&where.path));
-    __atomic_store_n(&pattern->lobby, found, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&pattern->holding, found, __ATOMIC_SEQ_CST);
 }
 
-int sensor_attend(struct sensor *sensor, bool is_daemon, struct error *error)
+int sensor_watching_begin(struct sensor *sensor, bool is_daemon, struct error *error)
 {
     AUTO_CLOSE int root = host_open_cgroup(error);
     struct pk_request request = {.type = PK_REQUEST_ROOT, .fd = root};
@@ -84,21 +84,21 @@ int sensor_attend(struct sensor *sensor, bool is_daemon, struct error *error)
     return 0;
 }
 
-void sensor_leave(struct sensor *sensor)
+void sensor_watching_end(struct sensor *sensor)
 {
     __atomic_store_n(&watching_of(sensor)->collector, 0, __ATOMIC_SEQ_CST);
 }
 
-const char *sensor_spared(const struct sensor *sensor, unsigned index)
+const char *sensor_exempt_cgroup(const struct sensor *sensor, unsigned index)
 {
     const struct pk_watch_pattern *pattern = &watching_of(sensor)->patterns[index];
 
-    return pattern->lobby ? pattern->text : NULL;
+    return pattern->holding ? pattern->text : NULL;
 }
 
-uint64_t sensor_arrivals(const struct sensor *sensor)
+uint64_t sensor_join_count(const struct sensor *sensor)
 {
-    return __atomic_load_n(&watching_of(sensor)->arrivals, __ATOMIC_SEQ_CST);
+    return __atomic_load_n(&watching_of(sensor)->joins, __ATOMIC_SEQ_CST);
 }
 
 uint64_t sensor_take_missed(struct sensor *sensor)
@@ -121,7 +121,7 @@ int sensor_watch_add(struct sensor *sensor, uint32_t slot, const struct strings 
         if (at == PK_WATCH_PATTERNS_MAX)
             return error_set(error, ENOSPC, "all watches together may have %d patterns",
                              PK_WATCH_PATTERNS_MAX - PK_SPARED_COUNT);
-        if (watching->patterns[at].lobby)
+        if (watching->patterns[at].holding)
             first = at + 1;
     }
     for (size_t i = 0; i < patterns->count; i++) {
@@ -130,7 +130,7 @@ int sensor_watch_add(struct sensor *sensor, uint32_t slot, const struct strings 
         pattern->slot = slot;
         pattern->excepts = patterns->items[i][0] == '!';
         snprintf(pattern->text, sizeof(pattern->text), "%s", patterns->items[i] + pattern->excepts);
-        __atomic_store_n(&pattern->lobby, sensor->sessions[slot].id, __ATOMIC_SEQ_CST);
+        __atomic_store_n(&pattern->holding, sensor->sessions[slot].id, __ATOMIC_SEQ_CST);
     }
     extend(watching, first + patterns->count);
     return 0;
@@ -139,7 +139,7 @@ int sensor_watch_add(struct sensor *sensor, uint32_t slot, const struct strings 
 bool sensor_watch_exists(const struct sensor *sensor, uint64_t holding)
 {
     for (size_t i = PK_SPARED_COUNT; i < watching_of(sensor)->end; i++) {
-        if (watching_of(sensor)->patterns[i].lobby == holding)
+        if (watching_of(sensor)->patterns[i].holding == holding)
             return true;
     }
     return false;
@@ -151,8 +151,8 @@ void sensor_watch_remove(struct sensor *sensor, uint64_t holding)
 
     /* Go backwards, so that the watch's exceptions are the last to be removed. */
     for (size_t i = watching->end; i-- > PK_SPARED_COUNT;) {
-        if (watching->patterns[i].lobby == holding)
-            __atomic_store_n(&watching->patterns[i].lobby, 0, __ATOMIC_SEQ_CST);
+        if (watching->patterns[i].holding == holding)
+            __atomic_store_n(&watching->patterns[i].holding, 0, __ATOMIC_SEQ_CST);
     }
 }
 
@@ -206,7 +206,7 @@ void sensor_move(struct sensor *sensor, uint32_t holding_slot, uint64_t anchor, 
     struct pk_session *holding = &sensor->sessions[holding_slot],
                       *session = &sensor->sessions[slot];
     struct pk_request request = {
-        .type = PK_REQUEST_MOVE, .lobby = holding->id, .anchor = anchor, .slot = slot};
+        .type = PK_REQUEST_MOVE, .holding = holding->id, .anchor = anchor, .slot = slot};
 
     __atomic_store_n(&holding->twin, session->id, __ATOMIC_SEQ_CST);
     __atomic_store_n(&session->twin, holding->id, __ATOMIC_SEQ_CST);
@@ -216,7 +216,7 @@ void sensor_move(struct sensor *sensor, uint32_t holding_slot, uint64_t anchor, 
 void sensor_release(struct sensor *sensor, uint32_t holding_slot, uint64_t anchor)
 {
     struct pk_request request = {
-        .type = PK_REQUEST_RELEASE, .lobby = sensor->sessions[holding_slot].id, .anchor = anchor};
+        .type = PK_REQUEST_RELEASE, .holding = sensor->sessions[holding_slot].id, .anchor = anchor};
 
     kernel_request(sensor->request, &request);
 }

@@ -1,1 +1,0 @@
-#include "event/redact.h"

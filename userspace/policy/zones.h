@@ -1,4 +1,0 @@
-#pragma once
-
-#include "policy/compile/zones.h"
-#include "policy/policy.h"

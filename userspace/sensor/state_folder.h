@@ -1,3 +1,0 @@
-#pragma once
-
-#include "sensor/fanotify/marks.h"
