@@ -27,22 +27,25 @@ static uint32_t needed_capabilities(const struct user *user, unsigned allowed)
 {
     if (allowed & CONFINE_PROCESSES)
         return CAP_TO_MASK(CAP_DAC_READ_SEARCH) | CAP_TO_MASK(CAP_SYS_PTRACE);
-    return user->uid == 0 ? CAP_TO_MASK(CAP_DAC_READ_SEARCH) : 0;
+    return user->uid == 0 && allowed & CONFINE_READS ? CAP_TO_MASK(CAP_DAC_READ_SEARCH) : 0;
 }
 
 int confine_rights(const struct user *user, unsigned allowed, struct error *error)
 {
     static const struct user nobody = {.uid = NOBODY_ID, .gid = NOBODY_ID};
     bool is_root = geteuid() == 0;
+    uint32_t kept = is_root ? needed_capabilities(user ?: &nobody, allowed) : 0;
 
-    user = user ?: &nobody;
+    /* With uid 0 it could write root's files, even with no capability. */
+    if (!user || user->uid == 0)
+        user = &nobody;
     if (is_root &&
         (prctl(PR_SET_KEEPCAPS, 1) < 0 || setgroups(user->group_count, user->groups) < 0 ||
          setresgid(user->gid, user->gid, user->gid) < 0 ||
          setresuid(NOBODY_ID, user->uid, NOBODY_ID) < 0))
         return error_errno(error, errno, "cannot become uid %u", user->uid);
-    if (keep_capabilities(is_root ? needed_capabilities(user, allowed) : 0) < 0 ||
-        prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+    if (keep_capabilities(kept) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_errno(error, errno, "cannot give up privileges");
     return 0;
 }

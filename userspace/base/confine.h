@@ -20,8 +20,9 @@ enum confine_allowance {
  * no tracing. The real and saved uid become nobody's, so that the user cannot signal the process.
  * A null user is nobody. A process that is not root keeps its ids.
  *
- * If the user is root, the process keeps CAP_DAC_READ_SEARCH, to look where root can. With
- * CONFINE_PROCESSES in `allowed` it keeps that and CAP_SYS_PTRACE, whoever the user is.
+ * For root it also becomes nobody, but with CONFINE_READS in `allowed` it keeps
+ * CAP_DAC_READ_SEARCH. With CONFINE_PROCESSES it keeps that and CAP_SYS_PTRACE, whoever the user
+ * is.
  */
 int confine_rights(const struct user *user, unsigned allowed, struct error *error);
 

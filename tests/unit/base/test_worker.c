@@ -170,6 +170,17 @@ TEST(a_worker_is_confined)
     assert_string_equal(refused.answer, "-1 -1 -1 -1");
 }
 
+TEST(a_worker_for_root_can_read_every_file_and_owns_none)
+{
+    OUTCOME(status);
+
+    if (geteuid() != 0)
+        skip();
+    worker_wait(start(&acting, &(struct user){0}, STATUS, NULL, &status));
+    assert_non_null(strstr(status.answer, "\nUid:\t65534\t65534\t65534\t65534\n"));
+    assert_non_null(strstr(status.answer, "\nCapPrm:\t0000000000000004\n"));
+}
+
 TEST(one_users_jobs_queue_and_hold_up_no_other_user)
 {
     const struct user busy = {.uid = 1234, .gid = 1234};
@@ -197,6 +208,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_large_message_arrives_whole),
         cmocka_unit_test(each_fault_fails_one_job_and_names_its_cause),
         cmocka_unit_test(a_worker_is_confined),
+        cmocka_unit_test(a_worker_for_root_can_read_every_file_and_owns_none),
         cmocka_unit_test(one_users_jobs_queue_and_hold_up_no_other_user),
     };
 
