@@ -324,3 +324,18 @@ def test_choosing_among_sessions_and_bad_input(daemon, start, user):
     ]:
         assert cause in refusal(daemon, user, "--session", name, *words)
     assert len(daemon.cli("allow", "--list", caller=user).stdout.splitlines()) == 2
+
+
+def test_an_earlier_denial_is_found_in_the_journal(daemon, start, user):
+    key, other = user.write(".aws/credentials"), user.write(".ssh/id_ed25519")
+    user.run(["cat", key, other], check=True)
+    session = begin(start)
+    assert not works(session, f"cat {key}")
+    event = next_hint(session)[2]
+    assert not works(session, f"cat {other}")
+    next_hint(session)
+    name = event.partition(":")[0]
+    assert f"there is no event {name}:99999" in refusal(daemon, user, f"{name}:99999")
+    assert "was not denied" in refusal(daemon, user, f"{name}:1")
+    assert allow(daemon, user, event)["lifts"] == f"read {key}"
+    assert works(session, f"cat {key}") and not works(session, f"cat {other}")

@@ -15,6 +15,7 @@
 #include "daemon/reload.h"
 #include "daemon/sessions/adopt.h"
 #include "daemon/sessions/freeze_kill.h"
+#include "daemon/sessions/grant_masks.h"
 #include "daemon/sessions/grants.h"
 #include "daemon/sessions/layer.h"
 #include "daemon/sessions/lifecycle.h"
@@ -140,6 +141,7 @@ void main_loop_run(const struct daemon_flags *flags, const char *cwd)
             tick();
         reload_advance(flags, cwd);
         kills_advance();
+        grant_masks_advance();
         pending_settle();
         containers_check();
         sessions_advance();

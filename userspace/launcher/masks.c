@@ -46,6 +46,8 @@ static int change_mask(int namespace, const char *path, bool covered)
     alarm(MASK_SECONDS);
     if (setns(namespace, CLONE_NEWNS) < 0)
         return errno;
+    /* If the path makes it wait, it must not hold the collector's lock and connections open. */
+    close_range(0, ~0U, 0);
     if (lstat(path, &info) < 0)
         return 0;
     if (covered && S_ISSOCK(info.st_mode))
@@ -55,15 +57,22 @@ static int change_mask(int namespace, const char *path, bool covered)
     return 0;
 }
 
-int mask_set(int namespace, const char *path, bool covered)
+pid_t mask_change_start(int namespace, const char *path, bool covered)
 {
     pid_t child = fork();
-    int status;
 
     if (child == 0)
         _exit(change_mask(namespace, path, covered));
-    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
-        return -errno;
+    return child < 0 ? -errno : child;
+}
+
+int mask_change_result(pid_t child)
+{
+    int status;
+    pid_t ended = waitpid(child, &status, WNOHANG);
+
+    if (ended <= 0)
+        return ended < 0 ? -errno : -EINPROGRESS;
     if (!WIFEXITED(status))
         return -ETIMEDOUT;
     return WEXITSTATUS(status) == MASK_CHANGED ? 1 : -WEXITSTATUS(status);

@@ -6,5 +6,7 @@
 
 /* Call it in the process that will run the command, while that is still root. */
 int masks_apply(const struct message *started, struct error *error);
-/* Puts a mask back in that mount namespace, or takes it away. Returns 1 if anything changed. */
-int mask_set(int namespace, const char *path, bool covered);
+/* Starts a child that puts a mask back in that mount namespace, or takes it away. */
+pid_t mask_change_start(int namespace, const char *path, bool covered);
+/* Returns -EINPROGRESS until that child has ended, and then 1 if it changed anything. */
+int mask_change_result(pid_t child);

@@ -6,12 +6,15 @@
 #include "daemon/control/grant_draft.h"
 #include "daemon/core/intake.h"
 #include "daemon/sessions/adopt.h"
+#include "daemon/sessions/grant_masks.h"
 #include "daemon/sessions/grants.h"
 #include "daemon/sessions/session.h"
 #include "event/lift.h"
-#include "journal/reader.h"
 
-#define LAST_DENIAL 1 /* a key of request->events */
+enum {
+    MASKS_MS = 10000,
+    MASKS_POLL_MS = 2,
+};
 
 void drafts_free(struct drafts *drafts)
 {
@@ -179,31 +182,11 @@ static int choose_session(struct request *request, struct session **out)
 
 /* Granting ------------------------------------------------------------------------------------ */
 
-/* Returns a copy for free(), or null. */
-static struct event *find_event(uint64_t session, uint64_t sequence)
-{
-    CLEANUP(journal_reader_close_p) struct journal_reader *reader = NULL;
-    const struct event *event = ingest_last_denial(session_find(session)->ingest);
-    struct error error;
-    int r;
-
-    if (event && event->session->id == session && event->sequence == sequence)
-        return event_copy(event);
-    if (journal_reader_open(".", &(struct journal_filter){.session = session}, &reader, &error) < 0)
-        return NULL;
-    while ((r = journal_read(reader, &event, &error)) > 0 || r == -EBADMSG) {
-        if (r > 0 && event->session->id == session && event->sequence >= sequence)
-            return event->sequence == sequence ? event_copy(event) : NULL;
-        intake_keep_up();
-    }
-    return NULL;
-}
-
 static int draft_any(struct request *request, struct draft *draft, const char *word)
 {
-    struct event *event;
     struct session *named;
-    uint64_t id, sequence, key;
+    uint64_t id, sequence;
+    struct denial denial;
 
     if (*word == '/' || !event_id_parse(word, &id, &sequence))
         return draft_word(draft, word);
@@ -211,20 +194,18 @@ static int draft_any(struct request *request, struct draft *draft, const char *w
     if (!named || session_outermost_of(named) != session_outermost_of(draft->session))
         return error_set(draft->error, ENOENT, "event %.80s is not of the running session %s", word,
                          draft->session->name);
-    key = table_key(id, &sequence, sizeof(sequence));
-    if (!(event = table_get(&request->events, key) ?: find_event(id, sequence)))
-        return error_set(draft->error, ENOENT, "there is no event %.80s", word);
-    table_put(&request->events, key, event);
     draft->session = named;
-    return draft_event(draft, event);
+    return denial_find(named, sequence, request->waiter, &denial, draft->error)
+               ?: draft_denial(draft, &denial);
 }
 
 static int draft_last_denial(struct request *request, struct session *session,
                              struct drafts *drafts, uint64_t until)
 {
-    const struct event *last = table_get(&request->events, LAST_DENIAL);
+    const struct event *last = request->last_denial;
     AUTO_BUF struct buf what = {0};
     char name[SESSION_ID_SIZE];
+    struct denial denial;
     struct draft draft;
 
     if (!last)
@@ -233,7 +214,8 @@ static int draft_last_denial(struct request *request, struct session *session,
                (uintmax_t)last->sequence);
     draft = next_draft(request, drafts, session, buf_string(&what), until);
     draft.session = session_find(last->session->id) ?: session;
-    return draft_event(&draft, last);
+    denial = denial_of(last);
+    return draft_denial(&draft, &denial);
 }
 
 static void put_grant(struct buf *out, const struct session *session, const struct grant *grant,
@@ -261,6 +243,25 @@ static void put_grant(struct buf *out, const struct session *session, const stru
     buf_printf(out, "%s\n", buf_string(&line));
 }
 
+/* The reply waits until the sockets that the change concerns are uncovered or covered. */
+static int await_masks(struct request *request)
+{
+    struct session *session = session_find(request->subject);
+    const char *trouble = "sockets are still being uncovered or covered";
+
+    request->deadline = request->deadline ?: clock_ms() + MASKS_MS;
+    if (!session)
+        return 0;
+    session = session_outermost_of(session);
+    if (grant_masks_are_settled(session))
+        trouble = session->grants.mask_trouble;
+    else if (clock_ms() < request->deadline)
+        return waiter_retry(request->waiter, MASKS_POLL_MS);
+    message_put_string(&request->reply, TAG_NOTE, trouble);
+    message_put_number(&request->reply, TAG_STATUS, trouble != NULL);
+    return 0;
+}
+
 static int put_in_force(struct request *request, struct session *top, struct drafts *drafts)
 {
     AUTO_BUF struct buf text = {0};
@@ -276,7 +277,7 @@ static int put_in_force(struct request *request, struct session *top, struct dra
     }
     intake_store();
     message_put_string(&request->reply, TAG_TEXT, buf_string(&text));
-    return 0;
+    return await_masks(request);
 }
 
 /*
@@ -297,7 +298,7 @@ static int hold_choice(struct request *request, struct session **out)
         return r;
     request->subject = (*out)->id;
     if (ingest_last_denial((*out)->ingest))
-        table_put(&request->events, LAST_DENIAL, event_copy(ingest_last_denial((*out)->ingest)));
+        request->last_denial = event_copy(ingest_last_denial((*out)->ingest));
     return 0;
 }
 
@@ -311,6 +312,8 @@ int request_allow(struct request *request)
     struct text word;
     int r;
 
+    if (request->deadline)
+        return await_masks(request);
     if (!span || span > GRANT_DURATION_MAX)
         return error_set(request->error, EINVAL, "a grant lasts from 1s to 7d");
     if ((r = check_words(request)) < 0 || (r = hold_choice(request, &session)) < 0 ||
@@ -355,6 +358,8 @@ int request_revoke(struct request *request)
     unsigned number;
     uint64_t id;
 
+    if (request->deadline)
+        return await_masks(request);
     if (!grant_id_parse(name, &id, &number))
         return error_set(request->error, EINVAL,
                          "'%.64s' is not a grant's id; 'picket allow --list' shows them", name);
@@ -365,7 +370,8 @@ int request_revoke(struct request *request)
         message_printf(&request->reply, TAG_TEXT,
                        request->json ? "{\"id\":\"%s\",\"state\":\"revoked\"}\n" : "%s revoked\n",
                        grant_id_format(id, number, (char[GRANT_ID_SIZE]){0}));
-        return grant_revoke(session, i, request->uid, request->error);
+        request->subject = id;
+        return grant_revoke(session, i, request->uid, request->error) ?: await_masks(request);
     }
     return error_set(request->error, ENOENT, "no grant %.64s is in force%s", name,
                      request->uid ? " in a session of yours" : "");

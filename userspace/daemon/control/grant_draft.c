@@ -2,37 +2,23 @@
 
 #include <sys/stat.h>
 
-#include "event/describe.h"
-#include "event/lift.h"
-#include "policy/address.h"
-#include "policy/compile/dns.h"
-#include "policy/eval/evaluator.h"
-
+#include "daemon/control/grant_hosts.h"
 #include "daemon/core/collector.h"
 #include "daemon/sessions/grant_path.h"
 #include "daemon/sessions/grants.h"
-#include "policy/compile/zones.h"
-#include "policy/eval/dns_client.h"
+#include "event/describe.h"
+#include "event/lift.h"
+#include "policy/address.h"
+#include "policy/eval/evaluator.h"
 #include "policy/presets.h"
 
-/* A grant for a destination also lifts the rules for egress, which are operations. */
-#define ACCESS_REACH (PK_ACCESS_CONNECT | PK_ACCESS_PERFORM)
-
-static const struct pk_subject any_tool = {.role = PK_ROLE_TOOL};
-
-static const uint64_t *seed(void)
-{
-    return sensor_info(collector.sensor)->seed;
-}
-
-/* Starts the next part of the grant's description. */
-static struct buf *next_part(struct draft *draft)
+struct buf *draft_next_part(struct draft *draft)
 {
     buf_puts(&draft->lifts, draft->lifts.size ? "; " : "");
     return &draft->lifts;
 }
 
-static int check_locks(const struct draft *draft, unsigned locks, const char *what)
+int draft_check_locks(const struct draft *draft, unsigned locks, const char *what)
 {
     if (locks & PK_RULE_NO_GRANTS)
         return error_set(draft->error, EPERM,
@@ -50,7 +36,7 @@ static const struct policy *policy_at(const struct draft *draft, unsigned index)
     return session_layer(draft->session, index)->cached->policy;
 }
 
-static const struct rule *rule_named(const struct draft *draft, const char *id)
+const struct rule *draft_rule(const struct draft *draft, const char *id)
 {
     const struct rule *rule = NULL;
 
@@ -70,7 +56,7 @@ static int add_rule(struct draft *draft, const char *id)
 
         if (!rule || rule->action != PK_ACTION_DENY)
             continue;
-        if ((r = check_locks(draft, rule_locks(rule), rule->id)) < 0)
+        if ((r = draft_check_locks(draft, rule_locks(rule), rule->id)) < 0)
             return r;
         grant_add_key(draft->grant, pk_grant_key(PK_GRANT_RULE, rule->key, 0), PK_ACCESS_READ);
         grant_add_key(draft->grant, pk_grant_key(PK_GRANT_RULE, rule->quiet_key, 0),
@@ -79,7 +65,7 @@ static int add_rule(struct draft *draft, const char *id)
     }
     if (!denying)
         return 0;
-    buf_printf(next_part(draft), "the rule %s", denying->id);
+    buf_printf(draft_next_part(draft), "the rule %s", denying->id);
     if (denying->title) {
         buf_puts(&draft->lifts, " (");
         text_escape(&draft->lifts, denying->title, strlen(denying->title));
@@ -101,7 +87,7 @@ static int add_preset(struct draft *draft, const struct preset *preset)
 
 static void put_target(struct draft *draft, uint8_t access, const char *target)
 {
-    struct buf *out = next_part(draft);
+    struct buf *out = draft_next_part(draft);
 
     for (unsigned bits = access; bits; bits &= bits - 1)
         buf_printf(out, "%s%s", word_for(WORDS_ACCESS, (uint32_t)__builtin_ctz(bits)),
@@ -148,7 +134,7 @@ static int add_denied_path(struct draft *draft, struct text target, bool cut, ui
     return r;
 }
 
-static struct evaluator *evaluator_at(const struct draft *draft, unsigned index)
+struct evaluator *draft_evaluator(const struct draft *draft, unsigned index)
 {
     const struct layer *layer = session_layer(draft->session, index);
 
@@ -162,8 +148,8 @@ static bool denies_path(const struct draft *draft, const char *path, uint8_t acc
     bool denied = false;
 
     for (unsigned i = 0; i < draft->session->layer_count; i++) {
-        CLEANUP(evaluator_free_p) struct evaluator *evaluator = evaluator_at(draft, i);
-        struct pk_question question = {.subject = any_tool, .access = access};
+        CLEANUP(evaluator_free_p) struct evaluator *evaluator = draft_evaluator(draft, i);
+        struct pk_question question = {.subject = ANY_TOOL, .access = access};
         struct pk_verdict verdict = {0};
 
         if (evaluator)
@@ -204,7 +190,7 @@ static int add_named_path(struct draft *draft, const char *spelled)
     /* What is guarded may lie anywhere below a folder. */
     if (S_ISDIR(path.mode) && (!access || access == PK_ACCESS_CONNECT))
         access = PK_ACCESS_READ;
-    if (access && (r = check_locks(draft, locks, spelled)) == 0)
+    if (access && (r = draft_check_locks(draft, locks, spelled)) == 0)
         add_found_path(draft, spelled, &path, access, S_ISDIR(path.mode));
     return r;
 }
@@ -215,147 +201,10 @@ static int add_named_abstract(struct draft *draft, const char *name)
 
     if (denies_path(draft, name, PK_ACCESS_CONNECT, &locks))
         add_abstract(draft, name);
-    return check_locks(draft, locks, name);
-}
-
-/* Hosts --------------------------------------------------------------------------------------- */
-
-static void add_address(struct draft *draft, const union pk_address *address, uint16_t port)
-{
-    struct pk_hasher hasher = {.seed = {seed()[0], seed()[1]}};
-    uint64_t hash = pk_hash_pair(&hasher, address->halves[0], address->halves[1]);
-    char text[ADDRESS_TEXT_SIZE];
-
-    grant_add_key(draft->grant, pk_grant_key(PK_GRANT_ADDRESS, hash, port), ACCESS_REACH);
-    buf_printf(next_part(draft), "connect %s", address_format(address, text));
-    buf_printf(&draft->lifts, port ? " port %u" : " on any port", port);
-}
-
-static int add_named_address(struct draft *draft, const char *word)
-{
-    struct range range = {0};
-    unsigned locks = 0, known;
-    int r = endpoint_parse(word, &range, draft->error);
-
-    if (r < 0)
-        return r;
-    range.address = address_reached(&range.address);
-    known = dns_has_resolver(draft->session->live, &range.address) ? ADDRESS_RESOLVER : 0;
-    for (unsigned i = 0; i < draft->session->layer_count; i++) {
-        CLEANUP(evaluator_free_p) struct evaluator *evaluator = evaluator_at(draft, i);
-
-        if (evaluator)
-            locks |= evaluator_check_address(evaluator, any_tool, &range.address, range.port, known)
-                         .verdict.locks;
-    }
-    add_address(draft, &range.address, range.port);
-    return check_locks(draft, locks, word);
-}
-
-static void add_host_keys(struct draft *draft, struct text name, bool below, uint16_t port)
-{
-    uint64_t host = pk_host_key(zones_name_key(seed(), name), below);
-
-    grant_add_key(draft->grant, host, PK_ACCESS_PERFORM);
-    grant_add_key(draft->grant, pk_grant_key(PK_GRANT_HOST, host, port), PK_ACCESS_PERFORM);
-}
-
-/* The locks of the rules that keep the session from looking the name up, or from reaching it. */
-static unsigned host_locks(const struct draft *draft, const struct host_name *host)
-{
-    AUTO_FREE char *name = xasprintf("%s%s", host->wildcard ? "a." : "", host->name);
-    unsigned locks = 0;
-
-    for (unsigned i = 0; i < draft->session->layer_count; i++) {
-        const struct layer *layer = session_layer(draft->session, i);
-        CLEANUP(evaluator_free_p) struct evaluator *evaluator = evaluator_at(draft, i);
-        struct dns_explanation lookup = {0};
-
-        if (!evaluator ||
-            dns_explain(&layer->compiled->tables, false, name, host->port, &lookup, NULL) < 0)
-            continue;
-        if (lookup.outcome == PK_DENIED && policy_rule(layer->cached->policy, lookup.rule))
-            locks |= rule_locks(policy_rule(layer->cached->policy, lookup.rule));
-        if (layer->cached->policy->egress_default_deny && !lookup.egress_listed)
-            locks |= evaluator_check_operation(evaluator, any_tool, PK_OP_EGRESS).verdict.locks;
-    }
-    return locks;
-}
-
-static bool is_search_domain(const struct draft *draft, const char *name)
-{
-    uint64_t key = zones_name_key(seed(), text_of(name));
-
-    for (size_t i = 0; draft->session->live && i < PK_DNS_SEARCH_MAX; i++) {
-        if (draft->session->live->search[i] == key)
-            return true;
-    }
-    return false;
-}
-
-static int add_host(struct draft *draft, const char *word)
-{
-    struct host_name host;
-    struct error cause;
-    AUTO_FREE char *name = NULL;
-
-    if (host_name_parse(word, &host, &cause) < 0)
-        return error_set(draft->error, EINVAL, "'%.100s' is no host's name: %s", word,
-                         cause.message);
-    name = host.name;
-    add_host_keys(draft, text_of(name), host.wildcard, host.port);
-    /* The kernel evaluates a name without the search domain that a resolver library has added. */
-    for (const char *dot = strchr(name, '.'); dot; dot = strchr(dot + 1, '.')) {
-        if (is_search_domain(draft, dot + 1))
-            add_host_keys(draft, (struct text){name, (size_t)(dot - name)}, host.wildcard,
-                          host.port);
-    }
-    buf_printf(next_part(draft), "look up and connect %s%s", host.wildcard ? "*." : "", name);
-    if (host.port)
-        buf_printf(&draft->lifts, " port %u", host.port);
-    return check_locks(draft, host_locks(draft, &host), word);
+    return draft_check_locks(draft, locks, name);
 }
 
 /* Denials ------------------------------------------------------------------------------------- */
-
-static uint32_t operations_of(const struct draft *draft, const struct event *event)
-{
-    AUTO_FREE char *id = xmemdup(event->rule.data ?: "", event->rule.size);
-    const struct rule *rule = rule_named(draft, id);
-
-    return rule ? rule->operations : 0;
-}
-
-static int add_denied_connect(struct draft *draft, const struct event *event)
-{
-    AUTO_FREE char *host = NULL;
-
-    add_address(draft, &event->address, event->port);
-    if (!event->target.size || !event->port || !operations_of(draft, event))
-        return 0;
-    /* The name may have another address at the next try. */
-    host = xasprintf("%.*s:%u", (int)event->target.size, event->target.data, event->port);
-    return add_host(draft, host);
-}
-
-static bool is_own_resolver(const struct pk_session *live, const union pk_address *server)
-{
-    return dns_has_resolver(live, server) || address_is_loopback(server);
-}
-
-static int add_denied_lookup(struct draft *draft, const struct event *event)
-{
-    struct text name = event->second.size ? event->second : event->target;
-    AUTO_FREE char *below = xasprintf("*.%.*s", (int)name.size, name.data);
-
-    if (!name.size || operations_of(draft, event) & 1U << PK_OP_DNS_MALFORMED ||
-        !is_own_resolver(draft->session->live, &event->address))
-        return error_set(draft->error, EINVAL,
-                         "a name can be allowed only in plain queries to the session's resolver; "
-                         "'picket allow %.*s%s' lifts the whole rule",
-                         (int)event->rule.size, event->rule.data, collector.state_option);
-    return add_host(draft, below + strlen("*.")) ?: event->second.size ? add_host(draft, below) : 0;
-}
 
 static int add_denied_file(struct draft *draft, const struct event *event)
 {
@@ -375,23 +224,24 @@ static void add_denied_operation(struct draft *draft, const struct event *event)
 
     grant_add_key(draft->grant, pk_grant_key(PK_GRANT_OPERATION, event->op, event->target_pid),
                   PK_ACCESS_PERFORM);
-    describe_action(next_part(draft), &bare);
+    describe_action(draft_next_part(draft), &bare);
 }
 
-static int add_denial(struct draft *draft, const struct event *event)
+static int add_denial(struct draft *draft, const struct denial *denial)
 {
+    const struct event *event = &denial->event;
+
     switch (event_subject(event)) {
     case EVENT_FILE:
         return add_denied_file(draft, event);
     case EVENT_EXEC:
-        return add_denied_path(draft, event->process ? event->process->path : text_of(""), false,
-                               PK_ACCESS_READ | PK_ACCESS_EXEC);
+        return add_denied_path(draft, denial->program, false, PK_ACCESS_READ | PK_ACCESS_EXEC);
     case EVENT_UNIX:
         return add_denied_path(draft, event->target, event->target_cut, PK_ACCESS_CONNECT);
     case EVENT_CONNECT:
-        return add_denied_connect(draft, event);
+        return draft_denied_connect(draft, event);
     case EVENT_DNS:
-        return add_denied_lookup(draft, event);
+        return draft_denied_lookup(draft, event);
     default:
         add_denied_operation(draft, event);
         return 0;
@@ -405,24 +255,21 @@ static int finish(struct draft *draft, int r)
     return r;
 }
 
-int draft_event(struct draft *draft, const struct event *event)
+int draft_denial(struct draft *draft, const struct denial *denial)
 {
+    const struct event *event = &denial->event;
     unsigned locks = (event->flags & PK_FLAG_NO_GRANTS ? PK_RULE_NO_GRANTS : 0) |
                      (event->flags & PK_FLAG_ROOT_GRANTS ? PK_RULE_ROOT_GRANTS : 0);
-    AUTO_BUF struct buf action = {0};
     int r;
 
-    buf_putc(&action, '\'');
-    describe_action(&action, event);
-    buf_putc(&action, '\'');
     if (event->outcome != PK_DENIED)
-        return error_set(draft->error, EINVAL, "%.200s was not denied", buf_string(&action));
-    if ((r = check_locks(draft, locks, buf_string(&action))) < 0)
+        return error_set(draft->error, EINVAL, "%.200s was not denied", denial->action);
+    if ((r = draft_check_locks(draft, locks, denial->action)) < 0)
         return r;
     if (!event_is_liftable(event))
         return error_set(draft->error, EPERM, "%.200s met one of picket's limits, and no rule",
-                         buf_string(&action));
-    return finish(draft, add_denial(draft, event));
+                         denial->action);
+    return finish(draft, add_denial(draft, denial));
 }
 
 /* Words --------------------------------------------------------------------------------------- */
@@ -456,8 +303,8 @@ static int add_named_host(struct draft *draft, const char *word)
         draft->session->ingest ? ingest_last_denial(draft->session->ingest) : NULL;
 
     if (last && last->type == EVENT_DNS && text_equal(last->second, text_of(word)))
-        return add_denied_lookup(draft, last);
-    return refuse_typo(draft, word) ?: add_host(draft, word);
+        return draft_denied_lookup(draft, last);
+    return refuse_typo(draft, word) ?: draft_host(draft, word);
 }
 
 static int add_word(struct draft *draft, const char *word)
@@ -468,9 +315,9 @@ static int add_word(struct draft *draft, const char *word)
         return add_named_abstract(draft, word);
     if (preset_find(word))
         return add_preset(draft, preset_find(word));
-    if (rule_named(draft, word))
+    if (draft_rule(draft, word))
         return add_rule(draft, word);
-    return looks_like_address(word) ? add_named_address(draft, word) : add_named_host(draft, word);
+    return looks_like_address(word) ? draft_address(draft, word) : add_named_host(draft, word);
 }
 
 int draft_word(struct draft *draft, const char *word)

@@ -1,7 +1,10 @@
 /* From a word of `picket allow`, or a denial, to the grant that lifts it. */
 #pragma once
 
-#include "daemon/sessions/session.h"
+#include "daemon/control/denial.h"
+#include "policy/eval/evaluator.h"
+
+#define ANY_TOOL ((struct pk_subject){.role = PK_ROLE_TOOL})
 
 struct draft {
     struct session *session; /* whose policies say what is denied */
@@ -16,4 +19,14 @@ struct draft {
  * denies it. Both calls return WAITING while a worker looks for a path.
  */
 int draft_word(struct draft *draft, const char *word);
-int draft_event(struct draft *draft, const struct event *event);
+int draft_denial(struct draft *draft, const struct denial *denial);
+
+/* For the parts of a draft, such as grant_hosts.c. */
+
+/* Starts the next part of the grant's description. */
+struct buf *draft_next_part(struct draft *draft);
+/* Fails if `locks`, in bits of PK_RULE_*_GRANTS, keep the caller from allowing `what`. */
+int draft_check_locks(const struct draft *draft, unsigned locks, const char *what);
+/* Returns a new evaluator of one layer, or null if that layer is not compiled. */
+struct evaluator *draft_evaluator(const struct draft *draft, unsigned index);
+const struct rule *draft_rule(const struct draft *draft, const char *id);

@@ -6,7 +6,6 @@
 #include "daemon/core/waiter.h"
 #include "daemon/sessions/announce.h"
 #include "daemon/sessions/freeze_kill.h"
-#include "daemon/sessions/grant_masks.h"
 #include "daemon/sessions/grants.h"
 #include "daemon/sessions/layer.h"
 #include "daemon/sessions/members.h"
@@ -310,12 +309,7 @@ static bool resume_layers(struct session *session)
                         "are no longer labelled for it: %s",
                         error.message);
     }
-    if (session->unscanned)
-        return true;
-    /* A grant that ended meanwhile has covered every socket that the other grants lift by rule. */
-    if (session->grants.count && grant_masks_settle(session, &error) < 0)
-        announce_status(session, SEVERITY_MEDIUM, "unmasked", "%s", error.message);
-    return false;
+    return session->unscanned;
 }
 
 int adopt_await(struct session *session, struct waiter *waiter)

@@ -6,11 +6,27 @@
 #include <sys/stat.h>
 
 #include "base/strings.h"
+#include "daemon/sessions/announce.h"
 #include "daemon/sessions/grant_path.h"
 #include "daemon/sessions/grants.h"
 #include "daemon/sessions/members.h"
+#include "daemon/sessions/store.h"
 #include "launcher/masks.h"
 #include "policy/eval/evaluator.h"
+
+enum {
+    TURN_MS = 2,
+};
+
+/* The children that are changing a mask now, each in one mount namespace. */
+static struct change {
+    uint64_t session;
+    size_t mask; /* its place in the session's list, which only grows */
+    char namespace[sizeof("18446744073709551615")];
+    pid_t child;
+    bool covers;
+} *changes;
+static size_t change_count;
 
 static bool is_granted_rule(const struct grants *grants, uint64_t rule)
 {
@@ -82,55 +98,116 @@ static bool is_in_tree(const struct pk_member *member, const void *top)
     return member->pid == member->tid && session_is_under(session_find(member->session), top);
 }
 
-/* A mask is put back only in a namespace where one was taken away, so never in the host's. */
-static int set_mask(struct session *session, const char *path, bool covered, struct error *error)
+static void note_result(struct session *session, const struct change *change, int result)
 {
-    AUTO_FREE struct pk_member *members = NULL;
-    int count = members_list(is_in_tree, session, &members, error);
-    CLEANUP(strings_free) struct strings seen = {0};
+    struct grants *grants = &session->grants;
+    const char *path = grants->masks.items[change->mask];
 
-    if (count < 0)
-        return count;
+    if (result > 0) {
+        strings_add(&grants->namespaces, change->namespace);
+        store_save_session(session);
+    } else if (result < 0 && change->covers) {
+        announce_status(session, SEVERITY_MEDIUM, "unmasked",
+                        "cannot hide the socket %s: %s; a process that connects to it is refused "
+                        "or killed",
+                        path, strerror(-result));
+    } else if (result < 0) {
+        free(grants->mask_trouble);
+        grants->mask_trouble =
+            xasprintf("cannot uncover the socket %s: %s", path, strerror(-result));
+    }
+}
+
+/* A mask is put back only in a namespace where one was taken away, so never in the host's. */
+static void start_changes(struct session *session, size_t mask, bool covers)
+{
+    struct grants *grants = &session->grants;
+    AUTO_FREE struct pk_member *members = NULL;
+    int count = members_list(is_in_tree, session, &members, NULL);
+    CLEANUP(strings_free) struct strings seen = {0};
+    struct change change = {.session = session->id, .mask = mask, .covers = covers};
+
+    note_result(session, &change, MIN_OF(count, 0));
     for (int i = 0; i < count; i++) {
         AUTO_FREE char *link = xasprintf("/proc/%u/ns/mnt", members[i].tid);
         AUTO_CLOSE int namespace = open(link, O_RDONLY | O_CLOEXEC);
-        AUTO_FREE char *name = NULL;
         struct stat info;
-        int r;
 
         if (namespace < 0 || fstat(namespace, &info) < 0)
             continue;
-        name = xasprintf("%ju", (uintmax_t)info.st_ino);
-        if (strings_have(&seen, name) || !is_made_by_root(namespace) ||
-            (covered && !strings_have(&session->grants.namespaces, name)))
+        snprintf(change.namespace, sizeof(change.namespace), "%ju", (uintmax_t)info.st_ino);
+        if (strings_have(&seen, change.namespace) || !is_made_by_root(namespace) ||
+            (covers && !strings_have(&grants->namespaces, change.namespace)))
             continue;
-        strings_add(&seen, name);
-        r = mask_set(namespace, path, covered);
-        if (r < 0)
-            return error_errno(error, r, "cannot %s the socket %s", covered ? "hide" : "uncover",
-                               path);
-        if (r > 0)
-            strings_add(&session->grants.namespaces, name);
+        strings_add(&seen, change.namespace);
+        change.child = mask_change_start(namespace, grants->masks.items[mask], covers);
+        if (change.child < 0) {
+            note_result(session, &change, change.child);
+            continue;
+        }
+        *ARRAY_PUSH(changes, change_count) = change;
+        grants->mask_changes++;
     }
-    return 0;
 }
 
-int grant_masks_settle(struct session *session, struct error *error)
+static void settle_next_mask(struct session *session)
 {
     struct grants *grants = &session->grants;
+    size_t mask = grants->settled_masks++;
+    const char *path = grants->masks.items[mask];
+    bool lifted = is_lifted(session, path);
     struct strings uncovered = {0};
-    int failure = 0;
 
-    for (size_t i = 0; i < grants->masks.count; i++) {
-        const char *path = grants->masks.items[i];
-        bool lifted = is_lifted(session, path);
-
-        if (lifted)
-            strings_add(&uncovered, path);
-        if (lifted != strings_have(&grants->uncovered, path))
-            failure = set_mask(session, path, !lifted, error) ?: failure;
+    if (lifted == strings_have(&grants->uncovered, path))
+        return;
+    start_changes(session, mask, !lifted);
+    for (size_t i = 0; i < grants->uncovered.count; i++) {
+        if (strcmp(grants->uncovered.items[i], path) != 0)
+            strings_add(&uncovered, grants->uncovered.items[i]);
     }
+    if (lifted)
+        strings_add(&uncovered, path);
     strings_free(&grants->uncovered);
     grants->uncovered = uncovered;
-    return failure;
+    store_save_session(session);
+}
+
+void grant_masks_advance(void)
+{
+    uint64_t until = clock_ms() + TURN_MS;
+
+    for (size_t i = change_count; i--;) {
+        struct session *session = session_find(changes[i].session);
+        int r = mask_change_result(changes[i].child);
+
+        if (r == -EINPROGRESS) {
+            loop_wake_within(TURN_MS);
+            continue;
+        }
+        if (session) {
+            session->grants.mask_changes--;
+            note_result(session, &changes[i], r);
+        }
+        changes[i] = changes[--change_count];
+    }
+    for (size_t i = 0; i < session_count(); i++) {
+        struct session *session = session_at(i);
+
+        /* What a grant lifts by rule is not known until the adopted policies are compiled. */
+        while (!session->unscanned && !grant_masks_are_settled(session)) {
+            loop_wake_within(TURN_MS);
+            if (session->grants.mask_changes)
+                break;
+            settle_next_mask(session);
+            if (clock_ms() >= until)
+                break;
+        }
+    }
+}
+
+bool grant_masks_are_settled(const struct session *session)
+{
+    const struct grants *grants = &session->grants;
+
+    return !grants->mask_changes && grants->settled_masks == grants->masks.count;
 }

@@ -8,5 +8,10 @@
 
 /* Notes the masks of a session that is starting, and takes out those that a grant lifts. */
 void grant_masks_start(struct session *session, struct strings *masks);
-/* Uncovers the sockets that an outermost session's grants lift, and covers the rest. */
-int grant_masks_settle(struct session *session, struct error *error);
+/*
+ * Uncovers the sockets that grants lift, and covers the rest, one socket of a session at a time. A
+ * user can make a path slow to follow, so children do the mounting and nothing waits for them.
+ */
+void grant_masks_advance(void);
+/* Whether that is done for an outermost session. */
+bool grant_masks_are_settled(const struct session *session);

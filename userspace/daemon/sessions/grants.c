@@ -5,7 +5,6 @@
 #include "daemon/core/collector.h"
 #include "daemon/core/intake.h"
 #include "daemon/sessions/announce.h"
-#include "daemon/sessions/grant_masks.h"
 #include "daemon/sessions/session.h"
 #include "daemon/sessions/store.h"
 #include "event/lift.h"
@@ -107,6 +106,13 @@ static void drop_from(struct grants *grants, size_t first)
         grant_free(&grants->items[--grants->count]);
 }
 
+static void unsettle_masks(struct grants *grants)
+{
+    grants->settled_masks = 0;
+    free(take_ptr(grants->mask_trouble));
+    loop_wake_within(0);
+}
+
 int grants_add(struct session *session, struct grant *grants, size_t count, struct error *error)
 {
     struct grants *held = &session->grants;
@@ -128,14 +134,12 @@ int grants_add(struct session *session, struct grant *grants, size_t count, stru
                       collector.state.path);
     else if ((r = write_keys(session, held->count, before)) < 0)
         error_errno(error, r, "nothing was granted, since the kernel's table of grants is full");
-    else
-        r = grant_masks_settle(session, error);
     if (r < 0) {
         write_keys(session, before, before);
         drop_from(held, before);
-        grant_masks_settle(session, NULL);
+        store_save_session(session);
     }
-    store_save_session(session);
+    unsettle_masks(held);
     return r;
 }
 
@@ -188,13 +192,9 @@ static int withdraw(struct session *session, size_t index)
 /* The event is stored first, so that a crash may repeat it but cannot lose it. */
 static void forget_last(struct session *session)
 {
-    struct error error;
-
     intake_store();
     drop_from(&session->grants, session->grants.count - 1);
-    if (grant_masks_settle(session, &error) < 0)
-        announce_status(session, SEVERITY_MEDIUM, "unmasked",
-                        "%s; a process that connects to it is refused or killed", error.message);
+    unsettle_masks(&session->grants);
     store_save_session(session);
 }
 
@@ -290,4 +290,5 @@ void grants_free(struct grants *grants)
     strings_free(&grants->masks);
     strings_free(&grants->uncovered);
     strings_free(&grants->namespaces);
+    free(grants->mask_trouble);
 }

@@ -32,6 +32,9 @@ struct grants {
     unsigned last_number;
     /* compat: the masked sockets, those that are uncovered now, and where. See grant_masks.h. */
     struct strings masks, uncovered, namespaces;
+    size_t settled_masks;  /* how many have been looked at since the grants last changed */
+    unsigned mask_changes; /* that are under way */
+    char *mask_trouble;    /* why one could not be uncovered since then, or null */
 };
 
 void grant_add_key(struct grant *grant, uint64_t key, uint8_t access);

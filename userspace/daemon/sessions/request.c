@@ -9,7 +9,7 @@ void request_clear(struct request *request)
     start_abandon(&request->draft);
     swaps_free(&request->swaps);
     policy_load_free(&request->policy);
-    table_free_values(&request->events);
+    free(take_ptr(request->last_denial));
     buf_free(&request->reply);
 }
 

@@ -25,9 +25,9 @@ struct request {
     struct policy_load policy; /* the one in the message */
     struct session *draft;     /* a session that is being prepared */
     struct swaps swaps;
-    uint64_t subject;    /* the id of the session that an earlier run chose or acted on */
-    uint64_t deadline;   /* for the handler's own use */
-    struct table events; /* copies of events, each for free() */
+    uint64_t subject;          /* the id of the session that an earlier run chose or acted on */
+    uint64_t deadline;         /* for the handler's own use */
+    struct event *last_denial; /* a copy, as the first run of `picket allow` found it */
 };
 
 /* A handler returns this if it has sent the reply itself, or none is due. */

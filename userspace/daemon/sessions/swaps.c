@@ -86,7 +86,8 @@ static void commit(struct session *owner, struct swap *swap, const char *cause)
     for (size_t i = 0; i < session_count(); i++) {
         struct session *session = session_at(i);
 
-        if (session->phase == PHASE_RUNNING && session_is_under(session, owner))
+        if (session->in_kernel && session->phase == PHASE_RUNNING &&
+            session_is_under(session, owner))
             swap_in(session, swap, &report, cause);
     }
     swap_copy_labels(owner, &owner->layers[swap->index], old_slot);

@@ -161,13 +161,10 @@ void arguments_describe(const struct process *process, const struct table *fetch
 {
     struct running_program program = {.is_agent = process->pid == session->spec.pid &&
                                                   process->start == session->spec.process_start};
-    AUTO_BUF struct buf own = {0};
     AUTO_CLOSE int script = -1;
     uint32_t slot = session->slot;
 
-    if (process->is_halted)
-        arguments_read_file(process->folder, "cmdline", PK_ARGS_MAX + 1, &own);
-    program.args = process->is_halted ? buf_text(&own) : find_fetched(process, fetched);
+    program.args = find_fetched(process, fetched);
     program.script = arguments_find_script(process->folder, program.args);
     if (program.script)
         script = open_script(process, program.script);

@@ -1,7 +1,6 @@
 /*
  * The arguments of running processes. Reading /proc/PID/cmdline waits for locks that the process
- * can hold for as long as it likes, so a worker reads it, unless the kernel has halted the
- * process.
+ * can hold for as long as it likes, so a worker reads it.
  */
 #pragma once
 
@@ -14,16 +13,16 @@ int arguments_read_file(int folder, const char *name, size_t most, struct buf *o
 const char *arguments_find_script(int folder, struct text arguments);
 
 /*
- * Has one worker read the arguments of the processes that are not halted, once for each waiter. It
- * returns WAITING or 0: what could not be read is left out. `out` borrows from the waiter, and is
- * for table_free().
+ * Has one worker read the arguments of the processes that lack `is_halted`, once for each waiter.
+ * It returns WAITING or 0: what could not be read is left out. `out` borrows from the waiter, and
+ * is for table_free().
  */
 int arguments_fetch(const struct process *processes, size_t count, struct waiter *waiter,
                     struct table *out);
 
 /*
  * Tells the kernel and detect which program a member runs, and gives its threads their role.
- * `fetched` is from arguments_fetch(), and may be null for a halted process.
+ * `fetched` is from arguments_fetch().
  */
 void arguments_describe(const struct process *process, const struct table *fetched,
                         const struct session *session);

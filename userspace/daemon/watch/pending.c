@@ -22,7 +22,7 @@ enum {
 
 /* The times are those of clock_ms(). */
 static struct {
-    struct table groups; /* those whose session is being prepared */
+    struct table groups; /* those that wait for a worker */
     unsigned round;
     uint64_t seen; /* sensor_join_count() */
     uint64_t retry_at, patience_until, gather_at, warn_at;
@@ -41,12 +41,9 @@ static void refuse(struct group *group, const char *why)
                            : "its processes stay confined in the watch's own session");
 }
 
-/* Returns whether it is worth trying again at once. */
-static bool settle_group(uint64_t key, const struct pk_member *member)
+static struct group *meet_group(uint64_t key, const struct pk_member *member)
 {
     struct group *group = table_get(&pending.groups, key);
-    struct error error = {""};
-    int r;
 
     if (!group) {
         group = xcalloc(1, sizeof(*group));
@@ -54,6 +51,16 @@ static bool settle_group(uint64_t key, const struct pk_member *member)
         table_put(&pending.groups, key, group);
     }
     group->round = pending.round;
+    return group;
+}
+
+/* Returns whether it is worth trying again at once. */
+static bool settle_group(uint64_t key, const struct pk_member *member)
+{
+    struct group *group = meet_group(key, member);
+    struct error error = {""};
+    int r;
+
     if (!waiter_take_turn(&group->waiter) || (r = group_settle(group, &error)) == WAITING)
         return false;
     if (r < 0 && r != -ESRCH)
@@ -100,13 +107,25 @@ static bool settle_groups(void)
         again |= settle_group(key, &members[i]);
         intake_keep_up();
     }
-    forget_empty_groups();
     return again;
 }
 
 static bool is_halted(const struct pk_member *member, const void *unused)
 {
     return member->stop_reason && !is_held(member, unused);
+}
+
+/* While a worker reads its arguments, the process waits as a group of its own. */
+static void wake(uint64_t key, const struct pk_member *member, const struct process *process)
+{
+    struct waiter *waiter = &meet_group(key, member)->waiter;
+    CLEANUP(table_free) struct table arguments = {0};
+
+    if (!waiter_take_turn(waiter) || arguments_fetch(process, 1, waiter, &arguments) == WAITING)
+        return;
+    arguments_describe(process, &arguments, session_find(member->session));
+    sensor_resume(collector.sensor, process->folder);
+    group_free(table_remove(&pending.groups, key));
 }
 
 /* Returns whether some are left. The signal that stops a task can arrive after the news of it. */
@@ -118,18 +137,17 @@ static bool wake_halted(void)
     bool waiting = count < 0;
 
     for (int i = 0; i < count; i++) {
-        const struct session *session = session_find(members[i].session);
         AUTO_PROCESS(process);
+        uint64_t key;
 
-        if (!session || process_open(members[i].tid, &process) < 0)
+        if (!session_find(members[i].session) || process_open(members[i].tid, &process) < 0)
             continue;
-        if (!process.is_stopped && (!*patience || clock_ms() < *patience)) {
+        key = table_key(process.start, &process.pid, sizeof(process.pid));
+        if (process.is_stopped || table_get(&pending.groups, key) ||
+            (*patience && clock_ms() >= *patience))
+            wake(key, &members[i], &process);
+        else
             waiting = true;
-            continue;
-        }
-        process.is_halted = true;
-        arguments_describe(&process, NULL, session);
-        sensor_resume(collector.sensor, process.folder);
     }
     *patience = !waiting ? 0 : *patience ?: clock_ms() + STOP_PATIENCE_MS;
     return waiting;
@@ -217,6 +235,7 @@ void pending_settle(void)
     pending.seen = news;
     again = settle_groups() && has_waiting();
     again |= wake_halted();
+    forget_empty_groups();
     pending.retry_at = clock_ms() + (again ? pending.pause : RETRY_MS);
     if (again)
         loop_wake_within(pending.pause);

@@ -8,7 +8,7 @@
 void pending_gather(void);
 /* Gives the members of holding sessions their own sessions, and wakes those that were halted. */
 void pending_settle(void);
-/* Whether a session is being prepared for members of this holding session, or for 0 of any. */
+/* Whether members of this holding session wait for a worker, or for 0 any tasks do. */
 bool pending_is_busy(uint64_t holding);
 /* Gives up those preparations. */
 void pending_cancel(void);
