@@ -1,17 +1,11 @@
-/*
- * State that the collector shares with the BPF programs, other than sessions: settings, labels and
- * requests.
- */
+/* What the collector shares with the BPF programs besides sessions: settings, labels, requests. */
 #pragma once
 
 #include "abi/limits.h"
 #include "abi/types.h"
 #include "abi/watch.h"
 
-/*
- * An inode as the kernel identifies it. On btrfs and overlayfs this differs from what stat(2)
- * reports.
- */
+/* An inode as the kernel identifies it. On btrfs and overlayfs, stat(2) reports other numbers. */
 struct pk_inode {
     __u64 number;
     __u32 device;
@@ -25,10 +19,7 @@ struct pk_label_key {
 };
 PK_ASSERT_SIZE(struct pk_label_key, 24);
 
-/*
- * The keys attached to an inode: pattern nodes for a folder, guards and program nodes for a file.
- * Unused entries are zero.
- */
+/* An inode's keys, or zeros: pattern nodes for a folder, guards and program nodes for a file. */
 struct pk_label {
     __u64 keys[PK_SET_MAX];
     __u64 scan; /* the last scan that found it, or 0 */
@@ -122,6 +113,6 @@ struct pk_request {
     __u32 args_size;
     __s32 script_fd; /* or -1 */
     __u32 depth;     /* levels below picket's root cgroup; 0 selects the pid namespace */
-    __u32 flags;     /* enum pk_join_flag */
+    __u32 flags;     /* enum pk_join_flag, or enum pk_access for PK_REQUEST_TOOL_ACCESS */
 };
 PK_ASSERT_SIZE(struct pk_request, 104);

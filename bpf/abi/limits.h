@@ -9,9 +9,7 @@
 #define PK_SERVED_NAMES_MAX 1024 /* compat: unix sockets that members are known to listen on */
 /* Proxy requests, and listeners, remembered to recognise a bridge. */
 #define PK_PROXY_CLAIMS_MAX 1024
-#define PK_READERS_MAX                                                                             \
-    8192 /* compat: reads remembered so that an exposure can be reported later                     \
-          */
+#define PK_READERS_MAX 8192 /* compat: reads remembered so as to report an exposure later */
 
 /* These limits are multiplied by pk_globals.scale. Their tables take memory at load time. */
 #define PK_MEMBERS_MAX 16384
@@ -20,8 +18,8 @@
 #define PK_RESERVED_TASKS 2048  /* the last entries, kept for users with fewer than PK_FEW_TASKS */
 #define PK_FEW_TASKS 256
 #define PK_LABELS_MAX 262144
-#define PK_SCALE_MAX 64
 
+#define PK_SCALE_MAX 64
 #define PK_SET_MAX 16     /* nodes, or guards, that one object can match at once */
 #define PK_PROGRAMS_MAX 4 /* program patterns that one process can match at once */
 #define PK_SHAPES_MAX 64  /* wildcard shapes below one node */

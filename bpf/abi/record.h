@@ -61,26 +61,19 @@ enum pk_record_flag {
 #define PK_TEXTS 4
 
 enum pk_text_flag {
-    /*
-     * The text is a path stored last component first, with a '/' after each component. Without this
-     * flag, the text is stored as it was given.
-     */
+    /* The path is stored last component first, with a '/' after each component. */
     PK_TEXT_REVERSED = 1 << 0,
     PK_TEXT_CUT = 1 << 1, /* truncated: a reversed path lacks its start, other text its end */
 };
 
 struct pk_process {
-    __u64 start; /* nanoseconds after boot; with the pid, it is unique despite pid reuse */
-    __u64
-        exec_id; /* identifies the exec that it runs, as in its PK_EXEC record; 0 for an outsider */
+    __u64 start;   /* nanoseconds after boot; with the pid, it is unique despite pid reuse */
+    __u64 exec_id; /* the exec that it runs, as in its PK_EXEC record; 0 for an outsider */
     __u32 pid;
     __u32 uid;
 };
 
-/*
- * The process that acted. A socket keeps a copy, because packets can be sent outside any task's
- * context.
- */
+/* The process that acted. A socket keeps a copy, since no task may be running when it sends. */
 struct pk_actor {
     struct pk_process process;
     struct pk_process parent;

@@ -38,10 +38,7 @@ enum pk_attempts {
     PK_ATTEMPTS_BY_POLICY = 1 << 1,
 };
 
-/*
- * An entry of `quotas`, which counts one user's entries in the member map. Entry 0 counts all
- * users'.
- */
+/* An entry of `quotas` counts one user's entries in the member map. Entry 0 counts all users'. */
 struct pk_quota {
     __u64 held;
     __u64 uid; /* 0 in an entry that was never used */

@@ -5,9 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/*
- * Increment this when any layout in this folder changes. The path of the pinned state includes it.
- */
+/* Increment this when a layout in this folder changes. The pinned state's path includes it. */
 #define PK_ABI_VERSION 2
 
 #define PK_ASSERT_SIZE(type, bytes) _Static_assert(sizeof(type) == (bytes), #type " changed size")

@@ -12,10 +12,7 @@
 #define PK_WATCH_DEPTH_MAX 16    /* a deeper cgroup counts as its ancestor at this depth */
 #define PK_BINDINGS_MAX 8192
 
-/*
- * The first patterns name cgroups that are exempt from every watch. The cgroups below them are not
- * exempt.
- */
+/* The first patterns name cgroups that no watch covers. Watches still cover their descendants. */
 enum {
     PK_SPARED_INIT,
     PK_SPARED_DAEMON,
@@ -61,10 +58,7 @@ enum pk_stop_reason {
     PK_STOP_MOVE,
 };
 
-/*
- * While the collector enrols running tasks one by one, the kernel enrols the children that they
- * fork.
- */
+/* While the collector enrols running tasks one by one, the kernel enrols their new children. */
 enum pk_gathering {
     PK_GATHER_NONE,
     PK_GATHER_TREE,

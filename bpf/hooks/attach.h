@@ -1,7 +1,4 @@
-/*
- * The collector's requests about running tasks. Each request names its task by a descriptor of the
- * task's folder in /proc. That pins the struct pid, so pid reuse cannot select the wrong task.
- */
+/* The collector's requests name a running task by its open folder in /proc, which pins its pid. */
 #pragma once
 
 #include "hooks/exec.h"
@@ -65,7 +62,6 @@ PK_INLINE void member_take_program(struct pk_member *member, const struct pk_mem
     member->exec_id = model->exec_id;
 }
 
-/* Copies the thread group leader's program and role to another thread of its process. */
 PK_FUNCTION int thread_copy_program(__u64 task)
 {
     struct pk_member *member = member_of(task);
@@ -103,10 +99,7 @@ PK_INLINE int request_join(int fd, __u32 slot, __u32 flags)
     } else if (!outsider_enrol(task, slot, 0)) {
         failure = ENOSPC;
     }
-    /*
-     * If the task began to exit meanwhile, it may already have passed the hooks that would remove
-     * it.
-     */
+    /* If the task began to exit meanwhile, it may have passed the hooks that would remove it. */
     if (!failure && folder_task(fd) != task)
         failure = ESRCH;
     if (failure)
@@ -123,10 +116,7 @@ struct transfer {
     __u32 release;
 };
 
-/*
- * The member may be running. If a hook sees the new slot with the old id, pk_session.twin still
- * finds the session.
- */
+/* A running member's hook may see the new slot with the old id. pk_session.twin covers that. */
 PK_FUNCTION int member_move(__u64 task, __u32 slot)
 {
     struct pk_member *member = member_of(task);
@@ -169,10 +159,7 @@ PK_FUNCTION int request_transfer(__u64 holding, __u64 anchor, __u32 slot, __u32 
     return 0;
 }
 
-/*
- * Sets the role that the member would have if its session had seen it start. The member may be
- * running, so the role is computed on a copy.
- */
+/* Sets the role that a member would have had from its start. It may be running, so use a copy. */
 PK_FUNCTION int member_derive(struct scratch *scratch, struct pk_member *member, __u32 first)
 {
     if (!scratch || !member)
@@ -207,10 +194,7 @@ PK_FUNCTION int program_find(struct scratch *scratch, __u64 file)
     return 0;
 }
 
-/*
- * Builds the record and the program that an exec would have produced, from what the collector read
- * in /proc.
- */
+/* Builds the record and program that an exec would have, from what the collector read in /proc. */
 PK_INLINE void describe(struct scratch *scratch, const struct pk_request *request)
 {
     __u64 file = KPOINTER(mm_struct, KPOINTER(task_struct, scratch->task, mm), exe_file);

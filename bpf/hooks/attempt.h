@@ -14,10 +14,7 @@
 #define O_DIRECTORY 0200000
 #endif
 
-/*
- * These two functions put the pathname in scratch->name and its starting folder in
- * scratch->location. They return the access, or 0.
- */
+/* These two put the pathname in scratch->name and ->location. They return the access, or 0. */
 PK_INLINE __u8 attempted_open(struct scratch *scratch, enum call call)
 {
     bool has_folder = call == CALL_OPENAT || call == CALL_OPEN_OPAQUE;
@@ -59,10 +56,7 @@ PK_STEP attempt_hash_step(__u64 turn, void *context)
     return 0;
 }
 
-/*
- * Hashes everything that decides whether an attempt is recorded. Builds look for the same missing
- * files over and over, so the result is cached.
- */
+/* Builds look for the same missing files over and over, so attempts are cached by this hash. */
 PK_INLINE __u64 attempt_hash(struct scratch *scratch, const struct pk_member *member, __u8 access)
 {
     scratch->hash = pk_mix(pk_mix(epoch_hash(), member->session), member->program);

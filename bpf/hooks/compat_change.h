@@ -8,10 +8,7 @@
 
 #define AT_SYMLINK_FOLLOW 0x400
 
-/*
- * The argument numbers of a call's paths and folder descriptors. If the folder is NONE, the path is
- * relative to the working folder.
- */
+/* The argument numbers of a call's paths and folders. A folder of NONE is the working folder. */
 #define NONE 0xff
 struct path_arguments {
     __u8 op;

@@ -1,12 +1,23 @@
-/* compat: socket hooks on the root cgroup. Each returns 1 to allow the call. */
+/* compat: hooks for members' sockets. A cgroup program returns 1 to allow the call. */
 #pragma once
 
-#include "hooks/compat_proxy.h"
 #include "hooks/nscd.h"
 #include "lib/operation.h"
 #include "lib/server.h"
-#include "lib/unix_call.h"
 #include "net/destination.h"
+
+/* Reads a request to a proxy on a unix socket, after it was sent. This needs Linux 6.3. */
+SEC("tp_btf/sock_send_length")
+int BPF_PROG(on_sent, struct sock *sock, int result)
+{
+    if (result <= 0 || !sock || sock->__sk_common.skc_family != AF_UNIX)
+        return 0;
+    const struct pk_member *member = current_member();
+
+    if (member)
+        proxy_unix_send(sock, member);
+    return 0;
+}
 
 SEC("cgroup/sock_create")
 int on_socket(struct bpf_sock *sock)
@@ -109,8 +120,7 @@ PK_INLINE int check_unix_call(struct bpf_sock_addr *call)
         member && EVALUATE(member, PK_UNIX, unix_name_denied(scratch, member, address_of(call))));
 }
 
-/* libbpf 1.1 has no section names for these two; the loader returns them their real attach types.
- */
+/* libbpf 1.1 has no section names for these two, so the loader sets their real attach types. */
 SEC("cgroup/connect4")
 int on_unix_connect(struct bpf_sock_addr *call)
 {

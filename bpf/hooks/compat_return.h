@@ -11,10 +11,7 @@
 #include "lib/untracked.h"
 #include "net/destination.h"
 
-/*
- * Before Linux 6.5, overlayfs opens the underlying file with the overlay's own path, and hides that
- * open from fanotify. Returns such a file, or 0.
- */
+/* Before Linux 6.5, overlayfs hides its inner open from fanotify. Returns that file, or 0. */
 PK_INLINE __u64 hidden_real_file(const struct scratch *scratch, __u64 file)
 {
     __u64 real = KPOINTER(file, file, private_data);
@@ -27,10 +24,7 @@ PK_INLINE __u64 hidden_real_file(const struct scratch *scratch, __u64 file)
 
 PK_INLINE void evaluate_opened(struct scratch *scratch, const struct pk_member *member)
 {
-    /*
-     * compat has no hook to remove the label of a freed inode. Without a generation number, a label
-     * could belong to an earlier inode with the same number.
-     */
+    /* The label may be stale, for the reason given in change_walk(). */
     scratch->names_only = KREAD(inode, scratch->inode, i_generation) == 0;
     open_evaluate(scratch, member);
 }
@@ -72,10 +66,7 @@ PK_INLINE void after_open(const struct pk_member *member, int fd)
                            KPOINTER(file, file, f_path.mnt), KREAD(dentry, dentry, d_name.hash),
                            inode_identity(KPOINTER(file, file, f_inode)), access);
 
-    /*
-     * If no scratch area is free there is no verdict. The file may be guarded, so the caller is
-     * killed.
-     */
+    /* Without a scratch area there is no verdict. The file may be guarded, so kill the caller. */
     if (!cache_has(hash) && EVALUATE(member, PK_FILE, opened(scratch, member, file, access, hash)))
         bpf_send_signal(SIGKILL);
 }

@@ -1,20 +1,11 @@
-/*
- * Requests from the collector and the fanotify responder. Each runs in the context of the task that
- * makes it.
- */
+/* Requests from the collector and the fanotify responder. Each runs in its caller's context. */
 #pragma once
 
 #include "hooks/attach.h"
 #include "hooks/control_link.h"
-#include "hooks/membership.h"
-#include "lib/open.h"
-#include "lib/operation.h"
 #include "lib/syscall.h"
 
-/*
- * Returns the task that connected the socket, or 0. The socket pins the struct pid, so pid reuse
- * cannot select the wrong task.
- */
+/* Returns the task that connected the socket, or 0. The socket pins the pid against reuse. */
 PK_FUNCTION __u64 socket_peer(int fd)
 {
     __u64 file = current_file(fd);
@@ -126,10 +117,7 @@ PK_STEP missing_lift_step(__u64 turn, void *context)
     return 0;
 }
 
-/*
- * Collects the grants for a path that may not exist: scratch->name, below the folder in
- * scratch->location.
- */
+/* Collects the grants for scratch->name below scratch->location, a path that may not exist. */
 PK_FUNCTION int missing_lift(struct scratch *scratch)
 {
     if (!scratch || !has_grants(scratch))
@@ -141,7 +129,6 @@ PK_FUNCTION int missing_lift(struct scratch *scratch)
     return 0;
 }
 
-/* Evaluates the creation of scratch->name below the folder in scratch->location. */
 PK_INLINE void missing_evaluate(struct scratch *scratch)
 {
     scratch->record.detail.file.op = PK_FILE_CREATE;
@@ -197,10 +184,7 @@ PK_INLINE int request_tool_access(int socket, int fd, __u64 missing, __u32 acces
 
 #if PK_COMPAT
 
-/*
- * fanotify does not report an open's flags, but they are in the registers of the task that is
- * waiting for the answer.
- */
+/* fanotify does not report an open's flags, so they are read from the waiting task's registers. */
 PK_INLINE __u8 access_asked(__u64 task, enum call call)
 {
     switch (call) {
@@ -241,10 +225,7 @@ PK_INLINE int request_check_open(int fd, __u32 tid)
     bool denied = is_denied(scratch);
     bool created = denied && open_has_created(scratch, file);
 
-    /*
-     * An allowed open is recorded when its system call returns. An exec or an io_uring request has
-     * no such return, so it is recorded here.
-     */
+    /* An allowed open is recorded on return, but exec and io_uring have no such return. */
     if (denied || (scratch->verdict.rank && (call == CALL_OTHER || call == CALL_EXEC)))
         open_report(scratch, member->program);
     scratch_release(scratch);

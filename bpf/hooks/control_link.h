@@ -3,7 +3,6 @@
 
 #include "lib/link.h"
 #include "lib/open.h"
-#include "lib/syscall.h"
 
 PK_INLINE int scan_step_store(struct scratch *scratch, __u64 root)
 {
@@ -16,9 +15,7 @@ PK_INLINE int scan_step_store(struct scratch *scratch, __u64 root)
                         PK_SET_MAX);
 }
 
-/*
- * Stores the steps for a link that a scan has found, or for a folder on the way to a link's target.
- */
+/* Stores the steps for a link that a scan found, or for a folder on the way to its target. */
 PK_INLINE int request_step(int fd, int root_fd, __u64 body, __u32 policy)
 {
     __u64 file = current_file(fd), root = current_file(root_fd);

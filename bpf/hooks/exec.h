@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hooks/join.h"
-#include "lib/role.h"
+#include "lib/program.h"
 
 PK_FUNCTION int exec_describe(struct scratch *scratch, __u64 file, int script)
 {
@@ -117,20 +117,14 @@ int BPF_PROG(on_exec, struct task_struct *task, int old_pid, struct linux_binprm
     }
     scratch->record.detail.exec.previous_exec_id = previous;
     exec_identify(scratch, member, address_of(binary));
-    /*
-     * If the task was stopped, the collector records the exec in the session that it creates for
-     * the task.
-     */
+    /* If the task was stopped, the collector records the exec in the session that it creates. */
     if (!stopped)
         emit(scratch);
     scratch_release(scratch);
     return 0;
 }
 
-/*
- * A backup for on_exec. On a kernel that preempts tracepoints, a program is skipped while it is
- * already running on the same CPU.
- */
+/* A backup for on_exec, for the reason given at on_fork in hooks/membership.h. */
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(on_exec_again)
 {
@@ -141,10 +135,7 @@ int BPF_PROG(on_exec_again)
 
 #if !PK_COMPAT
 
-/*
- * Only this hook sees a script's own file. By the time of the tracepoint, the interpreter has
- * replaced it.
- */
+/* Only this hook sees a script's own file. At the tracepoint, the interpreter has replaced it. */
 LSM_HOOK(bprm_check_security, on_exec_check, struct linux_binprm *binary)
 {
     struct pk_member *member = current_member();

@@ -9,10 +9,7 @@
 #include "abi/hold.h"
 #include "net/socket.h"
 
-/*
- * Maps a socket's cookie to its remote port. It only lists the sockets to destroy; the socket's
- * mark decides whether packets are dropped.
- */
+/* Lists the sockets to destroy, by cookie, with their remote ports. Only marks drop packets. */
 HASH_MAP(held_streams, __u64, __u16, PK_HELD_STREAMS_MAX, 0);
 ARRAY_MAP(hold, __u64, PK_HOLD_COUNT, 0);
 
@@ -53,9 +50,7 @@ PK_INLINE bool has_send_queue(const struct bpf_sock *sock)
            (sock->state != BPF_TCP_CLOSE && sock->state != BPF_TCP_LISTEN);
 }
 
-/*
- * Holds or releases the socket after the verdict on a packet. Returns whether the packet is denied.
- */
+/* Holds or releases the socket after the verdict on a packet. Returns whether to drop it. */
 PK_FUNCTION int hold_update(struct __sk_buff *skb, struct socket_mark *mark,
                             const struct packet *packet, int denied)
 {
@@ -69,10 +64,7 @@ PK_FUNCTION int hold_update(struct __sk_buff *skb, struct socket_mark *mark,
         stream_hold(mark, cookie, bpf_ntohs(sock->dst_port));
         return denied;
     }
-    /*
-     * If the session has ended, no policy is left to deny the queued bytes again, so drop them
-     * here.
-     */
+    /* If the session has ended, no policy is left to deny the queued bytes, so drop them here. */
     if (mark->held == cookie && !session_of(mark->session, mark->slot))
         return 1;
     /* If a SYN is allowed, the connection is new and nothing on it has been denied. */

@@ -40,7 +40,7 @@ enum join_result {
     JOIN_NO_ROOM,
 };
 
-/* Enrols an outsider in the session that its cgroup belongs to. Returns an enum join_result. */
+/* Returns an enum join_result. */
 PK_FUNCTION int join_by_cgroup(__u64 task)
 {
     const struct pk_watching *watching = watching_of();
@@ -111,10 +111,7 @@ PK_INLINE bool has_watches(void)
     return watching && watching->end;
 }
 
-/*
- * Enrols the current task, if need be, before its exec is recorded. Returns 1 if the task was
- * stopped.
- */
+/* Enrols the current task, if need be, before its exec is recorded. Returns 1 if it was stopped. */
 PK_FUNCTION int join_at_exec(__u64 task)
 {
     if (!has_watches())
@@ -156,10 +153,7 @@ PK_STEP thread_follow(__u64 turn, void *context)
     return 0;
 }
 
-/*
- * The kernel holds a lock here that keeps the process's threads from being created and from
- * exiting.
- */
+/* The kernel holds a lock here that keeps the process's threads from starting or exiting. */
 SEC("tp_btf/cgroup_attach_task")
 int BPF_PROG(on_migration, struct cgroup *cgroup, const char *path, struct task_struct *moved)
 {
@@ -203,10 +197,7 @@ PK_STEP ancestor_climb(__u64 turn, void *context)
     return 0;
 }
 
-/*
- * Whether the nearest member among the task's own process and its ancestors is in the session in
- * `slot`.
- */
+/* Whether the nearest member among the task's process and its ancestors is in session `slot`. */
 PK_FUNCTION int descends_from(__u64 task, __u32 slot)
 {
     __u64 at = task_leader(task);
@@ -235,10 +226,7 @@ PK_FUNCTION int join_at_fork(__u64 child, __u64 clone_flags)
     const struct pk_member *parent = member_of(task);
 
     if (parent) {
-        /*
-         * The parent joined in the middle of this fork. On compat, adopt_child() has already added
-         * the child.
-         */
+        /* The parent joined during this fork. On compat, adopt_child() has added the child. */
         if (!PK_COMPAT && !(member_add(parent, child) && member_number(child)))
             count_missed();
         return 0;

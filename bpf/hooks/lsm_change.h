@@ -28,10 +28,7 @@ PK_INLINE void change_evaluate(struct scratch *scratch, bool paired)
         walk_location(scratch, &scratch->new_location, replaced);
         lift_path(scratch, &scratch->new_location);
         change_evaluate_new_name(scratch, inode_type(replaced));
-        /*
-         * Guards that come only from the visible path, as in a container, must also follow the
-         * inode to its new name.
-         */
+        /* Guards of the visible path, as in a container, must also follow the inode. */
         if (!is_denied(scratch) &&
             !follow_label(scratch, change_type(scratch) == S_IFDIR ? FOLLOW_FOLDER : FOLLOW_MOVE))
             pk_deny_at_limit(&scratch->question, &scratch->verdict);
@@ -43,10 +40,7 @@ PK_FUNCTION int change_report(struct scratch *scratch, __u64 program)
     if (!scratch)
         return 0;
     __u8 op = scratch->record.detail.file.op;
-    /*
-     * A change with no mount is usually overlayfs updating a layer, and the outer change has its
-     * own record.
-     */
+    /* A change with no mount is usually overlayfs's, and the outer change has its own record. */
     bool inner = !scratch->location.mount && op != PK_FILE_ATTRIBUTES;
     bool sets_mode = op == PK_FILE_ATTRIBUTES &&
                      scratch->record.detail.file.mode != KREAD(inode, scratch->inode, i_mode);
@@ -74,10 +68,7 @@ PK_INLINE int change_denied(struct scratch *scratch, const struct change *change
     change_prepare(scratch, change->op, change->mode);
     if (change->op == PK_FILE_ATTRIBUTES && change->mode)
         scratch->record.detail.file.mode = change->mode;
-    /*
-     * The operation is a constant in each hook, so the compiler drops the unused half and the
-     * verifier has less to check.
-     */
+    /* `op` is a constant in each hook, so the verifier never sees the half that is unused. */
     change_evaluate(scratch, change->op == PK_FILE_RENAME || change->op == PK_FILE_LINK);
     change_report(scratch, program);
     return is_denied(scratch);
@@ -152,10 +143,7 @@ LSM_HOOK(path_truncate, on_truncate, const struct path *path)
     return check_path(PK_FILE_TRUNCATE, path);
 }
 
-/*
- * From Linux 6.2, truncating an open file calls this hook and not path_truncate. An open with
- * O_TRUNC has already been evaluated as a write.
- */
+/* From Linux 6.2, ftruncate calls this hook. An open with O_TRUNC was evaluated as a write. */
 LSM_HOOK(file_truncate, on_truncate_file_optional, struct file *file)
 {
     return task_lookup(bpf_get_current_task()) ? 0 : check_path(PK_FILE_TRUNCATE, &file->f_path);
@@ -175,10 +163,7 @@ LSM_HOOK(path_chown, on_chown, const struct path *path)
     return check_path(PK_FILE_ATTRIBUTES, path);
 }
 
-/*
- * On Linux 6.1 a POSIX ACL is set as an extended attribute. Later kernels have separate hooks for
- * it.
- */
+/* On Linux 6.1 this hook also sees POSIX ACLs. Later kernels have separate hooks for them. */
 LSM_HOOK(inode_setxattr, on_set_attribute, void *owner_map, struct dentry *dentry)
 {
     return check_entry(PK_FILE_ATTRIBUTES, NULL, dentry, 0);

@@ -38,10 +38,7 @@ PK_FUNCTION int label_forget(struct pk_label_key *key, __u32 policy)
     return 0;
 }
 
-/*
- * A link's target can resolve differently from its new folder, so what a scan found for the link is
- * stale.
- */
+/* A link's target can resolve differently from its new folder, so its scan result is stale. */
 PK_FUNCTION int link_forget_scan(__u64 inode, __u32 policy)
 {
     struct pk_label_key key = step_map_key(inode_step_key(inode), policy);
@@ -49,10 +46,7 @@ PK_FUNCTION int link_forget_scan(__u64 inode, __u32 policy)
     return label_forget(&key, policy);
 }
 
-/*
- * Call with the matcher on the new name. A folder may contain symlinks and a file may have other
- * hard links, so either may need a scan.
- */
+/* Call with the matcher on the new name. A folder or a hard-linked file may need a scan. */
 PK_INLINE void follow_new_name(struct scratch *scratch)
 {
     __u16 type = inode_type(scratch->inode);
@@ -98,10 +92,7 @@ PK_STEP fail_in_policy(__u64 policy, void *inode)
     return 0;
 }
 
-/*
- * Carries labels to the new name under every loaded policy. Returns true if a label could not be
- * stored.
- */
+/* Carries labels to the new name under every policy. Returns true if one could not be stored. */
 PK_INLINE bool follow_everywhere(struct dentry *old, struct dentry *new, enum follow kind)
 {
     const struct pk_globals *shared = globals_of();
@@ -137,10 +128,7 @@ LSM_HOOK(inode_rename, follow_rename, struct inode *old_folder, struct dentry *o
     enum follow kind = member ? FOLLOW_MOVE : FOLLOW_TRUSTED_MOVE;
 
     if (shared && inode_type(address_of(old->d_inode)) == S_IFDIR) {
-        /*
-         * No hook runs after a rename, so caching stays off until the rename is seen to have
-         * completed.
-         */
+        /* No hook runs after a rename, so caching stays off until it is seen to be complete. */
         __u64 pause = pending_add(address_of(old_folder)) ? FOLDER_MOVE_NS : UNTRACKED_MOVE_NS;
         __u64 until = bpf_ktime_get_ns() + pause;
 

@@ -64,10 +64,7 @@ LSM_HOOK(perf_event_open, on_perf)
     return type == whole_cpu || type == tracepoint ? check_operation(PK_OP_KERNEL_CODE, 0, 0) : 0;
 }
 
-/*
- * Each value is an ioctl's type and number. The size is left out because it differs for 32-bit
- * callers.
- */
+/* Each value is an ioctl's type and number, without the size, which differs for 32-bit callers. */
 enum ioctl {
     IOCTL_PUSH_INPUT = 0x5412,
     IOCTL_CONSOLE = 0x541c,
@@ -145,10 +142,7 @@ PK_STEP netlink_check(__u64 turn, void *context)
     bpf_probe_read_kernel(&header, sizeof(header), (void *)batch->at);
     if (batch->at >= batch->end || header.size < sizeof(header))
         return 1;
-    /*
-     * Even in another network namespace, a new device can have its peer or its outer packets in the
-     * host's.
-     */
+    /* A new device in another namespace can have its peer or its outer packets in the host's. */
     if (header.type >= first_type && header.type % 4 != get &&
         (batch->on_host || (header.type == new_link && header.flags & create))) {
         batch->reroutes = 1;

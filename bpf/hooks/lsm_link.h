@@ -18,12 +18,7 @@ struct link_body {
     char bytes[256];
 };
 
-struct {
-    __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __uint(max_entries, 1024);
-    __uint(key_size, sizeof(__u64));
-    __uint(value_size, sizeof(struct link_body));
-} link_bodies SEC(".maps");
+LRU_MAP(link_bodies, struct link_body, 1024);
 
 PK_INLINE __u64 link_body_key(__u64 dentry)
 {
@@ -41,10 +36,7 @@ PK_FUNCTION int link_body_keep(__u64 dentry, __u64 text)
     return 0;
 }
 
-/*
- * Reads the target of a link that is being renamed or linked into scratch->name. If the target is
- * unknown, the name is left empty.
- */
+/* Reads the target of a link that gets a new name into scratch->name, left empty if unknown. */
 PK_FUNCTION int link_body_read(struct scratch *scratch, __u64 dentry)
 {
     __u64 key = link_body_key(dentry);
@@ -69,10 +61,7 @@ PK_FUNCTION int is_scanned_node(pk_policy policy, __u64 node)
     return (pk_node_flags(policy, node) & (PK_NODE_SCANNED | PK_NODE_ANYWHERE)) == PK_NODE_SCANNED;
 }
 
-/*
- * Call after walk_location(). Returns whether a scan for the current policy could find more below
- * that location.
- */
+/* Call after walk_location(). Whether a scan for the current policy could find more below there. */
 PK_FUNCTION int is_scanned_location(const struct scratch *scratch)
 {
     for (__u32 i = 0; scratch && i < PK_SET_MAX && i < scratch->match.nodes.count; i++) {
@@ -82,10 +71,7 @@ PK_FUNCTION int is_scanned_location(const struct scratch *scratch)
     return scratch && scratch->linked.found.count;
 }
 
-/*
- * Asks the collector to scan for the current policy once the change at scratch->new_location has
- * completed.
- */
+/* Asks the collector for a scan of the current policy once the change at new_location is done. */
 PK_FUNCTION int scan_request(const struct scratch *scratch)
 {
     struct pk_globals *shared = globals_of();
@@ -100,10 +86,7 @@ PK_FUNCTION int scan_request(const struct scratch *scratch)
     return 0;
 }
 
-/*
- * Stores the steps of a link that is being put at scratch->new_location. Call after
- * walk_location(), with the link's target in scratch->name.
- */
+/* Call after walk_location() for a link's new_location, with its target in scratch->name. */
 PK_INLINE void link_at_new_name(struct scratch *scratch)
 {
     bool scanned = is_scanned_location(scratch);
@@ -164,10 +147,7 @@ PK_FUNCTION int link_is_safe(struct scratch *scratch)
     if (!scratch || !link_carry(scratch))
         return 1;
     name_read(scratch, KPOINTER(inode, scratch->inode, i_link), false);
-    /*
-     * Each sandbox has its own root folder, so storing an absolute target again would add steps for
-     * each sandbox.
-     */
+    /* Each sandbox has its own root, so storing an absolute target again would add more steps. */
     if ((!scratch->name_size || scratch->name[0] == '/') &&
         link_is_scanned(scratch, scratch->inode))
         return 1;
@@ -223,7 +203,6 @@ PK_INLINE int link_denied(struct scratch *scratch, const struct pk_member *membe
     return is_denied(scratch);
 }
 
-/* The check for inode_follow_link, outside procfs. */
 PK_INLINE int check_link(struct dentry *link, const struct inode *inode)
 {
     const struct pk_member *member = current_member();

@@ -20,7 +20,6 @@ PK_STEP find_host_peer(__u64 turn, void *context)
 {
     __u64 *peer = context;
 
-    (void)turn;
     if (is_in_host_namespace(peer[0])) {
         peer[2] = 1;
         return 1;

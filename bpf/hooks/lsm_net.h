@@ -14,10 +14,7 @@ struct internet_address {
     union pk_address ipv6;
 };
 
-/*
- * `name` is the address of the kernel's copy of a sockaddr. Returns false if it is not an internet
- * address.
- */
+/* `name` is the kernel's copy of a sockaddr. Returns false if it is not an internet address. */
 PK_INLINE bool destination_read(struct destination *to, __u64 name, int size, __u16 unspecified)
 {
     const int ipv4_size = 16, ipv6_size = 24;
@@ -149,10 +146,7 @@ LSM_HOOK(unix_may_send, on_unix_send, struct socket *socket, struct socket *peer
     return check_peer(peer->sk);
 }
 
-/*
- * Evaluates a received socket. A connected one is evaluated by its peer, and a packet tap as if the
- * member had created it.
- */
+/* A received socket is evaluated by its peer, and a packet tap as if the member had created it. */
 PK_INLINE int connected_denied(const struct pk_member *member, __u64 sock)
 {
     __u16 family = KREAD(sock, sock, __sk_common.skc_family);

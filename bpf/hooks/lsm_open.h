@@ -1,7 +1,4 @@
-/*
- * lsm: hooks for access to a file's contents, which always starts with an open or a received
- * descriptor.
- */
+/* lsm: hooks for access to a file's contents, which starts with an open or a received file. */
 #pragma once
 
 #include "lib/open.h"
@@ -12,9 +9,7 @@ PK_INLINE int open_denied(struct scratch *scratch, struct pk_member *member, __u
     open_prepare(scratch, file, access);
     bool inner = is_inner_open(file, mount_of(KPOINTER(file, file, f_path.mnt)));
 
-    /*
-     * overlayfs keeps its layers on private mounts, whose roots are not any process's root folder.
-     */
+    /* overlayfs keeps its layers on private mounts, whose roots are no process's root folder. */
     if (inner)
         scratch->location.mount = 0;
     open_evaluate(scratch, member);
@@ -45,10 +40,7 @@ PK_INLINE int check_file(struct pk_member *member, struct file *file, __u8 acces
     return EVALUATE(member, PK_FILE, open_denied(scratch, member, address_of(file), access, hash));
 }
 
-/*
- * If the collector is opening an overlay file in order to label it, this is the underlying file, so
- * label that.
- */
+/* If the collector is opening an overlay file to label it, labels this underlying file. */
 PK_INLINE void label_underlying(const struct file *file)
 {
     const struct pk_globals *shared = globals_of();

@@ -1,7 +1,4 @@
-/*
- * lsm: hooks for what a member may do to picket's processes and to other processes outside its
- * session.
- */
+/* lsm: hooks for what a member may do to picket's processes and to other outsiders. */
 #pragma once
 
 #include "hooks/lsm_link.h"
@@ -18,10 +15,7 @@ PK_INLINE __u64 task_group(__u64 task)
     return KPOINTER(signal_struct, KPOINTER(task_struct, task, signal), pids[PIDTYPE_PGID]);
 }
 
-/*
- * The launcher shares its command's process group, and shells and editors signal that group as a
- * whole.
- */
+/* Shells and editors signal a whole process group, and the launcher shares its command's. */
 PK_INLINE bool is_group_signal(__u64 target)
 {
     __u64 task = bpf_get_current_task();
@@ -74,19 +68,13 @@ LSM_HOOK(perf_event_alloc, on_sample, struct perf_event *event)
     const struct pk_member *member = current_member();
     __u64 target = KPOINTER(perf_event, address_of(event), hw.target);
 
-    /*
-     * A fork copies its parent's perf events before the child is a member, so inherited events are
-     * allowed.
-     */
+    /* A fork copies perf events before the child is a member, so inherited ones are allowed. */
     if (!member || !target || KPOINTER(perf_event, address_of(event), parent))
         return 0;
     return check_operation(reach_operation(member, target), target, 0);
 }
 
-/*
- * The links in /proc/PID/fd and /proc/PID/ns lead to objects that have no other path, such as pipes
- * and namespaces.
- */
+/* Links in /proc/PID/fd and /proc/PID/ns lead to objects with no other path, such as pipes. */
 LSM_HOOK(inode_follow_link, on_follow_link, struct dentry *dentry, struct inode *inode)
 {
     if (inode->i_sb->s_magic != PROC_SUPER_MAGIC)

@@ -24,7 +24,6 @@ PK_INLINE void quota_charge(__u32 index, __s64 tasks)
 /* Defined in hooks/join.h. Handles a child that did not inherit membership from its parent. */
 PK_FUNCTION int join_at_fork(__u64 child, __u64 clone_flags);
 
-/* Emits a record about the current task that has no text. */
 PK_FUNCTION int emit_simple(const struct pk_member *member, __u32 type, __u32 value)
 {
     struct scratch *scratch = member ? scratch_for(member, bpf_get_current_task(), type) : NULL;
@@ -45,10 +44,7 @@ PK_FUNCTION int emit_simple(const struct pk_member *member, __u32 type, __u32 va
     return 0;
 }
 
-/*
- * Decrements the session's count of running tasks, at most once for each member. Returns 1 if this
- * was the last task.
- */
+/* Takes the member out of its session's task count, at most once. Returns 1 if it was the last. */
 PK_FUNCTION int member_retire(struct pk_member *member)
 {
     if (!member)
@@ -102,10 +98,7 @@ PK_INLINE bool is_over_quota(const struct pk_member *member)
     return exceeds_quota_by(member, 0);
 }
 
-/*
- * The task may be running, so the entry is filled in before it is inserted. Returns 0 if there is
- * no room.
- */
+/* The task may be running, so its entry is filled before it is inserted. Returns 0 if full. */
 PK_INLINE int member_enter(struct pk_member *member, __u64 task)
 {
     struct pk_session *session = session_of(member->session, member->slot);
@@ -113,9 +106,7 @@ PK_INLINE int member_enter(struct pk_member *member, __u64 task)
 
     if (!session || !account)
         return 0;
-    /*
-     * If the entry was copied from a member that was being moved, it may hold the old session's id.
-     */
+    /* An entry copied from a member that was being moved may hold the old session's id. */
     member->session = session->id;
     member->account = account->id;
     member->account_slot = session->root_slot;
@@ -176,10 +167,7 @@ PK_FUNCTION int member_release(__u64 task)
     return member_remove(task);
 }
 
-/*
- * Stores a member's pid and tid, which change if a thread other than the leader calls exec. Returns
- * 0 if there is no room.
- */
+/* Stores a member's pid and tid, which change if a non-leader thread execs. Returns 0 if full. */
 PK_FUNCTION int member_number(__u64 task)
 {
     struct pk_member *member = member_of(task);
@@ -238,10 +226,7 @@ int BPF_PROG(on_task_exit)
     struct pk_member *leader = member_of(task_leader(task));
 
     note_root(member);
-    /*
-     * Two threads that exit together can both see no live thread, so the flag picks one to report
-     * the exit.
-     */
+    /* Two threads that exit together can both see none alive, so the flag picks the reporter. */
     if (leader && KREAD(signal_struct, KPOINTER(task_struct, task, signal), live.counter) == 0 &&
         __sync_val_compare_and_swap(&leader->reported, 0, 1) == 0 &&
         session->record != PK_RECORD_VIOLATIONS)
@@ -266,10 +251,7 @@ PK_INLINE bool has_room_over_quota(const struct pk_member *member)
     return !exceeds_quota_by(member, PK_RESERVED_TASKS / 2);
 }
 
-/*
- * A tracepoint cannot refuse a fork, so a child over the quota is marked to be killed. Returns 1 if
- * the child could not be made a member at all.
- */
+/* A tracepoint cannot refuse a fork, so it marks the child to be killed. Returns 1 if untracked. */
 PK_FUNCTION int adopt_child(__u64 task)
 {
     const struct pk_member *parent = current_member();

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "abi/nscd.h"
-#include "lib/unix_call.h"
+#include "lib/unix.h"
 
 ARRAY_MAP(nscd_relay, struct pk_nscd_relay, 1, 0);
 

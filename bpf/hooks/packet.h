@@ -1,7 +1,4 @@
-/*
- * Packet hooks for members' sockets, on both engines. They see the address after any rewriting, so
- * they also enforce what a check at the system call cannot.
- */
+/* Packet hooks for members' sockets, on both engines. They see addresses after any rewriting. */
 #pragma once
 
 #include "hooks/hold.h"
@@ -16,10 +13,7 @@ PK_INLINE bool has_ports(__u8 protocol)
            protocol == sctp || protocol == udp_lite;
 }
 
-/*
- * Returns 0 for a packet with IP options or extension headers, because those can hide its final
- * destination.
- */
+/* Returns 0 for a packet with IP options or extension headers, which can hide its destination. */
 PK_FUNCTION int packet_parse(struct __sk_buff *skb, struct packet *packet, int outgoing)
 {
     const __u8 hop_options = 0, routing = 43, fragment = 44, end_options = 60;
@@ -64,10 +58,7 @@ PK_FUNCTION int raw_packet_denied(const struct socket_mark *mark, __u32 family)
     return denied;
 }
 
-/*
- * Whether the packet's destination must be evaluated. A TCP connection is evaluated only at its
- * SYN.
- */
+/* Whether to evaluate the packet's destination. A TCP connection is evaluated only at its SYN. */
 PK_INLINE bool starts_contact(struct __sk_buff *skb, const struct packet *packet)
 {
     const __u8 syn = 0x02, ack = 0x10;
@@ -105,9 +96,7 @@ PK_INLINE bool egress_denied(struct __sk_buff *skb, const struct bpf_sock *sock,
     }
     if (mark->proxy.state >= PROXY_CONNECTING)
         proxy_packet(skb, mark, packet);
-    /*
-     * With any protocol other than ICMP, a raw socket can encapsulate a packet for any destination.
-     */
+    /* With any protocol but ICMP, a raw socket can encapsulate a packet for any destination. */
     if (sock->type == SOCK_RAW && !is_icmp(packet->remote.protocol) &&
         raw_packet_denied(mark, sock->family))
         return true;

@@ -8,10 +8,7 @@ PK_INLINE const char *arguments_at(const struct scratch *scratch, __u64 offset)
     return &scratch->text[pk_index(scratch->record.text_size[0] + offset, TEXT_MAX)];
 }
 
-/*
- * Copies argument `index` to scratch->name. Returns 0 if there is no such argument. Only the first
- * four can be read.
- */
+/* Copies argument `index`, one of the first four, to scratch->name. Returns 0 if there is none. */
 PK_FUNCTION int argument_read(struct scratch *scratch, __u32 index)
 {
     if (!scratch)
@@ -33,7 +30,6 @@ PK_INLINE bool name_ends_in(const struct scratch *scratch, char first, char seco
     return scratch->name_size >= 2 && end[0] == first && end[1] == second;
 }
 
-/* Mixes one byte of scratch->name into scratch->hash. */
 PK_STEP hash_name_byte(__u64 turn, void *context)
 {
     struct scratch *scratch = scratch_of(context);
@@ -85,10 +81,7 @@ PK_INLINE __u64 script_name_hash(struct scratch *scratch)
     return scratch->hash;
 }
 
-/*
- * Hashes the arguments word by word. At a word that names the agent, sets scratch->cursor and
- * stops.
- */
+/* Hashes the arguments word by word, and sets scratch->cursor at a word that names the agent. */
 PK_STEP find_agent_word(__u64 turn, void *context)
 {
     struct scratch *scratch = scratch_of(context);

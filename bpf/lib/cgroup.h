@@ -28,10 +28,7 @@ PK_INLINE __u64 cgroup_name(__u64 cgroup)
     return KPOINTER(kernfs_node, KPOINTER(cgroup, cgroup, kn), name);
 }
 
-/*
- * Returns the cgroup's ancestor, or the cgroup itself, that is `depth` levels below picket's root
- * cgroup. Returns 0 if there is none.
- */
+/* Returns the cgroup's ancestor (or itself) `depth` levels below picket's root cgroup, or 0. */
 PK_FUNCTION __u64 cgroup_at(__u64 cgroup, __u32 depth)
 {
     const struct pk_watching *watching = watching_of();
@@ -58,10 +55,7 @@ PK_FUNCTION __u32 cgroup_match(__u64 cgroup, __u64 pattern)
     return 0;
 }
 
-/*
- * Identifies the task's pid namespace until the next boot. Its inode number will not do, because
- * that is reused.
- */
+/* Identifies the task's pid namespace until the next boot. Its inode number could be reused. */
 PK_FUNCTION __u64 namespace_anchor(__u64 task)
 {
     __u64 pid = KPOINTER(task_struct, task, thread_pid);
@@ -120,10 +114,7 @@ PK_STEP placement_step(__u64 index, void *context)
     return placement_try(context, index) != 0;
 }
 
-/*
- * Finds the holding session of the watch whose pattern matches placement->cgroup at the greatest
- * depth.
- */
+/* Finds the holding session of the watch that matches placement->cgroup at the greatest depth. */
 PK_INLINE void placement_match(struct placement *placement)
 {
     bpf_loop(PK_WATCH_PATTERNS_MAX, placement_step, placement, 0);
@@ -178,10 +169,7 @@ PK_FUNCTION int placement_bind(struct placement *placement, __u64 anchor)
     return 1;
 }
 
-/*
- * Returns whether the task belongs in a session, and if so claims that session. The caller sets
- * placement->cgroup.
- */
+/* Claims the session that a task in placement->cgroup belongs in. Returns false if it has none. */
 PK_INLINE bool placement_find(struct placement *placement, __u64 task)
 {
     placement_match(placement);

@@ -14,10 +14,7 @@ PK_FUNCTION int evaluate_below(struct scratch *scratch, __u64 node, __u32 access
     if (!item || (only_if_excepted && !follow_is_excepted(scratch, item->item)))
         return 0;
     scratch->question.access = access;
-    /*
-     * This guard represents all the rules below the node, so a grant for its own rule is not
-     * enough.
-     */
+    /* This guard stands for all rules below the node, so a grant for its rule is not enough. */
     scratch->question.lift_only = 1;
     pk_evaluate_guard(scratch->match.policy, item->item, &scratch->question, &scratch->verdict);
     scratch->question.lift_only = 0;
@@ -53,10 +50,7 @@ PK_FUNCTION int evaluate_unlinked(struct scratch *scratch)
     return 0;
 }
 
-/*
- * Renaming a folder also moves the files below it, either away from a guarded path or into an
- * exception.
- */
+/* Renaming a folder can move the files below it away from a guarded path or into an exception. */
 PK_FUNCTION int evaluate_lost(struct scratch *scratch)
 {
     for (__u32 i = 0; scratch && i < PK_SET_MAX && i < scratch->old_nodes.count; i++) {
@@ -83,10 +77,7 @@ PK_INLINE __u16 change_type(const struct scratch *scratch)
     return scratch->record.detail.file.mode & S_IFMT;
 }
 
-/*
- * Whether this changes the attributes of a terminal, pipe or other special file, and no rule
- * matches.
- */
+/* Whether this changes the attributes of a special file, such as a pipe, that no rule matches. */
 PK_INLINE bool is_routine_attribute(const struct scratch *scratch)
 {
     __u16 type = change_type(scratch);
@@ -113,10 +104,7 @@ PK_FUNCTION int change_evaluate_name(struct scratch *scratch)
     return 0;
 }
 
-/*
- * Call with the matcher on the new name of a rename or link. `replaced` is the file type of the
- * inode being replaced, or 0.
- */
+/* Call with the matcher on the new name. `replaced` is the type of the file there, or 0. */
 PK_FUNCTION int change_evaluate_new_name(struct scratch *scratch, __u32 replaced)
 {
     if (!scratch)

@@ -34,7 +34,6 @@ struct dns_hostname {
     char text[PK_NAME_MAX + 1];
 };
 
-/* The payload of the current packet. */
 struct dns_payload {
     union pk_address server;
     __u64 socket_cookie;

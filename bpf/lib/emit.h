@@ -89,18 +89,13 @@ PK_FUNCTION int emit(struct scratch *scratch)
     return 0;
 }
 
-/* Whether the verdict, or the session's record level, calls for a record. */
 PK_INLINE bool is_wanted(const struct scratch *scratch)
 {
     return scratch->verdict.rank || scratch->verdict.grant ||
            scratch->record.flags & PK_FLAG_OUTSIDE || record_level(scratch) != PK_RECORD_VIOLATIONS;
 }
 
-/*
- * Whether to record that this program did `what`, which is normally done only once in a session.
- * Violations and uses of a grant are recorded every time, and so is everything at
- * PK_RECORD_EVERYTHING.
- */
+/* Whether to record that this program did `what`. Routine activity is recorded once a session. */
 PK_FUNCTION int should_record(const struct scratch *scratch, __u64 program, __u64 what)
 {
     const struct pk_globals *shared = globals_of();
@@ -120,9 +115,7 @@ PK_FUNCTION int should_record(const struct scratch *scratch, __u64 program, __u6
     return 1;
 }
 
-/*
- * compat: if the verdict is a denial but the call has already succeeded, marks it as not enforced.
- */
+/* compat: if the verdict denies a call that has already succeeded, marks it as not enforced. */
 PK_INLINE void verdict_unheld(struct scratch *scratch)
 {
     if (!is_denied(scratch))
@@ -131,16 +124,10 @@ PK_INLINE void verdict_unheld(struct scratch *scratch)
     scratch->verdict.flags |= PK_FLAG_UNHELD;
 }
 
-/*
- * compat: enforces a denial after the call has succeeded, by killing the caller before it returns
- * to user space.
- */
+/* compat: enforces a denial by killing the caller before its successful call returns. */
 PK_INLINE void verdict_kill(struct scratch *scratch)
 {
-    /*
-     * Quiet rules cover what ordinary programs try, so they do not kill. The exception is a probe
-     * that has reached a server.
-     */
+    /* Ordinary programs trip quiet rules, so those kill only a probe that reached a server. */
     bool spared = scratch->verdict.flags & PK_FLAG_QUIET &&
                   !(scratch->record.type == PK_UNIX && scratch->verdict.rule_flags & PK_RULE_PROBE);
 

@@ -19,10 +19,7 @@ PK_INLINE __u64 *folder_life_of(__u64 inode)
     return bpf_map_lookup_elem(&folder_lives, &index);
 }
 
-/*
- * Identifies a folder inode for its lifetime. Inode numbers will not do, because overlayfs reuses
- * them and has no generation numbers.
- */
+/* Identifies a folder inode for its lifetime. overlayfs reuses numbers, and has no generations. */
 PK_INLINE __u64 folder_life(__u64 inode)
 {
     const __u64 *life = folder_life_of(inode);
@@ -38,10 +35,7 @@ PK_INLINE void folder_life_end(__u64 inode)
         __sync_fetch_and_add(life, 1);
 }
 
-/*
- * Returns the part of a folder's cache key that depends on the epoch, the policy and the mount
- * namespace, or 0 if nothing may be cached.
- */
+/* Returns what all folders' cache keys share for this policy and mount, or 0 if caching is off. */
 PK_INLINE __u64 folder_view(const struct scratch *scratch, __u64 mount, __u32 policy)
 {
     if (PK_COMPAT || !scratch->epoch)
@@ -56,10 +50,7 @@ PK_INLINE __u64 folder_hash(__u64 view, const struct location *folder)
     return pk_mix(view ^ folder_life(KPOINTER(dentry, folder->dentry, d_inode)), folder->mount);
 }
 
-/*
- * On a filesystem that revalidates dentries, such as NFS, a folder can move without any hook
- * running.
- */
+/* On a filesystem that revalidates dentries, such as NFS, a folder can move with no hook run. */
 PK_INLINE bool may_move_unseen(__u64 dentry)
 {
     return KREAD(dentry, dentry, d_flags) & DCACHE_OP_REVALIDATE;

@@ -1,7 +1,4 @@
-/*
- * Makes guards follow an inode to a new name: the guards of the old name are stored as the inode's
- * label.
- */
+/* Makes guards follow an inode to a new name, by storing the old name's guards as its label. */
 #pragma once
 
 #include "lib/walk.h"
@@ -54,10 +51,7 @@ PK_FUNCTION int follow_set(struct scratch *scratch, const struct pk_set *set, __
     return 0;
 }
 
-/*
- * Labels scratch->inode. Call after follow_keep_old(), with the matcher on the new name. Returns 0
- * if the label could not be stored.
- */
+/* Call after follow_keep_old(), with the matcher on the new name. Returns 0 if there is no room. */
 PK_FUNCTION int follow_label(struct scratch *scratch, __u32 kind)
 {
     if (!scratch)
@@ -80,10 +74,7 @@ PK_FUNCTION int follow_is_excepted(const struct scratch *scratch, __u64 key)
     return entry && entry->guard.access && pk_match_excepts(&scratch->match, entry->guard.rule);
 }
 
-/*
- * Removes the guards that the new name is excepted from. For example, an editor's temporary file in
- * ~/.ssh is guarded until it is renamed to `config`.
- */
+/* Drops the guards that the new name is excepted from, as when ~/.ssh/tmp becomes ~/.ssh/config. */
 PK_FUNCTION int follow_release(struct scratch *scratch)
 {
     struct pk_label *label = scratch ? label_find(scratch, scratch->inode) : NULL;

@@ -1,7 +1,4 @@
-/*
- * Collects the grants that apply to the object being evaluated. Call these functions after matching
- * and before deciding. If the session has no grants, each costs one test.
- */
+/* Collects the grants for the object being evaluated, after matching and before deciding. */
 #pragma once
 
 #include "lib/location.h"
@@ -52,10 +49,7 @@ PK_STEP lift_descend(__u64 turn, void *context)
     return 0;
 }
 
-/*
- * A grant identifies a file by its path within its filesystem. That path is the same in every
- * sandbox, and no mount or symlink can give it to another file.
- */
+/* A grant names a file by its path within its filesystem, which no mount or symlink can change. */
 PK_FUNCTION int lift_find_path(struct scratch *scratch, const struct location *location)
 {
     if (!scratch || !location)

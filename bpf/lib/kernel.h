@@ -1,7 +1,4 @@
-/*
- * The kernel's types, reduced to the fields that picket reads. libbpf relocates each field's offset
- * at load time, so the build needs no kernel headers and no BTF.
- */
+/* The kernel fields that picket reads. libbpf relocates them, so the build needs no kernel BTF. */
 #pragma once
 
 #include <linux/errno.h>
@@ -353,6 +350,32 @@ struct bpf_sock_addr_kern {
     struct sock *sk;
     void *uaddr;
     __u32 uaddrlen;
+};
+
+/* The state of a path look-up. A task points to one for the duration of an open. */
+struct nameidata {
+    struct path path;
+    struct inode *inode;
+};
+
+struct task_struct___lookup {
+    struct nameidata *nameidata;
+};
+
+struct skb_frag {
+    __u64 page;
+};
+
+struct skb_shared_info {
+    __u8 flags;
+    __u8 nr_frags;
+    struct sk_buff *frag_list;
+    struct skb_frag frags[1];
+};
+
+struct page {
+    struct address_space *mapping;
+    atomic_t _mapcount;
 };
 
 #pragma clang attribute pop

@@ -1,7 +1,4 @@
-/*
- * A label attaches a policy's guards or pattern nodes to an inode, so that they apply under any
- * name.
- */
+/* A label attaches guards or pattern nodes to an inode, so that they apply under any name. */
 #pragma once
 
 #include "lib/location.h"
@@ -44,7 +41,6 @@ PK_FUNCTION int label_key_set(struct pk_label_key *key, __u64 inode, __u32 polic
     return 0;
 }
 
-/* Returns the inode's label for the current policy, or null. */
 PK_INLINE struct pk_label *label_find(struct scratch *scratch, __u64 inode)
 {
     if (!inode || !may_be_labelled(KREAD(inode, inode, i_ino)))
@@ -55,9 +51,7 @@ PK_INLINE struct pk_label *label_find(struct scratch *scratch, __u64 inode)
     return bpf_map_lookup_elem(&labels, &key);
 }
 
-/*
- * Returns the inode's word in the Bloom filter of lost labels, and sets `*bits` to its three bits.
- */
+/* Returns the inode's word in the Bloom filter of lost labels, and sets `*bits` to its bits. */
 PK_INLINE __u64 *lost_word(struct pk_globals *shared, const struct pk_inode *inode, __u64 *bits)
 {
     __u64 hash = pk_mix(pk_mix(shared->seed[1], inode->number),
@@ -116,10 +110,7 @@ PK_FUNCTION int label_apply(struct scratch *scratch, __u64 inode, int folder)
         set->overflowed = 1;
     const struct pk_label *label = bpf_map_lookup_elem(&labels, &key);
 
-    /*
-     * On a filesystem without generation numbers, the label may be left from an earlier inode with
-     * the same number.
-     */
+    /* Without generation numbers, the label may be that of an earlier inode with this number. */
     if (!label || (inode_type(inode) == S_IFDIR) != (folder != 0))
         return 0;
     for (int i = 0; i < PK_SET_MAX; i++)

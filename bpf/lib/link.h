@@ -1,15 +1,9 @@
-/*
- * Stores the target of a symbolic link as steps (lib/step.h), so that the target inherits the
- * link's guards.
- */
+/* Stores a symbolic link's target as steps (lib/step.h), so that it inherits the link's guards. */
 #pragma once
 
 #include "lib/follow.h"
 
-/*
- * Keys of these two kinds are optional, so they may fill only part of a step and leave room for the
- * others.
- */
+/* Keys of these two kinds are optional, so they leave room in a step for the others. */
 #define STEP_ABOVE_MAX 4
 #define STEP_PINNED_MAX 6
 
@@ -19,10 +13,7 @@ enum link_result {
     LINK_NO_ROOM,
 };
 
-/*
- * Adds a key to a step, creating the step if necessary. If the step already has `limit` keys, the
- * key is skipped. Returns 0 if there is no room.
- */
+/* Adds a key to a step, unless the step already has `limit` keys. Returns 0 if there is no room. */
 PK_FUNCTION int step_add(struct scratch *scratch, __u64 step, __u64 key, __u32 limit)
 {
     if (!scratch)
@@ -67,10 +58,7 @@ PK_FUNCTION __u64 inode_step_register(__u64 inode)
     return inode_step_key(inode);
 }
 
-/*
- * Call after walk_location(). Attaches to the folder's inode what it inherited through symlinks, so
- * that it keeps that under any other path.
- */
+/* Call after walk_location(). Makes a folder keep, under any path, what links have given it. */
 PK_FUNCTION int folder_pin(struct scratch *scratch, __u64 inode, __u32 limit)
 {
     return !scratch || !scratch->linked.found.count ||
@@ -111,19 +99,13 @@ PK_FUNCTION int link_carry_node(struct scratch *scratch, __u64 key)
 
     if (!entry || flags & PK_NODE_ANYWHERE || !(flags & PK_NODE_TO_GUARD))
         return 0;
-    /*
-     * In a large tree any link could lead to a name that follows `**`, so those links are left to
-     * the scan.
-     */
+    /* In a large tree any link could lead to a name after `**`, so the scan handles those. */
     if (flags & PK_NODE_DEEP && !scratch->link.named && !scratch->linked.found.count)
         return 0;
     /* A node without children contributes only its guards, which are carried separately. */
     if (!(flags & PK_NODE_HAS_NAMES) && !entry->node.shapes)
         return 0;
-    /*
-     * If an exception removes one of the node's guards from the link, carrying the node would
-     * restore that guard at the target.
-     */
+    /* If the link is excepted from a guard of the node, carrying the node would restore it. */
     for (__u32 i = 0; i < PK_SET_MAX && i < entry->node.guards; i++) {
         if (is_lifted_guard(scratch, key, i))
             return 0;
@@ -141,10 +123,7 @@ PK_FUNCTION int is_anywhere_guard(const struct scratch *scratch, __u64 node, __u
            pk_node_flags(scratch->match.policy, node) & PK_NODE_ANYWHERE;
 }
 
-/*
- * A pattern that starts with `**` applies to a file's own names, so its guard is not carried to a
- * link's target.
- */
+/* A pattern that starts with `**` guards a file's own names only, so its guard is not carried. */
 PK_FUNCTION int link_carry_guard(struct scratch *scratch, __u64 key)
 {
     const struct pk_entry *entry = scratch ? pk_find(scratch->match.policy, key) : NULL;
@@ -165,10 +144,7 @@ PK_FUNCTION int link_carry_step(struct scratch *scratch, __u64 key)
     return scratch && is_step_key(key) && pk_set_add(&scratch->link.keys, key);
 }
 
-/*
- * Call after walk_location() for a link. Collects the keys that its target inherits, and returns
- * their number.
- */
+/* Call after walk_location() for a link. Collects and counts the keys that its target inherits. */
 PK_FUNCTION int link_carry(struct scratch *scratch)
 {
     if (!scratch)
@@ -217,7 +193,6 @@ PK_STEP link_climb(__u64 turn, void *context)
 {
     struct link_scratch *link = &scratch_of(context)->link;
 
-    (void)turn;
     if (link->folder.dentry == link->root)
         return 1;
     enum climb climb = location_climb(&link->folder);
@@ -325,7 +300,6 @@ PK_FUNCTION int link_store(struct scratch *scratch, const struct location *locat
                : LINK_NO_ROOM;
 }
 
-/* Counts a label or step that could not be stored, which the collector then reports. */
 PK_INLINE void link_count_loss(void)
 {
     struct pk_globals *shared = globals_of();

@@ -1,7 +1,4 @@
-/*
- * A location in the file tree, which like struct path is a dentry and a mount, and how to move to
- * its parent.
- */
+/* A location in the file tree is a dentry and a mount, like a struct path. */
 #pragma once
 
 #include "lib/scratch.h"
@@ -11,17 +8,13 @@ PK_INLINE __u64 mount_of(__u64 vfsmount)
     return vfsmount - KOFFSET(mount, mnt);
 }
 
-/* `path` is the address of a struct path. */
 PK_INLINE void location_set(struct location *location, __u64 path)
 {
     location->dentry = KPOINTER(path, path, dentry);
     location->mount = mount_of(KPOINTER(path, path, mnt));
 }
 
-/*
- * This avoids path->mnt, because the verifier searches all the kernel's types for each pointer that
- * is read directly.
- */
+/* This avoids path->mnt: the verifier searches all kernel types for each pointer read directly. */
 PK_INLINE __u64 path_mount(const struct path *path)
 {
     return mount_of(KPOINTER(path, address_of(path), mnt));
@@ -57,10 +50,7 @@ PK_INLINE __u64 inode_magic(__u64 inode)
     return KREAD(super_block, KPOINTER(inode, inode, i_sb), s_magic);
 }
 
-/*
- * Returns a counter that changes whenever a mount in the same namespace does, or 0 if that is
- * unknown or no mount has changed yet.
- */
+/* Returns the count of mount changes in the mount's namespace, or 0 if that is unknown. */
 PK_INLINE __u64 mount_changes(__u64 mount)
 {
     if (!bpf_core_field_exists(((struct mnt_namespace *)0)->event))

@@ -1,12 +1,9 @@
-/* A macro that defines a program for an LSM hook. */
+/* Defines a program for an LSM hook. */
 #pragma once
 
 #include "lib/kernel.h"
 
-/*
- * Clamps the result in assembly, because the verifier must see that it is 0 or a negative errno
- * however the compiler has optimised it.
- */
+/* This is assembly so that the verifier sees 0 or a negative errno whatever the compiler does. */
 static __always_inline long lsm_answer(long result)
 {
     asm volatile("if %0 s>= -4095 goto +1\n"

@@ -1,26 +1,39 @@
-/*
- * Evaluates the open of a file. Both engines use this code, and differ only in how they intercept
- * the open.
- */
+/* Evaluates the open of a file, for both engines. */
 #pragma once
 
 #include "lib/operation.h"
-#include "lib/reader.h"
 #include "lib/walk.h"
 
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-/* The state of a path look-up. A task points to one for the duration of an open. */
-struct nameidata {
-    struct path path;
-    struct inode *inode;
+/*
+ * compat: remembers who recently read each unguarded file. compat learns of a new link only from a
+ * scan, and uses this to report the reads that happened before that scan.
+ */
+struct reader {
+    struct pk_actor actor;
+    struct pk_subject subject;
 };
 
-struct task_struct___lookup {
-    struct nameidata *nameidata;
-};
+LRU_MAP(readers, struct reader, PK_COMPAT ? PK_READERS_MAX : 1);
 
-#pragma clang attribute pop
+/* If the inode has no generation, its address tells it from an earlier one with the same number. */
+PK_INLINE __u64 reader_key(__u64 inode, __u64 session)
+{
+    __u64 number = KREAD(inode, inode, i_ino), generation = KREAD(inode, inode, i_generation);
+
+    return pk_mix(pk_mix(number, generation ?: inode), KPOINTER(inode, inode, i_sb) + session);
+}
+
+PK_FUNCTION int reader_note(const struct scratch *scratch)
+{
+    if (!scratch)
+        return 0;
+    __u64 key = reader_key(scratch->inode, scratch->session);
+    struct reader reader = {scratch->record.actor, scratch->subject};
+
+    describe_actor(&reader.actor, scratch->task);
+    bpf_map_update_elem(&readers, &key, &reader, BPF_ANY);
+    return 0;
+}
 
 PK_INLINE __u64 task_lookup(__u64 task)
 {
@@ -37,10 +50,7 @@ PK_INLINE __u8 open_access(__u32 flags)
     return flags & OPEN_FOR_EXEC ? access | PK_ACCESS_EXEC : access;
 }
 
-/*
- * The key of an open in the verdict cache. The path above the file's folder is not hashed, because
- * a change to it advances the epoch.
- */
+/* An open's cache key. It omits the path above the folder, as a change there advances the epoch. */
 PK_INLINE __u64 open_hash(const struct pk_member *member, __u64 folder, __u64 mount, __u64 name,
                           __u64 inode, __u8 access)
 {
@@ -61,10 +71,7 @@ PK_FUNCTION __u64 inode_identity(__u64 inode)
                       KPOINTER(inode, inode, i_sb));
 }
 
-/*
- * Whether overlayfs is opening an underlying file, on behalf of an open that has already been
- * evaluated.
- */
+/* Whether overlayfs is opening an underlying file for an open that was already evaluated. */
 PK_INLINE bool is_inner_open(__u64 file, __u64 mount)
 {
     return KREAD(file, file, f_mode) & FMODE_NOACCOUNT ||
@@ -139,16 +146,13 @@ PK_INLINE __u32 device_operation(struct scratch *scratch)
 
     if (device >> 20 == scsi_generic)
         return PK_OP_RAW_DISK;
-    /*
-     * In a nested user namespace, a TUN device can only be attached to the session's own network
-     * namespace.
-     */
+    /* In a nested user namespace, a TUN device can only join the session's own network. */
     if (device == tunnel && has_host_rights(scratch->task))
         return PK_OP_RAW_NETWORK;
     return PK_OP_NONE;
 }
 
-/* Returns the operation that this open amounts to, or PK_OP_NONE. Sets scratch->target. */
+/* Sets scratch->target. Returns PK_OP_NONE if the open amounts to no operation. */
 PK_FUNCTION __u32 open_operation(struct scratch *scratch, const struct pk_member *member)
 {
     if (!scratch || !member)
@@ -159,10 +163,7 @@ PK_FUNCTION __u32 open_operation(struct scratch *scratch, const struct pk_member
     scratch->target = 0;
     if (type == S_IFBLK)
         return PK_OP_RAW_DISK;
-    /*
-     * The file was opened by handle and its folder is not in the dentry cache, so its path is
-     * unknown.
-     */
+    /* The file was opened by handle and its folder is not cached, so its path is unknown. */
     if (type == S_IFREG && KREAD(dentry, scratch->location.dentry, d_flags) & DCACHE_DISCONNECTED)
         return PK_OP_RAW_DISK;
     if (type == S_IFCHR)
@@ -175,10 +176,7 @@ PK_FUNCTION __u32 open_operation(struct scratch *scratch, const struct pk_member
     return PK_OP_NONE;
 }
 
-/*
- * Evaluates an open after open_prepare(). If the open amounts to an operation, the record becomes a
- * PK_OPERATION.
- */
+/* Call after open_prepare(). If the open amounts to an operation, the record changes its type. */
 PK_INLINE void open_evaluate(struct scratch *scratch, const struct pk_member *member)
 {
     __u32 operation = open_operation(scratch, member);
@@ -239,9 +237,7 @@ PK_FUNCTION int open_report(struct scratch *scratch, __u64 program)
     return emit(scratch);
 }
 
-/*
- * procfs, sysfs and cgroupfs also revalidate dentries, but no other host can rename their folders.
- */
+/* procfs, sysfs and cgroupfs also revalidate dentries, but no other host can rename in them. */
 PK_INLINE bool may_be_renamed_remotely(const struct scratch *scratch)
 {
     if (!may_move_unseen(scratch->location.dentry))
@@ -251,10 +247,7 @@ PK_INLINE bool may_be_renamed_remotely(const struct scratch *scratch)
     return magic != PROC_SUPER_MAGIC && magic != SYSFS_MAGIC && magic != CGROUP2_SUPER_MAGIC;
 }
 
-/*
- * Caches the open as allowed, unless a repeat would need another record or depends on a grant. On
- * compat, also remembers who read an unguarded file.
- */
+/* Caches an open that would need no new record or grant. compat also remembers who read it. */
 PK_FUNCTION int open_remember(const struct scratch *scratch, __u64 hash)
 {
     if (PK_COMPAT && scratch && !scratch->verdict.rank && scratch->record.type == PK_FILE &&

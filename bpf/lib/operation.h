@@ -1,13 +1,11 @@
-/*
- * Evaluates an operation, which is something that a rule names by kind and not by path or address.
- */
+/* Evaluates an operation, which a rule names by kind and not by path or address. */
 #pragma once
 
 #include "lib/emit.h"
 #include "lib/grant.h"
 #include "lib/text.h"
 
-/* Evaluates the operation and fills in the record. `target` is a task, or 0. */
+/* `target` is a task, or 0. */
 PK_INLINE void operation_evaluate(struct scratch *scratch, __u32 operation, __u64 target,
                                   __u32 argument)
 {
@@ -30,7 +28,6 @@ PK_INLINE int operation_report(struct scratch *scratch, __u64 program)
     return is_denied(scratch);
 }
 
-/* Whether the current task, which is a member, is denied the operation. */
 PK_FUNCTION int operation_denied(__u32 operation, __u64 target, __u32 argument)
 {
     const struct pk_member *member = current_member();
@@ -92,10 +89,7 @@ PK_INLINE bool is_outsider(const struct pk_member *member, __u64 task)
     return !other || !session_holds(member->session, other->session, other->slot);
 }
 
-/*
- * Returns the operation that an access by `member` to the memory of `task` amounts to, or
- * PK_OP_NONE.
- */
+/* Returns the operation that an access to the memory of `task` amounts to, or PK_OP_NONE. */
 PK_INLINE __u32 memory_operation(const struct pk_member *member, __u64 task)
 {
     if (is_shielded(task))
@@ -116,10 +110,7 @@ PK_INLINE __u32 own_features(const struct pk_member *member)
         PK_LAYER_SLOT(session->layers[pk_index(session->layer_count - 1, PK_LAYERS_MAX)]));
 }
 
-/*
- * Whether `task` is an agent that a profile describes, and so may hold a token, and `member` is not
- * that agent.
- */
+/* Whether `task` is an agent with a profile, and so may hold a token that `member` does not. */
 PK_INLINE bool is_agent_of(const struct pk_member *member, __u64 task)
 {
     const struct pk_member *other = member_of(task);

@@ -50,10 +50,7 @@ __attribute__((noinline, weak)) int changes_are_pending(void)
     return count != 0;
 }
 
-/*
- * Registers a change by the current task, which holds the folder's lock. Returns 0 if there is no
- * room.
- */
+/* Registers a change by the current task, which holds the folder's lock. Returns 0 if full. */
 __attribute__((noinline, weak)) int pending_add(__u64 folder)
 {
     struct pending_change change = {folder, bpf_get_current_task(), bpf_ktime_get_ns()};

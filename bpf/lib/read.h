@@ -71,9 +71,7 @@ static __always_inline __u64 address_of(const void *pointer)
     return read_word((__u64)&pointer);
 }
 
-/*
- * Returns `to` minus `from` as a scalar. It costs one instruction, which is less than address_of().
- */
+/* Returns `to` minus `from` as a scalar, in one instruction. address_of() costs more. */
 static __always_inline __u64 distance(const void *from, const void *to)
 {
     asm volatile("%0 -= %1" : "+r"(to) : "r"(from));

@@ -7,14 +7,9 @@
 
 #include "lib/open.h"
 
-/*
- * The most entries of one folder, or child mounts of one mount, that are searched for a component.
- */
+/* The most entries of a folder, or child mounts of a mount, that are searched for a component. */
 #define RESOLVE_SIBLINGS_MAX (1 << 18)
-/*
- * The same limit for a path's last component, which is seldom looked up twice. New entries are at
- * the head of the list.
- */
+/* The limit for a last component, which is seldom looked up twice. New entries come first. */
 #define RESOLVE_LAST_SIBLINGS_MAX 1024
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -80,10 +75,7 @@ PK_INLINE bool has_name(__u64 dentry, const struct pk_name *name)
     return true;
 }
 
-/*
- * Whether this dentry is the one being looked for, either by name or as a process's folder in
- * /proc.
- */
+/* Whether the dentry has the wanted name, or is the wanted process's folder in /proc. */
 PK_FUNCTION int resolve_is_wanted(const struct scratch *scratch, __u64 dentry)
 {
     if (!scratch || !dentry)
@@ -179,10 +171,7 @@ PK_STEP resolve_climb(__u64 turn, void *context)
            location_climb(&scratch->location) != CLIMB_MOUNT;
 }
 
-/*
- * Follows a process's `cwd`, `root` or descriptor link in /proc, which points directly at a dentry
- * and mount.
- */
+/* Follows a `cwd`, `root` or descriptor link in /proc, which points straight at a struct path. */
 PK_FUNCTION int resolve_proc_link(struct scratch *scratch, __u64 link)
 {
     __u64 inode = KPOINTER(dentry, link, d_inode), task = proc_task(inode), path = 0;
@@ -206,10 +195,7 @@ PK_FUNCTION int resolve_proc_link(struct scratch *scratch, __u64 link)
     return 1;
 }
 
-/*
- * Prepends a symlink's target to the rest of the path. This works only for a target that is short
- * enough to be kept in the inode.
- */
+/* Prepends a symlink's target to the rest of the path, if the inode holds that target. */
 PK_FUNCTION int resolve_link(struct scratch *scratch, __u64 inode)
 {
     if (!scratch)

@@ -31,9 +31,7 @@ PK_FUNCTION int runtime_of(__u64 task)
     if (name[0] == WORD("runc") || name[0] == WORD("crun") || name[0] == WORD("youki") ||
         name[0] == WORD("conmon"))
         return RUNTIME_OCI;
-    /*
-     * runc and crun run from a copy in a memfd, so that a container cannot overwrite the original.
-     */
+    /* runc and crun run from a memfd copy, so that a container cannot overwrite the original. */
     if ((name[0] == WORD("memfd:ru") && name[1] == WORD("nc_clone")) ||
         (name[0] == WORD("memfd:cr") && name[1] == WORD("un_clone")))
         return RUNTIME_OCI;
@@ -56,10 +54,7 @@ PK_FUNCTION int is_beside(__u64 task, __u64 other)
                KPOINTER(nsproxy, KPOINTER(task_struct, other, nsproxy), mnt_ns);
 }
 
-/*
- * Whether the exec that an outsider has just made in a watched cgroup is part of the runtime's
- * set-up.
- */
+/* Whether an outsider's exec in a watched cgroup is part of the runtime's set-up. */
 PK_FUNCTION int is_setting_up(__u64 task)
 {
     const int helpers_deep_max = 8;

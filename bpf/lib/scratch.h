@@ -6,7 +6,6 @@
 #pragma once
 
 #include "lib/dns_scratch.h"
-#include "lib/resolve_scratch.h"
 #include "lib/task.h"
 
 #define TEXT_MAX 16384
@@ -75,6 +74,34 @@ struct link_scratch {
     __u64 words[LINK_NAMES_MAX]; /* the components that are short enough for WORD() */
 };
 
+/* What to do with the last component of a path. */
+enum resolve_last {
+    RESOLVE_GONE,   /* nothing, since the call has removed it */
+    RESOLVE_ENTRY,  /* find its inode */
+    RESOLVE_TARGET, /* follow it */
+};
+
+/* For lib/resolve.h. */
+#define RESOLVE_FINDS 256
+struct resolution {
+    /*
+     * The path is stored at the end of this buffer, so that a link's target can be put in front of
+     * it. The verifier cannot see that a copy ends within the buffer, so PK_PATH_MAX bytes of other
+     * fields must follow.
+     */
+    char text[PK_PATH_MAX];
+    char names[2][PK_PATH_MAX]; /* the unresolved remainder of each path of the call */
+    __u32 at;
+    __u32 rest; /* offset of the component that is being read */
+    __u32 last;
+    __u32 node_offset;
+    __u64 head, node; /* the head of the list being searched, and the current node */
+    __u64 process;    /* if set, look for this task's folder in /proc and not for a name */
+    __u64 found;      /* a dentry */
+    __u64 inode;      /* what the whole path names, or 0 if that is not known */
+    __u64 finds[RESOLVE_FINDS];
+};
+
 struct scratch {
     __u32 busy;
     __u32 slot;
@@ -126,18 +153,14 @@ struct scratch {
 /* The loader sets the size. */
 ARRAY_MAP(work_areas, struct scratch, 1, 0);
 
-struct scratch_loop {
-    struct scratch *scratch;
-};
-
 PK_INLINE struct scratch *scratch_of(void *context)
 {
-    return ((struct scratch_loop *)context)->scratch;
+    return pk_loop_state(context);
 }
 
 PK_INLINE void scratch_loop(struct scratch *scratch, __u32 count, long (*step)(__u64, void *))
 {
-    struct scratch_loop loop = {scratch};
+    struct pk_loop_context loop = {scratch};
 
     bpf_loop(count, step, &loop, 0);
 }
@@ -172,10 +195,7 @@ PK_FUNCTION int scratch_find(void)
 
     if (scratch_take(search.first))
         return (int)search.first;
-    /*
-     * The loop has one extra iteration, so that its count tells "none was free" from "the last was
-     * free".
-     */
+    /* The extra iteration lets the count tell "none was free" from "the last was free". */
     __u32 turns = bpf_loop(search.count + 1, scratch_try, &search, 0);
 
     return turns <= search.count ? (int)((search.first + turns - 1) % search.count) : -1;
@@ -211,10 +231,7 @@ PK_INLINE void scratch_release(struct scratch *scratch)
     (void)__sync_lock_test_and_set(&scratch->busy, 0);
 }
 
-/*
- * Whether any of a session's policies is in enforce mode. A session that has ended counts as
- * enforcing.
- */
+/* Whether any of a session's policies is in enforce mode, or the session has ended. */
 PK_FUNCTION int is_enforcing(__u64 id, __u32 slot)
 {
     const struct pk_session *session = session_of(id, slot);
@@ -252,10 +269,7 @@ PK_INLINE struct scratch *scratch_for(const struct pk_member *member, __u64 task
     return scratch;
 }
 
-/*
- * Evaluates `expression` with `scratch` set to an area for the current task, which is `member`. The
- * result is the expression's value, or that of scratch_missing() if no area is free.
- */
+/* Evaluates `expression` with `scratch` claimed, or scratch_missing() if no area is free. */
 #define EVALUATE(member, type, expression)                                                         \
     ({                                                                                             \
         struct scratch *scratch = scratch_for((member), bpf_get_current_task(), (type));           \
@@ -265,10 +279,7 @@ PK_INLINE struct scratch *scratch_for(const struct pk_member *member, __u64 task
         denied_;                                                                                   \
     })
 
-/*
- * Makes one of the session's policies the current layer of the matcher and the question. Returns
- * the number of layers, or 0 if `index` is past the last.
- */
+/* Makes policy `index` the current layer. Returns the number of layers, or 0 past the last. */
 PK_FUNCTION int layer_open(struct scratch *scratch, __u32 index)
 {
     const struct pk_session *session = scratch ? session_of(scratch->session, scratch->slot) : NULL;
@@ -293,7 +304,6 @@ PK_FUNCTION int layer_open(struct scratch *scratch, __u32 index)
          layer_ < PK_LAYERS_MAX && layer_ < layers_ && (layers_ = layer_open((scratch), layer_));  \
          layer_++)
 
-/* Evaluates the current layer's guards for this access, and merges the result into the verdict. */
 PK_INLINE void layer_decide(struct scratch *scratch, __u8 access)
 {
     scratch->question.access = access;

@@ -11,10 +11,7 @@ enum server_kind {
     SERVER_OTHER,
 };
 
-/*
- * A server inside the agent runs requests with the agent's role. So if a tool connects to it, it
- * does not count as the tool's own server.
- */
+/* A server inside the agent acts with the agent's role, so it is not a tool's own server. */
 PK_INLINE enum server_kind server_within(const struct pk_member *client, __u8 role)
 {
     return role == PK_ROLE_AGENT && client->subject.role != PK_ROLE_AGENT &&
@@ -46,7 +43,7 @@ PK_FUNCTION __u32 server_connected(const struct pk_member *client, __u64 sock)
     return cred ? server_outside(task, KREAD(cred, cred, euid.val)) : SERVER_OTHER;
 }
 
-/* Evaluates the connect after unix_prepare(). */
+/* Call after unix_prepare(). */
 PK_INLINE void server_evaluate(struct scratch *scratch, enum server_kind server)
 {
     scratch->question.own_server = server == SERVER_OWN;
@@ -67,14 +64,8 @@ struct served {
     __u64 role;
 };
 
-struct {
-    __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __uint(max_entries, PK_SERVED_NAMES_MAX);
-    __uint(key_size, sizeof(__u64));
-    __uint(value_size, sizeof(struct served));
-} served_names SEC(".maps");
+LRU_MAP(served_names, struct served, PK_SERVED_NAMES_MAX);
 
-/* Returns the key in served_names of the name in scratch->name. */
 PK_FUNCTION __u64 served_key(struct scratch *scratch)
 {
     if (!scratch)
@@ -108,10 +99,7 @@ PK_INLINE bool is_served_name(struct scratch *scratch)
     return bpf_map_lookup_elem(&served_names, &key) != NULL;
 }
 
-/*
- * Like server_connected(), but also recognises a member's socket after the task that called
- * listen() has exited.
- */
+/* Like server_connected(), but also knows a member's socket after its listener has exited. */
 PK_INLINE enum server_kind server_listed(struct scratch *scratch, const struct pk_member *client,
                                          __u64 sock)
 {

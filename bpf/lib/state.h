@@ -8,10 +8,7 @@
 #include "lib/pending.h"
 #include "logic/verdict.h"
 
-/*
- * This flag stops the verifier from inlining look-ups in an array. Inlining saves a few
- * instructions, but the verifier copies the whole program for each look-up that it inlines.
- */
+/* Stops the verifier from inlining array look-ups, for each of which it copies the program. */
 #define NOT_INLINED BPF_F_INNER_MAP
 
 #define ARRAY_MAP(name, value_type, entries, flags)                                                \
@@ -32,18 +29,20 @@
         __uint(value_size, sizeof(value_type));                                                    \
     } name SEC(".maps") /* NOLINT(bugprone-macro-parentheses) */
 
+#define LRU_MAP(name, value_type, entries)                                                         \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_LRU_HASH);                                                       \
+        __uint(max_entries, entries);                                                              \
+        __uint(key_size, sizeof(__u64));                                                           \
+        __uint(value_size, sizeof(value_type));                                                    \
+    } name SEC(".maps") /* NOLINT(bugprone-macro-parentheses) */
+
 ARRAY_MAP(globals, struct pk_globals, 1, BPF_F_MMAPABLE);
 ARRAY_MAP(sessions, struct pk_session, PK_SESSIONS_MAX, BPF_F_MMAPABLE);
 
-/*
- * Keyed by task address. Task storage will not do, because under preemption its look-ups sometimes
- * fail.
- */
+/* Keyed by task address, because look-ups in task storage sometimes fail under preemption. */
 HASH_MAP(members, __u64, struct pk_member, PK_MEMBERS_MAX, 0);
-/*
- * Counts the members by a hash of their task address, which saves most outsiders the look-up in
- * `members`.
- */
+/* Counts members by a hash of their task address, so that most outsiders skip `members`. */
 #define MEMBER_HINT_BITS 15
 struct member_hints {
     __u32 counts[1 << MEMBER_HINT_BITS];
@@ -51,16 +50,10 @@ struct member_hints {
 ARRAY_MAP(member_hints, struct member_hints, 1, 0);
 /* picket's own processes, keyed by the address of their thread group leader. */
 HASH_MAP(shielded, __u64, __u8, 2 * PK_SESSIONS_MAX, 0);
-/*
- * compat: maps the thread id that fanotify reports to a task address. This is only an index, and
- * `members` is the authority.
- */
+/* compat: maps the thread id that fanotify reports to a task address, to look up in `members`. */
 HASH_MAP(threads, __u32, __u64, PK_COMPAT ? PK_MEMBERS_MAX : 1, 0);
 
-/*
- * The verdict cache: hashes of what has already been allowed or recorded. If an entry is
- * overwritten, the work is only repeated.
- */
+/* The verdict cache holds hashes of what was allowed or recorded. Losing one only repeats work. */
 #define CACHE_SIZE 65536
 ARRAY_MAP(memo, __u64, CACHE_SIZE, 0);
 
@@ -97,9 +90,7 @@ PK_INLINE __u32 *member_hint(__u64 task)
     return hints ? &hints->counts[address_index(task, MEMBER_HINT_BITS)] : NULL;
 }
 
-/*
- * Only these two functions may add to or delete from `members`. They return 0 or a negative errno.
- */
+/* Only these two functions may add to or delete from `members`. They return 0 or -errno. */
 PK_INLINE long member_insert(__u64 task, const struct pk_member *member)
 {
     __u32 *hint = member_hint(task);
@@ -169,10 +160,7 @@ PK_INLINE __u64 epoch_hash(void)
 /* How long caching stays off after a folder's rename starts, or was last seen in progress. */
 #define FOLDER_MOVE_NS 1000000000ULL
 
-/*
- * Caching is paused until `until`. If that time has passed and no change is in progress, ends the
- * pause and returns 1.
- */
+/* Ends the pause in caching, and returns 1, if `until` has passed and no change is in progress. */
 PK_FUNCTION int cache_pause_end(__u64 until)
 {
     struct pk_globals *shared = globals_of();
@@ -185,10 +173,7 @@ PK_FUNCTION int cache_pause_end(__u64 until)
     return __sync_val_compare_and_swap(&shared->cache_paused_until, until, next) == until && !next;
 }
 
-/*
- * Returns epoch_hash(), or 0 while caching is paused. Call this before computing the result that is
- * to be cached.
- */
+/* Returns epoch_hash(), or 0 while caching is paused. Call it before computing what to cache. */
 PK_INLINE __u64 cacheable_epoch(void)
 {
     struct pk_globals *shared = globals_of();

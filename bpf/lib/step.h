@@ -9,10 +9,7 @@
 
 #include "lib/label.h"
 
-/*
- * The low bits tell keys apart: a compiled policy's keys are odd, step keys are 2 modulo 4, and
- * those of pk_above_key() are multiples of 4.
- */
+/* Policy keys are odd, step keys are 2 modulo 4, and those of pk_above_key() are multiples of 4. */
 PK_INLINE bool is_step_key(__u64 key)
 {
     return key % 4 == 2;
@@ -37,10 +34,7 @@ PK_FUNCTION __u64 inode_step_key(__u64 inode)
                     0);
 }
 
-/*
- * Inodes that start a chain of steps share the labels' Bloom filter, under the complement of their
- * inode number.
- */
+/* An inode that starts a chain of steps is in the labels' Bloom filter under this number. */
 PK_INLINE __u64 inode_step_number(__u64 inode)
 {
     return ~KREAD(inode, inode, i_ino);
@@ -105,7 +99,6 @@ PK_INLINE void steps_enter_folder(struct scratch *scratch, __u64 inode)
         step_enter(scratch, inode_step_key(inode));
 }
 
-/* Swaps the matcher's nodes with those that were inherited through links. */
 PK_FUNCTION int steps_swap_nodes(struct scratch *scratch)
 {
     if (!scratch)
@@ -180,10 +173,7 @@ PK_FUNCTION int steps_merge(struct scratch *scratch)
     return 0;
 }
 
-/*
- * Adds the guards of the file's own path first, and then those inherited through links. In this
- * order, an exception inherited through a link cannot remove a guard of the file's own path.
- */
+/* The file's own guards are added first, so that a link's exception cannot remove one of them. */
 PK_INLINE void steps_collect(struct scratch *scratch)
 {
     pk_match_collect(&scratch->match);

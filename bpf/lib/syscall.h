@@ -1,7 +1,4 @@
-/*
- * Reads which system call a task is in, and its arguments, from the saved registers. User space
- * cannot change those during the call.
- */
+/* Reads a task's system call from its saved registers, which user space cannot change meanwhile. */
 #pragma once
 
 #include "lib/task.h"
@@ -281,7 +278,6 @@ PK_INLINE enum call call_64(__u32 number)
 
 PK_INLINE __u64 register_offset(__u64 task, __u32 index)
 {
-    (void)task;
     return index ? KOFFSET(pt_regs, regs) + index * sizeof(__u64) : KOFFSET(pt_regs, orig_x0);
 }
 
@@ -289,10 +285,7 @@ PK_INLINE __u64 register_offset(__u64 task, __u32 index)
 #error "picket runs on x86-64 and arm64"
 #endif
 
-/*
- * Every task's registers are at the same offset in its kernel stack, so the current task's offset
- * is used.
- */
+/* Every task's registers are at the same offset in its kernel stack as the current task's. */
 PK_INLINE __u64 task_registers(__u64 task)
 {
     __u64 own = address_of((void *)bpf_task_pt_regs(bpf_get_current_task_btf()));
@@ -301,10 +294,7 @@ PK_INLINE __u64 task_registers(__u64 task)
            KPOINTER(task_struct, task, stack);
 }
 
-/*
- * Returns an enum call. io_uring's threads keep the registers of the call that created them, so
- * they count as CALL_OTHER.
- */
+/* Returns an enum call. An io_uring thread has its creator's registers, so it gets CALL_OTHER. */
 PK_FUNCTION __u32 task_call(__u64 task)
 {
     const __u32 io_worker = 0x10;

@@ -8,10 +8,7 @@ PK_INLINE __u64 task_leader(__u64 task)
     return KPOINTER(task_struct, task, group_leader);
 }
 
-/*
- * Whether the task is in the initial user namespace, so that any capabilities it has apply to the
- * host.
- */
+/* Whether the task is in the initial user namespace, where its capabilities apply to the host. */
 PK_INLINE bool has_host_rights(__u64 task)
 {
     return !KREAD(user_namespace, KPOINTER(cred, KPOINTER(task_struct, task, real_cred), user_ns),

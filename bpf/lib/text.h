@@ -27,10 +27,7 @@ PK_INLINE void text_finish(struct scratch *scratch, __u32 index, __u8 flags)
         flags | (scratch->text_cut ? PK_TEXT_CUT : 0);
 }
 
-/*
- * Adds bytes from kernel memory or, with `from_user`, from the current process. Returns 0 if they
- * cannot be read.
- */
+/* Adds bytes from kernel memory or the current process. Returns 0 if they cannot be read. */
 PK_FUNCTION int text_add_bytes(struct scratch *scratch, __u32 index, __u64 address, __u64 size,
                                int from_user)
 {
@@ -82,10 +79,7 @@ PK_STEP text_climb(__u64 turn, void *context)
     return climb == CLIMB_TOP || (climb == CLIMB_NAME && !text_add_name(scratch, dentry));
 }
 
-/*
- * Adds the path of the folder scratch->walk.at. Consecutive opens tend to be in the same folders,
- * so the last few paths are cached.
- */
+/* Adds the path of scratch->walk.at. Opens tend to share folders, so recent paths are cached. */
 PK_INLINE void text_add_folder(struct scratch *scratch)
 {
     const struct location folder = scratch->walk.at;

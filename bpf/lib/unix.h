@@ -7,10 +7,7 @@
 #define SUN_PATH 2
 #define SUN_PATH_MAX 108
 
-/*
- * Reads an abstract name into scratch->name, with @ in place of its leading NUL. `size` includes
- * that NUL.
- */
+/* Reads an abstract name into scratch->name, with @ for its leading NUL, which `size` counts. */
 PK_INLINE void abstract_read(struct scratch *scratch, __u64 sun_path, __u32 size)
 {
     scratch->name_size = size < SUN_PATH_MAX ? size : SUN_PATH_MAX;
@@ -45,9 +42,7 @@ PK_INLINE void abstract_match(struct scratch *scratch)
     lift_only(scratch, PK_GRANT_ABSTRACT, scratch->hash, 0);
 }
 
-/*
- * Reads the address that the socket is bound to. Returns 0 if it is unbound, as in a socket pair.
- */
+/* Reads the address that the socket is bound to. Returns 0 if it has none, as in a socket pair. */
 PK_FUNCTION int unix_prepare(struct scratch *scratch, __u64 sock)
 {
     __u64 address = KPOINTER(unix_sock, sock, addr);
@@ -63,9 +58,7 @@ PK_FUNCTION int unix_prepare(struct scratch *scratch, __u64 sock)
     return 1;
 }
 
-/*
- * Evaluates the socket after unix_prepare(), and leaves a hash that identifies it in scratch->hash.
- */
+/* Call after unix_prepare(). Leaves a hash that identifies the socket in scratch->hash. */
 PK_INLINE void unix_evaluate(struct scratch *scratch)
 {
     scratch->hash = inode_identity(scratch->inode);
@@ -90,4 +83,53 @@ PK_FUNCTION int unix_report(struct scratch *scratch, __u64 program)
     else
         text_add_bytes(scratch, 0, address_of(scratch->name), scratch->name_size, false);
     return emit(scratch);
+}
+
+/* Whether the last scan found a socket that one of the matcher's guards covers. */
+PK_FUNCTION int is_known_socket(struct scratch *scratch)
+{
+    if (!scratch)
+        return 0;
+    struct pk_label_key key = {.policy = scratch->match.policy};
+
+    for (__u32 i = 0; i < PK_SET_MAX && i < scratch->match.guards.count; i++) {
+        key.inode.number = scratch->match.guards.keys[i];
+        if (bpf_map_lookup_elem(&labels, &key))
+            return 1;
+    }
+    return 0;
+}
+
+/* Reads the name that was passed to the system call, which is all that the cgroup hooks see. */
+PK_INLINE void unix_name_read(struct scratch *scratch, __u64 call)
+{
+    __u64 sun_path = KPOINTER(bpf_sock_addr_kern, call, uaddr) + SUN_PATH;
+    __u32 size = KREAD(bpf_sock_addr_kern, call, uaddrlen) - SUN_PATH;
+
+    if (socket_name_read(scratch, sun_path, size))
+        location_set(&scratch->location, current_folder());
+}
+
+/* Evaluates the name in scratch->name. Returns whether is_known_socket() is true for any layer. */
+PK_FUNCTION int unix_name_evaluate(struct scratch *scratch, __u32 own_server)
+{
+    bool known = false;
+
+    if (!scratch)
+        return 0;
+    scratch->verdict = (struct pk_verdict){0};
+    scratch->question.own_server = own_server;
+    for_each_layer (scratch) {
+        if (scratch->location.dentry) {
+            walk_pathname(scratch, &scratch->location);
+            pk_match_collect(&scratch->match);
+            /* Only the base name is compared here. The return hook checks the path. */
+            lift_only(scratch, PK_GRANT_SOCKET_NAME, scratch->match.name_hash, 0);
+        } else {
+            abstract_match(scratch);
+        }
+        layer_decide(scratch, PK_ACCESS_CONNECT);
+        known |= is_known_socket(scratch);
+    }
+    return known;
 }

@@ -5,7 +5,51 @@
  */
 #pragma once
 
-#include "lib/negative_cache.h"
+#include "lib/folder.h"
+#include "lib/step.h"
+
+/*
+ * No pattern leads through most folders, so only the node of a leading `**` matches there. Such
+ * folders go in the negative cache, and a walk that climbs to one can stop there.
+ */
+PK_INLINE bool matches_no_prefix(const struct scratch *scratch)
+{
+    const struct pk_match *match = &scratch->match;
+
+    return !scratch->linked.active && !match->nodes.overflowed &&
+           (!match->nodes.count ||
+            (match->nodes.count == 1 && match->nodes.keys[0] == pk_anywhere_key()));
+}
+
+/* Caches the folder scratch->walk.done. Call only if matches_no_prefix() is true. */
+PK_FUNCTION int negative_cache_add(const struct scratch *scratch)
+{
+    if (!scratch || !may_remember_folder(scratch->walk.done.dentry))
+        return 0;
+    const struct pk_entry *anywhere = pk_find(scratch->match.policy, pk_anywhere_key());
+
+    /* Cache nothing if the policy is unloaded, or has a bare `**` as a pattern or exception. */
+    if (anywhere ? !anywhere->node.guards && !(anywhere->node.flags & PK_NODE_EXCEPTS)
+                 : pk_header_of(scratch->match.policy) != NULL)
+        cache_put(folder_hash(scratch->walk.view, &scratch->walk.done));
+    return 0;
+}
+
+/* Whether the leaf needs no walk: its folder is cached, and it has no label or matching name. */
+PK_INLINE bool negative_cache_hit(struct scratch *scratch)
+{
+    struct pk_match *match = &scratch->match;
+    struct location folder = scratch->walk.leaf;
+    __u64 dentry = folder.dentry;
+
+    if (location_climb(&folder) != CLIMB_NAME ||
+        !cache_has(folder_hash(scratch->walk.view, &folder)))
+        return false;
+    name_of_dentry(&match->name, dentry);
+    /* Test the label after reading the name, for the reason given in walk_descend(). */
+    return !may_be_labelled(KREAD(inode, KPOINTER(dentry, dentry, d_inode), i_ino)) &&
+           pk_match_passes_by(match, pk_anywhere_key());
+}
 
 /* Set in a chain entry's dentry if it is a root, which can have a label but has no name. */
 #define NAMELESS 1ULL
@@ -35,10 +79,7 @@ PK_STEP walk_climb(__u64 turn, void *context)
         entry->dentry |= NAMELESS;
     if (climb != CLIMB_TOP)
         return 0;
-    /*
-     * If a later climb reaches the root without passing the part already matched, a rename has
-     * raced with the walk.
-     */
+    /* If a later climb misses the part already matched, a rename has raced with the walk. */
     walk->reached = !walk->done.dentry;
     return 1;
 }
@@ -80,7 +121,6 @@ PK_STEP walk_descend(__u64 turn, void *context)
     struct walk *walk = &scratch->walk;
     struct pk_match *match = &scratch->match;
 
-    (void)turn;
     if (!walk->pending && !walk_refill(scratch))
         return 1;
     walk->pending--;
@@ -171,10 +211,7 @@ PK_FUNCTION int walk_location(struct scratch *scratch, const struct location *lo
 
     if (matched)
         steps_collect(scratch);
-    /*
-     * A process can choose where a mount appears, so if the visible path matches an exception, the
-     * path within the filesystem is checked too.
-     */
+    /* A process can put a mount at an excepted path, so check the path in the filesystem too. */
     if (location->mount && (is_partial_mount(location->mount) ||
                             (matched && pk_match_flags(match) & PK_NODE_EXCEPTS))) {
         scratch->visible_nodes = match->nodes;
@@ -188,10 +225,7 @@ PK_FUNCTION int walk_location(struct scratch *scratch, const struct location *lo
     return 0;
 }
 
-/*
- * Appends byte `at` of scratch->name to the component being read. Returns false at the end of that
- * component.
- */
+/* Appends byte `at` of scratch->name to the current component. Returns false at its end. */
 PK_INLINE bool pathname_take_byte(struct scratch *scratch, __u64 at)
 {
     struct pk_name *name = &scratch->match.name;

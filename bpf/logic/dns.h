@@ -22,7 +22,6 @@ struct pk_dns_layer {
     struct pk_verdict malformed;
 };
 
-/* The grants for the name in the reader. */
 struct pk_dns_granted {
     __u64 session; /* as `grants` in struct pk_session */
     __u64 host;    /* pk_host_key() of the most specific grant found, or 0 */
@@ -112,10 +111,7 @@ PK_FUNCTION int pk_dns_add_layer(struct pk_dns *dns, pk_policy policy, struct pk
     return 0;
 }
 
-/*
- * Sets score.labels to the number of labels that the reader's name has without its configured
- * search suffix.
- */
+/* Sets score.labels to the number of labels in the reader's name before its search suffix. */
 PK_FUNCTION int pk_dns_strip(struct pk_dns *dns)
 {
     if (!dns)
@@ -131,10 +127,7 @@ PK_FUNCTION int pk_dns_strip(struct pk_dns *dns)
     return 0;
 }
 
-/*
- * Call after pk_dns_strip(). Fills dns->listing for the name, both with and without its search
- * suffix.
- */
+/* Call after pk_dns_strip(). Fills dns->listing for the name with and without its search suffix. */
 PK_INLINE __u32 pk_dns_lists(struct pk_dns *dns, pk_policy policy)
 {
     const struct pk_dns_name *name = &dns->message.reader.name;
@@ -146,13 +139,9 @@ PK_INLINE __u32 pk_dns_lists(struct pk_dns *dns, pk_policy policy)
     return dns->listing.lists;
 }
 
-struct pk_dns_grant_loop {
-    struct pk_dns *dns;
-};
-
 PK_STEP pk_dns_grant_step(__u64 index, void *context)
 {
-    struct pk_dns *dns = ((struct pk_dns_grant_loop *)context)->dns;
+    struct pk_dns *dns = pk_loop_state(context);
     struct pk_dns_granted *granted = &dns->granted;
     __u32 label = dns->score.labels - 1 - index;
 
@@ -165,13 +154,10 @@ PK_STEP pk_dns_grant_step(__u64 index, void *context)
     return 0;
 }
 
-/*
- * Call after pk_dns_strip(). An untrusted server can read every name that it is asked, so grants do
- * not apply to queries sent to one.
- */
+/* Call after pk_dns_strip(). An untrusted server can read every name, so no grant applies there. */
 PK_FUNCTION int pk_dns_find_grants(struct pk_dns *dns)
 {
-    struct pk_dns_grant_loop loop = {dns};
+    struct pk_loop_context loop = {dns};
 
     if (!dns)
         return 0;
@@ -183,10 +169,7 @@ PK_FUNCTION int pk_dns_find_grants(struct pk_dns *dns)
     return 0;
 }
 
-/*
- * If a grant for the name lifts this verdict, notes the grant in dns->verdict and returns its
- * number. Otherwise returns 0.
- */
+/* If a grant lifts this verdict, notes it in dns->verdict and returns its number; otherwise 0. */
 PK_FUNCTION int pk_dns_lifts(struct pk_dns *dns, const struct pk_verdict *verdict)
 {
     if (!dns || !verdict || !dns->granted.host || verdict->outcome < PK_WOULD_DENY ||
@@ -219,10 +202,7 @@ PK_FUNCTION int pk_dns_evaluate_lists(struct pk_dns *dns, __u32 index)
     return 0;
 }
 
-/*
- * Sets the verdict for bytes that are not a plain query. They could contain any name, so the rules
- * for names apply too.
- */
+/* Bytes that are not a plain query could contain any name, so the rules for names apply too. */
 PK_FUNCTION int pk_dns_evaluate_malformed(struct pk_dns *dns)
 {
     if (!dns)
@@ -249,10 +229,7 @@ PK_FUNCTION int pk_dns_evaluate_tunnel(struct pk_dns *dns, __u32 by_name)
     return 0;
 }
 
-/*
- * Sets dns->verdict for the `size` bytes in the reader. `whole` is whether they are the complete
- * message.
- */
+/* Sets dns->verdict for the `size` bytes in the reader, which are a full message if `whole`. */
 PK_FUNCTION int pk_dns_evaluate(struct pk_dns *dns, struct pk_dns_state *state, __u32 size,
                                 __u32 whole)
 {

@@ -19,10 +19,7 @@
 
 #define PK_DNS_READ(word) (*(const volatile __typeof__(word) *)&(word))
 
-/*
- * Charges `units` to one of the session's budgets. Returns 0, and charges nothing, if too few are
- * left.
- */
+/* Charges one of the session's budgets. Returns 0, and charges nothing, if too little is left. */
 PK_FUNCTION int pk_dns_spend(struct pk_dns_state *state, __u32 budget, __u64 units, __u64 now)
 {
     if (!state || budget >= PK_DNS_BUDGETS)

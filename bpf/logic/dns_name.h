@@ -28,10 +28,7 @@ enum pk_dns_type {
 #define PK_DNS_CLASS_IN 1
 
 struct pk_dns_name {
-    /*
-     * The name in wire form, uncompressed and in its original case, with the root's zero at `size`.
-     * The extra room lets a label be copied to any offset.
-     */
+    /* Uncompressed, in its original case, ending in a zero at `size`. The slack is for copies. */
     __u8 wire[PK_NAME_MAX + 1 + PK_DNS_LABEL_MAX + 1];
     /* The offset of each label's length byte. starts[labels] equals `size`. */
     __u8 starts[PK_DNS_LABELS_MAX];
@@ -56,19 +53,7 @@ struct pk_dns_reader {
     __u64 key;
 };
 
-/* The context of bpf_loop() has to be on the stack. */
-struct pk_dns_loop {
-    void *subject;
-};
-
-PK_INLINE void *pk_dns_subject(void *context)
-{
-    return ((struct pk_dns_loop *)context)->subject;
-}
-
-/*
- * Returns 1 if first <= byte < first + count. It has no branch, which keeps loops cheap to verify.
- */
+/* Returns 1 if first <= byte < first + count. Having no branch keeps loops cheap to verify. */
 PK_INLINE __u64 pk_dns_among(__u64 byte, __u64 first, __u64 count)
 {
     __u64 below = (__u8)(byte - first) - count;
@@ -107,7 +92,6 @@ PK_INLINE __u64 pk_dns_child_key(__u64 parent, __u64 label_hash)
     return pk_key(PK_KEY_DNS_LABEL, parent, label_hash);
 }
 
-/* Prepares to read the first `size` bytes of reader->bytes. */
 PK_INLINE void pk_dns_reader_open(struct pk_dns_reader *reader, pk_policy zones, __u32 size)
 {
     const struct pk_header *header = pk_header_of(zones);
@@ -150,7 +134,6 @@ PK_INLINE __u64 pk_dns_lower_word(__u64 word)
     return word | upper >> 2;
 }
 
-/* Adds the label at the cursor to the name. */
 PK_INLINE void pk_dns_take_label(struct pk_dns_reader *reader)
 {
     struct pk_dns_name *name = &reader->name;
@@ -172,7 +155,7 @@ PK_INLINE void pk_dns_take_label(struct pk_dns_reader *reader)
 
 PK_STEP pk_dns_name_step(__u64 index __attribute__((unused)), void *context)
 {
-    struct pk_dns_reader *reader = pk_dns_subject(context);
+    struct pk_dns_reader *reader = pk_loop_state(context);
     __u32 size = pk_dns_byte(reader, reader->cursor);
 
     if (reader->cursor >= reader->size)
@@ -201,7 +184,7 @@ PK_STEP pk_dns_name_step(__u64 index __attribute__((unused)), void *context)
 /* Reads a name into reader->name. After a failure, that holds the labels that were complete. */
 PK_FUNCTION int pk_dns_read_name(struct pk_dns_reader *reader, __u32 pointers)
 {
-    struct pk_dns_loop loop = {reader};
+    struct pk_loop_context loop = {reader};
 
     if (!reader)
         return 0;
@@ -222,7 +205,7 @@ PK_FUNCTION int pk_dns_read_name(struct pk_dns_reader *reader, __u32 pointers)
 
 PK_STEP pk_dns_key_step(__u64 index, void *context)
 {
-    struct pk_dns_reader *reader = pk_dns_subject(context);
+    struct pk_dns_reader *reader = pk_loop_state(context);
 
     reader->key =
         pk_dns_child_key(reader->key, pk_dns_label_hash(&reader->name, reader->cursor - 1 - index));
@@ -232,7 +215,7 @@ PK_STEP pk_dns_key_step(__u64 index, void *context)
 /* Returns the key of the name formed by the `depth` labels before label number `end`. */
 PK_FUNCTION __u64 pk_dns_key(struct pk_dns_reader *reader, __u32 end, __u32 depth)
 {
-    struct pk_dns_loop loop = {reader};
+    struct pk_loop_context loop = {reader};
 
     if (!reader)
         return 0;

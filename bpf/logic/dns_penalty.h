@@ -40,10 +40,7 @@ static const char pk_dns_letter_pairs[32][32] = {
     "+...#...#..+..+.........++", /* z */
 };
 
-/*
- * What a character adds to the score of its token, which is a run between dots, hyphens and
- * underscores.
- */
+/* What a character adds to the score of its token, a run between dots, hyphens and underscores. */
 enum pk_dns_surprise {
     PK_SURPRISE_USUAL_PAIR = -4,
     PK_SURPRISE_ODD_PAIR = 5,
@@ -54,10 +51,7 @@ enum pk_dns_surprise {
     PK_SURPRISE_OTHER = 16,
 };
 
-/*
- * The largest penalty for this many bytes. With the one unit that every byte costs, an encoded byte
- * costs 4.5.
- */
+/* The largest penalty. With the one unit that every byte costs, an encoded byte costs 4.5. */
 PK_INLINE __u32 pk_dns_penalty_max(__u32 bytes)
 {
     return bytes * 7 / 2;
@@ -166,10 +160,7 @@ PK_FUNCTION int pk_dns_look_over(struct pk_dns_look *look, const struct pk_dns_n
         return 0;
     *look = (struct pk_dns_look){.data_size = pk_dns_start(name, data_labels)};
     pk_loop(name->size + 1, pk_dns_look_step, &loop);
-    /*
-     * A client that randomises letter case does so in the whole name. Mixed case in only the data
-     * suggests base64.
-     */
+    /* Clients randomise a whole name's case, so mixed case in only the data suggests base64. */
     if (look->data_case == PK_CASE_MIXED && look->rest_case == PK_CASE_LOWER)
         look->penalty = pk_dns_penalty_max(look->data_size);
     return 0;

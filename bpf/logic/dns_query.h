@@ -32,7 +32,7 @@ struct pk_dns_message {
 
 PK_STEP pk_dns_padding_step(__u64 index, void *context)
 {
-    struct pk_dns_message *message = pk_dns_subject(context);
+    struct pk_dns_message *message = pk_loop_state(context);
 
     message->options.set_bits |= pk_dns_byte(&message->reader, message->reader.at + index);
     return 0;
@@ -54,7 +54,7 @@ PK_INLINE void pk_dns_read_cookie(struct pk_dns_message *message, __u32 size)
 
 PK_FUNCTION int pk_dns_read_option(struct pk_dns_message *message)
 {
-    struct pk_dns_loop loop = {message};
+    struct pk_loop_context loop = {message};
 
     if (!message)
         return 0;
@@ -82,7 +82,6 @@ PK_FUNCTION int pk_dns_read_option(struct pk_dns_message *message)
     return 0;
 }
 
-/* Reads the `size` bytes of an OPT record's data. */
 PK_FUNCTION int pk_dns_read_options(struct pk_dns_message *message, __u32 size)
 {
     if (!message)

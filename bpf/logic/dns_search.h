@@ -22,10 +22,7 @@ struct pk_dns_search_loop {
     struct pk_dns_state *state;
 };
 
-/*
- * Returns the fewest labels that a search suffix can have. A public suffix is never a search
- * domain.
- */
+/* Returns the fewest labels that a search suffix can have, as a public suffix is never one. */
 PK_INLINE __u32 pk_dns_least_suffix(const struct pk_dns_zone *zone)
 {
     return zone->known_top ? zone->depth : 1;
@@ -54,10 +51,7 @@ PK_STEP pk_dns_configured_step(__u64 index, void *context)
     return 0;
 }
 
-/*
- * Returns the number of labels left after the longest configured suffix is removed. `zone` is that
- * of the whole name.
- */
+/* Returns the labels left without the longest configured suffix. `zone` is the whole name's. */
 PK_FUNCTION __u32 pk_dns_strip_configured(struct pk_dns_search *search,
                                           struct pk_dns_reader *reader,
                                           const struct pk_dns_zone *zone)
@@ -83,10 +77,7 @@ PK_FUNCTION int pk_dns_is_learned(const struct pk_dns_state *state, __u32 suffix
     return 0;
 }
 
-/*
- * Notes that `name` was queried with `suffix`, or with no suffix if that is 0. If it was recently
- * queried the other way, the suffix is learned.
- */
+/* Notes a query for `name` with `suffix`, or 0. A query made both ways teaches the suffix. */
 PK_FUNCTION int pk_dns_note_suffix(struct pk_dns_state *state, __u64 name, __u32 suffix)
 {
     if (!state)
@@ -120,10 +111,7 @@ PK_STEP pk_dns_learned_step(__u64 index, void *context)
     return 0;
 }
 
-/*
- * Returns the number of labels left after the longest learned suffix is removed, provided that they
- * form a host name themselves. It also learns suffixes from this name.
- */
+/* Learns suffixes from the name. Returns how many labels precede the longest learned suffix. */
 PK_FUNCTION __u32 pk_dns_strip_learned(struct pk_dns_search *search, struct pk_dns_reader *reader,
                                        const struct pk_dns_zone *zone, struct pk_dns_state *state)
 {

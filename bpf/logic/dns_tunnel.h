@@ -11,9 +11,7 @@
 #include "logic/dns_search.h"
 
 #define PK_DNS_NAME_COST 4
-#define PK_DNS_TYPE_COST                                                                           \
-    16 /* a name that was already charged, queried with another unusual type                       \
-        */
+#define PK_DNS_TYPE_COST 16       /* a charged name, queried again with an unusual type */
 #define PK_DNS_EXTRA_COST 128     /* for each byte */
 #define PK_DNS_HEADER_COST 2      /* the id of a query to an untrusted server */
 #define PK_DNS_REVERSE6_COST 24   /* for the bits of an IPv6 address that its owner chooses */
@@ -26,10 +24,7 @@ struct pk_dns_score {
     __u64 now;
     __u32 trusted; /* the query goes to one of the session's resolvers */
     __u32 labels;  /* the number of labels without a configured search suffix */
-    /*
-     * For a tunnel: the range of labels that is its domain, and how much reached that domain
-     * before.
-     */
+    /* For a tunnel: the labels that are its domain, and how much reached that domain before. */
     __u32 domain_start;
     __u32 domain_end;
     __u32 leaked;
@@ -45,10 +40,7 @@ struct pk_dns_score {
     struct pk_dns_look look;
 };
 
-/*
- * Finds the registered domain of the first score->labels labels. Returns whether that domain is
- * shut.
- */
+/* Finds the registered domain of the first score->labels labels. Returns whether it is shut. */
 PK_FUNCTION int pk_dns_locate_domain(struct pk_dns_score *score, struct pk_dns_reader *reader,
                                      struct pk_dns_state *state)
 {
@@ -68,10 +60,7 @@ PK_FUNCTION int pk_dns_locate_domain(struct pk_dns_score *score, struct pk_dns_r
     return pk_dns_is_shut(pk_dns_domain_at(state, number));
 }
 
-/*
- * Whether the name is a well-formed reverse look-up of an address or a prefix. Such a name has no
- * room for other data.
- */
+/* Whether the name is a well-formed reverse look-up, which has no room for other data. */
 PK_FUNCTION int pk_dns_is_reverse(struct pk_dns_score *score, const struct pk_dns_name *name)
 {
     if (!score || !name || score->labels < 2 ||
@@ -111,9 +100,7 @@ PK_FUNCTION int pk_dns_pay(struct pk_dns_score *score, struct pk_dns_state *stat
            (spent <= PK_DNS_RATION && session_units <= PK_DNS_RATION);
 }
 
-/*
- * Charges a new name. On return, score->look describes the labels that the session was charged for.
- */
+/* Charges a new name. Afterwards score->look describes the labels that the session paid for. */
 PK_FUNCTION int pk_dns_charge_name(struct pk_dns_score *score, const struct pk_dns_name *name,
                                    struct pk_dns_state *state)
 {

@@ -37,7 +37,6 @@ PK_FUNCTION __u32 pk_zone_flags(pk_policy zones, __u64 key)
     return 0;
 }
 
-/* Moves down by one label, to `depth`. */
 PK_FUNCTION int pk_zone_step(pk_policy zones, struct pk_dns_zone *zone, __u64 label_hash,
                              __u32 depth)
 {

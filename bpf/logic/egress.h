@@ -16,19 +16,13 @@ PK_INLINE bool pk_is_loopback(const union pk_address *address)
     return address->halves[1] == ipv6.halves[1];
 }
 
-/*
- * Loopback is not egress. Nor is a query to one of the session's resolvers, which is evaluated only
- * by the name that it asks for.
- */
+/* Loopback is not egress. Nor is a query to a session's resolver: only its name is evaluated. */
 PK_INLINE bool pk_is_egress(const union pk_address *address, __u16 port, bool is_resolver)
 {
     return !pk_is_loopback(address) && !(port == PK_DNS_PORT && is_resolver);
 }
 
-/*
- * Call after pk_match_address(). Returns whether egress is denied by default and no range in
- * egress.allow holds the address.
- */
+/* Call after pk_match_address(). Whether egress is denied by default and no range allows this. */
 PK_INLINE bool pk_egress_is_unlisted(const struct pk_match *match)
 {
     return pk_features(match->policy) & PK_FEATURE_EGRESS_DENY &&

@@ -46,10 +46,7 @@ PK_STEP pk_glob_step(__u64 turn, void *context)
     return 0;
 }
 
-/*
- * If the name matches, returns the address of the slash or NUL that ends the pattern's component.
- * Otherwise returns 0.
- */
+/* Returns the address of the slash or NUL that ends the component, or 0 if the name differs. */
 PK_FUNCTION __u64 pk_glob(__u64 pattern, __u64 name)
 {
     struct pk_glob glob = {.pattern = pattern, .name = name};

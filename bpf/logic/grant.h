@@ -1,7 +1,4 @@
-/*
- * Looks grants up. User space shares the key functions, but evaluates policies as if there were no
- * grants.
- */
+/* Looks grants up. User space shares the keys, but evaluates policies as if there were no grant. */
 #pragma once
 
 #include "abi/grant.h"
@@ -34,10 +31,7 @@ PK_INLINE const struct pk_grant *pk_grant_at(__u64 key, __u64 *now)
 
 #endif
 
-/*
- * The numbers of the grants that apply to the object being evaluated, indexed as in struct
- * pk_grant.
- */
+/* The numbers of the grants for the object being evaluated, indexed as in struct pk_grant. */
 struct pk_lift {
     __u16 numbers[PK_GRANT_PLACES];
 } __attribute__((aligned(8)));
@@ -53,10 +47,7 @@ PK_INLINE __u64 pk_grant_key_in(__u64 session, __u64 key)
     return pk_mix(session, key);
 }
 
-/*
- * The hash that a granted path starts from: the root of a filesystem, by the kernel's device
- * number.
- */
+/* The hash that a granted path starts from: a filesystem's root, by the kernel's device number. */
 PK_INLINE __u64 pk_path_start(__u32 device)
 {
     return pk_mix(PK_GRANT_FILE, device);
@@ -87,10 +78,7 @@ PK_FUNCTION int pk_lift_add(struct pk_lift *lift, __u64 session, __u64 key)
     return (int)found;
 }
 
-/*
- * Returns the number of a grant if grants cover all of `access` for a rule with these enum
- * pk_rule_flag bits. Otherwise returns 0.
- */
+/* Returns a grant's number if grants cover all of `access` for a rule with `flags`, or else 0. */
 PK_FUNCTION int pk_lift_covers(const struct pk_lift *lift, __u32 access, __u32 flags)
 {
     int number = 0;
@@ -106,10 +94,7 @@ PK_FUNCTION int pk_lift_covers(const struct pk_lift *lift, __u32 access, __u32 f
     return number;
 }
 
-/*
- * Returns the number of the grant that lifts a whole rule, or 0. `flags` are the rule's enum
- * pk_rule_flag bits.
- */
+/* Returns the number of the grant that lifts the whole of a rule with these `flags`, or 0. */
 PK_FUNCTION int pk_rule_granted(__u64 session, __u64 rule, __u32 flags)
 {
     __u64 now;

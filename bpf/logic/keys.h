@@ -1,6 +1,4 @@
-/*
- * The keys of a compiled policy, shared by the compiler that writes it and the code that reads it.
- */
+/* The keys of a compiled policy, shared by the compiler that writes it and by its readers. */
 #pragma once
 
 #include "logic/hash.h"
@@ -87,7 +85,6 @@ PK_INLINE __u64 pk_range_key(struct pk_hasher *hasher, const union pk_address *a
     return pk_key(PK_KEY_RANGE, pk_hash_pair(hasher, high, low), (__u64)bits << 16 | port);
 }
 
-/* Whether the byte can be part of a word in a command line. */
 PK_INLINE bool pk_is_word_byte(__u8 byte)
 {
     return (__u8)((byte | 0x20) - 'a') < 26 || (__u8)(byte - '0') < 10 || byte == '.' ||
@@ -104,10 +101,7 @@ PK_INLINE __u64 pk_text_hash(const char *text)
     return hash;
 }
 
-/*
- * This hash has no seed, so that any reader can map a record to its rule. The policy compiler
- * rejects a collision.
- */
+/* This has no seed, so any reader can map a record to its rule. The compiler rejects collisions. */
 PK_INLINE __u64 pk_rule_key(const char *id)
 {
     return pk_text_hash(id) | 1;

@@ -10,7 +10,6 @@ PK_INLINE const struct pk_header *pk_header_of(pk_policy policy)
     return cell ? &cell->header : NULL;
 }
 
-/* Returns the index of the cell that probe number `probe` for `key` reads. */
 PK_INLINE __u32 pk_probe(__u64 key, __u32 probe, __u32 mask)
 {
     return 1 + (((__u32)(key >> 32) + probe) & mask);

@@ -30,16 +30,6 @@ struct pk_match {
     __u32 shapes_left;
 };
 
-/* The context of bpf_loop() has to be on the stack. */
-struct pk_match_loop {
-    struct pk_match *match;
-};
-
-PK_INLINE struct pk_match *pk_match_of(void *context)
-{
-    return ((struct pk_match_loop *)context)->match;
-}
-
 PK_INLINE void pk_match_open(struct pk_match *match, pk_policy policy)
 {
     const struct pk_header *header = pk_header_of(policy);
@@ -70,9 +60,7 @@ PK_INLINE void pk_match_start(struct pk_match *match, __u64 node)
     pk_match_add(match, node);
 }
 
-/*
- * Adds the wildcard child of match->node that has shape number `index`, if it matches match->name.
- */
+/* Adds the wildcard child of match->node with shape number `index`, if it matches match->name. */
 PK_INLINE void pk_match_wildcard(struct pk_match *match, __u32 index)
 {
     const struct pk_entry *item =
@@ -102,7 +90,7 @@ PK_INLINE int pk_may_match_wildcard(const struct pk_name *name, __u64 edges)
 /* A single loop covers both the nodes and each node's shapes, which saves a call frame. */
 PK_STEP pk_match_children(__u64 turn, void *context)
 {
-    struct pk_match *match = pk_match_of(context);
+    struct pk_match *match = pk_loop_state(context);
 
     (void)turn;
     if (match->shapes_left) {
@@ -128,7 +116,7 @@ PK_STEP pk_match_children(__u64 turn, void *context)
 /* Moves match->nodes down by the component in match->name. */
 PK_FUNCTION int pk_match_step(struct pk_match *match)
 {
-    struct pk_match_loop loop = {match};
+    struct pk_loop_context loop = {match};
 
     if (!match)
         return 0;
@@ -140,9 +128,7 @@ PK_FUNCTION int pk_match_step(struct pk_match *match)
     return 0;
 }
 
-/*
- * A quick test. Returns 1 if match->name matches no child of the node, and 0 if it may match one.
- */
+/* A quick test. Returns 1 if match->name matches no child of the node, and 0 if it may. */
 PK_FUNCTION int pk_match_passes_by(struct pk_match *match, __u64 node)
 {
     const struct pk_entry *entry = match ? pk_find(match->policy, node) : NULL;
@@ -158,7 +144,7 @@ PK_FUNCTION int pk_match_passes_by(struct pk_match *match, __u64 node)
 
 PK_STEP pk_match_range(__u64 index, void *context)
 {
-    struct pk_match *match = pk_match_of(context);
+    struct pk_match *match = pk_loop_state(context);
     const struct pk_entry *item =
         pk_find(match->policy, pk_key(PK_KEY_SHAPE_ITEM, pk_root_key(PK_ROOT_ADDRESS), index));
 
@@ -172,7 +158,7 @@ PK_STEP pk_match_range(__u64 index, void *context)
 /* Sets match->nodes to the ranges that hold match->address and match->port. */
 PK_FUNCTION int pk_match_address(struct pk_match *match)
 {
-    struct pk_match_loop loop = {match};
+    struct pk_loop_context loop = {match};
     const struct pk_entry *root =
         match ? pk_find(match->policy, pk_root_key(PK_ROOT_ADDRESS)) : NULL;
 
@@ -191,7 +177,6 @@ PK_FUNCTION __u32 pk_node_flags(pk_policy policy, __u64 node)
     return entry ? entry->node.flags : 0;
 }
 
-/* Returns the union of the flags of match->nodes. */
 PK_FUNCTION __u32 pk_match_flags(const struct pk_match *match)
 {
     __u32 flags = 0;
@@ -201,7 +186,6 @@ PK_FUNCTION __u32 pk_match_flags(const struct pk_match *match)
     return flags;
 }
 
-/* Whether one of match->nodes is an exception to the rule. */
 PK_FUNCTION int pk_match_excepts(const struct pk_match *match, __u64 rule)
 {
     for (__u32 i = 0; match && i < PK_SET_MAX && i < match->nodes.count; i++) {
@@ -213,7 +197,7 @@ PK_FUNCTION int pk_match_excepts(const struct pk_match *match, __u64 rule)
 
 PK_STEP pk_match_guard(__u64 index, void *context)
 {
-    struct pk_match *match = pk_match_of(context);
+    struct pk_match *match = pk_loop_state(context);
     const struct pk_entry *item =
         pk_find(match->policy, pk_key(PK_KEY_GUARD_ITEM, match->node, index));
     const struct pk_entry *guard = item ? pk_find(match->policy, item->item) : NULL;
@@ -225,7 +209,7 @@ PK_STEP pk_match_guard(__u64 index, void *context)
 
 PK_STEP pk_match_guards(__u64 index, void *context)
 {
-    struct pk_match *match = pk_match_of(context);
+    struct pk_match *match = pk_loop_state(context);
 
     match->node = pk_set_at(&match->nodes, index);
     const struct pk_entry *entry = pk_find(match->policy, match->node);
@@ -235,13 +219,10 @@ PK_STEP pk_match_guards(__u64 index, void *context)
     return 0;
 }
 
-/*
- * Adds the guards of match->nodes to match->guards, except those of a rule that one of the nodes is
- * an exception to.
- */
+/* Adds the guards of match->nodes to match->guards, unless one of the nodes excepts their rule. */
 PK_FUNCTION int pk_match_collect(struct pk_match *match)
 {
-    struct pk_match_loop loop = {match};
+    struct pk_loop_context loop = {match};
 
     if (!match)
         return 0;

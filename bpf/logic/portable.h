@@ -87,6 +87,16 @@ PK_INLINE void pk_loop(__u32 count, long (*step)(__u64, void *), void *context)
 
 #endif
 
+/* The context of bpf_loop() has to be on the stack, so it only points to the loop's state. */
+struct pk_loop_context {
+    void *state;
+};
+
+PK_INLINE void *pk_loop_state(void *context)
+{
+    return ((struct pk_loop_context *)context)->state;
+}
+
 PK_INLINE const union pk_cell *pk_cell_at(pk_policy policy, __u32 index)
 {
     return pk_cell_in(pk_cells_of(policy), index);

@@ -40,10 +40,7 @@ enum pk_proxy_stage {
 
 /* The parser's state, which must be zeroed before the first byte. */
 struct pk_proxy {
-    /*
-     * At PK_PROXY_FOUND these hold the destination. If name_size is not 0, it is a name and not an
-     * address.
-     */
+    /* At PK_PROXY_FOUND these hold the destination: a name, or an address if name_size is 0. */
     union pk_address address;
     __u64 name_hash;
     __u32 name_size;
@@ -79,10 +76,7 @@ PK_INLINE bool pk_proxy_among(__u32 byte, __u32 first, __u32 last)
     return byte - first <= last - first;
 }
 
-/*
- * Appends a byte to the name, in lower case. Returns 0 if the name can no longer be a host name or
- * an address.
- */
+/* Appends a byte to the name in lower case. Returns 0 if it can no longer be a host or address. */
 PK_FUNCTION int pk_proxy_add(struct pk_proxy *proxy, __u32 byte)
 {
     if (!proxy || proxy->name_size >= PK_NAME_MAX)
@@ -289,7 +283,7 @@ PK_INLINE void pk_proxy_start(struct pk_proxy *proxy, __u32 byte)
     }
 }
 
-/* Parses one byte. Returns whether more are needed. */
+/* Returns whether more bytes are needed. */
 PK_FUNCTION int pk_proxy_byte(struct pk_proxy *proxy, __u32 index)
 {
     if (!proxy || !pk_proxy_wants_more(proxy))
@@ -316,19 +310,15 @@ PK_FUNCTION int pk_proxy_byte(struct pk_proxy *proxy, __u32 index)
     return pk_proxy_wants_more(proxy);
 }
 
-struct pk_proxy_loop {
-    struct pk_proxy *proxy;
-};
-
 PK_STEP pk_proxy_step(__u64 index, void *context)
 {
-    return !pk_proxy_byte(((struct pk_proxy_loop *)context)->proxy, (__u32)index);
+    return !pk_proxy_byte(pk_loop_state(context), (__u32)index);
 }
 
 /* Parses the first `size` bytes of proxy->bytes. `size` must not exceed PK_PROXY_BYTES_MAX. */
 PK_FUNCTION int pk_proxy_read(struct pk_proxy *proxy, __u32 size)
 {
-    struct pk_proxy_loop loop = {proxy};
+    struct pk_loop_context loop = {proxy};
 
     pk_loop(size, pk_proxy_step, &loop);
     return 0;

@@ -1,7 +1,4 @@
-/*
- * A small set of keys. If a set overflows, the matches are no longer known, so the verdict is a
- * denial.
- */
+/* A small set of keys. If it overflows, the matches are unknown, so the verdict is a denial. */
 #pragma once
 
 #include "logic/portable.h"

@@ -103,10 +103,7 @@ PK_FUNCTION int pk_evaluate_guard(pk_policy policy, __u64 key, const struct pk_q
     return 0;
 }
 
-/*
- * Denies the access because a limit was reached and the matches are unknown. If a rule already
- * denies it, the verdict keeps that rule.
- */
+/* Denies because a limit left the matches unknown. A rule that already denies keeps the verdict. */
 PK_INLINE void pk_deny_at_limit(const struct pk_question *question, struct pk_verdict *verdict)
 {
     __u8 outcome = pk_outcome_of(PK_ACTION_DENY, question->audit);
@@ -130,7 +127,6 @@ PK_FUNCTION int pk_decide(const struct pk_match *match, const struct pk_question
     return 0;
 }
 
-/* Merges the rules for an operation into the verdict. */
 PK_FUNCTION int pk_decide_operation(struct pk_match *match, __u32 operation,
                                     struct pk_question *question, struct pk_verdict *verdict)
 {

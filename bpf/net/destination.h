@@ -28,9 +28,7 @@ PK_FUNCTION int is_metrics_port(const struct scratch *scratch)
            own->address.halves[1] == net->address.halves[1];
 }
 
-/*
- * Matches the record's address and port. Most addresses are in no range, and that result is cached.
- */
+/* Matches the record's address and port. Most are in no range, and that result is cached. */
 PK_FUNCTION int destination_match(struct scratch *scratch)
 {
     if (!scratch)
@@ -64,7 +62,6 @@ PK_FUNCTION int lift_address(struct scratch *scratch)
     return 0;
 }
 
-/* Collects the grants for the host name that resolved to the record's address. */
 PK_FUNCTION int lift_host(struct scratch *scratch)
 {
     const struct dns_hostname *label = scratch ? dns_hostname_of(scratch) : NULL;
@@ -79,7 +76,6 @@ PK_FUNCTION int lift_host(struct scratch *scratch)
     return 0;
 }
 
-/* Puts the destination in the record, and evaluates it. */
 PK_INLINE void destination_evaluate(struct scratch *scratch, const struct destination *to,
                                     enum contact contact)
 {
@@ -98,10 +94,7 @@ PK_INLINE void destination_evaluate(struct scratch *scratch, const struct destin
         if (has_grants(scratch))
             lift_address(scratch);
         layer_decide(scratch, PK_ACCESS_CONNECT);
-        /*
-         * A name's owner chooses which addresses it resolves to, so a grant for a name must not
-         * lift a rule about an address.
-         */
+        /* A name's owner picks its addresses, so a grant for a name lifts no address rule. */
         if (leaves && has_grants(scratch))
             lift_host(scratch);
         if (leaves && pk_egress_is_unlisted(&scratch->match) && !dns_opens_destination(scratch))
@@ -112,16 +105,13 @@ PK_INLINE void destination_evaluate(struct scratch *scratch, const struct destin
             layer_decide_operation(scratch, PK_OP_PICKET_PROCESS);
     }
     if (leaves && !is_denied(scratch) && !scratch->verdict.grant)
-        dns_note_destination(scratch);
+        dns_visit_destination(scratch, true);
 }
 
 PK_INLINE bool should_record_destination(struct scratch *scratch, struct socket_mark *mark,
                                          const struct destination *to, enum contact contact)
 {
-    /*
-     * DNS queries have their own records, and resolver libraries connect datagram sockets only to
-     * choose a route.
-     */
+    /* Queries have their own records, and libraries connect UDP sockets only to pick a route. */
     if (!scratch->verdict.rank && (to->port == PK_DNS_PORT || contact == CONTACT_ASSOCIATE))
         return false;
     __u64 key = destination_key(to);
@@ -135,15 +125,11 @@ PK_INLINE bool should_record_destination(struct scratch *scratch, struct socket_
     /* Under a grant every datagram is evaluated, but only the first is recorded. */
     if (scratch->verdict.grant && !is_denied(scratch))
         return __sync_lock_test_and_set(&mark->recorded, verdict) != verdict;
-    /*
-     * If the epoch has changed since connect(), the first packet is evaluated again. The same
-     * verdict is not recorded twice.
-     */
+    /* After a new epoch the first packet is evaluated again; do not record one verdict twice. */
     return (is_denied(scratch) || mark->recorded != verdict) &&
            should_record(scratch, mark->program, key);
 }
 
-/* Evaluates and records a connect or send. Returns whether it is denied. */
 PK_FUNCTION int destination_denied(struct socket_mark *mark, const struct destination *to,
                                    __u32 contact)
 {
@@ -171,10 +157,7 @@ PK_FUNCTION int destination_denied(struct socket_mark *mark, const struct destin
     return denied;
 }
 
-/*
- * Evaluates a connected socket that a member receives. Egress rules apply to whoever connects, so
- * they are skipped.
- */
+/* Evaluates a connected socket that a member receives. Egress rules apply only to who connects. */
 PK_INLINE int received_denied(struct scratch *scratch, const struct destination *to)
 {
     destination_evaluate(scratch, to, CONTACT_ASSOCIATE);
@@ -183,10 +166,7 @@ PK_INLINE int received_denied(struct scratch *scratch, const struct destination 
     return is_denied(scratch);
 }
 
-/*
- * Evaluates a connect or send by the current task, which is `member`. The caller sets to->address
- * and to->port.
- */
+/* Evaluates a connect or send by `member`, the current task, to to->address and to->port. */
 PK_INLINE bool call_denied(void *sock, const struct pk_member *member, struct destination *to,
                            bool sending)
 {

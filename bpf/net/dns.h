@@ -1,7 +1,4 @@
-/*
- * Inspects packets to and from port 53 on members' sockets. dns_send_denied() and dns_receive()
- * each need seven call frames.
- */
+/* Inspects members' packets to and from port 53. Each direction needs seven call frames. */
 #pragma once
 
 #include "net/dns_answer.h"
@@ -12,7 +9,6 @@
 /* Keyed by the slot of an outermost session. The collector adds and deletes the entries. */
 HASH_MAP(dns_states, __u32, struct pk_dns_state, PK_SESSIONS_MAX, BPF_F_NO_PREALLOC);
 
-/* Whether the server is on loopback or is one of the session's resolvers. */
 PK_INLINE bool dns_is_trusted(const struct scratch *scratch, const union pk_address *server)
 {
     return pk_is_loopback(server) || dns_is_resolver(dns_root_of(scratch), server);
@@ -48,7 +44,7 @@ PK_FUNCTION int dns_open(struct scratch *scratch, const struct socket_mark *mark
     return 1;
 }
 
-/* Adds the session's policies to the DNS logic. Returns whether there are any. */
+/* Returns whether the session has any policy. */
 PK_FUNCTION int dns_add_layers(struct scratch *scratch)
 {
     if (!scratch)
@@ -73,9 +69,7 @@ PK_INLINE void dns_add_labels(struct scratch *scratch, __u32 text, __u32 first, 
                    pk_dns_start(name, end) - start + (first == end), false);
 }
 
-/*
- * Records the verdict on the message in the reader. If the query is allowed, its answer is awaited.
- */
+/* Records the verdict on the message in the reader, and awaits the answer to an allowed query. */
 PK_FUNCTION int dns_report(struct scratch *scratch, __u32 net_namespace)
 {
     if (!scratch)
@@ -140,10 +134,7 @@ PK_STEP dns_query_step(__u64 turn, void *context)
     return payload->denied ? 1 : 0;
 }
 
-/*
- * Notes when a member sends from a resolver's address and port, because it could be answering its
- * own query.
- */
+/* A member that sends from a resolver's address and port could be answering its own query. */
 PK_FUNCTION int dns_note_sender(struct __sk_buff *skb, const struct socket_mark *mark)
 {
     const struct pk_session *session = mark ? session_of(mark->session, mark->slot) : NULL;
@@ -167,10 +158,7 @@ PK_FUNCTION int dns_note_sender(struct __sk_buff *skb, const struct socket_mark 
     return 0;
 }
 
-/*
- * A SYN that is not a retransmission starts a new connection, and the kernel has emptied the send
- * queue.
- */
+/* A SYN that is not a retransmission starts a new connection, with an empty send queue. */
 PK_INLINE void dns_note_connection(struct dns_socket *socket, const struct dns_span *span)
 {
     if (!(span->flags & TCP_FLAG_SYN) ||
@@ -179,9 +167,7 @@ PK_INLINE void dns_note_connection(struct dns_socket *socket, const struct dns_s
     *socket = (struct dns_socket){.first_sequence = span->sequence};
 }
 
-/*
- * Checks an outgoing packet with port 53 at either end. Any protocol other than TCP is read as UDP.
- */
+/* Checks an outgoing packet with port 53 at either end. Any protocol but TCP is read as UDP. */
 PK_INLINE bool dns_send_denied(struct __sk_buff *skb, struct socket_mark *mark,
                                const struct packet *packet)
 {
@@ -201,10 +187,7 @@ PK_INLINE bool dns_send_denied(struct __sk_buff *skb, struct socket_mark *mark,
             return span.size != 0;
         if (!dns_stream_advances(&mark->dns.queries, &span))
             return false;
-        /*
-         * An earlier segment was lost before it reached this hook. Drop this one too; TCP will
-         * retransmit both.
-         */
+        /* An earlier segment never reached this hook. Drop this one, and TCP resends both. */
         if ((__s32)(span.sequence - mark->dns.queries.next) > 0)
             return true;
     }

@@ -1,7 +1,4 @@
-/*
- * Learns addresses from DNS answers. An answer counts only if one of the session's resolvers sent
- * it in reply to a pending query.
- */
+/* Learns addresses from the answers that the session's resolvers send to pending queries. */
 #pragma once
 
 #include "net/dns_destination.h"
@@ -9,9 +6,7 @@
 
 #define DNS_PENDING_NS (60 * NS_PER_SECOND)
 #define DNS_FORGERY_NS (10 * NS_PER_SECOND)
-/*
- * The least TTL in seconds, so that the connect after an answer with a TTL of zero still succeeds.
- */
+/* The least TTL in seconds, so that a connect still succeeds after an answer with a TTL of 0. */
 #define DNS_TTL_LEAST 2
 
 /* The time at which each unanswered query was sent. */
@@ -86,10 +81,7 @@ PK_STEP dns_name_address(__u64 index, void *context)
     return 0;
 }
 
-/*
- * This is inlined because Linux 6.1 does not accept a map value that points into a global
- * function's argument.
- */
+/* This is inlined because Linux 6.1 takes no map value from inside a global function's argument. */
 PK_INLINE void dns_name_addresses(struct scratch *scratch)
 {
     struct pk_dns_reader *reader = &scratch->dns.logic.message.reader;
@@ -132,10 +124,7 @@ PK_FUNCTION int dns_grant_addresses(struct scratch *scratch, pk_policy policy)
     return 0;
 }
 
-/*
- * Parses the `size` bytes in the reader. Returns whether they answer a pending query with at least
- * one address.
- */
+/* Returns whether the `size` bytes in the reader answer a pending query with some address. */
 PK_FUNCTION int dns_read_answer(struct scratch *scratch, struct pk_dns_state *state, __u32 size)
 {
     if (!scratch || !state)

@@ -10,18 +10,7 @@
 
 #define NS_PER_SECOND 1000000000ULL
 
-#define LRU_MAP(name, value_type, entries)                                                         \
-    struct {                                                                                       \
-        __uint(type, BPF_MAP_TYPE_LRU_HASH);                                                       \
-        __uint(max_entries, entries);                                                              \
-        __uint(key_size, sizeof(__u64));                                                           \
-        __uint(value_size, sizeof(value_type));                                                    \
-    } name SEC(".maps") /* NOLINT(bugprone-macro-parentheses) */
-
-/*
- * Both maps are keyed by session and address. A host name is also stored for each process that
- * asked.
- */
+/* Both maps are keyed by session and address. A host name is also kept for each asking process. */
 LRU_MAP(dns_grants, struct dns_grants, PK_DNS_GRANTS_MAX);
 LRU_MAP(dns_labels, struct dns_hostname, PK_DNS_HOSTNAMES_MAX);
 /* The addresses and names that an outermost session has contacted. */
@@ -71,9 +60,7 @@ PK_FUNCTION int dns_grant(__u64 key, __u64 entry, __u64 now, __u64 until)
     return 0;
 }
 
-/*
- * Whether a DNS answer has allowed the record's destination under the current layer's egress.allow.
- */
+/* Whether a DNS answer has allowed the record's destination under the layer's egress.allow. */
 PK_FUNCTION int dns_opens_destination(struct scratch *scratch)
 {
     if (!scratch)
@@ -164,9 +151,4 @@ PK_INLINE bool dns_is_new_after_exposure(struct scratch *scratch)
     const struct pk_session *root = dns_root_of(scratch);
 
     return root && root->exposed && !dns_visit_destination(scratch, false);
-}
-
-PK_INLINE void dns_note_destination(struct scratch *scratch)
-{
-    dns_visit_destination(scratch, true);
 }

@@ -11,26 +11,6 @@
 /* A fragment starts with its page pointer, whose field name varies by kernel. */
 #define SKB_FRAG_SIZE 16
 
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct skb_frag {
-    __u64 page;
-};
-
-struct skb_shared_info {
-    __u8 flags;
-    __u8 nr_frags;
-    struct sk_buff *frag_list;
-    struct skb_frag frags[1];
-};
-
-struct page {
-    struct address_space *mapping;
-    atomic_t _mapcount;
-};
-
-#pragma clang attribute pop
-
 /*
  * Whether the page is a socket or pipe buffer, which belongs to no file and is mapped by no
  * process. Its map count is then -1, or less if the kernel stores the page's type there.
@@ -42,10 +22,7 @@ PK_FUNCTION int dns_page_is_private(__u64 page)
     return !is_tail && !KPOINTER(page, page, mapping) && KREAD(page, page, _mapcount).counter < 0;
 }
 
-/*
- * Whether the sender can still change the payload, as it can after MSG_ZEROCOPY, sendfile or
- * vmsplice. `skb` is the address of the kernel's sk_buff.
- */
+/* Whether the sender can still change the payload, as after MSG_ZEROCOPY, sendfile or vmsplice. */
 PK_FUNCTION int dns_payload_can_change(__u64 skb)
 {
     __u64 shared = KPOINTER(sk_buff, skb, head) + KREAD(sk_buff, skb, end);
@@ -71,7 +48,6 @@ struct tcp_start {
     __u16 window;
 };
 
-/* The position of a packet's payload. */
 struct dns_span {
     __u32 offset;
     __u32 size;
@@ -132,10 +108,7 @@ enum dns_piece {
     DNS_PIECE_PART, /* part of a message that continues in a later segment */
 };
 
-/*
- * Consumes one byte of a length prefix, or one message. For a message, `*loaded` is set to the
- * number of bytes put in the reader.
- */
+/* Consumes one byte of a length prefix, or one message, of which it loads `*loaded` bytes. */
 PK_INLINE enum dns_piece dns_stream_read(struct dns_loop *loop, struct dns_stream *stream,
                                          __u32 *loaded)
 {

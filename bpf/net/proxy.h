@@ -26,10 +26,7 @@ struct proxy_claim {
     __u64 time;
 };
 
-/*
- * Keyed by session and destination. If either of these maps evicts an entry, the only effect is
- * that a bridge's request is recorded too.
- */
+/* Keyed by session and destination. After an eviction, a bridge's request is merely recorded. */
 LRU_MAP(proxy_claims, struct proxy_claim, PK_PROXY_CLAIMS_MAX);
 /* Keyed by the exec id of a process that has listened on a socket. */
 LRU_MAP(proxy_listeners, __u8, PK_PROXY_CLAIMS_MAX);
@@ -42,10 +39,7 @@ PK_INLINE void proxy_note_listener(const struct pk_member *member)
     bpf_map_update_elem(&proxy_listeners, &exec_id, &yes, BPF_NOEXIST);
 }
 
-/*
- * Whether the sender is a bridge: a server that asks another proxy for a destination that its
- * session has just requested.
- */
+/* Whether the sender is a bridge, which asks another proxy for what its session just requested. */
 PK_FUNCTION int proxy_is_relayed(const struct socket_mark *mark, const struct pk_proxy *proxy,
                                  __u64 via)
 {
@@ -68,10 +62,7 @@ PK_FUNCTION int proxy_is_relayed(const struct socket_mark *mark, const struct pk
     return 0;
 }
 
-/*
- * If there is a request to report, returns a scratch area with that request in its record.
- * Otherwise returns null.
- */
+/* Returns a scratch area with the request in its record, or null if there is nothing to report. */
 PK_INLINE struct scratch *proxy_record(const struct socket_mark *mark, const struct pk_proxy *proxy,
                                        __u64 via)
 {
@@ -207,10 +198,7 @@ PK_INLINE __u64 user_word(__u64 address, __u64 index)
     return word;
 }
 
-/*
- * Parses the bytes that the current system call sends on `sock`. Returns 0 if it cannot find them
- * all.
- */
+/* Parses the bytes that the current system call sends on `sock`. Returns 0 if some are missing. */
 PK_FUNCTION int proxy_read_call(struct pk_proxy *proxy, __u64 sock)
 {
     __u64 task = bpf_get_current_task();
@@ -234,10 +222,7 @@ PK_FUNCTION int proxy_read_call(struct pk_proxy *proxy, __u64 sock)
     return count <= PROXY_VECTORS_MAX;
 }
 
-/*
- * A unix socket has no packet hook, so the bytes are read from the buffers of the system call with
- * which `member` sends them.
- */
+/* A unix socket has no packet hook, so the bytes are read from the system call's buffers. */
 PK_INLINE void proxy_unix_send(struct sock *sock, const struct pk_member *member)
 {
     struct socket_mark *mark = mark_of(sock);
@@ -249,10 +234,7 @@ PK_INLINE void proxy_unix_send(struct sock *sock, const struct pk_member *member
     mark = peer ? mark_claim(sock, member) : NULL;
     if (!mark)
         return;
-    /*
-     * If the peer has no name, this is a server's end or one of a socket pair, and so not a proxy
-     * client.
-     */
+    /* If the peer has no name, this is a server's end or a socket pair, and not a client. */
     struct pk_proxy *proxy = KPOINTER(unix_sock, peer, addr) ? proxy_reader(sock, mark) : NULL;
 
     if (proxy && proxy_read_call(proxy, self) && pk_proxy_wants_more(proxy))

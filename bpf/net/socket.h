@@ -1,7 +1,4 @@
-/*
- * Each socket of a member is marked with its session, because its packets can be sent outside any
- * task's context.
- */
+/* A member's socket is marked with its session, since it can send outside any task's context. */
 #pragma once
 
 #include "lib/emit.h"
@@ -64,9 +61,7 @@ PK_FUNCTION int mark_fill(struct socket_mark *mark, const struct pk_member *memb
     return 0;
 }
 
-/*
- * Marks a socket as used by the current task, which is `member`. Returns null if memory is short.
- */
+/* Marks a socket as used by `member`, the current task. Returns null if memory is short. */
 PK_INLINE struct socket_mark *mark_claim(void *sock, const struct pk_member *member)
 {
     struct socket_mark *mark =
@@ -79,10 +74,7 @@ PK_INLINE struct socket_mark *mark_claim(void *sock, const struct pk_member *mem
     return mark;
 }
 
-/*
- * Claims a scratch area for a record of `type` about a socket's owner. Returns null if none is
- * free.
- */
+/* Like scratch_for(), for a record about a socket's owner. */
 PK_INLINE struct scratch *scratch_for_socket(const struct socket_mark *mark, __u32 type)
 {
     struct scratch *scratch = scratch_claim();
@@ -99,7 +91,6 @@ PK_INLINE struct scratch *scratch_for_socket(const struct socket_mark *mark, __u
     return scratch;
 }
 
-/* Where a packet goes. */
 struct destination {
     union pk_address address;
     __u16 port;
