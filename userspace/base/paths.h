@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/text.h"
+
 #define DEFAULT_STATE "/var/lib/picket"
 /* Set for the command, so that a nested run and `picket hook` find their collector. */
 #define STATE_VARIABLE "PICKET_STATE"
@@ -14,6 +16,10 @@ static inline const char *state_default(void)
     return state && *state ? state : DEFAULT_STATE;
 }
 
+/* Takes the next name off `*path`, skipping slashes. Returns false at the end. */
+bool path_next(const char **path, struct text *name);
+/* Returns "FOLDER/NAME". The caller frees it. */
+char *path_join(const char *folder, const char *name);
 /* Returns the absolute path without `.`, `..` or repeated slashes. It looks at no file. */
 char *path_plain(const char *path);
 

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/mem.h"
+#include "base/paths.h"
 #include "policy/variables.h"
 
 #define BRACE_GROUPS_MAX 32
@@ -143,11 +144,9 @@ static int read_path(const struct reading *reading, const char *text, struct buf
     const char *at = text;
     int r = read_start(reading, &at, out);
 
-    while (r == 0 && *(at += strspn(at, "/"))) {
-        struct text name = {at, strcspn(at, "/")};
+    for (struct text name; r == 0 && path_next(&at, &name);) {
         bool deep = text_equal(name, text_of("**"));
 
-        at += name.size;
         if (text_equal(name, text_of("..")))
             return refuse(reading,
                           "has '..', which no file's own path has; write the path without");
@@ -155,7 +154,8 @@ static int read_path(const struct reading *reading, const char *text, struct buf
             continue;
         if (!deep)
             r = check_component(reading, name);
-        buf_printf(out, "/%.*s", (int)name.size, name.data);
+        buf_putc(out, '/');
+        buf_append(out, name.data, name.size);
     }
     if (r < 0)
         return r;

@@ -105,7 +105,7 @@ static void add_below_homes(struct strings *out, const struct policy_context *co
 
     for (size_t i = 0; i < own + (context_has_every_home(context) ? ARRAY_SIZE(usual) : 0); i++) {
         const char *home = i < own ? context->homes[i] : usual[i - own];
-        AUTO_FREE char *path = home && *home ? xasprintf("%s/%s", home, rest) : NULL;
+        AUTO_FREE char *path = home && *home ? path_join(home, rest) : NULL;
 
         add_path(out, path);
     }
@@ -174,6 +174,17 @@ static bool is_too_wide(const char *start, const struct policy_context *context)
     return strcmp(start, "/") == 0 || strings_have(&homes, start);
 }
 
+static bool covers_whole_variable(const char *pattern)
+{
+    return *pattern == '$' && strcmp(pattern + pattern_start(pattern).size, "/**") == 0;
+}
+
+bool variable_same_start(const char *a, const char *b)
+{
+    return text_equal(pattern_start(a), pattern_start(b)) &&
+           covers_whole_variable(a) == covers_whole_variable(b);
+}
+
 void variable_expand_start(const char *pattern, const struct policy_context *context,
                            struct strings *out)
 {
@@ -184,7 +195,7 @@ void variable_expand_start(const char *pattern, const struct policy_context *con
         return;
     }
     variable_expand(start, context, out);
-    if (*pattern != '$' || strcmp(pattern + start.size, "/**") != 0)
+    if (!covers_whole_variable(pattern))
         return;
     for (size_t i = out->count; i-- > 0;) {
         if (is_too_wide(out->items[i], context)) {

@@ -22,3 +22,5 @@ bool context_has_every_home(const struct policy_context *context);
 /* Adds the absolute paths that a pattern's `~` or variable stands for, or "/" if it has neither. */
 void variable_expand_start(const char *pattern, const struct policy_context *context,
                            struct strings *out);
+/* Whether variable_expand_start() adds the same paths for both patterns. */
+bool variable_same_start(const char *a, const char *b);

@@ -1,37 +1,13 @@
 #include "policy/compile/builder.h"
 
-#include "base/cleanup.h"
 #include "base/mem.h"
 #include "logic/lookup.h"
-#include "policy/compile/compiled.h"
 
-#include <string.h>
+#define FIRST_SIZE 16
 
 void builder_init(struct builder *builder, const uint64_t seed[2])
 {
     *builder = (struct builder){.header.seed = {seed[0], seed[1]}};
-}
-
-void builder_free(struct builder *builder)
-{
-    table_free_values(&builder->entries);
-}
-
-struct pk_entry *builder_find(const struct builder *builder, uint64_t key)
-{
-    return table_get(&builder->entries, key);
-}
-
-struct pk_entry *builder_entry(struct builder *builder, uint64_t key)
-{
-    struct pk_entry *entry = builder_find(builder, key);
-
-    if (!entry) {
-        entry = xcalloc(1, sizeof(*entry));
-        entry->key = key;
-        table_put(&builder->entries, key, entry);
-    }
-    return entry;
 }
 
 uint64_t builder_hash(const struct builder *builder, const void *name, size_t size)
@@ -45,55 +21,77 @@ uint64_t builder_hash(const struct builder *builder, const void *name, size_t si
 
 /*
  * Robin Hood insertion: the entry that is further from its home keeps the cell, and the key settles
- * a tie. That keeps probes short, and makes the layout a function of the keys alone.
+ * a tie. That keeps probes short, and makes the layout a function of the keys alone. If it returns
+ * false, `*entry` is the one that is left without a cell.
  */
-static bool place(union pk_cell *cells, __u32 mask, struct pk_entry entry)
+static bool place(union pk_cell *cells, struct pk_entry *entry)
 {
-    for (__u32 probe = 0; probe < PK_PROBES_MAX; probe++) {
-        __u32 index = pk_probe(entry.key, probe, mask);
-        struct pk_entry resident = cells[index].entry;
-        __u32 its_probe = (index - pk_probe(resident.key, 0, mask)) & mask;
+    __u32 mask = cells->header.mask;
 
-        if (resident.key && (its_probe > probe || (its_probe == probe && resident.key < entry.key)))
+    for (__u32 probe = 0; probe < PK_PROBES_MAX; probe++) {
+        __u32 index = pk_probe(entry->key, probe, mask);
+        struct pk_entry other = cells[index].entry;
+        __u32 its_probe = (index - pk_probe(other.key, 0, mask)) & mask;
+
+        if (other.key && (its_probe > probe || (its_probe == probe && other.key < entry->key)))
             continue;
-        cells[index].entry = entry;
-        if (!resident.key)
+        cells[index].entry = *entry;
+        if (!other.key)
             return true;
-        entry = resident;
+        *entry = other;
         probe = its_probe;
     }
     return false;
 }
 
-static bool place_all(const struct builder *builder, union pk_cell *cells, __u32 mask)
+/* Moves the entries, and one more, to the smallest larger table that takes them all. */
+static bool grow(struct builder *builder, const struct pk_entry *extra)
 {
-    const struct table_entry *item;
+    __u32 old = builder->cells ? builder->cells->header.mask + 1 : 0;
 
-    for (size_t at = 0; (item = table_next(&builder->entries, &at));) {
-        if (!place(cells, mask, *(const struct pk_entry *)item->value))
-            return false;
+    for (__u32 size = MAX_OF(2 * old, FIRST_SIZE); size <= COMPILED_CELLS_MAX; size *= 2) {
+        AUTO_FREE union pk_cell *cells = xcalloc(size + 1, sizeof(*cells));
+        struct pk_entry entry = *extra;
+        bool fits;
+
+        cells->header.mask = size - 1;
+        fits = place(cells, &entry);
+        for (__u32 i = 1; fits && i <= old; i++) {
+            entry = builder->cells[i].entry;
+            fits = !entry.key || place(cells, &entry);
+        }
+        if (fits) {
+            free(builder->cells);
+            builder->cells = take_ptr(cells);
+            return true;
+        }
     }
-    return true;
+    return false;
 }
 
-int builder_finish(const struct builder *builder, union pk_cell **cells, size_t *count,
-                   struct error *error)
+struct pk_entry *builder_entry(struct builder *builder, uint64_t key)
 {
-    for (__u32 size = 16; size <= COMPILED_CELLS_MAX; size *= 2) {
-        AUTO_FREE union pk_cell *table = NULL;
+    __u32 index = builder->cells ? pk_find_index(builder->cells, key) : 0;
+    struct pk_entry entry = {.key = key};
 
-        /* Most look-ups miss, and a miss ends at the first empty cell. */
-        if (size < builder->entries.count * 2)
-            continue;
-        table = xcalloc(size + 1, sizeof(*table));
-        if (!place_all(builder, table, size - 1))
-            continue;
-        table[0].header = builder->header;
-        table[0].header.mask = size - 1;
-        *cells = take_ptr(table);
-        *count = size + 1;
-        return 0;
+    if (!index && !builder->full) {
+        /* Most look-ups miss, and a miss ends at the first empty cell, so half stay empty. */
+        bool has_room = builder->count++ && builder->count * 2 <= builder->cells->header.mask + 1;
+
+        builder->full = !(has_room && place(builder->cells, &entry)) && !grow(builder, &entry);
+        index = pk_find_index(builder->cells, key);
     }
-    return error_set(error, E2BIG, "the policy's %zu entries do not fit in the kernel's table",
-                     builder->entries.count);
+    return index ? &builder->cells[index].entry : &builder->discarded;
+}
+
+int builder_finish(struct builder *builder, struct compiled_policy *out, struct error *error)
+{
+    if (builder->full)
+        return error_set(error, E2BIG, "the policy's %zu entries do not fit in the kernel's table",
+                         builder->count);
+    builder->header.mask = builder->cells->header.mask;
+    builder->cells->header = builder->header;
+    out->count = builder->header.mask + 2;
+    out->cells = take_ptr(builder->cells);
+    return 0;
 }

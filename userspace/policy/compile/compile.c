@@ -1,7 +1,7 @@
 #include "policy/compile/compile.h"
 
 #include "base/mem.h"
-#include "base/strings.h"
+#include "base/paths.h"
 #include "policy/address.h"
 #include "policy/compile/dns.h"
 #include "policy/compile/guard.h"
@@ -37,7 +37,7 @@ typedef int node_marker(struct compiler *compiler, struct tree_node *node);
 
 static void compiler_free(struct compiler *compiler)
 {
-    builder_free(&compiler->builder);
+    free(compiler->builder.cells);
     tree_free(compiler->tree);
 }
 
@@ -86,14 +86,14 @@ static void mark_ancestors_of_guard(struct compiler *compiler, struct tree_node 
     const struct pk_guard *guard = &compiler->guard;
     uint8_t denied = guard->action == PK_ACTION_DENY ? guard->access : 0;
     const struct tree_node *entry = end->kind == COMPONENT_DEEP ? end->parent : end;
+    bool searched = is_worth_listing(compiler);
 
     mark_ancestors(end, PK_NODE_TO_GUARD | (denied ? PK_NODE_TO_DENY : 0) |
                             (denied & PK_ACCESS_WRITE ? PK_NODE_TO_DENY_WRITE : 0) |
                             (denied & PK_ACCESS_DELETE ? PK_NODE_TO_DENY_DELETE : 0));
     for (struct tree_node *node = end; node; node = node->parent) {
-        node->searched |= is_worth_listing(compiler);
+        node->searched |= searched;
         node->denied |= denied;
-        node->rule_flags |= denied ? guard->flags : 0;
         node->guarding |= compiler->rule_bit;
         if (denied)
             keep_strictest_below(node, key, guard);
@@ -140,11 +140,11 @@ static int mark_program(struct compiler *compiler, struct tree_node *node)
     uint64_t argument = compiler->argument ? pk_text_hash(compiler->argument) : 0;
     struct tree_node *end =
         argument ? tree_top(compiler->tree, pk_key(PK_KEY_ARGUMENT, node->key, argument)) : node;
-    uint64_t key = pk_key(PK_KEY_PROGRAM, end->key, compiler->guard.rule);
+    size_t before = compiler->builder.count;
 
-    if (!builder_find(&compiler->builder, key))
+    builder_entry(&compiler->builder, pk_key(PK_KEY_PROGRAM, end->key, compiler->guard.rule));
+    if (compiler->builder.count > before)
         node->program_meaning += compiler->guard.rule ^ argument;
-    builder_entry(&compiler->builder, key);
     node->flags |= PK_NODE_PROGRAM;
     end->flags |= PK_NODE_PROGRAM;
     mark_ancestors(node, PK_NODE_TO_PROGRAM);
@@ -185,13 +185,12 @@ static struct tree_node *add_start(struct compiler *compiler, const char *path)
 {
     struct tree_node *node = tree_top(compiler->tree, pk_root_key(PK_ROOT_PATH));
 
-    while (*(path += strspn(path, "/"))) {
-        struct component part = {.size = strcspn(path, "/")};
+    for (struct text name; path_next(&path, &name);) {
+        struct component part = {.size = name.size};
 
-        if (part.size > PK_NAME_MAX)
+        if (name.size > PK_NAME_MAX)
             return NULL;
-        memcpy(part.bytes, path, part.size);
-        path += part.size;
+        memcpy(part.bytes, name.data, name.size);
         if (context_has_every_home(compiler->context) && strcmp(part.bytes, VARIABLE_ANY_NAME) == 0)
             part = (struct component){.kind = COMPONENT_WILDCARD};
         node = tree_child(compiler->tree, &compiler->builder, node, &part);
@@ -199,16 +198,15 @@ static struct tree_node *add_start(struct compiler *compiler, const char *path)
     return node;
 }
 
-static int add_pattern(struct compiler *compiler, const char *start, node_marker *mark)
+/* Adds the nodes of compiler->text below `node`, which stands for the pattern's start. */
+static int add_pattern(struct compiler *compiler, struct tree_node *node, node_marker *mark)
 {
     bool abstract = *compiler->text == '@';
     const char *at = compiler->text + (abstract ? 1 : pattern_start(compiler->text).size);
-    struct tree_node *node = abstract ? tree_top(compiler->tree, pk_root_key(PK_ROOT_ABSTRACT))
-                                      : add_start(compiler, start);
     struct component part;
 
-    if (!node)
-        return 0;
+    if (abstract)
+        node = tree_top(compiler->tree, pk_root_key(PK_ROOT_ABSTRACT));
     while (pattern_next(&at, abstract, &part)) {
         node = tree_child(compiler->tree, &compiler->builder, node, &part);
         if (node->parent->shape_count > PK_SHAPES_MAX)
@@ -224,21 +222,36 @@ static int add_pattern(struct compiler *compiler, const char *start, node_marker
     return mark(compiler, node);
 }
 
+/* Finds the nodes that a pattern's `~` or variable stands for, and returns their number. */
+static size_t add_starts(struct compiler *compiler, struct tree_node ***nodes)
+{
+    CLEANUP(strings_free) struct strings paths = {0};
+
+    variable_expand_start(compiler->text, compiler->context, &paths);
+    *nodes = xreallocarray(*nodes, paths.count, sizeof(struct tree_node *));
+    for (size_t i = 0; i < paths.count; i++)
+        (*nodes)[i] = add_start(compiler, paths.items[i]);
+    return paths.count;
+}
+
 static int add_patterns(struct compiler *compiler, const struct patterns *patterns,
                         node_marker *mark)
 {
+    AUTO_FREE struct tree_node **starts = NULL;
+    size_t count = 0;
     int r = 0;
 
     for (size_t i = 0; r == 0 && i < patterns->count; i++) {
-        CLEANUP(strings_free) struct strings starts = {0};
+        const struct pattern *pattern = &patterns->items[i];
 
-        compiler->text = patterns->items[i].text;
-        compiler->written = (size_t)patterns->items[i].written;
-        compiler->place = patterns->items[i].place;
-        compiler->argument = patterns->items[i].argument;
-        variable_expand_start(compiler->text, compiler->context, &starts);
-        for (size_t k = 0; r == 0 && k < starts.count; k++)
-            r = add_pattern(compiler, starts.items[k], mark);
+        compiler->text = pattern->text;
+        compiler->written = (size_t)pattern->written;
+        compiler->place = pattern->place;
+        compiler->argument = pattern->argument;
+        if (i == 0 || !variable_same_start(pattern[-1].text, pattern->text))
+            count = add_starts(compiler, &starts);
+        for (size_t k = 0; r == 0 && k < count; k++)
+            r = starts[k] ? add_pattern(compiler, starts[k], mark) : 0;
     }
     return r;
 }
@@ -349,10 +362,10 @@ static int add_launchers(struct compiler *compiler)
     for (size_t i = 0; i < commands->count; i++)
         add_agent_word(compiler, commands->items[i]);
     for (const char *const *name = launcher_names; r == 0 && *name; name++) {
-        AUTO_FREE char *pattern = xasprintf("**/%s", *name);
+        AUTO_FREE char *pattern = path_join("**", *name);
 
         compiler->text = pattern;
-        r = add_pattern(compiler, "/", mark_launcher);
+        r = add_pattern(compiler, add_start(compiler, "/"), mark_launcher);
         compiler->text = NULL;
     }
     return r;
@@ -441,7 +454,7 @@ int policy_compile(const struct policy *policy, const struct policy_context *con
         return r;
     compiled.own_file_guard = add_own_file_guard(&compiler, policy);
     tree_emit(compiler.tree, &compiler.builder);
-    if ((r = builder_finish(&compiler.builder, &compiled.cells, &compiled.count, error)) < 0)
+    if ((r = builder_finish(&compiler.builder, &compiled, error)) < 0)
         return r;
     if (policy->sources.count &&
         (r = sample_check_overlap(policy, context, compiled.cells, error)) < 0)

@@ -23,14 +23,16 @@ void compiled_policy_free(struct compiled_policy *compiled)
 
 static void pack_cells(struct buf *out, const struct compiled_policy *compiled)
 {
-    AUTO_BUF struct buf used = {0};
+    size_t used = 0;
 
+    for (size_t i = 1; i < compiled->count; i++)
+        used += compiled->cells[i].entry.key != 0;
+    pack_bytes(out, compiled->cells, sizeof(*compiled->cells));
+    pack_number(out, used * sizeof(struct used_cell));
     for (size_t i = 1; i < compiled->count; i++) {
         if (compiled->cells[i].entry.key)
-            buf_append(&used, &(struct used_cell){i, compiled->cells[i]}, sizeof(struct used_cell));
+            buf_append(out, &(struct used_cell){i, compiled->cells[i]}, sizeof(struct used_cell));
     }
-    pack_bytes(out, compiled->cells, sizeof(*compiled->cells));
-    pack_bytes(out, used.data, used.size);
 }
 
 /* A look-up stays inside the table as long as the header's mask agrees with its size. */
@@ -58,25 +60,11 @@ static void unpack_cells(struct unpacker *in, struct compiled_policy *out)
     }
 }
 
-/* The members that are still read once the cells have been built. */
-static void code_node(const struct codec *codec, struct tree_node *node)
-{
-    CODEC_NUMBER(codec, node->kind, COMPONENT_DEEP);
-    codec_optional(codec, &node->name, PK_NAME_MAX);
-    CODEC_NUMBER(codec, node->flags, UINT32_MAX);
-    CODEC_NUMBER(codec, node->stage, CHAIN_STEPS_MAX);
-    CODEC_NUMBER(codec, node->anywhere, true);
-    CODEC_NUMBER(codec, node->program_meaning, UINT64_MAX);
-    CODEC_NUMBER(codec, node->searched, true);
-    CODEC_NUMBER(codec, node->denied, UINT8_MAX);
-    CODEC_NUMBER(codec, node->denied_entries, UINT8_MAX);
-    CODEC_NUMBER(codec, node->rule_flags, UINT8_MAX);
-    CODEC_NUMBER(codec, node->guarding, UINT64_MAX);
-    CODEC_NUMBER(codec, node->excepting, UINT64_MAX);
-    CODEC_ARRAY(codec, node->guards, node->guard_count, PK_SET_MAX);
-    for (size_t i = 0; i < node->guard_count; i++)
-        CODEC_NUMBER(codec, node->guards[i].key, UINT64_MAX);
-}
+/* The members that a scan reads and that the cells do not hold. The struct has no padding. */
+struct packed_node {
+    uint64_t key, parent, program_meaning, guarding, excepting;
+    uint16_t kind, searched, denied, denied_entries;
+};
 
 static void list_nodes(struct node_list *list, struct tree_node *const *nodes, size_t count)
 {
@@ -99,10 +87,18 @@ static void pack_tree(struct buf *out, const struct pattern_tree *tree)
     pack_number(out, tree->nodes.count);
     for (size_t i = 0; i < queue.count; i++) {
         struct tree_node *node = queue.items[i];
+        struct packed_node packed = {.key = node->key,
+                                     .parent = node->parent ? node->parent->key : 0,
+                                     .program_meaning = node->program_meaning,
+                                     .guarding = node->guarding,
+                                     .excepting = node->excepting,
+                                     .kind = (uint16_t)node->kind,
+                                     .searched = node->searched,
+                                     .denied = node->denied,
+                                     .denied_entries = node->denied_entries};
 
-        pack_number(out, node->key);
-        pack_number(out, node->parent ? node->parent->key : 0);
-        code_node(&(struct codec){.out = out}, node);
+        pack_bytes(out, &packed, sizeof(packed));
+        pack_string(out, node->name);
         list_nodes(&queue, node->names, node->name_count);
         list_nodes(&queue, node->wildcards, node->wildcard_count);
         list_nodes(&queue, &node->deep, node->deep != NULL);
@@ -110,32 +106,51 @@ static void pack_tree(struct buf *out, const struct pattern_tree *tree)
     free(queue.items);
 }
 
-static bool read_guard(const union pk_cell *cells, struct tree_guard *guard)
+/* Takes the rest of a node from the cells, so that a scan and the kernel cannot disagree on it. */
+static bool read_from_cells(const union pk_cell *cells, struct tree_node *node)
 {
-    const struct pk_entry *entry = pk_find(cells, guard->key);
+    const struct pk_entry *entry = pk_find(cells, node->key);
 
-    if (!entry)
+    if (!entry || entry->node.guards > PK_SET_MAX || entry->node.stage > CHAIN_STEPS_MAX)
         return false;
-    guard->guard = entry->guard;
-    return entry->guard.action <= PK_ACTION_DENY && entry->guard.severity <= RULE_SEVERITY_MAX;
+    node->flags = entry->node.flags;
+    node->stage = entry->node.stage;
+    node->anywhere = node->flags & PK_NODE_ANYWHERE;
+    for (size_t i = 0; i < entry->node.guards; i++) {
+        const struct pk_entry *item = pk_find(cells, pk_key(PK_KEY_GUARD_ITEM, node->key, i));
+        const struct pk_entry *found = item ? pk_find(cells, item->item) : NULL;
+
+        if (!found || found->guard.action > PK_ACTION_DENY ||
+            found->guard.severity > RULE_SEVERITY_MAX)
+            return false;
+        *ARRAY_PUSH(node->guards, node->guard_count) =
+            (struct tree_guard){.key = found->key, .guard = found->guard};
+    }
+    return true;
 }
 
 /* A node must be new and its parent must not be, so the tree can have no cycle. */
 static bool unpack_node(struct unpacker *in, struct compiled_policy *out)
 {
-    uint64_t key = unpack_number(in, UINT64_MAX);
-    uint64_t parent_key = unpack_number(in, UINT64_MAX);
-    struct tree_node *parent = tree_find(out->tree, parent_key);
-    struct tree_node *node;
+    struct tree_node *parent, *node;
+    struct packed_node packed;
 
-    if (!pk_find(out->cells, key) || tree_find(out->tree, key) || (parent_key && !parent))
+    unpack_into(in, &packed, sizeof(packed));
+    parent = tree_find(out->tree, packed.parent);
+    if (tree_find(out->tree, packed.key) || (packed.parent && !parent) ||
+        packed.kind > COMPONENT_DEEP)
         return false;
-    node = tree_top(out->tree, key);
-    code_node(&(struct codec){.in = in}, node);
-    for (size_t i = 0; i < node->guard_count; i++) {
-        if (!read_guard(out->cells, &node->guards[i]))
-            return false;
-    }
+    node = tree_top(out->tree, packed.key);
+    node->program_meaning = packed.program_meaning;
+    node->guarding = packed.guarding;
+    node->excepting = packed.excepting;
+    node->kind = (enum component_kind)packed.kind;
+    node->searched = packed.searched;
+    node->denied = (uint8_t)packed.denied;
+    node->denied_entries = (uint8_t)packed.denied_entries;
+    codec_optional(&(struct codec){.in = in}, &node->name, PK_NAME_MAX);
+    if (!read_from_cells(out->cells, node))
+        return false;
     if (!parent)
         return true;
     if ((node->kind == COMPONENT_NAME && !node->name) ||

@@ -1,6 +1,7 @@
 #include "policy/compile/tree.h"
 
 #include "base/mem.h"
+#include "base/paths.h"
 
 struct tree_node *tree_top(struct pattern_tree *tree, uint64_t key)
 {
@@ -137,12 +138,12 @@ static void emit_node(struct tree_node *node, struct builder *builder)
     builder_entry(builder, node->key)->node = (struct pk_node){
         node->flags, (__u16)node->guard_count, (__u8)node->shape_count, node->stage, 0,
         node->edges};
-    if (node->shape_count)
+    if (node->shape_count > 1)
         qsort(node->shapes, node->shape_count, sizeof(*node->shapes), compare_shapes);
     for (size_t i = 0; i < node->shape_count; i++)
         builder_entry(builder, pk_key(PK_KEY_SHAPE_ITEM, node->key, i))->shape =
             (struct pk_shape){(__u8)(node->shapes[i] >> 8), (__u8)node->shapes[i]};
-    if (node->guard_count)
+    if (node->guard_count > 1)
         qsort(node->guards, node->guard_count, sizeof(*node->guards), compare_guards);
     for (size_t i = 0; i < node->guard_count; i++) {
         builder_entry(builder, pk_key(PK_KEY_GUARD_ITEM, node->key, i))->item = node->guards[i].key;
@@ -194,10 +195,6 @@ void match_name(struct pk_match *match, struct text name)
 
 void match_path(struct pk_match *match, const char *path)
 {
-    while (*(path += strspn(path, "/"))) {
-        struct text name = {path, strcspn(path, "/")};
-
+    for (struct text name; path_next(&path, &name);)
         match_name(match, name);
-        path += name.size;
-    }
 }

@@ -43,7 +43,6 @@ struct tree_node {
     bool searched;          /* leads to a pattern whose folders a scan lists */
     uint8_t denied;         /* enum pk_access */
     uint8_t denied_entries; /* the same, for entries directly in a folder that matches it */
-    uint8_t rule_flags;
     struct {
         uint64_t guard;
         unsigned rank;

@@ -5,6 +5,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/mem.h"
+#include "base/paths.h"
 #include "base/rooted.h"
 
 /* Links followed, and `..` taken, for one path. The kernel allows 40 links. */
@@ -78,7 +79,7 @@ int path_handle_entry(struct mounts *mounts, const struct path_handle *folder, c
                       struct path_handle *out)
 {
     path_handle_free(out);
-    out->real = xasprintf("%s/%s", folder->real, name);
+    out->real = path_join(folder->real, name);
     return describe(mounts, open_entry(folder->fd, name), out);
 }
 

@@ -27,7 +27,6 @@ struct scan_find {
     struct pk_set label;
     uint8_t denied_access;  /* what deny rules forbid on it or, for a folder, below it */
     uint8_t denied_entries; /* for a folder: the same for its direct entries, present or not */
-    uint8_t rule_flags;     /* of those rules, together */
     bool by_search;         /* found by the search for patterns that start with `**` */
     bool linked;            /* the way to it went through a symbolic link */
     bool awaited;           /* a folder in which a new entry could need a label */

@@ -116,10 +116,8 @@ int scan_report_file(struct scanner *scanner, const struct path_handle *file,
             if (is_excepted(scanner, &visit->nodes, guard->rule, false))
                 continue;
             pk_set_add(&find.label, node->guards[k].key);
-            if (guard->action == PK_ACTION_DENY) {
+            if (guard->action == PK_ACTION_DENY)
                 find.denied_access |= guard->access;
-                find.rule_flags |= guard->flags;
-            }
         }
         if (adds_program(scanner, file, node))
             pk_set_add(&find.label, node->key);
@@ -169,7 +167,6 @@ int scan_report_folder(struct scanner *scanner, const struct path_handle *folder
             continue;
         find.denied_access |= node->denied;
         find.denied_entries |= node->denied_entries;
-        find.rule_flags |= node->rule_flags;
         find.awaited |= awaits(node);
     }
     return deliver(scanner, folder, &find);

@@ -1,6 +1,7 @@
 #include "policy/scan/walk.h"
 
 #include "base/mem.h"
+#include "base/paths.h"
 
 /*
  * Only entries found by listing a folder count against these limits, and each listing has its own
@@ -181,7 +182,7 @@ static int enter(struct scanner *scanner, const struct path_handle *folder,
         return 0;
     if ((r = path_handle_entry(&scanner->mounts, folder, name, &entry)) < 0)
         return note_failure(scanner, r, &entry, &next->nodes);
-    path = xasprintf("%s/%s", visit->path, name);
+    path = path_join(visit->path, name);
     next->path = path;
     next->depth = visit->depth + 1;
     next->linked = visit->linked;
