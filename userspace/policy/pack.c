@@ -201,3 +201,19 @@ void policy_sources_unpack(struct unpacker *in, struct policy_sources *out)
     *out = (struct policy_sources){0};
     code_sources(&(struct codec){.in = in}, out);
 }
+
+bool policy_is_from(const struct policy *policy, const struct policy_sources *sent)
+{
+    const struct policy_sources *used = &policy->sources;
+
+    for (size_t i = 0; i < used->count; i++) {
+        const struct buf *text = &used->items[i].text;
+        const struct buf *original = policy_sources_find(sent, used->items[i].name);
+
+        if (!original || !text_equal((struct text){text->data, text->size},
+                                     (struct text){original->data, original->size}))
+            return false;
+    }
+    return used->count && strcmp(used->items[0].name, sent->items[0].name) == 0 &&
+           strcmp(policy->name, sent->items[0].name) == 0;
+}

@@ -102,6 +102,15 @@ static void rule_free(struct rule *rule)
     patterns_free(&rule->quiet_for);
 }
 
+const struct buf *policy_sources_find(const struct policy_sources *sources, const char *name)
+{
+    for (size_t i = 0; i < sources->count; i++) {
+        if (strcmp(sources->items[i].name, name) == 0)
+            return &sources->items[i].text;
+    }
+    return NULL;
+}
+
 void policy_sources_free(struct policy_sources *sources)
 {
     for (size_t i = 0; i < sources->count; i++) {

@@ -157,6 +157,8 @@ struct policy {
 void policy_free(struct policy *policy);
 DEFINE_CLEANUP(struct policy *, policy_free)
 
+/* Returns the text of the first source with that name, or null. */
+const struct buf *policy_sources_find(const struct policy_sources *sources, const char *name);
 void policy_sources_free(struct policy_sources *sources);
 void patterns_free(struct patterns *patterns);
 void host_names_free(struct host_names *names);

@@ -34,53 +34,40 @@ static void compiled(void *context, int result, struct compiled_policy policy,
     *outcome = (struct outcome){outcome->calls + 1, result, *error, .compiled = policy};
 }
 
-static struct policy_job *start_load(struct text text, bool for_compat, struct outcome *out)
+static struct policy_job *start_load(struct text text, struct outcome *out)
 {
     struct policy_source file = {"/p.yaml", {(char *)text.data, text.size, 0}};
-    struct policy_load_request request = {
-        .sources = &(struct policy_sources){&file, 1}, .for_compat = for_compat, .uid = 1000};
+    struct policy_load_request request = {.sources = &(struct policy_sources){&file, 1},
+                                          .uid = 1000};
 
     return policy_load_start(&request, loaded, out);
 }
 
-TEST(a_worker_loads_a_file_or_a_profile)
+TEST(a_worker_loads_a_file)
 {
     static const char text[] = ONE_RULE("file: /secret");
     static const char utf16[] = "\xff\xfem\0o\0d\0e\0:\0 \0a\0u\0d\0i\0t\0";
     COMPILED(file, text, &ann);
-    COMPILED(profile, "codex", &ann);
     OUTCOME(from_file);
     OUTCOME(from_utf16);
-    OUTCOME(from_profile);
 
-    policy_job_wait(start_load(text_of(text), true, &from_file));
+    policy_job_wait(start_load(text_of(text), &from_file));
     assert_int_equal(from_file.result, 0);
     assert_string_equal(from_file.policy->hash, file.policy->hash);
     assert_int_equal(from_file.policy->sources.items[0].text.size, strlen(text));
-    policy_job_wait(start_load((struct text){utf16, sizeof(utf16) - 1}, true, &from_utf16));
+    policy_job_wait(start_load((struct text){utf16, sizeof(utf16) - 1}, &from_utf16));
     assert_int_equal(from_utf16.result, 0);
     assert_true(from_utf16.policy->audit);
-    policy_job_wait(policy_load_start(&(struct policy_load_request){.profile = "codex"}, loaded,
-                                      &from_profile));
-    assert_int_equal(from_profile.result, 0);
-    assert_string_equal(from_profile.policy->hash, profile.policy->hash);
 }
 
 TEST(a_refusal_keeps_its_place)
 {
-    struct text deletes = text_of(ONE_RULE("file: /a, access: delete"));
     OUTCOME(typo);
-    OUTCOME(on_lsm);
-    OUTCOME(on_compat);
 
-    policy_job_wait(start_load(text_of("version: 1\nrulez: []"), false, &typo));
+    policy_job_wait(start_load(text_of("version: 1\nrulez: []"), &typo));
     assert_int_equal(typo.result, -EINVAL);
     assert_null(typo.policy);
     assert_true(starts_with(typo.error.message, "/p.yaml:2:1: unknown key 'rulez'"));
-    policy_job_wait(start_load(deletes, false, &on_lsm));
-    assert_int_equal(on_lsm.result, 0);
-    policy_job_wait(start_load(deletes, true, &on_compat));
-    assert_true(starts_with(on_compat.error.message, "/p.yaml:2:9: the compat engine"));
 }
 
 TEST(a_worker_compiles_the_same_bytes)
@@ -109,8 +96,7 @@ TEST(a_failed_compile_keeps_its_place)
     OUTCOME(source);
     OUTCOME(got);
 
-    policy_job_wait(
-        start_load(text_of("agent: {name: a, chain: [/bin/a, /bin/a]}"), false, &source));
+    policy_job_wait(start_load(text_of("agent: {name: a, chain: [/bin/a, /bin/a]}"), &source));
     assert_int_equal(source.result, 0);
     policy_job_wait(policy_compile_start(source.policy, &ann, 1000, compiled, &got));
     assert_int_equal(got.result, -EINVAL);
@@ -123,8 +109,8 @@ TEST(a_cancelled_job_never_answers)
     OUTCOME(cancelled);
     OUTCOME(later);
 
-    policy_job_cancel(start_load(text_of("version: 1"), false, &cancelled));
-    policy_job_wait(start_load(text_of("version: 1"), false, &later));
+    policy_job_cancel(start_load(text_of("version: 1"), &cancelled));
+    policy_job_wait(start_load(text_of("version: 1"), &later));
     workers_serve();
     assert_int_equal(later.calls, 1);
     assert_int_equal(cancelled.calls, 0);
@@ -133,7 +119,7 @@ TEST(a_cancelled_job_never_answers)
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_worker_loads_a_file_or_a_profile),
+        cmocka_unit_test(a_worker_loads_a_file),
         cmocka_unit_test(a_refusal_keeps_its_place),
         cmocka_unit_test(a_worker_compiles_the_same_bytes),
         cmocka_unit_test(a_failed_compile_keeps_its_place),

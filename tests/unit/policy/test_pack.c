@@ -158,6 +158,7 @@ TEST(values_that_would_mislead_the_reader_are_refused)
     struct tree_node *root = tree_find(sent.tables.tree, pk_root_key(PK_ROOT_PATH));
     struct tree_node *child = root->names[0];
     struct pk_header *header = &sent.tables.cells[0].header;
+    struct pk_entry *top = (struct pk_entry *)pk_find(sent.tables.cells, root->key);
     struct pk_entry *guard =
         (struct pk_entry *)pk_find(sent.tables.cells, sent.tables.own_file_guard);
 
@@ -178,9 +179,32 @@ TEST(values_that_would_mislead_the_reader_are_refused)
     ASSERT_REFUSED_WITH(&sent, header->mask, UINT32_MAX);
     ASSERT_REFUSED_WITH(&sent, guard->guard.action, PK_ACTION_DENY + 1);
     ASSERT_REFUSED_WITH(&sent, sent.tables.own_file_guard, 1);
+    ASSERT_REFUSED_WITH(&sent, top->node.guards, 1);
+    ASSERT_REFUSED_WITH(&sent, top->node.guards, UINT16_MAX);
+    ASSERT_REFUSED_WITH(&sent, top->node.stage, CHAIN_STEPS_MAX + 1);
     ASSERT_REFUSED_WITH(&sent, child->parent, child);
     ASSERT_REFUSED_WITH(&sent, child->key, root->key);
     ASSERT_REFUSED_WITH(&sent, child->name, NULL);
+}
+
+TEST(a_policy_that_claims_other_sources_is_noticed)
+{
+    struct policy_source files[] = {{"/a.yaml", {"extends: ./b.yaml", 17, 0}},
+                                    {"/b.yaml", {"mode: audit", 11, 0}},
+                                    {"/b.yaml", {"version: 1 ", 11, 0}}};
+    struct policy_sources sent = {files, ARRAY_SIZE(files)};
+    CLEANUP(policy_free_p) struct policy *policy = NULL;
+    COMPILED(shipped, "default", &ann);
+
+    assert_int_equal(policy_load_sources(&sent, &policy, NULL), 0);
+    assert_true(policy_is_from(policy, &sent));
+    assert_false(policy_is_from(shipped.policy, &sent));
+    assert_false(policy_is_from(policy, &(struct policy_sources){files, 1}));
+    assert_false(policy_is_from(
+        policy, &(struct policy_sources){(__typeof__(files)){files[1], files[0]}, 2}));
+    /* The worker never read the second file of that name. */
+    memcpy(policy->sources.items[1].text.data, files[2].text.data, files[2].text.size);
+    assert_false(policy_is_from(policy, &sent));
 }
 
 int main(void)
@@ -189,6 +213,7 @@ int main(void)
         cmocka_unit_test(a_policy_means_the_same_after_packing),
         cmocka_unit_test(a_message_that_is_cut_short_is_refused),
         cmocka_unit_test(values_that_would_mislead_the_reader_are_refused),
+        cmocka_unit_test(a_policy_that_claims_other_sources_is_noticed),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

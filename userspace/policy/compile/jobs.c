@@ -2,7 +2,6 @@
 
 #include "base/mem.h"
 #include "base/worker.h"
-#include "policy/compat.h"
 #include "policy/compile/compile.h"
 #include "policy/pack.h"
 #include "policy/parse/load.h"
@@ -15,7 +14,8 @@ struct policy_job {
     policy_load_done *loaded; /* one of these two is set */
     policy_compile_done *compiled;
     void *context;
-    uint64_t seed[2];
+    struct policy_sources sources; /* what a load was sent */
+    uint64_t seed[2];              /* what a compile was sent */
 
     bool answered;
     struct policy *policy;
@@ -40,18 +40,13 @@ static int run_load(struct unpacker *request, const int *fds, size_t fd_count, s
     CLEANUP(policy_sources_free) struct policy_sources sources = {0};
     CLEANUP(policy_free_p) struct policy *policy = NULL;
     AUTO_BUF struct buf answer = {0};
-    bool for_compat = unpack_number(request, true);
-    const char *profile = unpack_string(request);
     int r;
 
     (void)fds, (void)fd_count;
-    if (!profile)
-        policy_sources_unpack(request, &sources);
+    policy_sources_unpack(request, &sources);
     if (!unpack_done(request))
         return bad_request(error);
-    r = profile ? policy_load_profile(profile, &policy, error)
-                : policy_load_sources(&sources, &policy, error);
-    if (r < 0 || (for_compat && (r = policy_check_compat(policy, error)) < 0))
+    if ((r = policy_load_sources(&sources, &policy, error)) < 0)
         return r;
     policy_pack(&answer, policy);
     return send_answer(&answer, error);
@@ -147,7 +142,7 @@ static int receive(void *context, struct unpacker *message, int fd, struct error
     job->answered = true;
     if (job->loaded) {
         job->policy = policy_unpack(message);
-        return 0;
+        return job->policy && policy_is_from(job->policy, &job->sources) ? 0 : -EPROTO;
     }
     compiled_policy_unpack(message, &job->result);
     if (message->failed ||
@@ -171,6 +166,7 @@ static void finish(void *context, int result, const struct error *error)
         result = error_set(&silence, EPROTO, "a worker ended without sending the policy");
         error = &silence;
     }
+    policy_sources_free(&job->sources);
     if (result < 0)
         discard_answer(job);
     if (job->loaded)
@@ -198,14 +194,12 @@ static struct policy_job *start(const struct worker_job *kind, const struct buf 
 struct policy_job *policy_load_start(const struct policy_load_request *request,
                                      policy_load_done *done, void *context)
 {
+    struct policy_job job = {.loaded = done, .context = context};
     AUTO_BUF struct buf packed = {0};
 
-    pack_number(&packed, request->for_compat);
-    pack_string(&packed, request->profile);
-    if (!request->profile)
-        policy_sources_pack(&packed, request->sources);
-    return start(&load_job, &packed, request->uid,
-                 &(struct policy_job){.loaded = done, .context = context});
+    policy_sources_pack(&packed, request->sources);
+    policy_sources_unpack(&(struct unpacker){.rest = {packed.data, packed.size}}, &job.sources);
+    return start(&load_job, &packed, request->uid, &job);
 }
 
 struct policy_job *policy_compile_start(const struct policy *policy,
@@ -225,6 +219,7 @@ void policy_job_cancel(struct policy_job *job)
 {
     worker_cancel(job->worker);
     discard_answer(job);
+    policy_sources_free(&job->sources);
     free(job);
 }
 

@@ -14,10 +14,8 @@
 struct policy_job;
 
 struct policy_load_request {
-    const char *profile;                  /* a shipped profile's name, or null */
-    const struct policy_sources *sources; /* used if `profile` is null */
-    bool for_compat;                      /* also apply policy_check_compat() */
-    uid_t uid;                            /* who asks: each user's jobs have their own queue */
+    const struct policy_sources *sources;
+    uid_t uid; /* who asks: each user's jobs have their own queue */
 };
 
 typedef void policy_load_done(void *context, int result, struct policy *policy,

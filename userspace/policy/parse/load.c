@@ -125,17 +125,14 @@ static int apply_shipped(struct loader *loader, const struct shipped_file *file)
 
 static int fetch(struct loader *loader, const char *path, struct buf *out, struct error *error)
 {
-    const struct policy_sources *given = loader->given;
+    const struct buf *text;
 
-    if (!given)
+    if (!loader->given)
         return document_read(path, out, error);
-    for (size_t i = 0; i < given->count; i++) {
-        if (strcmp(given->items[i].name, path) == 0) {
-            buf_append(out, given->items[i].text.data, given->items[i].text.size);
-            return 0;
-        }
-    }
-    return error_set(error, ENOENT, "%s is not among the files that were sent", path);
+    if (!(text = policy_sources_find(loader->given, path)))
+        return error_set(error, ENOENT, "%s is not among the files that were sent", path);
+    buf_append(out, text->data, text->size);
+    return 0;
 }
 
 /* `from` is the `extends` entry that names the file, or null. */
