@@ -78,6 +78,14 @@ const char *unpack_string(struct unpacker *in)
     return in->failed ? NULL : bytes.data;
 }
 
+char *unpack_optional(struct unpacker *in, size_t max)
+{
+    const char *string = unpack_string(in);
+
+    in->failed |= string && strlen(string) > max;
+    return string ? xstrdup(string) : NULL;
+}
+
 char *unpack_copy(struct unpacker *in)
 {
     const char *string = unpack_string(in);

@@ -36,6 +36,8 @@ struct text unpack_bytes(struct unpacker *in);
 void unpack_into(struct unpacker *in, void *out, size_t size);
 /* Returns a string that borrows from the message, or null if null was packed. */
 const char *unpack_string(struct unpacker *in);
+/* Returns a copy for free(), or null if null was packed. More than `max` bytes are a fault. */
+char *unpack_optional(struct unpacker *in, size_t max);
 /* Returns a copy for free(). Null in the message is a fault, and the result is never null. */
 char *unpack_copy(struct unpacker *in);
 /* Appends copies to `out`. */

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 
 #include "base/io.h"
-#include "base/mem.h"
+#include "base/paths.h"
 
 #define TRIES_MAX 16
 
@@ -35,7 +35,7 @@ int rooted_find_cached(int root, const char *path)
 int rooted_read(int root, const char *path, size_t limit, struct buf *out)
 {
     AUTO_CLOSE int found = rooted_find(root, path);
-    AUTO_FREE char *again = xasprintf("/proc/self/fd/%d", found);
+    char again[FD_PATH_SIZE];
     AUTO_CLOSE int fd = -1;
     struct stat status;
 
@@ -44,6 +44,6 @@ int rooted_read(int root, const char *path, size_t limit, struct buf *out)
     /* Files such as /proc/kmsg are regular but block when read. Their size is 0. */
     if (fstat(found, &status) < 0 || !S_ISREG(status.st_mode) || !status.st_size)
         return -EINVAL;
-    fd = open(again, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    fd = open(fd_path(again, found), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     return fd < 0 ? -errno : read_fd(fd, limit, out);
 }

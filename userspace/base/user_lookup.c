@@ -40,14 +40,6 @@ static int run(struct unpacker *request, const int *fds, size_t fd_count, struct
 WORKER_JOB(lookup_job, "looks up a user's account", CONFINE_READS | CONFINE_SOCKETS, DEADLINE_MS,
            run);
 
-static char *unpack_field(struct unpacker *in)
-{
-    const char *string = unpack_string(in);
-
-    in->failed |= string && strlen(string) >= PATH_MAX;
-    return string ? xstrdup(string) : NULL;
-}
-
 static int receive(void *context, struct unpacker *message, int fd, struct error *error)
 {
     struct user *user = &((struct user_lookup *)context)->user;
@@ -60,9 +52,9 @@ static int receive(void *context, struct unpacker *message, int fd, struct error
     user->groups = xcalloc(user->group_count, sizeof(gid_t));
     for (size_t i = 0; i < user->group_count; i++)
         user->groups[i] = (gid_t)unpack_number(message, ID_MAX);
-    user->name = unpack_field(message);
-    user->home = unpack_field(message);
-    user->shell = unpack_field(message);
+    user->name = unpack_optional(message, PATH_MAX - 1);
+    user->home = unpack_optional(message, PATH_MAX - 1);
+    user->shell = unpack_optional(message, PATH_MAX - 1);
     return user->name ? 0 : -EPROTO;
 }
 

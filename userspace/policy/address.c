@@ -84,7 +84,7 @@ static union pk_address leading_bits(union pk_address address, unsigned bits)
     return address;
 }
 
-bool range_holds(const struct range *outer, const struct range *inner)
+static bool range_holds(const struct range *outer, const struct range *inner)
 {
     union pk_address start = leading_bits(inner->address, outer->bits);
 

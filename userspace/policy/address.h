@@ -25,7 +25,6 @@ int ranges_check_families(const struct ranges *ranges, size_t first, struct erro
 bool address_is_loopback(const union pk_address *address);
 /* The kernel takes 0.0.0.0 and :: to mean loopback. */
 union pk_address address_reached(const union pk_address *address);
-bool range_holds(const struct range *outer, const struct range *inner);
 void range_format(const struct range *range, struct buf *out);
 /* One address, with a port or without, as on a command line. The error has no place. */
 int endpoint_parse(const char *text, struct range *out, struct error *error);

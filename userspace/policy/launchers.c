@@ -5,6 +5,7 @@
 #include "base/list.h"
 #include "base/mem.h"
 #include "policy/shipped.h"
+#include "policy/words.h"
 
 /* The most words that are looked up, since each look-up searches every profile. */
 #define LOOKUPS_MAX 64
@@ -37,13 +38,6 @@ struct reading {
     bool in_launcher; /* the words are a launcher's arguments */
     bool ended;       /* some other program is the command, and the words are its arguments */
 };
-
-static bool is_among(const char *word, const char *const *words)
-{
-    while (*words && strcmp(*words, word) != 0)
-        words++;
-    return *words != NULL;
-}
 
 /* `word` is a command or a package. Its "@version" is cut off in place. */
 static const char *profile_named(struct reading *reading, char *word)

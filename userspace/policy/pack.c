@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-#include "policy/codec.h"
+#include "base/mem.h"
 #include "policy/pattern.h"
 #include "yaml/document.h"
 
@@ -10,6 +10,59 @@
 #define FILES_MAX 256
 #define LIST_MAX (2 * POLICY_PATTERNS_MAX)
 #define PATTERN_TEXT_MAX (PATTERN_BYTES_MAX + sizeof("/**"))
+
+/*
+ * One walk over a struct's members either packs or unpacks them, so that the two directions cannot
+ * drift apart. Exactly one member is set. Packing never writes to the struct.
+ */
+struct codec {
+    struct buf *out;
+    struct unpacker *in;
+};
+
+#define CODEC_NUMBER(codec, member, max)                                                           \
+    ((codec)->in ? (void)((member) = (__typeof__(member))unpack_number((codec)->in, (max)))        \
+                 : pack_number((codec)->out, (uint64_t)(member)))
+
+/*
+ * An array's length. Unpacking allocates that many zeroed items, which the caller then visits. The
+ * array is sized exactly, so ARRAY_PUSH() must not be used on it.
+ */
+#define CODEC_ARRAY(codec, items, count, max)                                                      \
+    ((codec)->in ? (void)((count) = unpack_count((codec)->in, (max)),                              \
+                          (items) = (count) ? xcalloc((count), sizeof(*(items))) : NULL)           \
+                 : pack_number((codec)->out, (count)))
+
+/* A false condition is a fault in the message that is being unpacked. */
+static void codec_require(const struct codec *codec, bool condition)
+{
+    if (codec->in && !condition)
+        codec->in->failed = true;
+}
+
+static void codec_bytes(const struct codec *codec, void *data, size_t size)
+{
+    if (codec->in)
+        unpack_into(codec->in, data, size);
+    else
+        pack_bytes(codec->out, data, size);
+}
+
+/* A string that may be null. */
+static void codec_optional(const struct codec *codec, char **string, size_t max)
+{
+    if (codec->in)
+        *string = unpack_optional(codec->in, max);
+    else
+        pack_string(codec->out, *string);
+}
+
+/* A string that is neither null nor empty. */
+static void codec_string(const struct codec *codec, char **string, size_t max)
+{
+    codec_optional(codec, string, max);
+    codec_require(codec, *string && **string);
+}
 
 static void code_strings(const struct codec *codec, struct strings *strings, size_t count_max,
                          size_t size_max)

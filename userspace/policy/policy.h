@@ -177,6 +177,8 @@ uint64_t rule_folded_key(const char *id);
 
 /* PK_RULE_NO_GRANTS, PK_RULE_ROOT_GRANTS, or 0 for a rule that its session's user may lift. */
 uint8_t rule_locks(const struct rule *rule);
+/* The guard for a rule's files, in a session of the named agent, which may be null. */
+struct pk_guard rule_guard(const struct rule *rule, const char *agent);
 
 /* What a policy is compiled for. */
 struct policy_context {

@@ -4,7 +4,6 @@
 
 #include "base/mem.h"
 #include "base/paths.h"
-#include "base/strings.h"
 #include "policy/pattern.h"
 
 /* Later entries are ignored, since each one adds nodes for every pattern that uses the list. */

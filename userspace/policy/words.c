@@ -1,5 +1,7 @@
 #include "policy/words.h"
 
+#include <string.h>
+
 #include "abi/policy.h"
 #include "base/mem.h"
 
@@ -25,3 +27,10 @@ const char *const operation_words[] = {
     NULL,
 };
 _Static_assert(ARRAY_SIZE(operation_words) == PK_OP_COUNT, "an operation has no keyword");
+
+bool is_among(const char *word, const char *const *words)
+{
+    while (*words && strcmp(*words, word) != 0)
+        words++;
+    return *words != NULL;
+}

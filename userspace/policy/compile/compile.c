@@ -4,7 +4,6 @@
 #include "base/paths.h"
 #include "policy/address.h"
 #include "policy/compile/dns.h"
-#include "policy/compile/guard.h"
 #include "policy/compile/sample.h"
 #include "policy/compile/tree.h"
 #include "policy/launchers.h"
@@ -15,7 +14,7 @@
 
 struct compiler {
     const struct policy_context *context;
-    const struct policy *agent; /* the policy that describes the session's agent, or null */
+    const struct policy *agent; /* the policy that describes the session's agent, if any does */
     struct builder builder;
     struct pattern_tree *tree;
     unsigned excepting_rules;
@@ -316,25 +315,22 @@ static int add_guards(struct compiler *compiler, const struct rule *rule)
     return add_patterns(compiler, &except->programs, mark_program);
 }
 
-static const char *agent_name(const struct compiler *compiler)
-{
-    return compiler->agent ? compiler->agent->agent : NULL;
-}
-
 static int add_rule(struct compiler *compiler, const struct rule *rule)
 {
     int r;
 
+    if (rule->files.count && rule->access & PK_ACCESS_EXEC)
+        compiler->builder.header.features |= PK_FEATURE_EXEC_RULES;
     compiler->rule = rule;
     compiler->rule_bit = rule->except.paths.count ? 1ULL << compiler->excepting_rules++ % 64 : 0;
-    compiler->guard = guard_of(rule, agent_name(compiler));
+    compiler->guard = rule_guard(rule, compiler->agent->agent);
     if (rule->quiet_for.count && !rule->quiet && rule->action >= PK_ACTION_ALERT) {
         /* The rule excepts those programs, and a quiet copy of it under a second key does not. */
         compiler->guard.flags |= PK_RULE_PROGRAMS;
         if ((r = add_patterns(compiler, &rule->quiet_for, mark_program)) < 0 ||
             (r = add_guards(compiler, rule)) < 0)
             return r;
-        compiler->guard = guard_of(rule, agent_name(compiler));
+        compiler->guard = rule_guard(rule, compiler->agent->agent);
         compiler->guard.rule = rule->quiet_key;
         compiler->guard.flags |= PK_RULE_QUIET | PK_RULE_PROBE;
     }
@@ -398,33 +394,20 @@ static uint64_t add_own_file_guard(struct compiler *compiler, const struct polic
         return 0;
     node = tree_top(compiler->tree, pk_key(PK_KEY_OPERATION, PK_OP_NONE, 0));
     compiler->rule = rule;
-    compiler->guard = guard_of(rule, agent_name(compiler));
+    compiler->guard = rule_guard(rule, compiler->agent->agent);
     compiler->text = VARIABLE_OWN_FILES;
     compiler->written = strlen(VARIABLE_OWN_FILES);
     mark_guard(compiler, node);
     return node->guards[0].key;
 }
 
-static uint32_t features_of(const struct policy *policy)
-{
-    uint32_t features = (policy->dns_default_deny ? PK_FEATURE_DNS_DENY : 0) |
-                        (policy->egress_default_deny ? PK_FEATURE_EGRESS_DENY : 0) |
-                        (policy->record_attempts ? PK_FEATURE_ATTEMPTS : 0);
-
-    for (size_t i = 0; i < policy->rule_count; i++) {
-        const struct rule *rule = &policy->rules[i];
-
-        if (rule->action != PK_ACTION_OFF && rule->files.count && rule->access & PK_ACCESS_EXEC)
-            features |= PK_FEATURE_EXEC_RULES;
-    }
-    return features;
-}
-
 static int add_policy(struct compiler *compiler, const struct policy *policy)
 {
     int r = 0;
 
-    compiler->builder.header.features = features_of(policy);
+    compiler->builder.header.features = (policy->dns_default_deny ? PK_FEATURE_DNS_DENY : 0) |
+                                        (policy->egress_default_deny ? PK_FEATURE_EGRESS_DENY : 0) |
+                                        (policy->record_attempts ? PK_FEATURE_ATTEMPTS : 0);
     compiler->builder.header.min_ttl = policy->min_ttl;
     dns_compile_names(policy, &compiler->builder);
     tree_top(compiler->tree, pk_root_key(PK_ROOT_PATH));
@@ -432,7 +415,7 @@ static int add_policy(struct compiler *compiler, const struct policy *policy)
         if (policy->rules[i].action != PK_ACTION_OFF)
             r = add_rule(compiler, &policy->rules[i]);
     }
-    if (r == 0 && compiler->agent)
+    if (r == 0 && compiler->agent->agent)
         r = add_agent(compiler);
     return r < 0 ? r : add_ranges(compiler, &policy->egress_ranges, mark_allowed);
 }
@@ -444,10 +427,7 @@ int policy_compile(const struct policy *policy, const struct policy_context *con
     CLEANUP(compiled_policy_free) struct compiled_policy compiled = {0};
     int r;
 
-    if (context->agent_of && context->agent_of->agent)
-        compiler.agent = context->agent_of;
-    else if (policy->agent)
-        compiler.agent = policy;
+    compiler.agent = context->agent_of && context->agent_of->agent ? context->agent_of : policy;
     builder_init(&compiler.builder, context->seed);
     compiler.tree = xcalloc(1, sizeof(*compiler.tree));
     if ((r = add_policy(&compiler, policy)) < 0)

@@ -1,6 +1,6 @@
 #include "policy/compile/compiled.h"
 
-#include "policy/codec.h"
+#include "base/mem.h"
 #include "policy/compile/tree.h"
 
 /* Most cells are empty, so only the others are sent. */
@@ -148,7 +148,7 @@ static bool unpack_node(struct unpacker *in, struct compiled_policy *out)
     node->searched = packed.searched;
     node->denied = (uint8_t)packed.denied;
     node->denied_entries = (uint8_t)packed.denied_entries;
-    codec_optional(&(struct codec){.in = in}, &node->name, PK_NAME_MAX);
+    node->name = unpack_optional(in, PK_NAME_MAX);
     if (!read_from_cells(out->cells, node))
         return false;
     if (!parent)

@@ -1,7 +1,6 @@
 #include "policy/compile/sample.h"
 
 #include "base/mem.h"
-#include "base/strings.h"
 #include "policy/compile/tree.h"
 #include "policy/variables.h"
 

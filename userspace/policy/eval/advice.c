@@ -1,13 +1,13 @@
 #include "policy/eval/advice.h"
 
 #include "base/mem.h"
-#include "base/strings.h"
 #include "policy/compile/sample.h"
 #include "policy/compile/tree.h"
 #include "policy/compile/zones.h"
 #include "policy/eval/dns_client.h"
 #include "policy/shipped.h"
 #include "policy/variables.h"
+#include "policy/words.h"
 
 struct adviser {
     const struct policy *policy;
@@ -37,11 +37,6 @@ __attribute__((format(printf, 3, 4))) static void warn(struct adviser *adviser, 
     *ARRAY_PUSH(out->items, out->count) = (struct warning){place, buf_string(&text)};
 }
 
-static bool ends_with(const char *text, const char *end)
-{
-    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
-}
-
 static bool is_lifted(struct adviser *adviser, const struct rule *rule, const char *start,
                       const char *pattern, bool inside)
 {
@@ -63,7 +58,7 @@ static void advise_on_subject(struct adviser *adviser, const struct rule *rule,
              is_lifted(adviser, rule, starts.items[0], text, true))
         warn(adviser, pattern->place, "except.paths leaves out all of '%.*s'", pattern->written,
              text);
-    else if (*text != '@' && ends_with(text, "/*"))
+    else if (*text != '@' && strcmp(basename(text), "*") == 0)
         warn(adviser, pattern->place,
              "'%s' covers the files directly in the folder, and none in its subfolders; %s* covers "
              "all",
@@ -95,24 +90,22 @@ static void advise_on_exception(struct adviser *adviser, const struct rule *rule
     if (excepting && !(excepting & guarding))
         warn(adviser, pattern->place,
              "rule '%s' does not cover '%.*s', so excepting it has no effect; an exception lifts "
-             "only "
-             "its own rule",
+             "only its own rule",
              rule->id, pattern->written, pattern->text);
 }
 
 static void advise_on_program(struct adviser *adviser, const struct rule *rule,
                               const struct pattern *pattern)
 {
-    static const char *const general[] = {"/sh",      "/bash", "/dash", "/zsh", "/node", "/python",
-                                          "/python3", "/perl", "/ruby", "/cat", "/cp",   "/env"};
+    static const char *const general[] = {"sh",     "bash",    "dash", "zsh",  "node",
+                                          "python", "python3", "perl", "ruby", "cat",
+                                          "cp",     "env",     NULL};
 
-    for (size_t i = 0; i < ARRAY_SIZE(general); i++) {
-        if (ends_with(pattern->text, general[i]))
-            warn(adviser, pattern->place,
-                 "with '%s' excepted, rule '%s' lets through whatever the agent tells that program "
-                 "to do; name a script by its own path",
-                 pattern->text, rule->id);
-    }
+    if (is_among(basename(pattern->text), general))
+        warn(adviser, pattern->place,
+             "with '%s' excepted, rule '%s' lets through whatever the agent tells that program to "
+             "do; name a script by its own path",
+             pattern->text, rule->id);
 }
 
 static void advise_on_agents(struct adviser *adviser, const struct rule *rule)

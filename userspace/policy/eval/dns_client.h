@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "logic/dns.h"
 #include "policy/compile/compiled.h"
-#include "policy/parse/dns_query.h"
+#include "policy/parse/dns_table.h"
 
 struct dns_client {
     const union pk_cell *cells; /* of the policy; borrowed */

@@ -5,8 +5,8 @@
 #define OPENSSL_SUPPRESS_DEPRECATED
 #include <openssl/sha.h>
 
+#include "base/hex.h"
 #include "base/mem.h"
-#include "base/strings.h"
 #include "policy/address.h"
 
 #define add_line(lines, ...) (*ARRAY_PUSH((lines)->items, (lines)->count) = xasprintf(__VA_ARGS__))
@@ -104,6 +104,5 @@ void policy_digest(struct policy *policy)
             SHA256_Update(&sha, lines.items[i], strlen(lines.items[i]) + 1);
     }
     SHA256_Final(digest, &sha);
-    for (size_t i = 0; i < sizeof(digest); i++)
-        snprintf(&policy->hash[2 * i], 3, "%02x", digest[i]);
+    hex_format(digest, sizeof(digest), policy->hash);
 }

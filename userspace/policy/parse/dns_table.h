@@ -1,4 +1,5 @@
-/* A table of queries to replay: columns stream, seconds, qtype and qname. */
+/* Queries made from text, and a table of them to replay: columns stream, seconds, qtype and qname.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -23,3 +24,6 @@ struct dns_table {
 int dns_table_parse(const char *file, const char *data, size_t size, struct dns_table *out,
                     struct error *error);
 void dns_table_free(struct dns_table *table);
+
+/* Replaces `out` with a query for a dotted name, which may hold escapes as in RFC 1035. */
+int dns_query_build(struct text name, uint16_t type, struct buf *out, struct error *error);

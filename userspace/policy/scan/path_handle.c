@@ -104,12 +104,11 @@ static int walk(struct mounts *mounts, const char *path, struct path_handle *out
                 struct path_handle *holder, const struct path_handle_observer *observer,
                 char **instead)
 {
-    while (*(path += strspn(path, "/"))) {
-        AUTO_FREE char *name = xmemdup(path, strcspn(path, "/"));
+    for (struct text next; path_next(&path, &next);) {
+        AUTO_FREE char *name = xmemdup(next.data, next.size);
         const char *slash = strrchr(out->real, '/');
         int r;
 
-        path += strlen(name);
         if (strcmp(name, ".") == 0)
             continue;
         if (strcmp(name, "..") == 0) {

@@ -1,13 +1,16 @@
 /*
  * The search for files that a deny pattern with a leading `**` names. The kernel knows them by name
- * anyway; a label adds their older hard links, and returns compat something to mark. It runs at
+ * anyway; a label adds their older hard links, and gives compat something to mark. It runs at
  * every launch, so it is breadth-first and stops early.
  */
+#include "policy/scan/scan.h"
+
 #include <limits.h>
 
 #include "base/clock.h"
 #include "base/mem.h"
 #include "policy/scan/walk.h"
+#include "policy/words.h"
 
 /* For a whole scan. */
 #define FINDS_MAX (PK_POLICY_LABELS_MAX * 3 / 4)
@@ -51,18 +54,9 @@ static void search_free(struct search *search)
     }
 }
 
-static bool is_bulk(const char *name)
-{
-    static const char *const names[] = {".git",   "node_modules", "site-packages", "__pycache__",
-                                        ".cache", ".npm",         ".cargo",        ".rustup",
-                                        ".venv",  ".m2",          ".gradle",       "usr"};
-
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-        if (strcmp(name, names[i]) == 0)
-            return true;
-    }
-    return false;
-}
+static const char *const bulky_names[] = {
+    ".git",    "node_modules", "site-packages", "__pycache__", ".cache", ".npm", ".cargo",
+    ".rustup", ".venv",        ".m2",           ".gradle",     "usr",    NULL};
 
 static bool is_match(const struct scanner *scanner, const struct pk_set *nodes)
 {
@@ -95,7 +89,7 @@ static int consider(struct search *search, const struct path_handle *folder,
 {
     struct scanner *scanner = search->scanner;
     struct pk_set nodes = scan_step(scanner, &at->nodes, entry->d_name);
-    struct queue *queue = &search->queues[bulk || is_bulk(entry->d_name)];
+    struct queue *queue = &search->queues[bulk || is_among(entry->d_name, bulky_names)];
     AUTO_HANDLE(match);
 
     if (is_match(scanner, &nodes)) {
@@ -212,11 +206,18 @@ int policy_scan(const struct scan_request *request, struct scan_report *report, 
                               .root.fd = -1,
                               .finds_left = FINDS_MAX,
                               .entries_left = ENTRIES_MAX};
+    struct visit visit = {.path = ""};
     int r;
 
     *report = (struct scan_report){0};
     mounts_read(&scanner.mounts);
     pk_match_open(&scanner.match, request->tables->cells);
-    r = scan_walk(&scanner);
-    return r <= 0 ? r : scan_search(&scanner);
+    visit.nodes = scan_nodes_of(&scanner, "");
+    r = path_handle_root(&scanner.mounts, request->root, &scanner.root);
+    if (r == -EREMOTE)
+        return scan_note_failure(&scanner, r, &scanner.root, &visit.nodes);
+    if (r < 0)
+        return error_errno(error, r, "cannot scan the root folder");
+    r = scan_visit(&scanner, &scanner.root, &visit);
+    return r < 0 ? r : scan_search(&scanner);
 }

@@ -1,6 +1,6 @@
 #include "policy/scan/scanner.h"
 
-#include "base/mem.h"
+#include "policy/words.h"
 
 struct pk_set scan_step(struct scanner *scanner, const struct pk_set *nodes, const char *name)
 {
@@ -77,16 +77,7 @@ static int deliver(struct scanner *scanner, const struct path_handle *handle,
  * These are multi-call binaries. If /usr/bin/su links to one, an exception for su must not extend
  * to every other command that it runs as.
  */
-static bool is_multi_call(const char *path)
-{
-    static const char *const names[] = {"/busybox", "/toybox", "/coreutils", "/snap", "/env"};
-
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-        if (strcmp(strrchr(path, '/'), names[i]) == 0)
-            return true;
-    }
-    return false;
-}
+static const char *const multi_call[] = {"busybox", "toybox", "coreutils", "snap", "env", NULL};
 
 /* A process holds few program nodes, so an inode gets only one of those with equal meaning. */
 static bool adds_program(struct scanner *scanner, const struct path_handle *file,
@@ -95,7 +86,7 @@ static bool adds_program(struct scanner *scanner, const struct path_handle *file
     uint64_t meaning[] = {file->device, file->inode, node->program_meaning, node->stage};
 
     if (!(node->flags & PK_NODE_PROGRAM || node->stage) || !S_ISREG(file->mode) ||
-        is_multi_call(file->real))
+        is_among(basename(file->real), multi_call))
         return false;
     return !table_put(&scanner->programs, table_key(0, meaning, sizeof(meaning)), scanner);
 }
@@ -187,11 +178,4 @@ int scan_report_holder(struct scanner *scanner, const struct path_handle *folder
     if (table_put(&scanner->visited, table_key(1, identity, sizeof(identity)), scanner))
         return 0;
     return deliver(scanner, folder, &find);
-}
-
-int scan_report_step(struct scanner *scanner, const struct scan_step *step)
-{
-    const struct scan_request *request = scanner->request;
-
-    return request->stepped ? request->stepped(step, request->context) : 0;
 }

@@ -61,4 +61,3 @@ int scan_report_folder(struct scanner *scanner, const struct path_handle *folder
 /* Reports the folder that holds, or would hold, the target of a link that has these nodes. */
 int scan_report_holder(struct scanner *scanner, const struct path_handle *folder,
                        const struct pk_set *nodes);
-int scan_report_step(struct scanner *scanner, const struct scan_step *step);

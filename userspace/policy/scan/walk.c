@@ -40,8 +40,8 @@ static bool take_share(struct scanner *scanner, size_t finds)
 }
 
 /* A file that is missing, or that the user cannot reach, needs no label and is no error. */
-static int note_failure(struct scanner *scanner, int failure, const struct path_handle *handle,
-                        const struct pk_set *nodes)
+int scan_note_failure(struct scanner *scanner, int failure, const struct path_handle *handle,
+                      const struct pk_set *nodes)
 {
     char *skipped = scanner->report->skipped_mount;
 
@@ -95,7 +95,7 @@ static bool cross_link(struct scanner *scanner, struct pk_set *nodes)
 
 /* The state while a guarded link is followed to its target. */
 struct chain {
-    struct scanner *scanner;
+    const struct scan_request *request;
     bool entered; /* the first link has been reached; earlier steps are not reported */
     bool climbs;  /* a body has `..` after a name, so the kernel cannot follow it alone */
     int failure;  /* the result of the caller's callback */
@@ -106,7 +106,8 @@ static int chain_look(const struct path_handle *folder, const char *name, void *
     struct chain *chain = context;
     struct scan_step step = {.fd = folder->fd, .real = folder->real, .name = name};
 
-    return chain->failure = chain->entered ? scan_report_step(chain->scanner, &step) : 0;
+    return chain->failure =
+               chain->entered ? chain->request->stepped(&step, chain->request->context) : 0;
 }
 
 static int chain_follow(const struct path_handle *link, const char *body, void *context)
@@ -116,7 +117,7 @@ static int chain_follow(const struct path_handle *link, const char *body, void *
 
     chain->entered = true;
     chain->climbs |= strstr(body + strspn(body, "./"), "/..") != NULL;
-    return chain->failure = scan_report_step(chain->scanner, &step);
+    return chain->failure = chain->request->stepped(&step, chain->request->context);
 }
 
 static int follow_link(struct scanner *scanner, const struct path_handle *link, struct visit *visit)
@@ -124,7 +125,7 @@ static int follow_link(struct scanner *scanner, const struct path_handle *link, 
     bool guards = scan_leads_to_guard(scanner, &visit->nodes);
     struct pk_set at_link = visit->nodes;
     bool named = cross_link(scanner, &visit->nodes);
-    struct chain chain = {.scanner = scanner};
+    struct chain chain = {.request = scanner->request};
     struct path_handle_observer observer = {chain_look, chain_follow, &chain};
     AUTO_HANDLE(target);
     AUTO_HANDLE(holder);
@@ -133,7 +134,7 @@ static int follow_link(struct scanner *scanner, const struct path_handle *link, 
     if (!guards && !(leading_flags(scanner, &visit->nodes) & PK_NODE_TO_PROGRAM))
         return 0;
     found = path_handle_resolve(&scanner->mounts, &scanner->root, link->real, &target, &holder,
-                                guards ? &observer : NULL);
+                                guards && chain.request->stepped ? &observer : NULL);
     if (chain.climbs && (found == 0 || found == -ENOENT))
         chain_follow(link, target.real, &chain);
     if (chain.failure)
@@ -141,7 +142,7 @@ static int follow_link(struct scanner *scanner, const struct path_handle *link, 
     if (visit->listed)
         take_share(scanner, target.steps / STEPS_PER_FIND);
     if (found < 0 && found != -ENOENT)
-        return note_failure(scanner, found, &target, &visit->nodes);
+        return scan_note_failure(scanner, found, &target, &visit->nodes);
     /* A link to /dev/null is how shell history or a unit is switched off. */
     if ((!named && is_installed(&target)) ||
         (found == 0 && (S_ISCHR(target.mode) || S_ISBLK(target.mode))))
@@ -181,7 +182,7 @@ static int enter(struct scanner *scanner, const struct path_handle *folder,
     if (next->listed && !take_share(scanner, 1))
         return 0;
     if ((r = path_handle_entry(&scanner->mounts, folder, name, &entry)) < 0)
-        return note_failure(scanner, r, &entry, &next->nodes);
+        return scan_note_failure(scanner, r, &entry, &next->nodes);
     path = path_join(visit->path, name);
     next->path = path;
     next->depth = visit->depth + 1;
@@ -261,7 +262,7 @@ static int list_folder(struct scanner *scanner, const struct path_handle *folder
     int r = 0;
 
     if (!listing)
-        return note_failure(scanner, -errno, folder, &visit->nodes);
+        return scan_note_failure(scanner, -errno, folder, &visit->nodes);
     if (!visit->listed)
         scanner->listing_finds_left = LISTING_FINDS_MAX;
     for (size_t seen = 0; r == 0 && (entry = next_dirent(listing)); seen++) {
@@ -335,17 +336,4 @@ int scan_visit(struct scanner *scanner, const struct path_handle *handle, const 
     if (r == 0 && needs_listing(scanner, &visit->nodes))
         r = list_folder(scanner, handle, visit);
     return r == 0 && excepted ? enter_mounts(scanner, handle, visit) : r;
-}
-
-int scan_walk(struct scanner *scanner)
-{
-    struct visit visit = {.path = "", .nodes = scan_nodes_of(scanner, "")};
-    int r = path_handle_root(&scanner->mounts, scanner->request->root, &scanner->root);
-
-    if (r == -EREMOTE)
-        return note_failure(scanner, r, &scanner->root, &visit.nodes);
-    if (r < 0)
-        return error_errno(scanner->error, r, "cannot scan the root folder");
-    r = scan_visit(scanner, &scanner->root, &visit);
-    return r < 0 ? r : 1;
 }
