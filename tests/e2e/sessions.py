@@ -1,5 +1,6 @@
 """What the tests of the launcher and the daemon share."""
 
+import contextlib
 import json
 import os
 import struct
@@ -85,6 +86,22 @@ def own_processes(word):
         except (FileNotFoundError, ProcessLookupError):
             continue
     return found
+
+
+def fdinfo(pid):
+    texts = []
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            texts.append(path.read_text())
+    return "".join(texts)
+
+
+def is_marked(target):
+    """On compat, a session that opens a guarded file just before it is marked is killed."""
+    file = target.stat()
+    device = os.major(file.st_dev) << 20 | os.minor(file.st_dev)
+    mark = f"fanotify ino:{file.st_ino:x} sdev:{device:x} "
+    return any(mark in fdinfo(pid) for pid in own_processes("__responder"))
 
 
 def message(kind, *fields, version=1):

@@ -4,7 +4,7 @@ import os
 
 import pytest
 from harness import ROOT, Running, wait_for
-from sessions import READER, ask, guarding, ready
+from sessions import READER, ask, guarding, is_marked, ready
 
 pytestmark = pytest.mark.one_guest
 
@@ -14,7 +14,7 @@ def reads(run, path):
 
 
 def warm_up(run):
-    """The first scans of a new home are not trusted, since its folders have only just changed."""
+    """Leaves the policy of earlier sessions in the kernel."""
     for _ in range(3):
         assert run(["true"]).status == 0
 
@@ -48,7 +48,8 @@ def test_a_later_scan_says_when_it_reaches_a_bound(start, user):
 
 
 @pytest.mark.sealed_only
-def test_every_root_folder_of_one_policy_is_scanned_again(daemon, user):
+def test_every_root_folder_of_one_policy_is_scanned_again(new_picket, user):
+    daemon = new_picket().start_daemon()
     folder = user.mkdir(".aws")
     enter = ["unshare", "-m", "sh", "-c", f'mount -t tmpfs none {folder} && exec "$@"', "sh"]
     launch = [*enter, *daemon.command(READER, user=user)]
@@ -57,6 +58,7 @@ def test_every_root_folder_of_one_policy_is_scanned_again(daemon, user):
         target = user.write(f"plain/{number}")
         assert ask(running, target) == "read"
         os.symlink(target, f"/proc/{running.process.pid}/root{folder}/credentials")
-        wait_for(lambda r=running, t=target: ask(r, t) == "denied", f"a scan of root {number}")
+        wait_for(lambda t=target: is_marked(t), f"a scan of root {number}")
+        assert ask(running, target) == "denied"
     for running in sessions:
         running.finish()

@@ -7,7 +7,17 @@ from pathlib import Path
 
 import pytest
 from harness import caches, wait_for
-from sessions import READER, ask, guarding, listed, own_processes, process_state, ready, statuses
+from sessions import (
+    READER,
+    ask,
+    fdinfo,
+    guarding,
+    is_marked,
+    listed,
+    process_state,
+    ready,
+    statuses,
+)
 
 pytestmark = pytest.mark.sealed_only
 
@@ -53,20 +63,6 @@ def session(new_picket, user):
 
 def link_key(user, target):
     (user.mkdir("a/b") / "key").symlink_to(target)
-
-
-def fdinfo(pid):
-    texts = []
-    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            texts.append(path.read_text())
-    return "".join(texts)
-
-
-def is_marked(target):
-    """Asks the responder, since a session that read the file too early would be reported."""
-    mark = f"fanotify ino:{target.stat().st_ino:x} "
-    return any(mark in fdinfo(pid) for pid in own_processes("__responder"))
 
 
 def test_a_failed_rescan_is_announced_and_retried(session, user):
