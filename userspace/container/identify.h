@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "container/cgroup.h"
-#include "container/pods.h"
 #include "event/workload.h"
 
 #define CONTAINER_NAME_MAX 512 /* bytes of each name; the rest is cut */
@@ -41,3 +40,8 @@ void container_from_cgroup(struct container *out, const char *host_root, const c
 /* Does the same from the state that an OCI hook reads. `cgroup` is its process's, or null. */
 int container_from_oci_state(struct container *out, const char *host_root, struct text state,
                              const char *cgroup, struct error *error);
+
+/* A pattern is NAMESPACE/NAME, each a shell pattern. */
+int pod_pattern_check(const char *pattern, struct error *error);
+/* A pod whose names could not be found matches every pattern, so that it is not left out. */
+bool pod_matches(const struct workload *workload, const char *pattern);

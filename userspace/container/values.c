@@ -32,12 +32,3 @@ struct text json_text(const json_t *object, const char *key)
 {
     return text_of(json_string_value(json_object_get(object, key)) ?: "");
 }
-
-json_t *read_json(int root, const char *path)
-{
-    AUTO_BUF struct buf text = {0};
-
-    if (rooted_read(root, path, CONTAINER_FILE_MAX, &text) < 0)
-        return NULL;
-    return json_parse((struct text){text.data, text.size}, NULL);
-}

@@ -1,10 +1,9 @@
-/* Bounded reads of files and values that someone else wrote. */
+/* Bounded reads of values that someone else wrote. */
 #pragma once
 
 #include <jansson.h>
 
 #include "base/mem.h"
-#include "base/rooted.h"
 #include "container/identify.h"
 
 /* Sets a workload's member only if it is empty, so the most trusted source must come first. */
@@ -14,5 +13,3 @@ void note_runtime(struct container *out, struct text name, bool claimed);
 json_t *json_parse(struct text text, json_error_t *fault);
 /* Returns a string member up to its first NUL, or "" for anything else. A NUL follows it. */
 struct text json_text(const json_t *object, const char *key);
-/* Returns null unless the path is a regular file of JSON within the size limit. */
-json_t *read_json(int root, const char *path);

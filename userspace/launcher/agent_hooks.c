@@ -11,9 +11,6 @@
 #include "base/mem.h"
 #include "journal/format.h"
 
-DEFINE_CLEANUP(json_t *, json_decref)
-#define AUTO_JSON CLEANUP(json_decref_p)
-
 enum {
     /* Some agents let a call go ahead when its hook times out, and a tool can stop a process. */
     TIMEOUT_SECONDS = 86400,
@@ -53,9 +50,7 @@ static int write_file(const char *folder, const char *name, const char *text)
     AUTO_FREE char *above = xstrdup(path);
     int r = make_folders(dirname(above), 0755);
 
-    if (r == 0)
-        r = replace_file(AT_FDCWD, path, 0644, text, strlen(text));
-    return r;
+    return r ?: replace_file(AT_FDCWD, path, 0644, text, strlen(text));
 }
 
 /* For Claude Code and Codex. */
@@ -109,7 +104,7 @@ static int complete_gemini(const struct target *target, json_t *settings)
 
 static int complete_opencode(const struct target *target, json_t *settings)
 {
-    AUTO_JSON json_t *command = json_string(target->command);
+    json_auto_t *command = json_string(target->command);
     AUTO_FREE char *quoted = json_dumps(command, JSON_ENCODE_ANY);
     AUTO_FREE char *source = xasprintf("const command = %s;\n%s", quoted, opencode_plugin);
 
@@ -205,7 +200,7 @@ static void merge(json_t *into, json_t *from)
 static int write_settings(const struct agent *agent, const struct target *target, const char *name,
                           json_t *settings, struct error *error)
 {
-    AUTO_JSON json_t *own = json_pack("{s:{}}", "hooks");
+    json_auto_t *own = json_pack("{s:{}}", "hooks");
     AUTO_FREE char *text = NULL;
     mode_t old_umask = umask(022);
     int r;
@@ -226,7 +221,7 @@ int agent_hooks_write(const char *agent, const char *command, const char *folder
                       struct error *error)
 {
     const struct agent *known = find_agent(agent);
-    AUTO_JSON json_t *settings = json_object();
+    json_auto_t *settings = json_object();
 
     if (!known || !known->file)
         return 0;
@@ -237,7 +232,7 @@ int agent_hooks_write(const char *agent, const char *command, const char *folder
 /* Codex runs only hooks whose hash it trusts. It hashes the event and handler as sorted JSON. */
 static void put_codex_trust(struct buf *out, const char *label, json_t *handler)
 {
-    AUTO_JSON json_t *identity = json_pack("{s:s,s:[O]}", "event_name", label, "hooks", handler);
+    json_auto_t *identity = json_pack("{s:s,s:[O]}", "event_name", label, "hooks", handler);
     AUTO_FREE char *text = NULL;
     char digits[2 * HASH_SIZE + 1];
     uint8_t hash[HASH_SIZE];
@@ -257,7 +252,7 @@ void agent_hooks_codex_options(const char *command, struct buf *out)
     AUTO_BUF struct buf trust = {0};
 
     for (size_t i = 0; i < ARRAY_SIZE(labels); i++) {
-        AUTO_JSON json_t *handler = plain_handler(&(struct target){.command = command}, i == 0);
+        json_auto_t *handler = plain_handler(&(struct target){.command = command}, i == 0);
         const char *key;
         json_t *value;
 
@@ -289,7 +284,7 @@ int agent_hooks_install(const char *agent, const char *program, const char **pat
 {
     const struct agent *known = find_agent(agent);
     AUTO_BUF struct buf command = {0};
-    AUTO_JSON json_t *settings = NULL;
+    json_auto_t *settings = NULL;
     AUTO_FREE char *folder = NULL;
     AUTO_FREE char *hook = NULL;
     json_error_t failure = {0};
@@ -327,7 +322,7 @@ const char *agent_hooks_disabled_by(const char *path)
         "LD_PRELOAD",
         "CLAUDE_CODE_DISABLE_IN_PROCESS_SHELL_READS",
     };
-    AUTO_JSON json_t *settings = NULL;
+    json_auto_t *settings = NULL;
     AUTO_BUF struct buf text = {0};
     struct stat info;
 

@@ -6,7 +6,6 @@
 
 #include "base/mem.h"
 #include "ipc/link.h"
-#include "launcher/agent_servers.h"
 #include "launcher/agent_setup.h"
 #include "launcher/masks.h"
 
@@ -84,9 +83,7 @@ static _Noreturn void run_child(int channel, int socket, const struct launch_req
 int child_start(struct child *child, int socket, const struct launch_request *request,
                 struct error *error)
 {
-    /*
-     * The launcher needs SIGCHLD to learn the status. If it was ignored, the command inherits that.
-     */
+    /* The launcher needs SIGCHLD for the status. If it was ignored, the command inherits that. */
     static bool ignores_children;
     struct connect_result result;
     int pair[2];

@@ -9,7 +9,6 @@
 #include "base/list.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "policy/policy.h"
 #include "policy/variables.h"
 
 static bool parse_id(const char *text, unsigned *out)

@@ -13,9 +13,7 @@ struct identity {
     struct strings dropped;
 };
 
-/*
- * Picks the user `name`, or else sudo's caller, or else the caller. It also sets the environment.
- */
+/* Picks the user `name`, or else sudo's caller, or else the caller, and sets the environment. */
 int identity_choose(const char *name, struct identity *out, struct error *error);
 void identity_free(struct identity *identity);
 /* Becomes the user permanently. */

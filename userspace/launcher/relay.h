@@ -2,9 +2,21 @@
 #pragma once
 
 #include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
 
 #include "base/error.h"
-#include "launcher/sentinel.h"
+
+/*
+ * A signal does not say whether it was sent to a process or to its group, and the launcher must
+ * pass on only the first kind. The sentinel is an idle process in the same group, so a signal that
+ * it also receives was sent to the group. It is newer, so the kernel signals it first.
+ */
+struct sentinel {
+    pid_t pid;
+    int channel;
+    unsigned questions;
+};
 
 struct relay {
     pid_t child;

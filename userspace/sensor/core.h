@@ -47,6 +47,9 @@ struct sensor {
 
     int poll; /* the epoll set behind sensor_fd() */
     int timer;
+    bool attempts_unsettled; /* sensor_maintain() must try to attach their program */
+    bool must_check; /* sessions may have run since the kernel's counters were last checked */
+    uint64_t next_check;
 
     /* Each of these is private to the file of its name. */
     struct marks *marks;
@@ -54,9 +57,7 @@ struct sensor {
     struct scans *scans;
     struct policy_slots *policy_slots;
     struct programs *programs;
-    struct attempts *attempts;
-    struct rings *rings;
-    struct upkeep *upkeep;
+    struct ring *rings;
 };
 
 /* Runs the request program. Returns 0 or a negative errno. */

@@ -81,8 +81,7 @@ static int exchange(int fd, const struct request *request, uint64_t cookie,
     return -EIO;
 }
 
-/* `states` has a bit for each state of TCP to look in. Returns -ENOENT if there is no such socket.
- */
+/* `states` has a bit for each state of TCP to look in. Returns -ENOENT for no such socket. */
 static int destroy_one(int fd, uint32_t states, uint16_t port, uint64_t cookie)
 {
     static const uint8_t families[] = {AF_INET, AF_INET6};

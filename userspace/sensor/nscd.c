@@ -124,15 +124,14 @@ static void admit(int fd)
 /* This thread owns the listener, and ends when the listener is shut down. */
 static void *accept_clients(void *argument)
 {
-    AUTO_FREE int *listener = argument;
+    AUTO_CLOSE int listener = (int)(intptr_t)argument;
 
-    for (int fd; (fd = accept4(*listener, NULL, NULL, SOCK_CLOEXEC)) >= 0 || errno != EINVAL;) {
+    for (int fd; (fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0 || errno != EINVAL;) {
         if (fd >= 0)
             admit(fd);
         else
             usleep(ACCEPT_PAUSE_US);
     }
-    close(*listener);
     return NULL;
 }
 
@@ -152,17 +151,14 @@ static void publish(const struct sensor *sensor, const struct pk_nscd_relay *rel
 static void open_relay(struct sensor *sensor, const struct sockaddr_un *address)
 {
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    AUTO_FREE int *listener = xcalloc(1, sizeof(*listener));
     struct pk_nscd_relay relay = {.rule = pk_rule_key(RULE)};
     pthread_t thread;
 
-    *listener = fd;
     unlink(address->sun_path);
     if (fd < 0 || bind(fd, (const struct sockaddr *)address, sizeof(*address)) < 0 ||
         chmod(address->sun_path, 0666) < 0 || listen(fd, SOMAXCONN) < 0 ||
-        thread_start(&thread, accept_clients, listener) < 0)
+        thread_start(&thread, accept_clients, (void *)(intptr_t)fd) < 0)
         return;
-    listener = NULL;
     pthread_detach(thread);
     relay_listener = take_fd(&fd);
     memcpy(relay.path, address->sun_path, sizeof(relay.path));

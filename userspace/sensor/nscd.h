@@ -10,7 +10,6 @@
 struct sensor;
 
 bool nscd_is_present(void);
-/* Opens the relay once the host has nscd, and closes it when nscd is gone. It may start a thread.
- */
+/* Keeps the relay open for as long as the host has nscd. It may start a thread. */
 void nscd_follow(struct sensor *sensor);
 void nscd_close(struct sensor *sensor);

@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <malloc.h>
 
-#include "base/io.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "sensor/core.h"
@@ -19,6 +18,7 @@
 #include "lsm_direct.skel.h"
 
 #define REQUEST_PROGRAM "on_request"
+#define ATTEMPT_PROGRAM "on_attempt"
 /* The kernel's internal error code, for which libc has no name. */
 #define KERNEL_ENOTSUPP 524
 
@@ -36,7 +36,8 @@ struct attached {
 struct programs {
     struct attached *items;
     size_t count;
-    bool reads_directly; /* see bpf/lib/read.h */
+    struct attached attempts; /* loaded and attached only on demand */
+    bool reads_directly;      /* see bpf/lib/read.h */
 };
 
 DEFINE_CLEANUP(struct bpf_object *, bpf_object__close)
@@ -129,6 +130,17 @@ static void choose_programs(const struct sensor *sensor, struct bpf_object *obje
     }
 }
 
+static struct bpf_object *open_object(const struct sensor *sensor)
+{
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "picket");
+    size_t size;
+    const void *bytes = engine_bytes(sensor, &size);
+
+    *first_warning = '\0';
+    libbpf_set_print(on_libbpf_message);
+    return bpf_object__open_mem(bytes, size, &options);
+}
+
 static int duplicate(int fd)
 {
     return fcntl(fd, F_DUPFD_CLOEXEC, 3);
@@ -174,15 +186,9 @@ static int attach_all(struct sensor *sensor, struct bpf_object *object, const ch
 static int load_build(struct sensor *sensor, const char *folder, const char *build,
                       struct error *error)
 {
-    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "picket");
-    CLEANUP(bpf_object__close_p) struct bpf_object *object = NULL;
-    size_t size;
-    const void *bytes = engine_bytes(sensor, &size);
+    CLEANUP(bpf_object__close_p) struct bpf_object *object = open_object(sensor);
     int r;
 
-    *first_warning = '\0';
-    libbpf_set_print(on_libbpf_message);
-    object = bpf_object__open_mem(bytes, size, &options);
     if (!object)
         return refused(sensor, -errno, error);
     maps_size(sensor, object);
@@ -201,14 +207,11 @@ static int load_build(struct sensor *sensor, const char *folder, const char *bui
     return build ? pins_add(sensor->request, build, REQUEST_PROGRAM, error) : 0;
 }
 
+/* Loads one more program, on the pinned maps, and returns its descriptor. */
 static int load_alone(const struct sensor *sensor, const char *name, struct error *error)
 {
-    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "picket");
     AUTO_FREE char *folder = pins_engine_folder(sensor->info.pins, sensor->info.engine);
-    size_t size;
-    const void *bytes = engine_bytes(sensor, &size);
-    CLEANUP(bpf_object__close_p)
-    struct bpf_object *object = bpf_object__open_mem(bytes, size, &options);
+    CLEANUP(bpf_object__close_p) struct bpf_object *object = open_object(sensor);
     struct bpf_program *program;
     int r;
 
@@ -229,15 +232,28 @@ static int load_alone(const struct sensor *sensor, const char *name, struct erro
     return r < 0 ? error_errno(error, errno, "cannot keep the program %s", name) : r;
 }
 
-int programs_load_one(struct sensor *sensor, const char *name, struct error *error)
+/*
+ * The link is not pinned: the kernel lets go of a pin late, and until then would refuse to attach
+ * the program again.
+ */
+int programs_record_attempts(struct sensor *sensor, bool wanted, struct error *error)
 {
-    int r;
+    struct attached *attempts = &sensor->programs->attempts;
 
-    *first_warning = '\0';
-    libbpf_set_print(on_libbpf_message);
-    r = load_alone(sensor, name, error);
-    malloc_trim(0);
-    return r;
+    if (!wanted)
+        close_fd(&attempts->link);
+    if (!wanted || attempts->link >= 0)
+        return 0;
+    if (attempts->program < 0) {
+        attempts->program = load_alone(sensor, ATTEMPT_PROGRAM, error);
+        malloc_trim(0);
+    }
+    if (attempts->program < 0)
+        return attempts->program;
+    if ((attempts->link = bpf_raw_tracepoint_open(NULL, attempts->program)) < 0)
+        return error_errno(error, attempts->link,
+                           "cannot attach the program that records attempts");
+    return 0;
 }
 
 static int adopt_build(struct sensor *sensor, const char *folder, const char *build,
@@ -275,6 +291,7 @@ int programs_open(struct sensor *sensor, const char *folder, struct error *error
     int r;
 
     sensor->programs = xcalloc(1, sizeof(*sensor->programs));
+    sensor->programs->attempts = (struct attached){-1, -1};
     sensor->has_unix_hooks = host_has_unix_hooks();
     sensor->programs->reads_directly = host_has_function("bpf_rdonly_cast");
     bytes = engine_bytes(sensor, &size);
@@ -306,19 +323,12 @@ void programs_close(struct sensor *sensor)
         close_fd(&programs->items[i].link);
         close_fd(&programs->items[i].program);
     }
+    close_fd(&programs->attempts.link);
+    close_fd(&programs->attempts.program);
     free(programs->items);
     free(programs);
     close_fd(&sensor->request);
     maps_close(sensor);
-}
-
-static int program_of(int link)
-{
-    struct bpf_link_info info = {0};
-    uint32_t size = sizeof(info);
-
-    return bpf_obj_get_info_by_fd(link, &info, &size) < 0 ? -1
-                                                          : bpf_prog_get_fd_by_id(info.prog_id);
 }
 
 uint64_t programs_count_skips(struct sensor *sensor)
@@ -327,12 +337,13 @@ uint64_t programs_count_skips(struct sensor *sensor)
 
     for (size_t i = 0; i < sensor->programs->count; i++) {
         struct attached *attached = &sensor->programs->items[i];
+        struct bpf_link_info link = {0};
         struct bpf_prog_info info = {0};
-        uint32_t size = sizeof(info);
 
-        if (attached->program < 0)
-            attached->program = program_of(attached->link);
-        if (bpf_obj_get_info_by_fd(attached->program, &info, &size) == 0)
+        if (attached->program < 0 &&
+            bpf_obj_get_info_by_fd(attached->link, &link, &(uint32_t){sizeof(link)}) == 0)
+            attached->program = bpf_prog_get_fd_by_id(link.prog_id);
+        if (bpf_obj_get_info_by_fd(attached->program, &info, &(uint32_t){sizeof(info)}) == 0)
             skips += info.recursion_misses;
     }
     return skips;

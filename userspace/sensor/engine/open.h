@@ -10,6 +10,5 @@
 int sensor_open(const struct sensor_options *options, struct sensor **out, struct error *error);
 /* Leaves the kernel enforcing. */
 void sensor_close(struct sensor *sensor);
-/* Removes all that a state folder has in the kernel, of any version. Returns 1 if there was some.
- */
+/* Removes what a state folder has in the kernel, of any version. Returns 1 if it had any. */
 int sensor_unload(const char *state, struct error *error);

@@ -28,3 +28,5 @@ int pins_add(int fd, const char *folder, const char *name, struct error *error);
 int pins_open(const char *folder, const char *name);
 /* Returns 1 if the folder was there, 0 if not, or a negative errno. */
 int pins_remove(const char *folder);
+/* The same for a state folder's pins. What its held sockets need moves to picket/held-ID/. */
+int pins_unload(const char *pins, struct error *error);

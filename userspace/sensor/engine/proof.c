@@ -150,8 +150,7 @@ static int wait_status(pid_t child)
     return WEXITSTATUS(status);
 }
 
-/* A socket pair's peer is the process that made it, so the collector enrols this one by its pair.
- */
+/* A socket pair's peer is the process that made it, so this one is enrolled by its pair. */
 __attribute__((noreturn)) static void subject_main(int channel, const struct sensor *sensor)
 {
     int failed = first_unexpected(sensor, 0), pair[2];

@@ -15,19 +15,10 @@ struct ring {
     unsigned long visited;
 };
 
-struct rings {
-    struct ring items[PK_RING_COUNT];
-};
-
-static size_t page_size(void)
-{
-    return (size_t)getpagesize();
-}
-
 /* The kernel maps the data twice in a row, so a record that wraps is contiguous. */
 static size_t mapped_size(const struct ring *ring)
 {
-    return page_size() + ring->size + SMALLEST_RING_BYTES;
+    return (size_t)getpagesize() + ring->size + SMALLEST_RING_BYTES;
 }
 
 static int ring_open(struct ring *ring, int fd)
@@ -39,15 +30,15 @@ static int ring_open(struct ring *ring, int fd)
     if (bpf_obj_get_info_by_fd(fd, &info, &size) < 0)
         return -errno;
     ring->size = info.max_entries;
-    memory = mmap(NULL, page_size(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    memory = mmap(NULL, (size_t)getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED)
         return -errno;
     ring->consumed = memory;
-    memory = mmap(NULL, mapped_size(ring), PROT_READ, MAP_SHARED, fd, (off_t)page_size());
+    memory = mmap(NULL, mapped_size(ring), PROT_READ, MAP_SHARED, fd, getpagesize());
     if (memory == MAP_FAILED)
         return -errno;
     ring->produced = memory;
-    ring->data = (const char *)memory + page_size();
+    ring->data = (const char *)memory + (size_t)getpagesize();
     ring->visited = *ring->consumed;
     return 0;
 }
@@ -56,19 +47,19 @@ int rings_open(struct sensor *sensor, struct error *error)
 {
     int r = 0;
 
-    sensor->rings = xcalloc(1, sizeof(*sensor->rings));
+    sensor->rings = xcalloc(PK_RING_COUNT, sizeof(*sensor->rings));
     for (int i = 0; r == 0 && i < PK_RING_COUNT; i++)
-        r = ring_open(&sensor->rings->items[i], sensor_ring_fd(sensor, (enum pk_ring)i));
+        r = ring_open(&sensor->rings[i], sensor_ring_fd(sensor, (enum pk_ring)i));
     return r < 0 ? error_errno(error, r, "cannot map a ring") : 0;
 }
 
 void rings_close(struct sensor *sensor)
 {
     for (int i = 0; sensor->rings && i < PK_RING_COUNT; i++) {
-        struct ring *ring = &sensor->rings->items[i];
+        struct ring *ring = &sensor->rings[i];
 
         if (ring->consumed)
-            munmap(ring->consumed, page_size());
+            munmap(ring->consumed, (size_t)getpagesize());
         if (ring->produced)
             munmap((void *)ring->produced, mapped_size(ring));
     }
@@ -84,7 +75,7 @@ int sensor_ring_fd(const struct sensor *sensor, enum pk_ring ring)
 bool sensor_is_filling(const struct sensor *sensor)
 {
     for (int i = 0; i < PK_RING_COUNT; i++) {
-        const struct ring *ring = &sensor->rings->items[i];
+        const struct ring *ring = &sensor->rings[i];
 
         if (__atomic_load_n(ring->produced, __ATOMIC_ACQUIRE) - *ring->consumed >= ring->size / 16)
             return true;
@@ -120,7 +111,7 @@ size_t sensor_read(struct sensor *sensor, size_t limit,
     size_t count = 0;
 
     for (int i = 0; i < PK_RING_COUNT; i++) {
-        struct ring *ring = &sensor->rings->items[i];
+        struct ring *ring = &sensor->rings[i];
         unsigned long end = __atomic_load_n(ring->produced, __ATOMIC_ACQUIRE);
         const struct pk_record *record;
 
@@ -138,7 +129,7 @@ size_t sensor_read(struct sensor *sensor, size_t limit,
 void sensor_commit(struct sensor *sensor)
 {
     for (int i = 0; i < PK_RING_COUNT; i++) {
-        struct ring *ring = &sensor->rings->items[i];
+        struct ring *ring = &sensor->rings[i];
         unsigned long position = *ring->consumed;
         const struct pk_record *record;
 

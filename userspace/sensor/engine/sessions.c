@@ -2,20 +2,14 @@
 
 #include "logic/grant.h"
 #include "sensor/core.h"
-#include "sensor/engine/attempts.h"
+#include "sensor/engine/load.h"
 #include "sensor/engine/pins.h"
 #include "sensor/nscd.h"
 
-static int ask_peer(struct sensor *sensor, int socket, struct pk_request *request)
-{
-    *request = (struct pk_request){.type = PK_REQUEST_PEER, .fd = socket};
-    return kernel_request(sensor->request, request);
-}
-
 int sensor_peer(struct sensor *sensor, int socket, struct sensor_peer *out)
 {
-    struct pk_request request;
-    int r = ask_peer(sensor, socket, &request);
+    struct pk_request request = {.type = PK_REQUEST_PEER, .fd = socket};
+    int r = kernel_request(sensor->request, &request);
 
     *out = (struct sensor_peer){request.pid, request.session, request.slot};
     return r;
@@ -96,6 +90,33 @@ static int explain_enrolment(int code, struct error *error)
     return error_errno(error, code, "cannot put the process in a session");
 }
 
+int sessions_settle_attempts(struct sensor *sensor, struct error *error)
+{
+    bool wanted = false;
+
+    for (uint32_t slot = 0; slot < PK_SESSIONS_MAX && !wanted; slot++)
+        wanted = sensor->sessions[slot].id && sensor->sessions[slot].attempts;
+    return programs_record_attempts(sensor, wanted, error);
+}
+
+/* For a session that has started, ended or changed a policy. */
+static int attempts_update(struct sensor *sensor, uint32_t slot, struct error *error)
+{
+    struct pk_session *session = &sensor->sessions[slot];
+    bool asked = session->attempts;
+    unsigned asks = session->attempts & PK_ATTEMPTS_BY_OPTION;
+
+    for (int i = 0; i < session->layer_count; i++) {
+        const struct compiled_policy *compiled =
+            sensor->policies[PK_LAYER_SLOT(session->layers[i])];
+
+        if (compiled && compiled->cells[0].header.features & PK_FEATURE_ATTEMPTS)
+            asks |= PK_ATTEMPTS_BY_POLICY;
+    }
+    session->attempts = (uint16_t)asks;
+    return asked || asks ? sessions_settle_attempts(sensor, error) : 0;
+}
+
 /* An outermost session is its own parent. */
 static int fill_slot(struct sensor *sensor, uint32_t slot, const struct pk_session *model,
                      uint32_t parent_slot, const struct resolvers *resolvers, struct error *error)
@@ -140,12 +161,12 @@ int sensor_session_add_at(struct sensor *sensor, uint32_t slot, const struct pk_
                           const struct resolvers *resolvers, int socket, struct error *error)
 {
     struct pk_session session = *model;
-    struct pk_request request;
+    struct pk_request request = {.type = PK_REQUEST_PEER, .fd = socket};
     int r;
 
     if (socket < 0)
         return fill_slot(sensor, slot, model, slot, resolvers, error);
-    if ((r = ask_peer(sensor, socket, &request)) < 0)
+    if ((r = kernel_request(sensor->request, &request)) < 0)
         return explain_enrolment(r, error);
     if (session.uid && !request.session) {
         if ((r = find_quota(sensor, session.uid)) < 0)
@@ -204,7 +225,7 @@ void sensor_session_set_layer(struct sensor *sensor, uint32_t slot, unsigned ind
     __atomic_store_n(&sensor->sessions[slot].layers[index], layer, __ATOMIC_SEQ_CST);
     epoch_advance(sensor);
     if (attempts_update(sensor, slot, NULL) < 0)
-        attempts_retry_later(sensor);
+        sensor->attempts_unsettled = true;
 }
 
 void sensor_session_end(struct sensor *sensor, uint32_t slot)

@@ -46,6 +46,8 @@ struct pk_session *sensor_session(struct sensor *sensor, uint32_t slot);
 void sensor_session_set_layer(struct sensor *sensor, uint32_t slot, unsigned index, uint32_t layer);
 /* Frees the slot of a session that has no tasks, no child sessions and no records left. */
 void sensor_session_end(struct sensor *sensor, uint32_t slot);
+/* Has attempts recorded if any session asks for that, and otherwise not. */
+int sessions_settle_attempts(struct sensor *sensor, struct error *error);
 /* Calls `visit` for every task of every session, exited ones too. */
 int sensor_members(struct sensor *sensor, void (*visit)(const struct pk_member *, void *),
                    void *context);

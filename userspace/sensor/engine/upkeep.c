@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "sensor/core.h"
-#include "sensor/engine/attempts.h"
 #include "sensor/engine/load.h"
+#include "sensor/engine/sessions.h"
 #include "sensor/fanotify/marks.h"
 #include "sensor/labels/changes.h"
 #include "sensor/labels/policies.h"
@@ -16,14 +16,8 @@
 #define TICK_NS (50 * NS_PER_MS)
 #define CHECK_NS (500 * NS_PER_MS)
 
-struct upkeep {
-    bool must_check; /* sessions may have run since the kernel's counters were last checked */
-    uint64_t next_check;
-};
-
 int sensor_upkeep_open(struct sensor *sensor, struct error *error)
 {
-    sensor->upkeep = xcalloc(1, sizeof(*sensor->upkeep));
     sensor->poll = epoll_create1(EPOLL_CLOEXEC);
     sensor->timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
     if (sensor->poll < 0 || sensor->timer < 0 ||
@@ -31,13 +25,6 @@ int sensor_upkeep_open(struct sensor *sensor, struct error *error)
         return error_errno(error, errno, "cannot wait for changes to files and mounts");
     upkeep_soon(sensor);
     return 0;
-}
-
-void sensor_upkeep_close(struct sensor *sensor)
-{
-    close_fd(&sensor->poll);
-    close_fd(&sensor->timer);
-    free(take_ptr(sensor->upkeep));
 }
 
 int sensor_fd(const struct sensor *sensor)
@@ -87,27 +74,30 @@ static unsigned check_kernel(struct sensor *sensor, struct error *error)
 
 unsigned sensor_maintain(struct sensor *sensor, struct error *error)
 {
-    struct upkeep *upkeep = sensor->upkeep;
-    uint64_t now = clock_ns(CLOCK_MONOTONIC), ticks;
-    bool rescan_waits;
+    uint64_t now = clock_ns(CLOCK_MONOTONIC), ticks, wait;
 
     if (marks_take_death(sensor)) {
         error_format(error, 0, "the compat responder has died, so guarded files can be opened");
         return SENSOR_RESPONDER_DIED;
     }
-    if (attempts_retry(sensor, error) < 0)
-        return SENSOR_ATTEMPTS_FAILED;
+    if (sensor->attempts_unsettled) {
+        sensor->attempts_unsettled = false;
+        if (sessions_settle_attempts(sensor, error) < 0)
+            return SENSOR_ATTEMPTS_FAILED;
+    }
     /* Each new session sets off the timer, so even a short one is followed by a check. */
-    upkeep->must_check |= read(sensor->timer, &ticks, sizeof(ticks)) > 0;
+    sensor->must_check |= read(sensor->timer, &ticks, sizeof(ticks)) > 0;
     changes_read(sensor);
-    rescan_waits = scans_serve(sensor);
-    if (policy_slots_collect(sensor) || rescan_waits)
-        upkeep_after(sensor, TICK_NS);
+    wait = scans_serve(sensor);
+    if (policy_slots_collect(sensor))
+        wait = MIN_OF(wait, TICK_NS);
+    if (wait != UINT64_MAX)
+        upkeep_after(sensor, wait);
     if (scans_take_trouble(sensor, error) < 0)
         return SENSOR_SCAN_FAILED;
-    if (!upkeep->must_check || now < upkeep->next_check)
+    if (!sensor->must_check || now < sensor->next_check)
         return 0;
-    upkeep->must_check = has_sessions(sensor);
-    upkeep->next_check = now + CHECK_NS;
+    sensor->must_check = has_sessions(sensor);
+    sensor->next_check = now + CHECK_NS;
     return check_kernel(sensor, error);
 }

@@ -21,6 +21,5 @@ int sensor_fd(const struct sensor *sensor);
  */
 unsigned sensor_maintain(struct sensor *sensor, struct error *error);
 
-/* For sensor_open() and sensor_close(). */
+/* For sensor_open(). */
 int sensor_upkeep_open(struct sensor *sensor, struct error *error);
-void sensor_upkeep_close(struct sensor *sensor);

@@ -1,7 +1,6 @@
 /* compat: the collector's side of the responder, which starts it and has it mark files. */
 #pragma once
 
-#include "base/buf.h"
 #include "sensor/sensor.h"
 
 /* Whether the state folder still has the socket that reaches the responder. Always true on lsm. */
@@ -26,7 +25,9 @@ int marks_restart(struct sensor *sensor, struct error *error);
 
 /* Marks a file, or with `children` the files in a folder. Returns -EPIPE with no responder. */
 int marks_add(struct sensor *sensor, int fd, bool children);
-void marks_remove(struct sensor *sensor, int fd);
-/* Appends the kernel's description of the marks, a line each. */
-int marks_list(struct sensor *sensor, size_t limit, struct buf *out);
+/*
+ * Removes the marks of inodes that have no label, since each holds an inode in memory and makes its
+ * openers wait. The kernel lists the marks, so those of an earlier collector go too.
+ */
+void marks_prune(struct sensor *sensor);
 void marks_flush(struct sensor *sensor);

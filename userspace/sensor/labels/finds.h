@@ -20,7 +20,7 @@ struct finds {
     uint32_t slot;
     int root; /* that is being scanned */
     bool is_rescan;
-    struct timespec started; /* by CLOCK_REALTIME_COARSE, as files' times are */
+    struct timespec started; /* its worker, by CLOCK_REALTIME_COARSE, as files' times are */
 
     struct guard_report report;
     bool ended; /* the worker has sent its last message */

@@ -6,7 +6,6 @@
 #include "policy/compile/zones.h"
 #include "sensor/core.h"
 #include "sensor/fanotify/marks.h"
-#include "sensor/fanotify/unmark.h"
 #include "sensor/labels/changes.h"
 #include "sensor/labels/labels.h"
 #include "sensor/labels/scans.h"
@@ -205,7 +204,7 @@ static void free_unloaded(struct sensor *sensor)
         memset(globals->lost_filter, 0, sizeof(globals->lost_filter));
         marks_flush(sensor);
     } else {
-        unmark_unlabelled(sensor);
+        marks_prune(sensor);
     }
 }
 

@@ -79,7 +79,6 @@ static struct sensor_scan *scan_new(struct sensor *sensor, enum scan_cause cause
                                  .responder_deaths = marks_deaths(sensor),
                                  .done = done,
                                  .context = context};
-    clock_gettime(CLOCK_REALTIME_COARSE, &scan->finds.started);
     sensor->scans->running = scan;
     /* If the scan needs no worker, scans_serve() calls `done`. */
     upkeep_soon(sensor);
@@ -127,6 +126,7 @@ static void start_worker(struct sensor_scan *scan, const struct guard_request *r
     labels_probe_btrfs(sensor);
     scan->finds.root = request->root;
     scan->finds.ended = false;
+    clock_gettime(CLOCK_REALTIME_COARSE, &scan->finds.started);
     scan->worker = scan_job_start(sensor->policies[scan->finds.slot], request, call);
 }
 
@@ -137,7 +137,6 @@ static void rescan_begin(struct sensor_scan *scan, uint32_t slot)
 
     guard_report_free(&scan->finds.report);
     scan->finds = (struct finds){.sensor = sensor, .slot = slot, .is_rescan = true};
-    clock_gettime(CLOCK_REALTIME_COARSE, &scan->finds.started);
     scan->next_root = 0;
     scan->asked = __atomic_load_n(&sensor->globals->scans_asked[slot], __ATOMIC_SEQ_CST);
     /* The hooks ask before the change is made, so this scan may come too early to see it. */
@@ -382,14 +381,14 @@ size_t scans_root_count(const struct sensor *sensor, uint32_t slot)
 }
 
 /* Changes occupy at most one worker of each user, so that the others are free for launches. */
-static bool may_rescan(const struct scans *scans, const struct slot *slot)
+static bool is_user_busy(const struct scans *scans, const struct slot *slot)
 {
     for (const struct sensor_scan *scan = scans->running; scan; scan = scan->next) {
         if (scan->worker && scan->cause == FOR_CHANGE &&
             slot_of(scan)->roots->user.uid == slot->roots->user.uid)
-            return false;
+            return true;
     }
-    return clock_ns(CLOCK_MONOTONIC) >= slot->next_rescan;
+    return false;
 }
 
 static struct sensor_scan *find_finished(const struct scans *scans)
@@ -401,22 +400,24 @@ static struct sensor_scan *find_finished(const struct scans *scans)
     return scan;
 }
 
-bool scans_serve(struct sensor *sensor)
+uint64_t scans_serve(struct sensor *sensor)
 {
     struct scans *scans = sensor->scans;
     uint32_t first = scans->next_slot;
-    bool waiting = false;
+    uint64_t now = clock_ns(CLOCK_MONOTONIC), wait = UINT64_MAX;
 
     for (struct sensor_scan *scan; (scan = find_finished(scans));)
         scan_finish(scan);
     for (uint32_t i = 0; i < sensor->globals->policy_end; i++) {
         uint32_t index = (first + i) % sensor->globals->policy_end;
+        const struct slot *slot = &scans->slots[index];
         struct sensor_scan *scan;
 
-        if (!scans->slots[index].root_count || !changes_is_stale(sensor, index))
+        /* A busy user needs no timer, since the end of each worker brings another call. */
+        if (!slot->root_count || !changes_is_stale(sensor, index) || is_user_busy(scans, slot))
             continue;
-        if (!may_rescan(scans, &scans->slots[index])) {
-            waiting = true;
+        if (now < slot->next_rescan) {
+            wait = MIN_OF(wait, slot->next_rescan - now);
             continue;
         }
         scans->next_slot = index + 1;
@@ -424,7 +425,7 @@ bool scans_serve(struct sensor *sensor)
         rescan_begin(scan, index);
         rescan_advance(scan);
     }
-    return waiting;
+    return wait;
 }
 
 int scans_take_trouble(struct sensor *sensor, struct error *error)

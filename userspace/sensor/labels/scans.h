@@ -52,7 +52,7 @@ void scans_close(struct sensor *sensor);
 void scans_forget(struct sensor *sensor, uint32_t slot);
 /* How many root folders each rescan of the slot visits. */
 size_t scans_root_count(const struct sensor *sensor, uint32_t slot);
-/* Starts the rescans that are due. Returns whether a stale policy is still waiting for one. */
-bool scans_serve(struct sensor *sensor);
+/* Starts the rescans that are due. Returns the nanoseconds until the next, or UINT64_MAX. */
+uint64_t scans_serve(struct sensor *sensor);
 /* Fails, once, if rescans have failed or have met gaps that were not reported before. */
 int scans_take_trouble(struct sensor *sensor, struct error *error);
