@@ -68,12 +68,14 @@ static size_t secret_fields(const struct joins *joins, struct event_field *field
     return 2;
 }
 
-size_t joins_explain(const struct joins *joins, const struct event *violation,
-                     struct event_field fields[2])
+/* If the rule is against traffic after a secret was read, the finding names that secret. */
+static uint64_t note_violation(const struct joins *joins, const struct event *event)
 {
-    return list_has(catalog(CATALOG_EXPOSURE)->rules, violation->rule)
-               ? secret_fields(joins, fields)
-               : 0;
+    bool names_secret = list_has(catalog(CATALOG_EXPOSURE)->rules, event->rule);
+    struct event_field fields[2];
+
+    return findings_note(joins->findings, event, fields,
+                         names_secret ? secret_fields(joins, fields) : 0);
 }
 
 /* An excepted read, as of a tool's own token, matters less and so never replaces another read. */
@@ -261,22 +263,19 @@ static void note_start(struct joins *joins, const struct event *event)
         buf_set(&joins->workspace, cwd);
 }
 
-static void note_exec(struct joins *joins, const struct event *event)
+uint64_t joins_note(struct joins *joins, const struct event *event)
 {
-    if (event->flags & PK_FLAG_MEMORY)
-        findings_join(
-            joins->findings, event,
-            &(struct joined){.kind = CATALOG_MEMORY, .target = event->process->path, .count = 1});
-}
+    uint64_t count = event_is_violation(event) ? note_violation(joins, event) : 0;
 
-void joins_note(struct joins *joins, const struct event *event)
-{
     if (event->type == EVENT_FILE)
         note_file(joins, event);
     else if (event->type == EVENT_CONNECT)
         note_connect(joins, event);
     else if (event->type == EVENT_START)
         note_start(joins, event);
-    else if (event->type == EVENT_EXEC && event->process)
-        note_exec(joins, event);
+    else if (event->type == EVENT_EXEC && event->process && (event->flags & PK_FLAG_MEMORY))
+        findings_join(
+            joins->findings, event,
+            &(struct joined){.kind = CATALOG_MEMORY, .target = event->process->path, .count = 1});
+    return count;
 }

@@ -8,13 +8,11 @@
 struct joins *joins_new(const struct detect_source *source, struct findings *findings);
 void joins_free(struct joins *joins);
 
-void joins_note(struct joins *joins, const struct event *event);
 /*
- * If `violation` breaks a rule against traffic after a secret was read, sets the fields that name
- * that secret. Returns the number of fields set.
+ * Takes each event, and passes a violation on to the findings. Returns how many times that
+ * violation has now happened, or 0 for any other event.
  */
-size_t joins_explain(const struct joins *joins, const struct event *violation,
-                     struct event_field fields[2]);
+uint64_t joins_note(struct joins *joins, const struct event *event);
 
 static inline bool event_reads_secret(const struct event *event)
 {

@@ -6,13 +6,16 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/hex.h"
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/mountinfo.h"
+#include "base/paths.h"
 #include "base/rooted.h"
 #include "base/table.h"
 #include "base/worker.h"
 #include "ingest/elf_note.h"
+#include "ingest/procfs.h"
 
 #define FILES_MAX 4096
 #define RECENT_MAX 512
@@ -30,9 +33,9 @@ struct build_ids {
 struct build_id {
     struct fetch fetch;
     struct build_ids *ids;
-    char *own_folder, *process_folder, *path; /* the folders are in /proc */
+    const char *proc;
     uint64_t inode, exec_time;
-    uint32_t owner;
+    uint32_t pid, owner;
     uint64_t asked_at; /* since 1970 */
     bool had_process;  /* at `asked_at` */
 
@@ -43,6 +46,7 @@ struct build_id {
     struct worker *worker;
     bool found;
     char hex[2 * BUILD_ID_BYTES_MAX + 1];
+    char path[];
 };
 
 /* Keeps `fd` if it is the file that ran, and otherwise closes it. */
@@ -56,6 +60,13 @@ static bool keep_file(struct build_id *lookup, int fd)
     return fd >= 0;
 }
 
+static int open_cached(const char *path)
+{
+    return *path == '/'
+               ? open_resolved(AT_FDCWD, path, O_PATH, RESOLVE_NO_SYMLINKS | RESOLVE_CACHED)
+               : -ENOENT;
+}
+
 /*
  * If the process has exited, the path is resolved from the kernel's cache, which asks no server. 9p
  * and NFS refuse that. Only the root filesystem is searched then, because no user can serve it.
@@ -63,13 +74,13 @@ static bool keep_file(struct build_id *lookup, int fd)
 static void find_file(struct fetch *fetch)
 {
     struct build_id *lookup = (struct build_id *)fetch;
-    AUTO_FREE char *link = xasprintf("%s/exe", lookup->process_folder);
+    AUTO_FREE char *link = xasprintf("%s/%u/exe", lookup->proc, lookup->pid);
     int fd;
 
     lookup->is_running = keep_file(lookup, open(link, O_PATH | O_CLOEXEC));
-    if (lookup->is_running || *lookup->path != '/')
+    if (lookup->is_running)
         return;
-    fd = open_resolved(AT_FDCWD, lookup->path, O_PATH, RESOLVE_NO_SYMLINKS | RESOLVE_CACHED);
+    fd = open_cached(lookup->path);
     if (fd == -EAGAIN)
         fd = open_resolved(AT_FDCWD, lookup->path, O_PATH, RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
     keep_file(lookup, fd);
@@ -78,16 +89,17 @@ static void find_file(struct fetch *fetch)
 /* Even statfs(2) asks a FUSE server, so the filesystem's type comes from a mount table. */
 static bool is_safe_to_open(const struct build_id *lookup)
 {
-    const char *folders[] = {lookup->own_folder, lookup->process_folder};
+    AUTO_FREE char *own = xasprintf("%s/self/mountinfo", lookup->proc);
+    AUTO_FREE char *other = xasprintf("%s/%u/mountinfo", lookup->proc, lookup->pid);
+    const char *tables[] = {own, other};
 
     if (lookup->status.stx_dev_major)
         return true;
-    for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
-        AUTO_FREE char *path = xasprintf("%s/mountinfo", folders[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
         CLEANUP(mounts_free) struct mounts mounts = {0};
         const struct mount *mount;
 
-        mounts_read_file(&mounts, path);
+        mounts_read_file(&mounts, tables[i]);
         if ((mount = mounts_find(&mounts, lookup->status.stx_mnt_id)))
             return !starts_with(mount->type, "fuse");
     }
@@ -101,10 +113,11 @@ static bool is_safe_to_open(const struct build_id *lookup)
 static void open_file(struct fetch *fetch)
 {
     struct build_id *lookup = (struct build_id *)fetch;
-    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", lookup->file);
+    char path[FD_PATH_SIZE];
     /* Without O_NONBLOCK, a lease on the file would block the open. */
-    AUTO_CLOSE int fd =
-        is_safe_to_open(lookup) ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+    AUTO_CLOSE int fd = is_safe_to_open(lookup)
+                            ? open(fd_path(path, lookup->file), O_RDONLY | O_NONBLOCK | O_CLOEXEC)
+                            : -1;
     int pair[2];
 
     close_fd(&lookup->file);
@@ -139,8 +152,7 @@ static int take_id(void *context, struct unpacker *message, int fd, struct error
     (void)fd, (void)error;
     if (!unpack_done(message) || id.size > BUILD_ID_BYTES_MAX)
         return -EPROTO;
-    for (size_t i = 0; i < id.size; i++)
-        snprintf(lookup->hex + 2 * i, 3, "%02x", (unsigned char)id.data[i]);
+    hex_format(id.data, id.size, lookup->hex);
     lookup->found = true;
     if (cache->count >= FILES_MAX)
         table_free_values(cache);
@@ -176,22 +188,45 @@ static enum fetch_state start_parse(struct fetch *fetch)
     return FETCH_PARSING;
 }
 
+/* If the id of the file is cached, takes it and closes the file. */
+static bool take_cached(struct build_id *lookup)
+{
+    const char *cached = table_get(&lookup->ids->by_file, file_key(lookup));
+
+    if (!cached)
+        return false;
+    close_fd(&lookup->file);
+    memcpy(lookup->hex, cached, strlen(cached) + 1);
+    lookup->found = true;
+    return true;
+}
+
 static enum fetch_state check_cache(struct fetch *fetch)
 {
     struct build_id *lookup = (struct build_id *)fetch;
-    const char *cached;
 
-    if (lookup->file < 0)
+    if (lookup->file < 0 || take_cached(lookup))
         return FETCH_DONE;
-    if (!(cached = table_get(&lookup->ids->by_file, file_key(lookup)))) {
-        fetch->run = open_file;
-        fetch->finish = start_parse;
-        return FETCH_QUEUED;
-    }
+    fetch->run = open_file;
+    fetch->finish = start_parse;
+    return FETCH_QUEUED;
+}
+
+/*
+ * Most processes have exited before their exec record is read. If the kernel's cache then resolves
+ * the path and the id is cached, no call can block. Returns false if a thread is needed.
+ */
+static bool finish_at_once(struct build_id *lookup)
+{
+    int fd;
+
+    if (lookup->had_process)
+        return false;
+    fd = open_cached(lookup->path);
+    if (fd != -EAGAIN && (!keep_file(lookup, fd) || take_cached(lookup)))
+        return true;
     close_fd(&lookup->file);
-    snprintf(lookup->hex, sizeof(lookup->hex), "%s", cached);
-    lookup->found = true;
-    return FETCH_DONE;
+    return false;
 }
 
 static void free_lookup(struct fetch *fetch)
@@ -202,9 +237,6 @@ static void free_lookup(struct fetch *fetch)
         worker_cancel(lookup->worker);
     close_fd(&lookup->file);
     close_fd(&lookup->socket);
-    free(lookup->own_folder);
-    free(lookup->process_folder);
-    free(lookup->path);
     free(lookup);
 }
 
@@ -232,7 +264,7 @@ void build_id_unref(struct build_id *lookup)
 }
 
 /* Whether a new look-up for an exec at `time` could learn no more than `earlier` does. */
-static bool can_share(const struct build_id *earlier, uint64_t time, const char *process_folder)
+static bool can_share(const struct build_id *earlier, uint64_t time, uint32_t pid)
 {
     bool pending = build_id_is_pending(earlier);
 
@@ -240,7 +272,7 @@ static bool can_share(const struct build_id *earlier, uint64_t time, const char 
         return false;
     if (!pending && earlier->found)
         return time > changed_at(earlier) + TICK_MAX;
-    return (pending && earlier->had_process) || access(process_folder, F_OK) < 0;
+    return (pending && earlier->had_process) || !procfs_exists(earlier->proc, pid);
 }
 
 static void forget_recent(struct build_ids *ids)
@@ -258,25 +290,29 @@ struct build_id *build_id_start(struct build_ids *ids, const struct executable *
     const struct text path = executable->path;
     uint64_t key = table_key(table_key(ids->seed, words, sizeof(words)), path.data, path.size);
     struct build_id *lookup = table_get(&ids->recent, key);
-    AUTO_FREE char *folder = xasprintf("%s/%u", ids->proc, executable->pid);
 
-    if (!lookup || !can_share(lookup, executable->time, folder)) {
-        lookup = xcalloc(1, sizeof(*lookup));
+    if (!lookup || !can_share(lookup, executable->time, executable->pid)) {
+        lookup = xcalloc(1, sizeof(*lookup) + path.size + 1);
         *lookup = (struct build_id){
-            .fetch = {.run = find_file, .finish = check_cache, .free = free_lookup},
+            .fetch = {.run = find_file,
+                      .finish = check_cache,
+                      .free = free_lookup,
+                      .state = FETCH_DONE,
+                      .references = 1},
             .ids = ids,
-            .own_folder = xasprintf("%s/self", ids->proc),
-            .process_folder = xstrdup(folder),
-            .path = xmemdup(path.data ?: "", path.size),
+            .proc = ids->proc,
+            .pid = executable->pid,
             .inode = executable->inode,
             .owner = executable->owner,
             .exec_time = executable->time,
             .asked_at = clock_ns(CLOCK_REALTIME),
-            .had_process = access(folder, F_OK) == 0,
+            .had_process = procfs_exists(ids->proc, executable->pid),
             .file = -1,
             .socket = -1,
         };
-        fetch_start(ids->fetches, executable->owner, &lookup->fetch);
+        memcpy(lookup->path, path.data ?: "", path.size);
+        if (!finish_at_once(lookup))
+            fetch_start(ids->fetches, executable->owner, &lookup->fetch);
         if (ids->recent.count >= RECENT_MAX)
             forget_recent(ids);
         build_id_unref(table_put(&ids->recent, key, lookup));

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "ingest/fetch.h"
 
-/* `proc` is borrowed. Call fetches_free() before build_ids_free(). */
+/* `proc` is borrowed, also by threads that hang. Call fetches_free() before build_ids_free(). */
 struct build_ids *build_ids_new(struct fetches *fetches, const char *proc, uint64_t seed);
 void build_ids_free(struct build_ids *ids);
 

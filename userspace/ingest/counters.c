@@ -15,15 +15,18 @@ void counters_add(struct ingest_counters *counters, const struct event *event, i
     bool happened = event->outcome != PK_DENIED;
 
     counters->events++;
-    counters->commands += event->type == EVENT_EXEC && happened;
-    counters->connects += (event->type == EVENT_CONNECT || event->type == EVENT_UNIX) && happened;
-    counters->dns_queries += event->type == EVENT_DNS && happened;
-    counters->files_changed += event->type == EVENT_FILE && happened &&
-                               (event->op != PK_FILE_OPEN || (event->access & PK_ACCESS_WRITE));
-    counters->secrets_read += event_reads_secret(event) && !event_is_own_login(event);
-    counters->findings += event->type == EVENT_FINDING && !event->update;
-    counters->tool_calls += event->type == EVENT_TOOL_CALL && event->op == HOOK_BEFORE;
-    counters->lapses += event_is_lapse(event);
+    if (event->type == EVENT_FILE && happened) {
+        counters->files_changed += event->op != PK_FILE_OPEN || (event->access & PK_ACCESS_WRITE);
+        counters->secrets_read += event_reads_secret(event) && !event_is_own_login(event);
+    } else {
+        counters->commands += event->type == EVENT_EXEC && happened;
+        counters->connects +=
+            (event->type == EVENT_CONNECT || event->type == EVENT_UNIX) && happened;
+        counters->dns_queries += event->type == EVENT_DNS && happened;
+        counters->findings += event->type == EVENT_FINDING && !event->update;
+        counters->tool_calls += event->type == EVENT_TOOL_CALL && event->op == HOOK_BEFORE;
+        counters->lapses += event_is_lapse(event);
+    }
     if (loss >= 0)
         counters->lost[loss] += event->count;
     if (event_is_violation(event)) {

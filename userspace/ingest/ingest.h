@@ -25,7 +25,6 @@ void ingest_free(struct ingest *ingest);
 /* Call it after sensor_session_add(), and before the next ingest_poll(). */
 struct ingest_session *ingest_session_open(struct ingest *ingest,
                                            const struct ingest_session_spec *spec);
-void ingest_session_free(struct ingest_session *session);
 
 struct ingest_batch {
     size_t events; /* delivered by this call */

@@ -3,14 +3,12 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
-#include "detect/catalog.h"
 
 #define FILLED_MAX 64 /* a longer hole gets a single event */
 
 struct losses {
     struct pk_session *live;
-    void (*emit)(void *context, const struct event *event);
-    void *context;
+    const struct detect_source *source;
     uint64_t emitted[PK_LOSS_COUNT], delivered[PK_LOSS_COUNT]; /* running totals */
     bool unstored;
     uint64_t unreadable;
@@ -31,20 +29,14 @@ const char *ingest_loss_name(unsigned cause)
     return cause < INGEST_LOSS_COUNT ? causes[cause].name : "unknown";
 }
 
-struct losses *losses_new(struct pk_session *live,
-                          void (*emit)(void *context, const struct event *event), void *context)
+struct losses *losses_new(struct pk_session *live, const struct detect_source *source)
 {
     struct losses *losses = xcalloc(1, sizeof(*losses));
 
-    *losses = (struct losses){.live = live, .emit = emit, .context = context};
+    *losses = (struct losses){.live = live, .source = source};
     for (size_t cause = 0; cause < PK_LOSS_COUNT; cause++)
         losses->emitted[cause] = losses->delivered[cause] = live->announced[cause];
     return losses;
-}
-
-void losses_free(struct losses *losses)
-{
-    free(losses);
 }
 
 void losses_add_unreadable(struct losses *losses)
@@ -72,7 +64,7 @@ static void report(struct losses *losses, unsigned cause, uint64_t count, uint64
         .field_count = total ? 2 : 1,
     };
 
-    losses->emit(losses->context, &event);
+    losses->source->emit(losses->source->context, &event);
 }
 
 void losses_announce(struct losses *losses)

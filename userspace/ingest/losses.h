@@ -2,7 +2,7 @@
 #pragma once
 
 #include "abi/session.h"
-#include "event/event.h"
+#include "detect/findings.h"
 
 /* The causes beyond those in enum pk_loss. */
 #define INGEST_LOSS_COLLECTOR PK_LOSS_COUNT     /* a collector died with it, or it was malformed */
@@ -11,10 +11,8 @@
 
 const char *ingest_loss_name(unsigned cause);
 
-/* `emit` gets each loss event. If its sequence is not 0, the event takes over that number. */
-struct losses *losses_new(struct pk_session *live,
-                          void (*emit)(void *context, const struct event *event), void *context);
-void losses_free(struct losses *losses);
+/* Borrows its arguments. Free the result with free(). */
+struct losses *losses_new(struct pk_session *live, const struct detect_source *source);
 
 /* Counts a record that cannot be used and has no valid number. */
 void losses_add_unreadable(struct losses *losses);

@@ -17,8 +17,7 @@ struct notices {
     void *owner;
     const struct detect_source *source;
     struct notices *outer;
-    struct event *last_denial; /* here or in a session below, or null */
-    struct buf announced;      /* a list of runtimes and servers */
+    struct buf announced; /* a list of runtimes and servers */
 };
 
 struct notices *notices_new(const struct ingest_host *host, void *owner,
@@ -30,7 +29,6 @@ struct notices *notices_new(const struct ingest_host *host, void *owner,
 
 void notices_free(struct notices *notices)
 {
-    free(notices->last_denial);
     buf_free(&notices->announced);
     free(notices);
 }
@@ -46,19 +44,6 @@ static void send_line(const struct notices *notices, const char *line)
         notices->host->notice(notices->host->context, notices->owner, line);
 }
 
-void notices_set_last_denial(struct notices *notices, const struct event *event)
-{
-    for (; notices; notices = notices->outer) {
-        free(notices->last_denial);
-        notices->last_denial = event_copy(event);
-    }
-}
-
-const struct event *notices_last_denial(const struct notices *notices)
-{
-    return notices->last_denial;
-}
-
 static bool is_shown(uint64_t count)
 {
     if (count <= REPEATS_SHOWN)
@@ -68,21 +53,20 @@ static bool is_shown(uint64_t count)
     return count == 1;
 }
 
-void notices_violation(struct notices *notices, const struct event *event, uint64_t count)
+bool notices_violation(const struct notices *notices, const struct event *event, uint64_t count)
 {
     AUTO_BUF struct buf line = {0};
 
     if (event->outcome < PK_WOULD_DENY || !is_shown(count))
-        return;
-    if (event->outcome == PK_DENIED)
-        notices_set_last_denial(notices, event);
+        return false;
     if (notices->source->replaying)
-        return;
+        return true;
     describe_event(&line, event);
     if (count > REPEATS_SHOWN)
         buf_printf(&line, ", %" PRIu64 " times so far", count);
     describe_lift(&line, event, notices->host->state_option);
     send_line(notices, buf_string(&line));
+    return true;
 }
 
 /* `subject` is the field that names the runtime or the server. */

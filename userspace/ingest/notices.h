@@ -11,11 +11,8 @@ void notices_free(struct notices *notices);
 /* Every line also goes to `outer`, which is the parent session's or null. */
 void notices_set_outer(struct notices *notices, struct notices *outer);
 
-/* Shows a denial that has now happened `count` times, unless it repeats too often. */
-void notices_violation(struct notices *notices, const struct event *event, uint64_t count);
-/* Records that the user was shown this denial, so that a bare `picket allow` lifts it. */
-void notices_set_last_denial(struct notices *notices, const struct event *event);
-const struct event *notices_last_denial(const struct notices *notices);
+/* Shows a denial that has happened `count` times, unless that is too often. Says whether it did. */
+bool notices_violation(const struct notices *notices, const struct event *event, uint64_t count);
 
 /* Announces a runtime of container/opaque.h, if not null, once: as a line and a status event. */
 void notices_opaque(struct notices *notices, const char *runtime);

@@ -1,11 +1,10 @@
 #include "ingest/procfs.h"
 
 #include <fcntl.h>
+#include <limits.h>
 
 #include "base/clock.h"
-#include "base/io.h"
 #include "base/mem.h"
-#include "detect/lists.h"
 
 #define START_FIELD 22
 /* Searches of the members get a quarter of the time, and may save up two seconds of that. */
@@ -14,47 +13,43 @@
 
 struct proc_entry {
     struct fetch fetch;
-    char *folder;
     struct pk_process process;
     bool found; /* false if the process has exited, or another now has its pid */
-    struct buf name, path, cwd, args;
-    bool args_cut;
+    char folder[PATH_MAX], stat[1024], path[PK_PATH_MAX], cwd[PK_PATH_MAX], args[PK_ARGS_MAX + 1];
+    struct text name; /* in `stat` */
+    size_t args_size;
 };
+
+/* Returns the number of bytes read. */
+static size_t read_start(int folder, const char *name, char *out, size_t limit)
+{
+    AUTO_CLOSE int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? 0 : read(fd, out, limit);
+
+    return (size_t)MAX_OF(size, 0);
+}
 
 static bool read_stat(int folder, struct proc_entry *entry)
 {
-    AUTO_BUF struct buf stat = {0};
     const char *open, *at;
 
-    if (read_file(folder, "stat", 4096, &stat) < 0)
-        return false;
-    open = strchr(buf_string(&stat), '(');
-    at = strrchr(stat.data, ')');
+    read_start(folder, "stat", entry->stat, sizeof(entry->stat) - 1);
+    open = strchr(entry->stat, '(');
+    at = strrchr(entry->stat, ')');
     if (!open || !at || at < open)
         return false;
-    buf_append(&entry->name, open + 1, (size_t)(at - open - 1));
+    entry->name = (struct text){open + 1, (size_t)(at - open - 1)};
     for (int field = 2; field < START_FIELD && at; field++)
         at = strchr(at + 1, ' ');
     return at && strtoull(at, NULL, 10) ==
                      entry->process.start / (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
 }
 
-static void read_link(int folder, const char *name, struct buf *out)
+/* `out` is zeroed. It stays empty if the link is too long. */
+static void read_link(int folder, const char *name, char out[static PK_PATH_MAX])
 {
-    ssize_t size = readlinkat(folder, name, buf_reserve(out, PK_PATH_MAX), PK_PATH_MAX);
-
-    out->size = size > 0 && size < PK_PATH_MAX ? (size_t)size : 0;
-}
-
-/* This read faults in the process's pages, so the process can make it hang. */
-static void read_arguments(int folder, struct proc_entry *entry)
-{
-    AUTO_CLOSE int fd = openat(folder, "cmdline", O_RDONLY | O_CLOEXEC);
-    char *data = buf_reserve(&entry->args, PK_ARGS_MAX + 1);
-    ssize_t size = fd < 0 ? 0 : read(fd, data, PK_ARGS_MAX + 1);
-
-    entry->args_cut = size > PK_ARGS_MAX;
-    entry->args.size = size > 0 ? MIN_OF((size_t)size, PK_ARGS_MAX) : 0;
+    if (readlinkat(folder, name, out, PK_PATH_MAX) == PK_PATH_MAX)
+        *out = '\0';
 }
 
 static void read_process(struct fetch *fetch)
@@ -65,35 +60,36 @@ static void read_process(struct fetch *fetch)
     entry->found = folder >= 0 && read_stat(folder, entry);
     if (!entry->found)
         return;
-    read_link(folder, "exe", &entry->path);
-    read_link(folder, "cwd", &entry->cwd);
-    read_arguments(folder, entry);
+    read_link(folder, "exe", entry->path);
+    read_link(folder, "cwd", entry->cwd);
+    /* This read faults in the process's pages, so the process can make it hang. */
+    entry->args_size = read_start(folder, "cmdline", entry->args, sizeof(entry->args));
 }
 
 static void free_entry(struct fetch *fetch)
 {
-    struct proc_entry *entry = (struct proc_entry *)fetch;
+    free(fetch);
+}
 
-    free(entry->folder);
-    buf_free(&entry->name);
-    buf_free(&entry->path);
-    buf_free(&entry->cwd);
-    buf_free(&entry->args);
-    free(entry);
+bool procfs_exists(const char *proc, uint32_t pid)
+{
+    char folder[PATH_MAX];
+
+    snprintf(folder, sizeof(folder), "%s/%u", proc, pid);
+    return access(folder, F_OK) == 0;
 }
 
 struct fetch *procfs_start(struct fetches *fetches, uint32_t owner, const char *proc,
                            const struct pk_process *process)
 {
-    AUTO_FREE char *folder = xasprintf("%s/%u", proc, process->pid);
     struct proc_entry *entry;
 
-    if (access(folder, F_OK) < 0)
+    if (!procfs_exists(proc, process->pid))
         return NULL;
     entry = xcalloc(1, sizeof(*entry));
-    *entry = (struct proc_entry){.fetch = {.run = read_process, .free = free_entry},
-                                 .folder = take_ptr(folder),
-                                 .process = *process};
+    entry->fetch = (struct fetch){.run = read_process, .free = free_entry};
+    entry->process = *process;
+    snprintf(entry->folder, sizeof(entry->folder), "%s/%u", proc, process->pid);
     fetch_start(fetches, owner, &entry->fetch);
     return &entry->fetch;
 }
@@ -128,13 +124,13 @@ bool procfs_describe(const struct fetch *fetch, const struct ingest_host *host,
     if (!entry->found || (is_member && !still_runs(entry->process, host, paid_until)))
         return false;
     out->exec_id = entry->process.exec_id;
-    out->name = buf_text(&entry->name);
-    out->path = buf_text(&entry->path);
-    out->args = buf_text(&entry->args);
+    out->name = entry->name;
+    out->path = text_of(entry->path);
+    out->args = (struct text){entry->args, MIN_OF(entry->args_size, PK_ARGS_MAX)};
     /* An outsider's working folder is private, and stays out of the session's events. */
     if (is_member)
-        out->cwd = buf_text(&entry->cwd);
-    if (entry->args.size)
-        out->flags = entry->args_cut ? PROCESS_ARGS_CUT : 0;
+        out->cwd = text_of(entry->cwd);
+    if (entry->args_size)
+        out->flags = entry->args_size > PK_ARGS_MAX ? PROCESS_ARGS_CUT : 0;
     return true;
 }

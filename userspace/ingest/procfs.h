@@ -4,6 +4,7 @@
 #include "ingest/fetch.h"
 #include "ingest/host.h"
 
+bool procfs_exists(const char *proc, uint32_t pid);
 /* Starts a fetch in the queue of `owner`. Returns null if no process has that pid. */
 struct fetch *procfs_start(struct fetches *fetches, uint32_t owner, const char *proc,
                            const struct pk_process *process);

@@ -16,7 +16,7 @@ struct program {
     struct pk_process parent;
     struct tool_tag tool;
     uint64_t used; /* the value of `uses` at its last look-up */
-    char tool_id[];
+    char tool_texts[];
 };
 
 struct program_tables {
@@ -39,18 +39,21 @@ struct programs {
     struct program *refused; /* the last exec that was denied, which no process runs */
 };
 
+static const struct tool_tag no_tag;
+
 static size_t size_of(const struct program *program)
 {
     const struct event_process *process = program->process;
 
-    return sizeof(*program) + sizeof(*process) + program->tool.id.size + process->path.size +
-           process->script.size + process->cwd.size + process->args.size;
+    return sizeof(*program) + sizeof(*process) + program->tool.id.size +
+           program->tool.conversation.size + process->path.size + process->script.size +
+           process->cwd.size + process->args.size;
 }
 
 static struct program *program_new(struct programs *programs, const struct event_process *process,
                                    struct pk_process parent, struct tool_tag tool)
 {
-    struct program *program = xcalloc(1, sizeof(*program) + tool.id.size);
+    struct program *program = xcalloc(1, sizeof(*program) + tool.id.size + tool.conversation.size);
 
     *program = (struct program){.table = programs,
                                 .process = event_process_copy(process),
@@ -58,7 +61,10 @@ static struct program *program_new(struct programs *programs, const struct event
                                 .used = ++programs->all->uses};
     if (tool.id.size) {
         program->tool = tool;
-        program->tool.id.data = memcpy(program->tool_id, tool.id.data, tool.id.size);
+        program->tool.id.data = memcpy(program->tool_texts, tool.id.data, tool.id.size);
+        program->tool.conversation.data =
+            memcpy(program->tool_texts + tool.id.size, tool.conversation.data ?: "",
+                   tool.conversation.size);
     }
     programs->bytes += size_of(program);
     return program;
@@ -77,9 +83,9 @@ static void program_free(struct program *program)
 /* The kernel does not number an outsider's exec, so its pid and start time make the key. */
 static uint64_t key_of(const struct programs *programs, const struct pk_process *process)
 {
-    const uint64_t words[] = {process->pid, process->start};
-
-    return process->exec_id ?: table_key(programs->all->seed, words, sizeof(words));
+    return process->exec_id
+               ?: table_key(programs->all->seed ^ process->pid, &process->start,
+                            sizeof(process->start));
 }
 
 /* A nested session's first processes were started in the session above, so that is searched too. */
@@ -147,15 +153,13 @@ static int newest_first(const void *first, const void *second)
     return (a < b) - (a > b);
 }
 
-/* If the table is full, keeps half: the entries of live members, then the most recently used. */
+/* Keeps half of a full table: the entries of live members, then the most recently used. */
 static void make_room(struct programs *programs)
 {
     AUTO_FREE struct table_entry *by_use = NULL;
     struct table_entry *entry;
     size_t count = 0, kept = 0;
 
-    if (programs->bytes <= SESSION_BYTES_MAX)
-        return;
     mark_members(programs->all);
     by_use = xcalloc(programs->entries.count, sizeof(*by_use));
     for (size_t at = 0; (entry = table_next(&programs->entries, &at));)
@@ -179,10 +183,12 @@ static struct text redacted(struct program_tables *tables, struct text args)
 }
 
 void programs_add(struct programs *programs, const struct pk_record *record, struct text build_id,
-                  struct tool_tag tool, struct record_event *scratch)
+                  struct tools *tools, struct record_event *scratch)
 {
     const struct pk_actor *actor = &record->actor;
     const struct program *before = find(programs, record->detail.exec.previous_exec_id);
+    struct text args = record_text(record, 1, scratch);
+    struct tool_tag tool = tools_match_exec(tools, record, args, before ? before->tool : no_tag);
     struct program *program;
     struct event_process process = {
         .start = actor->process.start,
@@ -193,7 +199,7 @@ void programs_add(struct programs *programs, const struct pk_record *record, str
         .login_uid = actor->login_uid,
         .name = {actor->name, strnlen(actor->name, sizeof(actor->name))},
         .path = record_text(record, 0, scratch),
-        .args = redacted(programs->all, record_text(record, 1, scratch)),
+        .args = redacted(programs->all, args),
         .cwd = record_text(record, 2, scratch),
         .script = record_text(record, 3, scratch),
         .build_id = build_id,
@@ -219,25 +225,23 @@ void programs_add(struct programs *programs, const struct pk_record *record, str
     }
 }
 
-struct tool_tag programs_tag(struct programs *programs, uint64_t exec)
+/* Ends the program's recovery, if that is done or overdue. */
+static void recover(struct program *program)
 {
-    const struct program *program = find(programs, exec);
-
-    return program ? program->tool : (struct tool_tag){0};
-}
-
-static void recover(struct program *program, const struct fetch *entry)
-{
-    struct programs *programs = program->table;
+    struct program_tables *tables = program->table->all;
     struct event_process found = *program->process;
+    bool done = program->recovery->state == FETCH_DONE;
 
-    if (!procfs_describe(entry, programs->all->host, &programs->all->searches_paid_until, &found))
-        return;
-    found.args = redacted(programs->all, found.args);
-    programs->bytes -= size_of(program);
-    free(program->process);
-    program->process = event_process_copy(&found);
-    programs->bytes += size_of(program);
+    if (done &&
+        procfs_describe(program->recovery, tables->host, &tables->searches_paid_until, &found)) {
+        found.args = redacted(tables, found.args);
+        program->table->bytes -= size_of(program);
+        free(program->process);
+        program->process = event_process_copy(&found);
+        program->table->bytes += size_of(program);
+    }
+    if (done || fetch_is_overdue(program->recovery))
+        fetch_unref(take_ptr(program->recovery));
 }
 
 static struct event_process unknown_process(const struct pk_process *process)
@@ -250,89 +254,73 @@ static struct event_process unknown_process(const struct pk_process *process)
                                   .flags = PROCESS_ARGS_UNKNOWN};
 }
 
-/* If the process has no entry, adds an empty one and starts to recover it from /proc. */
-static struct program *obtain(struct programs *programs, const struct pk_process *process)
+/* Adds an empty entry, and starts to read /proc for it. */
+static struct program *add_unknown(struct programs *programs, const struct pk_process *process)
 {
     const struct program_tables *tables = programs->all;
-    uint64_t key = key_of(programs, process);
-    struct program *program = find(programs, key);
-    struct fetch *entry;
+    struct event_process unknown = unknown_process(process);
+    struct program *program = program_new(programs, &unknown, (struct pk_process){0}, no_tag);
 
-    if (!program) {
-        struct event_process unknown = unknown_process(process);
-
-        program = program_new(programs, &unknown, (struct pk_process){0}, (struct tool_tag){0});
-        program->recovery =
-            procfs_start(tables->fetches, programs->session->uid, tables->host->proc, process);
-        table_put(&programs->entries, key, program);
-    }
-    entry = program->recovery;
-    if (entry && entry->state == FETCH_DONE)
-        recover(program, entry);
-    if (entry && (entry->state == FETCH_DONE || fetch_is_overdue(entry)))
-        fetch_unref(take_ptr(program->recovery));
+    program->recovery =
+        procfs_start(tables->fetches, programs->session->uid, tables->host->proc, process);
+    table_put(&programs->entries, key_of(programs, process), program);
     return program;
 }
 
-/* Returns false while the name is being looked up. `program` may be null. */
-static bool get_user(const struct programs *programs, const struct program *program, uint32_t uid,
-                     struct text *name)
+static struct program *obtain(struct programs *programs, const struct pk_process *process,
+                              bool recovers)
 {
-    if (!program || program->process->uid != uid || !program->process->user.size)
-        return user_names_get(programs->all->users, uid, name);
-    *name = program->process->user;
-    return true;
+    struct program *program = find(programs, key_of(programs, process));
+
+    if (!program && recovers && process->pid)
+        program = add_unknown(programs, process);
+    if (program && program->recovery)
+        recover(program);
+    return program;
 }
 
-static bool prepare(struct programs *programs, const struct pk_process *process, bool is_exec)
-{
-    const struct program *program = process->pid && !is_exec ? obtain(programs, process) : NULL;
-    struct text name;
-
-    return !process->pid ||
-           (get_user(programs, program, process->uid, &name) && !(program && program->recovery));
-}
-
-bool programs_prepare(struct programs *programs, const struct pk_record *record)
-{
-    bool ready;
-
-    make_room(programs);
-    ready = prepare(programs, &record->actor.process, record->type == PK_EXEC);
-    return (record->flags & PK_FLAG_CONTEXT || prepare(programs, &record->actor.parent, false)) &&
-           ready;
-}
-
-/* `program` may be null. */
-static void describe(const struct programs *programs, const struct program *program,
+/* `program` may be null. Returns false while a look-up is under way. */
+static bool describe(const struct programs *programs, const struct program *program,
                      const struct pk_process *process, struct event_process *out)
 {
-    *out = program ? *program->process : unknown_process(process);
+    bool named;
+
+    if (program)
+        *out = *program->process;
+    else
+        *out = unknown_process(process);
     out->pid = process->pid;
     out->start = process->start;
+    named = (out->uid == process->uid && out->user.size) ||
+            user_names_get(programs->all->users, process->uid, &out->user);
     if (out->uid != process->uid)
-        out->euid = process->uid;
-    out->uid = process->uid;
-    get_user(programs, program, process->uid, &out->user);
+        out->uid = out->euid = process->uid;
+    return named && !(program && program->recovery);
 }
 
-void programs_describe(struct programs *programs, const struct pk_record *record, struct actor *out)
+bool programs_describe(struct programs *programs, const struct pk_record *record, bool recovers,
+                       struct actor *out)
 {
     const struct pk_actor *actor = &record->actor;
-    const struct program *program = record_is_refused_exec(record)
-                                        ? programs->refused
-                                        : find(programs, key_of(programs, &actor->process));
+    const struct program *program;
+    bool ready = true;
 
-    out->tool = program ? program->tool : (struct tool_tag){0};
+    if (programs->bytes > SESSION_BYTES_MAX && recovers)
+        make_room(programs);
+    program = record_is_refused_exec(record)
+                  ? programs->refused
+                  : obtain(programs, &actor->process, recovers && record->type != PK_EXEC);
+    out->tool = program ? &program->tool : &no_tag;
     if (actor->process.pid) {
-        describe(programs, program, &actor->process, &out->process);
+        ready = describe(programs, program, &actor->process, &out->process);
         out->process.euid = actor->euid;
         out->process.login_uid = actor->login_uid;
         out->process.name = (struct text){actor->name, strnlen(actor->name, sizeof(actor->name))};
     }
-    if (actor->parent.pid)
-        describe(programs, find(programs, key_of(programs, &actor->parent)), &actor->parent,
-                 &out->parent);
+    if (actor->parent.pid && record_is_numbered(record))
+        ready &= describe(programs, obtain(programs, &actor->parent, recovers), &actor->parent,
+                          &out->parent);
+    return ready;
 }
 
 static struct pk_process process_of(const struct event_process *process)
@@ -373,13 +361,15 @@ static void restore(struct programs *programs, const struct event_process *proce
                   program_new(programs, process, process_of(parent), tool));
 }
 
-void programs_replay(struct programs *programs, const struct event *event, struct tool_tag tool)
+void programs_replay(struct programs *programs, const struct event *event)
 {
-    make_room(programs);
+    if (programs->bytes > SESSION_BYTES_MAX)
+        make_room(programs);
     if (event->process && event->process->exec_id)
-        restore(programs, event->process, event->parent, tool);
+        restore(programs, event->process, event->parent,
+                event->type == EVENT_EXEC ? tool_tag_of(event) : no_tag);
     if (event->parent)
-        restore(programs, event->parent, NULL, (struct tool_tag){0});
+        restore(programs, event->parent, NULL, no_tag);
 }
 
 struct programs *programs_new(struct program_tables *tables, const struct event_session *session)

@@ -25,29 +25,23 @@ void programs_set_outer(struct programs *programs, struct programs *outer);
 /* Drops the entries that were neither used nor marked since the time that `mark` stands for. */
 void programs_evict(struct programs *programs, uint64_t mark);
 
-/*
- * Starts the look-ups of user names and of /proc that the record's event needs. Returns false while
- * any of them is under way.
- */
-bool programs_prepare(struct programs *programs, const struct pk_record *record);
-/* Returns the tool call that the exec with that number belongs to. */
-struct tool_tag programs_tag(struct programs *programs, uint64_t exec);
-/* Adds the entry for an exec record. It overwrites the texts of `scratch`. */
+/* Adds the entry for an exec record. `tools` may be null. It overwrites the texts of `scratch`. */
 void programs_add(struct programs *programs, const struct pk_record *record, struct text build_id,
-                  struct tool_tag tool, struct record_event *scratch);
+                  struct tools *tools, struct record_event *scratch);
 
 struct actor {
     struct event_process process, parent;
-    struct tool_tag tool;
+    const struct tool_tag *tool;
 };
 
 /*
  * Describes the record's process and its parent, and flags what is unknown. The result borrows from
- * the record and from the table, until the next call that can add an entry.
+ * the record and from the table, until the next call that can add an entry. With `recovers`, it
+ * reads /proc for a process that has no entry. Returns false while a look-up is under way.
  */
-void programs_describe(struct programs *programs, const struct pk_record *record,
+bool programs_describe(struct programs *programs, const struct pk_record *record, bool recovers,
                        struct actor *out);
 size_t programs_ancestry(struct programs *programs, const struct event_process *parent,
                          struct event_process out[ANCESTRY_MAX]);
 /* Restores the entries of a stored event's processes. */
-void programs_replay(struct programs *programs, const struct event *event, struct tool_tag tool);
+void programs_replay(struct programs *programs, const struct event *event);

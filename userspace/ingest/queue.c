@@ -12,21 +12,12 @@
 #define HOLE_TIMEOUT (10 * NS_PER_SECOND)
 #define LOOKUP_TIMEOUT NS_PER_SECOND
 #define WAITING_BYTES_MAX (16 << 20)
-#define IDLE_CAPACITY 256
-
-/* An item with neither a record nor an event stands for a malformed record. */
-struct item {
-    uint64_t sequence, added_at;
-    const struct pk_record *record;
-    struct build_id *build_id;
-    struct event *event;
-    bool copied; /* the record is no longer in the ring */
-};
 
 struct queue {
     const struct pk_session *live;
+    struct losses *losses;
     const uint64_t *now;
-    struct item *items;
+    struct queue_item *items;
     size_t first, count, capacity; /* the items before `first` have been removed */
     size_t borrowed, record_bytes;
     bool unsorted;
@@ -41,20 +32,19 @@ static uint64_t last_given_out(const struct queue *queue)
     return __atomic_load_n(&queue->live->sequence, __ATOMIC_ACQUIRE);
 }
 
-struct queue *queue_new(const struct pk_session *live, const uint64_t *now, bool adopted)
+struct queue *queue_new(const struct pk_session *live, struct losses *losses, const uint64_t *now,
+                        bool adopted)
 {
     struct queue *queue = xcalloc(1, sizeof(*queue));
 
-    queue->live = live;
-    queue->now = now;
-    queue->opened_at = *now;
+    *queue = (struct queue){.live = live, .losses = losses, .now = now, .opened_at = *now};
     queue->inherited = adopted ? last_given_out(queue) : 0;
     return queue;
 }
 
 static void remove_first(struct queue *queue)
 {
-    const struct item *item = &queue->items[queue->first++];
+    const struct queue_item *item = &queue->items[queue->first++];
 
     if (item->record) {
         queue->record_bytes -= item->record->size;
@@ -64,6 +54,8 @@ static void remove_first(struct queue *queue)
         free((void *)item->record);
     build_id_unref(item->build_id);
     free(item->event);
+    if (queue->first == queue->count)
+        queue->first = queue->count = 0;
 }
 
 void queue_free(struct queue *queue)
@@ -74,58 +66,57 @@ void queue_free(struct queue *queue)
     free(queue);
 }
 
-static void push(struct queue *queue, struct item item)
+static void make_room(struct queue *queue)
 {
-    if (queue->count == queue->capacity) {
-        queue->capacity = queue->capacity ? queue->capacity * 2 : 16;
-        queue->items = xreallocarray(queue->items, queue->capacity, sizeof(*queue->items));
-    }
-    if (queue_length(queue) && queue->items[queue->count - 1].sequence > item.sequence)
-        queue->unsorted = true;
-    item.added_at = *queue->now;
-    queue->items[queue->count++] = item;
+    queue->count -= queue->first;
+    queue->capacity = MAX_OF(queue->capacity, 2 * queue->count + 16);
+    queue->items = xreallocarray(queue->items, queue->capacity, sizeof(*queue->items));
+    memmove(queue->items, queue->items + queue->first, queue->count * sizeof(*queue->items));
+    queue->first = 0;
 }
 
-static bool is_context(const struct item *item)
+static struct queue_item *push(struct queue *queue, uint64_t sequence)
 {
-    return item->record && (item->record->flags & PK_FLAG_CONTEXT);
+    if (queue->count == queue->capacity)
+        make_room(queue);
+    if (queue->count && queue->items[queue->count - 1].sequence > sequence)
+        queue->unsorted = true;
+    queue->items[queue->count] = (struct queue_item){.sequence = sequence, .added_at = *queue->now};
+    return &queue->items[queue->count++];
 }
 
 void queue_add_record(struct queue *queue, const struct pk_record *record,
                       struct build_id *build_id)
 {
-    bool valid = record_valid(record);
+    struct queue_item *item = push(queue, record_is_numbered(record) ? record->sequence : 0);
 
-    queue->borrowed += valid;
-    queue->record_bytes += valid ? record->size : 0;
-    push(queue, (struct item){.sequence = record->flags & PK_FLAG_CONTEXT ? 0 : record->sequence,
-                              .record = valid ? record : NULL,
-                              .build_id = build_id});
+    if (!record_valid(record))
+        return;
+    item->record = record;
+    item->build_id = build_id;
+    queue->borrowed++;
+    queue->record_bytes += record->size;
 }
 
 void queue_add_event(struct queue *queue, const struct event *event)
 {
-    push(queue, (struct item){.sequence = event->sequence, .event = event_copy(event)});
+    push(queue, event->sequence)->event = event_copy(event);
 }
 
 static int by_sequence(const void *first, const void *second)
 {
-    uint64_t a = ((const struct item *)first)->sequence;
-    uint64_t b = ((const struct item *)second)->sequence;
+    uint64_t a = ((const struct queue_item *)first)->sequence;
+    uint64_t b = ((const struct queue_item *)second)->sequence;
 
     return (a > b) - (a < b);
 }
 
-static void compact(struct queue *queue)
+void queue_trim(struct queue *queue)
 {
-    queue->count -= queue->first;
-    if (queue->first)
-        memmove(queue->items, queue->items + queue->first, queue->count * sizeof(*queue->items));
-    queue->first = 0;
-    if (!queue->count && queue->capacity > IDLE_CAPACITY) {
-        free(take_ptr(queue->items));
-        queue->capacity = 0;
-    }
+    if (queue->count)
+        return;
+    free(take_ptr(queue->items));
+    queue->capacity = 0;
 }
 
 /* Returns the end of the part of a hole, which runs up to `last`, that is overdue. 0 means none. */
@@ -143,63 +134,61 @@ static uint64_t overdue_until(struct queue *queue, uint64_t last)
     return *queue->now < queue->hole_since + HOLE_TIMEOUT ? 0 : last;
 }
 
-/* If records were committed and the journal has none, retention removed them: none was lost. */
-static bool start_has_expired(const struct queue *queue)
+/* Gives up on the overdue numbers up to `last`. Returns false if there are none. */
+static bool skip_hole(struct queue *queue, uint64_t last)
 {
-    return !queue->position && queue->inherited &&
-           (queue->live->drained[PK_RING_ALERTS] | queue->live->drained[PK_RING_ACTIVITY]);
+    const struct pk_session *live = queue->live;
+
+    if (last <= queue->position || !(last = overdue_until(queue, last)))
+        return false;
+    /* If records were committed and the journal has none, retention removed them: none was lost. */
+    if (queue->position || !queue->inherited ||
+        !(live->drained[PK_RING_ALERTS] | live->drained[PK_RING_ACTIVITY]))
+        losses_fill_hole(queue->losses, queue->position + 1, last);
+    queue->position = last;
+    return true;
 }
 
-static struct queue_head head_of(const struct queue *queue, const struct item *item)
-{
-    return (struct queue_head){
-        .kind = item->record  ? HEAD_RECORD
-                : item->event ? HEAD_EVENT
-                              : HEAD_HOLE,
-        .first = item->sequence,
-        .last = item->sequence,
-        .record = item->record,
-        .build_id = item->build_id,
-        .event = item->event,
-        .may_wait = *queue->now < MAX_OF(item->added_at, queue->hole_until) + LOOKUP_TIMEOUT &&
-                    queue->record_bytes <= WAITING_BYTES_MAX,
-    };
-}
-
-struct queue_head queue_peek(struct queue *queue, uint64_t expected)
+const struct queue_item *queue_peek(struct queue *queue, uint64_t expected)
 {
     if (queue->unsorted)
         qsort(queue->items + queue->first, queue_length(queue), sizeof(*queue->items), by_sequence);
     queue->unsorted = false;
-    if (queue->first > queue_length(queue))
-        compact(queue);
-    for (;;) {
-        const struct item *item = queue_length(queue) ? &queue->items[queue->first] : NULL;
-        uint64_t last;
+    while (queue->count) {
+        const struct queue_item *item = &queue->items[queue->first];
 
-        if (item && (item->sequence == queue->position + 1 || is_context(item)))
-            return head_of(queue, item);
-        if (item && item->sequence <= queue->position) {
+        if (item->sequence == queue->position + 1) {
+            if (item->record || item->event)
+                return item;
+            losses_fill_hole(queue->losses, item->sequence, item->sequence);
+            queue_pop(queue);
+        } else if (item->record && !record_is_numbered(item->record)) {
+            return item;
+        } else if (item->sequence <= queue->position) {
             remove_first(queue);
-            continue;
+        } else if (item->sequence > last_given_out(queue)) {
+            losses_add_unreadable(queue->losses);
+            remove_first(queue);
+        } else if (!skip_hole(queue, item->sequence - 1)) {
+            return NULL;
         }
-        if (item && item->sequence > last_given_out(queue))
-            return (struct queue_head){.kind = HEAD_MISNUMBERED};
-        last = item ? item->sequence - 1 : expected;
-        if (last <= queue->position || !(last = overdue_until(queue, last)))
-            return (struct queue_head){.kind = HEAD_NONE};
-        if (!start_has_expired(queue))
-            return (struct queue_head){
-                .kind = HEAD_HOLE, .first = queue->position + 1, .last = last};
-        queue->position = last;
     }
+    while (skip_hole(queue, expected))
+        continue;
+    return NULL;
 }
 
-void queue_pop(struct queue *queue, const struct queue_head *head)
+bool queue_may_wait(const struct queue *queue)
 {
-    queue_skip_to(queue, head->last);
-    if (head->kind != HEAD_HOLE)
-        remove_first(queue);
+    uint64_t since = MAX_OF(queue->items[queue->first].added_at, queue->hole_until);
+
+    return *queue->now < since + LOOKUP_TIMEOUT && queue->record_bytes <= WAITING_BYTES_MAX;
+}
+
+void queue_pop(struct queue *queue)
+{
+    queue_skip_to(queue, queue->items[queue->first].sequence);
+    remove_first(queue);
 }
 
 uint64_t queue_position(const struct queue *queue)
@@ -230,7 +219,7 @@ bool queue_borrows(const struct queue *queue)
 void queue_copy_records(struct queue *queue)
 {
     for (size_t i = queue->count; queue->borrowed && i-- > queue->first;) {
-        struct item *item = &queue->items[i];
+        struct queue_item *item = &queue->items[i];
 
         if (!item->record || item->copied)
             continue;

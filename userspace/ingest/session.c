@@ -7,7 +7,7 @@
 #include "ingest/queue.h"
 
 struct ingest_session {
-    struct ingest_shared *shared;
+    struct ingest_sessions *all;
     void *owner;
     struct ingest_session *parent;
     struct event_session *identity;
@@ -31,7 +31,8 @@ struct ingest_session {
     } flush;
     uint64_t flush_to, last_emitted; /* sequence numbers */
     uint64_t held_time;              /* of the record that waits for a look-up, or 0 */
-    uint64_t told_until; /* the number up to which denials were taken for the model early */
+    uint64_t told_until;       /* the number up to which denials were taken for the model early */
+    struct event *last_denial; /* that was shown, here or in a session below; or null */
     struct ingest_counters counters;
     uint64_t unstored; /* of `counters.events` */
 };
@@ -46,60 +47,55 @@ static struct tools *tools_of(struct ingest_session *session)
     return session->tools ?: (session->tools = tools_new());
 }
 
-static void keep_for_model(struct ingest_session *session, const struct event *event)
+/* A bare `picket allow` lifts the last denial that the user was shown. */
+static void set_last_denial(struct ingest_session *session, const struct event *event)
 {
-    if (event->outcome == PK_DENIED && event->sequence > session->told_until &&
-        tools_note_denial(tools_of(session), event, session->shared->host.state_option))
-        notices_set_last_denial(session->notices, event);
+    for (; session; session = session->parent) {
+        free(session->last_denial);
+        session->last_denial = event_copy(event);
+    }
 }
 
-static void note_violation(struct ingest_session *session, const struct event *event)
+/* Returns whether the denial is new to the model. */
+static bool keep_for_model(struct ingest_session *session, const struct event *event)
 {
-    struct event_field fields[2];
-    size_t count = joins_explain(session->joins, event, fields);
-
-    notices_violation(session->notices, event,
-                      findings_note(session->findings, event, fields, count));
-    if (!session->source.replaying)
-        keep_for_model(session, event);
+    return !session->source.replaying && event->sequence > session->told_until &&
+           tools_note_denial(tools_of(session), event, session->all->host.state_option);
 }
 
 /* Updates the state that a replay of the events restores. Returns a loss's cause, or -1. */
 static int note(struct ingest_session *session, const struct event *event)
 {
     int loss = event->type == EVENT_LOSS ? losses_note(session->losses, event) : -1;
+    uint64_t violations = joins_note(session->joins, event);
+    bool shown = violations && notices_violation(session->notices, event, violations);
 
-    counters_add(&session->counters, event, loss);
-    for (struct ingest_session *above = session->parent; above; above = above->parent)
+    for (struct ingest_session *above = session; above; above = above->parent)
         counters_add(&above->counters, event, loss);
-    if (event_is_violation(event))
-        note_violation(session, event);
-    joins_note(session->joins, event);
+    if (event->outcome == PK_DENIED && violations && (keep_for_model(session, event) || shown))
+        set_last_denial(session, event);
     notices_note(session->notices, event);
     return loss;
 }
 
 static void deliver(struct ingest_session *session, const struct event *event)
 {
-    struct ingest_shared *shared = session->shared;
+    struct ingest_sessions *all = session->all;
 
-    shared->host.event(shared->host.context, session->owner, event);
-    shared->urgent |= type_has(event->type, TRAIT_URGENT) || event->severity > RULE_INFORMATIONAL;
-    counters_add(&shared->counters, event, note(session, event));
+    all->host.event(all->host.context, session->owner, event);
+    all->urgent |= type_has(event->type, TRAIT_URGENT) || event->severity > RULE_INFORMATIONAL;
+    counters_add(&all->counters, event, note(session, event));
     if (event->rule.size && event->type != EVENT_FINDING)
-        verdicts_add(&shared->verdicts, shared->seed, event->rule, event->outcome);
+        verdicts_add(&all->verdicts, all->seed, event->rule, event->outcome);
 }
 
 void ingest_session_replay(struct ingest_session *session, const struct event *event)
 {
-    bool has_tag = event->type == EVENT_EXEC && event_field(event, FIELD_TOOL_CALL_ID);
-
     if (event->sequence <= queue_position(session->queue))
         return;
     queue_skip_to(session->queue, event->sequence);
     session->source.replaying = true;
-    programs_replay(session->programs, event,
-                    has_tag ? tools_tag_of(tools_of(session), event) : (struct tool_tag){0});
+    programs_replay(session->programs, event);
     note(session, event);
     if (event->type == EVENT_FINDING)
         findings_replay(session->findings, event);
@@ -110,7 +106,7 @@ static struct event stamped(const struct ingest_session *session, struct event e
 {
     event.session = session->identity;
     if (!event.time)
-        event.time = session->shared->host.clock(CLOCK_REALTIME);
+        event.time = session->all->host.clock(CLOCK_REALTIME);
     if (!event.severity)
         event.severity = RULE_INFORMATIONAL;
     if (!event.policy_name.size)
@@ -124,52 +120,48 @@ void ingest_emit(struct ingest_session *session, const struct event *event)
 
     numbered.sequence = __atomic_add_fetch(&session->live->sequence, 1, __ATOMIC_SEQ_CST);
     session->last_emitted = numbered.sequence;
-    session->shared->has_new_work = true;
+    session->all->has_new_work = true;
     queue_add_event(session->queue, &numbered);
 }
 
 /* The result is valid until the next record is described. */
 static const struct event *describe(struct ingest_session *session, const struct pk_record *record,
-                                    struct actor *actor)
+                                    const struct actor *actor)
 {
-    struct record_event *out = &session->shared->scratch;
-    struct tool_tag tool;
+    struct record_event *out = &session->all->scratch;
 
-    programs_describe(session->programs, record, actor);
     out->event = (struct event){.session = session->identity,
-                                .time = record->time + session->shared->wall_offset,
+                                .time = record->time + session->all->wall_offset,
                                 .process = record->actor.process.pid ? &actor->process : NULL,
                                 .parent = record->actor.parent.pid ? &actor->parent : NULL};
     ruleset_apply(session->rules, record, &out->event);
     record_describe(record, out);
-    tool =
-        actor->tool.id.size ? actor->tool : tools_match_event(session->tools, record, &out->event);
-    if (tool.id.size) {
-        record_event_add(out, field_text(FIELD_TOOL_CALL_ID, tool.id));
-        record_event_add(out, field_text(FIELD_TOOL_CALL_ATTRIBUTION, text_of(tool.method)));
-    }
-    if (tool.conversation)
-        record_event_add(out, field_text(FIELD_TOOL_CALL_CONVERSATION, text_of(tool.conversation)));
+    tools_tag_event(session->tools, record, actor->tool, out);
     return &out->event;
 }
 
-void ingest_session_take(struct ingest_session *session, const struct pk_record *record)
+void ingest_sessions_take(struct ingest_sessions *all, const struct pk_record *record)
 {
-    struct ingest_shared *shared = session->shared;
+    struct ingest_session *session = table_get(&all->by_id, record->session);
     struct build_id *build_id = NULL;
 
-    if (shared->host.act && (record->type == PK_EMPTY || record->type == PK_TASK_LIMIT ||
-                             (record->flags & PK_FLAG_DESTROY)))
-        shared->host.act(shared->host.context, session->owner, record);
+    if (!session) {
+        if (all->own && record_is_numbered(record))
+            losses_add_unreadable(all->own->losses);
+        return;
+    }
+    if (all->host.act && (record->type == PK_EMPTY || record->type == PK_TASK_LIMIT ||
+                          (record->flags & PK_FLAG_DESTROY)))
+        all->host.act(all->host.context, session->owner, record);
     if (record->type == PK_EXEC && record_valid(record)) {
         const struct executable executable = {.pid = record->actor.process.pid,
                                               .inode = record->detail.exec.inode,
-                                              .time = record->time + shared->wall_offset,
-                                              .path = record_text(record, 0, &shared->scratch),
+                                              .time = record->time + all->wall_offset,
+                                              .path = record_text(record, 0, &all->scratch),
                                               .session = session->identity->id,
                                               .owner = session->identity->uid};
 
-        build_id = build_id_start(shared->build_ids, &executable);
+        build_id = build_id_start(all->build_ids, &executable);
     }
     if (build_id || record_is_numbered(record))
         queue_add_record(session->queue, record, build_id);
@@ -187,26 +179,25 @@ static bool follows_held_record(const struct ingest_session *session,
 }
 
 /* Returns false if the record must wait for a look-up. */
-static bool deliver_record(struct ingest_session *session, const struct queue_head *head)
+static bool deliver_record(struct ingest_session *session, const struct pk_record *record,
+                           const struct build_id *build_id)
 {
-    const struct pk_record *record = head->record;
-    struct record_event *scratch = &session->shared->scratch;
+    struct ingest_sessions *all = session->all;
     struct actor actor;
     bool ready;
 
-    if (head->may_wait && follows_held_record(session, record))
+    if (follows_held_record(session, record) && queue_may_wait(session->queue))
         return false;
-    ready = programs_prepare(session->programs, record) &&
-            !(head->build_id && build_id_is_pending(head->build_id));
-    if (head->may_wait && !ready)
+    ready = programs_describe(session->programs, record, true, &actor) &&
+            !(build_id && build_id_is_pending(build_id));
+    if (!ready && queue_may_wait(session->queue))
         return false;
-    if (head->build_id)
-        programs_add(
-            session->programs, record,
-            build_id_text(head->build_id, record->time + session->shared->wall_offset),
-            tools_match_exec(session->tools, record, record_text(record, 1, scratch),
-                             programs_tag(session->programs, record->detail.exec.previous_exec_id)),
-            scratch);
+    if (build_id) {
+        programs_add(session->programs, record,
+                     build_id_text(build_id, record->time + all->wall_offset), session->tools,
+                     &all->scratch);
+        programs_describe(session->programs, record, false, &actor);
+    }
     if (record_is_numbered(record))
         deliver(session, describe(session, record, &actor));
     return true;
@@ -217,18 +208,14 @@ static void deliver_queue(struct ingest_session *session)
     uint64_t expected = session->flush ? session->flush_to : 0;
 
     session->held_time = 0;
-    for (struct queue_head head; (head = queue_peek(session->queue, expected)).kind;) {
-        if (head.kind == HEAD_EVENT) {
-            deliver(session, head.event);
-        } else if (head.kind == HEAD_HOLE) {
-            losses_fill_hole(session->losses, head.first, head.last);
-        } else if (head.kind == HEAD_MISNUMBERED) {
-            losses_add_unreadable(session->losses);
-        } else if (!deliver_record(session, &head)) {
-            session->held_time = MAX_OF(head.record->time, 1);
+    for (const struct queue_item *item; (item = queue_peek(session->queue, expected));) {
+        if (item->event) {
+            deliver(session, item->event);
+        } else if (!deliver_record(session, item->record, item->build_id)) {
+            session->held_time = MAX_OF(item->record->time, 1);
             return;
         }
-        queue_pop(session->queue, &head);
+        queue_pop(session->queue);
     }
 }
 
@@ -239,7 +226,7 @@ unsigned ingest_session_deliver(struct ingest_session *session)
 
     if (!flushing && !queue_length(queue))
         return 0;
-    session->shared->urgent |= flushing;
+    session->all->urgent |= flushing;
     deliver_queue(session);
     if (session->flush == FLUSH_RECORDS && queue_position(queue) >= session->flush_to) {
         losses_announce(session->losses);
@@ -260,16 +247,17 @@ void ingest_session_tick(struct ingest_session *session, uint64_t mark)
 {
     if (mark && !queue_length(session->queue))
         programs_evict(session->programs, mark);
+    queue_trim(session->queue);
     losses_announce(session->losses);
     findings_report(session->findings, false);
-    ruleset_expire(session->rules, queue_position(session->queue), session->shared->now);
+    ruleset_expire(session->rules, queue_position(session->queue), session->all->now);
 }
 
 void ingest_session_flush(struct ingest_session *session)
 {
     session->flush = FLUSH_RECORDS;
     session->flush_to = last_given_out(session);
-    session->shared->has_new_work = true;
+    session->all->has_new_work = true;
 }
 
 bool ingest_session_flushed(const struct ingest_session *session)
@@ -291,11 +279,11 @@ static void take_held_denials(struct ingest_session *session)
         if (!record || record->outcome != PK_DENIED || record->sequence <= session->told_until)
             continue;
         if (record_is_refused_exec(record))
-            programs_add(session->programs, record, (struct text){0}, (struct tool_tag){0},
-                         &session->shared->scratch);
+            programs_add(session->programs, record, (struct text){0}, NULL, &session->all->scratch);
+        programs_describe(session->programs, record, false, &actor);
         event = describe(session, record, &actor);
-        if (event_is_violation(event))
-            keep_for_model(session, event);
+        if (event_is_violation(event) && keep_for_model(session, event))
+            set_last_denial(session, event);
         session->told_until = record->sequence;
     }
 }
@@ -305,7 +293,7 @@ int ingest_tool_call(struct ingest_session *session, uint32_t pid, struct text r
 {
     const struct tool_request call = {.bytes = request,
                                       .pid = pid,
-                                      .now = session->shared->host.clock(CLOCK_BOOTTIME),
+                                      .now = session->all->host.clock(CLOCK_BOOTTIME),
                                       .next_sequence = last_given_out(session) + 1,
                                       .source = &session->source};
 
@@ -313,19 +301,16 @@ int ingest_tool_call(struct ingest_session *session, uint32_t pid, struct text r
     return tools_serve(tools_of(session), &call, reply);
 }
 
+/* A loss event that takes over a missing number is made when that number's turn has come. */
 static void emit(void *session, const struct event *event)
 {
-    ingest_emit(session, event);
-}
+    if (event->type == EVENT_LOSS && event->sequence) {
+        struct event loss = stamped(session, *event);
 
-static void emit_loss(void *session, const struct event *event)
-{
-    struct event loss = stamped(session, *event);
-
-    if (loss.sequence)
         deliver(session, &loss);
-    else
-        ingest_emit(session, &loss);
+    } else {
+        ingest_emit(session, event);
+    }
 }
 
 static const struct rule_info *look_up_rule(void *session, struct text id, bool alerting)
@@ -346,61 +331,81 @@ static void set_parent(struct ingest_session *session, struct ingest_session *pa
     notices_set_outer(session->notices, parent ? parent->notices : NULL);
 }
 
-struct ingest_session *ingest_session_new(struct ingest_shared *shared,
-                                          const struct ingest_session_spec *spec)
+struct ingest_session *ingest_sessions_add(struct ingest_sessions *all,
+                                           const struct ingest_session_spec *spec)
 {
     struct ingest_session *session = xcalloc(1, sizeof(*session));
 
     *session = (struct ingest_session){
-        .shared = shared,
+        .all = all,
         .owner = spec->owner,
         .identity = event_session_copy(spec->session),
         .live = spec->live ?: &session->unmapped,
-        .rules = ruleset_new(&shared->rules),
+        .rules = ruleset_new(&all->rules),
         .source = {.context = session,
-                   .seed = shared->seed,
-                   .now = &shared->now,
+                   .seed = all->seed,
+                   .now = &all->now,
                    .emit = emit,
                    .rule = look_up_rule,
                    .ancestry = list_ancestry},
     };
-    session->queue = queue_new(session->live, &shared->now, spec->adopted);
-    session->programs = programs_new(shared->programs, session->identity);
-    session->notices = notices_new(&shared->host, spec->owner, &session->source);
-    session->losses = losses_new(session->live, emit_loss, session);
+    session->losses = losses_new(session->live, &session->source);
+    session->queue = queue_new(session->live, session->losses, &all->now, spec->adopted);
+    session->programs = programs_new(all->programs, session->identity);
+    session->notices = notices_new(&all->host, spec->owner, &session->source);
     session->findings = findings_new(&session->source);
     session->joins = joins_new(&session->source, session->findings);
     for (size_t i = 0; i < PK_LAYERS_MAX && spec->layers[i]; i++)
         ruleset_set_layer(session->rules, i, spec->layers[i], 0, 0);
     set_parent(session, spec->parent);
+    *ARRAY_PUSH(all->list, all->count) = session;
+    if (spec->live)
+        table_put(&all->by_id, spec->session->id, session);
+    else
+        all->own = session;
     return session;
 }
 
-void ingest_session_destroy(struct ingest_session *session)
+static void remove_from(struct ingest_sessions *all, const struct ingest_session *session)
 {
+    size_t kept = 0;
+
+    if (table_get(&all->by_id, session->identity->id) == session)
+        table_remove(&all->by_id, session->identity->id);
+    if (all->own == session)
+        all->own = NULL;
+    for (size_t i = 0; i < all->count; i++) {
+        if (all->list[i]->parent == session)
+            set_parent(all->list[i], session->parent);
+        if (all->list[i] != session)
+            all->list[kept++] = all->list[i];
+    }
+    all->count = kept;
+}
+
+void ingest_session_free(struct ingest_session *session)
+{
+    if (!session)
+        return;
+    remove_from(session->all, session);
     queue_free(session->queue);
     programs_free(session->programs);
-    losses_free(session->losses);
+    free(session->losses);
     findings_free(session->findings);
     joins_free(session->joins);
     tools_free(session->tools);
     ruleset_free(session->rules);
     notices_free(session->notices);
+    free(session->last_denial);
     free(session->identity);
     free(session);
-}
-
-void ingest_session_reparent(struct ingest_session *session, const struct ingest_session *gone)
-{
-    if (session->parent == gone)
-        set_parent(session, gone->parent);
 }
 
 void ingest_session_set_layer(struct ingest_session *session, unsigned index,
                               const struct policy *policy)
 {
     ruleset_set_layer(session->rules, index, policy, last_given_out(session),
-                      session->shared->host.clock(CLOCK_BOOTTIME));
+                      session->all->host.clock(CLOCK_BOOTTIME));
 }
 
 void ingest_opaque(struct ingest_session *session, const char *runtime)
@@ -429,25 +434,15 @@ const struct ingest_counters *ingest_session_counters(const struct ingest_sessio
 
 const struct event *ingest_last_denial(const struct ingest_session *session)
 {
-    return notices_last_denial(session->notices);
+    return session->last_denial;
 }
 
-struct ingest_shared *ingest_session_shared(const struct ingest_session *session)
+void ingest_session_copy_records(struct ingest_session *session)
 {
-    return session->shared;
+    queue_copy_records(session->queue);
 }
 
-uint64_t ingest_session_id(const struct ingest_session *session)
+void ingest_session_stored(struct ingest_session *session)
 {
-    return session->identity->id;
-}
-
-struct queue *ingest_session_queue(const struct ingest_session *session)
-{
-    return session->queue;
-}
-
-struct losses *ingest_session_losses(const struct ingest_session *session)
-{
-    return session->losses;
+    losses_stored(session->losses);
 }

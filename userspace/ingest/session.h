@@ -1,12 +1,10 @@
-/* One session's way from records to events, findings and notices. ingest.h opens and frees it. */
+/* One session's way from records to events, findings and notices. ingest.h opens it. */
 #pragma once
 
 #include "ingest/counters.h"
 #include "ingest/host.h"
 #include "ingest/records.h"
 #include "ingest/ruleset.h"
-
-struct ingest_session;
 
 struct ingest_session_spec {
     void *owner;
@@ -17,6 +15,8 @@ struct ingest_session_spec {
     const struct policy *layers[PK_LAYERS_MAX];
     bool adopted; /* it started before this collector did: see ingest_session_replay() */
 };
+
+void ingest_session_free(struct ingest_session *session);
 
 /*
  * After a restart, and before the first ingest_poll(), call this with each stored event in order.
@@ -62,8 +62,13 @@ int ingest_tool_call(struct ingest_session *session, uint32_t pid, struct text r
 
 /* The rest is for ingest.c. ------------------------------------------------------------------- */
 
-/* What all sessions use. */
-struct ingest_shared {
+/* All sessions, and what they share. */
+struct ingest_sessions {
+    struct ingest_session **list; /* oldest first, and so parents before their children */
+    size_t count;
+    struct table by_id;         /* the sessions that the kernel has */
+    struct ingest_session *own; /* the collector's, or null */
+
     struct ingest_host host;
     uint64_t now;         /* CLOCK_BOOTTIME at the last poll or open */
     uint64_t wall_offset; /* from that clock to the time since 1970 */
@@ -79,15 +84,10 @@ struct ingest_shared {
     bool urgent;       /* as in struct ingest_batch */
 };
 
-struct ingest_session *ingest_session_new(struct ingest_shared *shared,
-                                          const struct ingest_session_spec *spec);
-void ingest_session_destroy(struct ingest_session *session);
-struct ingest_shared *ingest_session_shared(const struct ingest_session *session);
-uint64_t ingest_session_id(const struct ingest_session *session);
-/* If `gone` is the session's parent, the parent of `gone` takes its place. */
-void ingest_session_reparent(struct ingest_session *session, const struct ingest_session *gone);
-
-void ingest_session_take(struct ingest_session *session, const struct pk_record *record);
+struct ingest_session *ingest_sessions_add(struct ingest_sessions *all,
+                                           const struct ingest_session_spec *spec);
+/* Queues a record for its session. */
+void ingest_sessions_take(struct ingest_sessions *all, const struct pk_record *record);
 
 enum delivery {
     DELIVERY_UNFINISHED = 1 << 0, /* items or a flush are left */
@@ -100,6 +100,7 @@ enum delivery {
 unsigned ingest_session_deliver(struct ingest_session *session);
 /* The work of each second. If `mark` is not 0, it is from program_tables_mark(). */
 void ingest_session_tick(struct ingest_session *session, uint64_t mark);
-struct queue *ingest_session_queue(const struct ingest_session *session);
-struct losses *ingest_session_losses(const struct ingest_session *session);
+/* Copies the queued records out of the rings. */
+void ingest_session_copy_records(struct ingest_session *session);
+void ingest_session_stored(struct ingest_session *session);
 void ingest_session_count_unstored(struct ingest_session *session, uint64_t count);

@@ -12,7 +12,6 @@
 #include "ingest/hook.h"
 
 #define CALLS_MAX 32
-#define CONVERSATIONS_MAX 1024
 #define DENIALS_MAX 16
 #define DENIAL_BYTES_MAX 400
 #define WORDS_MAX 1024 /* bytes of a command that are matched */
@@ -25,10 +24,9 @@ static const char by_argv[] = "argv-match", by_path[] = "path-match", by_time[] 
                   by_guess[] = "time-ambiguous";
 
 struct call {
-    struct buf id, key, words, path;
+    struct buf id, key, words, path, conversation;
     uint64_t began, ended; /* CLOCK_BOOTTIME */
-    const char *conversation;
-    uint32_t hook_pid; /* of its before-hook */
+    uint32_t hook_pid;     /* of its before-hook */
     bool matched;
 };
 
@@ -43,8 +41,6 @@ struct tools {
     struct denial denials[DENIALS_MAX]; /* that the model has not been told of */
     size_t denial_count;
     uint64_t last_end, paid_until;
-    char **conversations; /* tags point at these, so they stay until the session ends */
-    size_t conversation_count;
 };
 
 struct tools *tools_new(void)
@@ -58,6 +54,7 @@ static void call_clear(struct call *call)
     buf_free(&call->key);
     buf_free(&call->words);
     buf_free(&call->path);
+    buf_free(&call->conversation);
     *call = (struct call){0};
 }
 
@@ -78,46 +75,20 @@ void tools_free(struct tools *tools)
         call_clear(&tools->calls[i]);
     while (tools->denial_count)
         denial_remove(tools, 0);
-    for (size_t i = 0; i < tools->conversation_count; i++)
-        free(tools->conversations[i]);
-    free(tools->conversations);
     free(tools);
 }
 
-static const char *keep_conversation(struct tools *tools, struct text id)
-{
-    for (size_t i = tools->conversation_count; i--;) {
-        if (text_equal(text_of(tools->conversations[i]), id))
-            return tools->conversations[i];
-    }
-    if (!id.size || tools->conversation_count == CONVERSATIONS_MAX)
-        return NULL;
-    *ARRAY_PUSH(tools->conversations, tools->conversation_count) = xmemdup(id.data, id.size);
-    return tools->conversations[tools->conversation_count - 1];
-}
-
-static const char *method_named(struct text name)
+struct tool_tag tool_tag_of(const struct event *event)
 {
     static const char *const methods[] = {by_argv, by_path, by_time};
+    struct tool_tag tag = {event_field_text(event, FIELD_TOOL_CALL_ID),
+                           event_field_text(event, FIELD_TOOL_CALL_CONVERSATION), by_guess};
 
     for (size_t i = 0; i < ARRAY_SIZE(methods); i++) {
-        if (text_equal(name, text_of(methods[i])))
-            return methods[i];
+        if (text_equal(event_field_text(event, FIELD_TOOL_CALL_ATTRIBUTION), text_of(methods[i])))
+            tag.method = methods[i];
     }
-    return by_guess;
-}
-
-struct tool_tag tools_tag_of(struct tools *tools, const struct event *event)
-{
-    struct text id = event_field_text(event, FIELD_TOOL_CALL_ID);
-
-    if (!id.size)
-        return (struct tool_tag){0};
-    return (struct tool_tag){
-        id,
-        method_named(event_field_text(event, FIELD_TOOL_CALL_ATTRIBUTION)),
-        keep_conversation(tools, event_field_text(event, FIELD_TOOL_CALL_CONVERSATION)),
-    };
+    return tag;
 }
 
 /* Claude Code adds this to a command, and in the middle of a pipeline. */
@@ -171,7 +142,7 @@ static bool runs_at(const struct call *call, uint64_t time)
 
 static struct tool_tag tag(const struct call *call, const char *method)
 {
-    return call ? (struct tool_tag){buf_text(&call->id), method, call->conversation}
+    return call ? (struct tool_tag){buf_text(&call->id), buf_text(&call->conversation), method}
                 : (struct tool_tag){0};
 }
 
@@ -238,8 +209,8 @@ static struct tool_tag match_hook(const struct tools *tools, const struct pk_rec
     return (struct tool_tag){0};
 }
 
-struct tool_tag tools_match_event(const struct tools *tools, const struct pk_record *record,
-                                  const struct event *event)
+static struct tool_tag match_event(const struct tools *tools, const struct pk_record *record,
+                                   const struct event *event)
 {
     if (!tools || record->time >= tools->last_end || event->type == EVENT_EXEC ||
         event->type == EVENT_EXIT)
@@ -253,6 +224,19 @@ struct tool_tag tools_match_event(const struct tools *tools, const struct pk_rec
             return tag(call, by_path);
     }
     return match_time(tools, record->time);
+}
+
+void tools_tag_event(const struct tools *tools, const struct pk_record *record,
+                     const struct tool_tag *own, struct record_event *out)
+{
+    struct tool_tag found = own->id.size ? *own : match_event(tools, record, &out->event);
+
+    if (!found.id.size)
+        return;
+    record_event_add(out, field_text(FIELD_TOOL_CALL_ID, found.id));
+    record_event_add(out, field_text(FIELD_TOOL_CALL_ATTRIBUTION, text_of(found.method)));
+    if (found.conversation.size)
+        record_event_add(out, field_text(FIELD_TOOL_CALL_CONVERSATION, found.conversation));
 }
 
 /* Cuts the text to `limit` bytes, without splitting a UTF-8 character. */
@@ -342,7 +326,6 @@ static struct call *open_call(struct tools *tools, const struct text *items,
     }
     call_clear(call);
     call->began = request->now;
-    call->conversation = keep_conversation(tools, items[HOOK_CONVERSATION]);
     call->ended = request->now + OPEN_FOR;
     if (items[HOOK_ID].size)
         buf_append(&call->id, items[HOOK_ID].data, items[HOOK_ID].size);
@@ -350,6 +333,7 @@ static struct call *open_call(struct tools *tools, const struct text *items,
         buf_printf(&call->id, "call-%" PRIu64, request->next_sequence);
     buf_append(&call->key, items[HOOK_KEY].data, items[HOOK_KEY].size);
     buf_append(&call->path, items[HOOK_PATH].data, items[HOOK_PATH].size);
+    buf_append(&call->conversation, items[HOOK_CONVERSATION].data, items[HOOK_CONVERSATION].size);
     command_words(&call->words, items[HOOK_COMMAND]);
     call->words.size = MIN_OF(call->words.size, WORDS_MAX);
     return call;

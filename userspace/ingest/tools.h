@@ -5,24 +5,25 @@
 #pragma once
 
 #include "detect/findings.h"
+#include "ingest/records.h"
 
 struct tool_tag {
-    struct text id; /* empty if there is no call */
+    struct text id, conversation; /* the id is empty if there is no call */
     const char *method;
-    const char *conversation; /* or null; valid until tools_free() */
 };
 
 struct tools *tools_new(void);
-/* This and the two functions that match accept null for `tools`. */
+/* This and the next two functions accept null for `tools`. */
 void tools_free(struct tools *tools);
 
 /* `args` are not redacted. `inherited` is the tag of what the process ran before. */
 struct tool_tag tools_match_exec(struct tools *tools, const struct pk_record *record,
                                  struct text args, struct tool_tag inherited);
-struct tool_tag tools_match_event(const struct tools *tools, const struct pk_record *record,
-                                  const struct event *event);
-/* Returns the tag of a stored event. */
-struct tool_tag tools_tag_of(struct tools *tools, const struct event *event);
+/* Adds the fields of `own` to the record's event or, if that is empty, of a call that matches. */
+void tools_tag_event(const struct tools *tools, const struct pk_record *record,
+                     const struct tool_tag *own, struct record_event *out);
+/* Returns the tag of a stored event, and borrows from it. */
+struct tool_tag tool_tag_of(const struct event *event);
 
 /* Keeps a denial to tell the model of. Returns false if the same one is already waiting. */
 bool tools_note_denial(struct tools *tools, const struct event *event, const char *state_option);

@@ -119,6 +119,21 @@ TEST(a_build_id_is_read_from_the_file_that_ran)
     assert_build_id(executable, "");
 }
 
+TEST(a_known_program_that_has_exited_needs_no_fetch)
+{
+    CLEANUP(lookups_free) struct lookups lookups = lookups_in(rig.proc);
+    struct executable executable = ran(&sound, sizeof(sound));
+    struct build_id *again;
+
+    assert_text(lookup_build_id(&lookups, &executable), "01abcdef");
+    executable.time = clock_ns(CLOCK_REALTIME);
+    again = build_id_start(lookups.ids, &executable);
+    assert_text(build_id_text(again, executable.time), "01abcdef");
+    build_id_unref(again);
+    executable = ran("#!/bin/sh\n", 10);
+    assert_text(lookup_build_id(&lookups, &executable), "");
+}
+
 TEST(a_running_program_is_found_without_its_path)
 {
     CLEANUP(lookups_free) struct lookups lookups = lookups_in("/proc");
@@ -405,6 +420,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(a_build_id_is_read_from_the_file_that_ran),
+        RIG_TEST(a_known_program_that_has_exited_needs_no_fetch),
         RIG_TEST(a_running_program_is_found_without_its_path),
         RIG_TEST(a_file_on_fuse_is_not_opened),
         RIG_TEST(a_fifo_or_a_script_has_none),

@@ -183,6 +183,30 @@ TEST(a_call_names_its_conversation_and_subagent)
     assert_text(event_field_text(last(EVENT_TOOL_CALL, NULL), FIELD_TOOL_CALL_SUBAGENT), "Explore");
 }
 
+TEST(an_inherited_tag_outlasts_the_session_of_its_call)
+{
+    struct pk_session inner = {.id = SESSION + 1, .sequence = 2};
+    struct pk_record *record;
+
+    hook("{\"hook_event_name\":\"PreToolUse\",\"tool_name\":\"Bash\",\"session_id\":\"talk\","
+         "\"tool_use_id\":\"one\",\"tool_input\":{\"command\":\"make\"}}");
+    queue_exec(101, SHELL, "/bin/make", ARGS("make"));
+    ingest_session_open(rig.ingest, &(struct ingest_session_spec){
+                                        .session = &(struct event_session){.id = inner.id},
+                                        .live = &inner,
+                                        .parent = rig.session});
+    record = queue_exec(102, 101, "/bin/cc", ARGS("cc"));
+    record->session = inner.id;
+    record->sequence = 1;
+    collect();
+    ingest_session_free(rig.session);
+    record = queue(PK_EXIT, 102);
+    record->session = inner.id;
+    record->sequence = 2;
+    assert_tag(EVENT_EXIT, "one", "argv-match");
+    assert_text(event_field_text(last(EVENT_EXIT, NULL), FIELD_TOOL_CALL_CONVERSATION), "talk");
+}
+
 TEST(each_built_in_tool_gives_its_files)
 {
     /* A letter for each enum hook_use, then the path. */
@@ -228,6 +252,7 @@ int main(void)
         RIG_TEST(odd_payloads_parse_or_name_the_cause),
         RIG_TEST(requests_are_checked_and_rate_limited),
         RIG_TEST(a_call_names_its_conversation_and_subagent),
+        RIG_TEST(an_inherited_tag_outlasts_the_session_of_its_call),
         RIG_TEST(each_built_in_tool_gives_its_files),
     };
 
