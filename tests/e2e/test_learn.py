@@ -87,6 +87,21 @@ def test_the_candidates_verdicts_are_the_kernels(run, user, servers):
     assert predicted == denied == [("cred.dotenv", "cat"), ("team.db", "curl")]
 
 
+@pytest.mark.one_guest
+def test_a_read_that_no_rule_named_is_recorded_and_judged(run, user):
+    notes = user.write("notes.txt")
+    rules = [{"id": "team.notes", "file": [str(notes)]}]
+    policy = user.write(
+        "new.yaml", json.dumps({"version": 1, "extends": "default", "rules": rules})
+    )
+
+    log = run(["cat", notes], check=True).log
+    tested = user.run([PICKET, "policy", "test", policy, "--log", log, "--json"], check=True)
+
+    (change,) = json.loads(tested.stdout)["newly_denied"]
+    assert (change["rule"], change["action"]) == ("team.notes", f"read {notes}")
+
+
 @pytest.mark.no_kernel
 @pytest.mark.parametrize("command", [["learn"], ["test", "--profile", "default"]])
 def test_an_empty_record_is_an_error(tmp_path, command):

@@ -1,8 +1,5 @@
 #include "cli/client.h"
 
-#include "cli/policy_setting.h"
-#include "ipc/policy_message.h"
-
 int client_try(const char *state, const struct buf *request, struct error *error)
 {
     AUTO_LINK struct link link = LINK_NONE;
@@ -45,20 +42,4 @@ void client_put_grant(struct buf *request, const char *word)
         message_printf(request, TAG_ALLOW, "%s/%s", cwd, word);
     else
         message_put_string(request, TAG_ALLOW, word);
-}
-
-int policy_choice_put(struct buf *request, const struct policy_choice *choice, struct error *error)
-{
-    CLEANUP(policy_free_p) struct policy *policy = NULL;
-    int r;
-
-    if (choice->policy && choice->profile)
-        return error_set(error, EINVAL, "give --policy or --profile, not both");
-    if ((r = policy_load_as(NULL, choice->policy, choice->profile, &policy, error)) < 0)
-        return r;
-    message_put_policy(request, policy);
-    message_put_number(request, TAG_IMPLIED, !choice->policy && !choice->profile);
-    message_put_number(request, TAG_MODE, mode_from_name(choice->mode));
-    message_put_string(request, TAG_RECORD, choice->record);
-    return 0;
 }

@@ -22,21 +22,3 @@ int client_print(const struct message *reply);
 
 /* Adds what to allow to a request. A path is made absolute, and a URL is reduced to its host. */
 void client_put_grant(struct buf *request, const char *word);
-
-/* The options with which `attach` and `oci-hook` choose a policy. */
-struct policy_choice {
-    const char *policy, *profile, *mode, *record;
-};
-
-// clang-format off
-#define POLICY_CHOICE_OPTIONS(choice) \
-    {"policy", "FILE", "The policy to apply", &(choice).policy}, \
-    {"profile", "NAME", "A shipped policy (default: the daemon's)", &(choice).profile}, \
-    {"mode", "enforce|audit", "Deny, or only report (default: as the policy says)", \
-     &(choice).mode}, \
-    {"record", "violations|activity|everything", "What to record (default: activity)", \
-     &(choice).record}
-// clang-format on
-
-/* Loads the policy, and adds it all to a request. */
-int policy_choice_put(struct buf *request, const struct policy_choice *choice, struct error *error);

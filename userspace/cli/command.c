@@ -3,7 +3,6 @@
 #include <getopt.h>
 
 #include "base/buf.h"
-#include "base/error.h"
 #include "base/mem.h"
 
 enum {

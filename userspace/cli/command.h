@@ -13,6 +13,7 @@ struct command {
     const char *summary; /* null hides it from the help */
     /* argv[0] is the name's last word. Returns the exit status. */
     int (*run)(const struct command *command, int argc, char **argv);
+    int request; /* the enum message_type to send, if commands share `run` */
 };
 
 #define COMMAND(identifier, ...)                                                                   \

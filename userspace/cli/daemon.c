@@ -1,6 +1,9 @@
+/* picket daemon, and the hidden commands by which picket starts its own processes. */
 #include "daemon/daemon.h"
 #include "cli/client.h"
 #include "daemon/control/query_worker.h"
+#include "exporters/sink/exporter/exporter.h"
+#include "exporters/sink/protocol.h"
 #include "sensor/fanotify/responder.h"
 #include "sensor/sensor.h"
 
@@ -53,6 +56,13 @@ static int run_query_worker(const struct command *command, int argc, char **argv
 COMMAND(daemon, "daemon", "[OPTION...]", "Serve every user's sessions, and stream their events",
         run_daemon);
 COMMAND(collector, COLLECTOR_COMMAND, "[OPTION...]", NULL, run_collector);
-
 COMMAND(responder, SENSOR_RESPONDER_COMMAND, "", NULL, responder_main);
 COMMAND(query_worker, QUERY_WORKER_COMMAND, "STATE", NULL, run_query_worker);
+
+static int run_exporter(const struct command *command, int argc, char **argv)
+{
+    (void)argv;
+    return argc == 1 ? exporter_main() : cli_misuse(command, "it takes no argument");
+}
+
+COMMAND(exporter, EXPORTER_COMMAND, "", NULL, run_exporter);

@@ -1,8 +1,7 @@
 #include "cli/explanation.h"
 
 #include "base/json.h"
-#include "base/mem.h"
-#include "event/names.h"
+#include "forensics/report/display.h"
 #include "policy/compat.h"
 #include "policy/compile/tree.h"
 #include "policy/words.h"
@@ -137,8 +136,8 @@ static void print_text(const struct explanation *explanation, const struct reaso
     }
     if (!reasons->count && !verdict->rank)
         print_line("  no rule matches");
-    for (size_t i = 0; i < explanation->note_count; i++)
-        print_line("  note: %s", explanation->notes[i]);
+    for (size_t i = 0; i < explanation->notes.count; i++)
+        print_line("  note: %s", explanation->notes.items[i]);
     if (shortfall && verdict->outcome == PK_DENIED &&
         !(explanation->question.access & (PK_ACCESS_READ | PK_ACCESS_CONNECT)))
         print_line("  note: the compat engine falls short: %s", shortfall);
@@ -178,10 +177,7 @@ static void print_json(const struct explanation *explanation, const struct reaso
     for (size_t i = 0; i < reasons->count; i++)
         put_reason(&out, &reasons->items[i]);
     json_end_list(&out);
-    json_begin_list(&out, "notes");
-    for (size_t i = 0; i < explanation->note_count; i++)
-        json_put_string(&out, NULL, explanation->notes[i]);
-    json_end_list(&out);
+    display_json_list(&out, "notes", &explanation->notes);
     json_end(&out);
     puts(buf_string(&out));
 }

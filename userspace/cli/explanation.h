@@ -4,8 +4,6 @@
 #include "cli/policy_setting.h"
 #include "policy/eval/evaluator.h"
 
-#define NOTES_MAX 6
-
 struct explanation {
     const char *kind;   /* file, socket, connect, dns or operation */
     const char *access; /* as a verb */
@@ -14,8 +12,7 @@ struct explanation {
     char *program;
     struct pk_question question;
     struct eval_result eval_result;
-    const char *notes[NOTES_MAX];
-    size_t note_count;
+    struct strings notes;
 };
 
 void explanation_print(const struct explanation *explanation, const struct policy_setting *setting,

@@ -1,6 +1,5 @@
 #include <fcntl.h>
 
-#include "base/error.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/worker_job.h"
@@ -49,16 +48,11 @@ static const struct command *find_command(const char *name)
     return NULL;
 }
 
-static bool asks_for_help(const char *word)
-{
-    return word && (!strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help"));
-}
-
 /* `word` is what stood where a command that starts with `prefix` was expected, or null. */
 static int usage(const char *prefix, const char *word)
 {
     AUTO_BUF struct buf list = {0};
-    bool asked = asks_for_help(word);
+    bool asked = word && (!strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help"));
 
     if (word && !asked)
         say("there is no command '%s%s'", prefix, word);

@@ -44,12 +44,12 @@ static void query_free(struct query *query)
     free(query->out.target);
     free(query->out.real);
     free(query->out.program);
+    strings_free(&query->out.notes);
 }
 
 static void note(struct query *query, const char *text)
 {
-    if (query->out.note_count < NOTES_MAX)
-        query->out.notes[query->out.note_count++] = text;
+    strings_add(&query->out.notes, text);
 }
 
 static int index_of(const char *word, const char *const *words)

@@ -1,10 +1,8 @@
 #include "cli/policy_setting.h"
 
 #include "base/mem.h"
-#include "base/strings.h"
-#include "cli/command.h"
+#include "base/paths.h"
 #include "policy/compile/compile.h"
-#include "policy/compile/compiled.h"
 #include "policy/parse/load.h"
 
 char *absolute_path(const char *path)

@@ -31,7 +31,6 @@ void policy_setting_free(struct policy_setting *setting);
 /* Resolves a relative path against the working folder. The caller frees the result. */
 char *absolute_path(const char *path);
 
-/* Loads `file` with the rights of `user`, who may be null; or else `profile`, or the default one.
- */
+/* Loads `file` with the rights of `user`, who may be null; or else `profile`, or the default. */
 int policy_load_as(const struct user *user, const char *file, const char *profile,
                    struct policy **out, struct error *error);

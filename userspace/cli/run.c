@@ -2,10 +2,8 @@
 
 #include "base/mem.h"
 #include "base/same_file.h"
-#include "base/strings.h"
 #include "cli/client.h"
 #include "cli/policy_setting.h"
-#include "ingest/ingest.h"
 #include "ingest/variables.h"
 #include "ipc/policy_message.h"
 #include "launcher/launch.h"

@@ -1,20 +1,12 @@
 /* picket sessions: the collector lists those that run, and the journal holds the past ones. */
 #include "base/clock.h"
 #include "base/json.h"
-#include "base/mem.h"
 #include "base/table.h"
 #include "cli/client.h"
 #include "event/describe.h"
 #include "forensics/report/display.h"
 #include "forensics/source/source.h"
 #include "ipc/session_columns.h"
-
-struct past_options {
-    const char *state;
-    bool json;
-    const char *running; /* the collector's own list, whose sessions are left out; or null */
-    uint64_t listed_at;  /* when it gave that list, in nanoseconds since 1970 */
-};
 
 /* Retention can remove the start, and the stop is absent until a collector has seen the end. */
 struct past {
@@ -92,13 +84,6 @@ static bool put_command(struct buf *out, const struct past *past, size_t most)
     return command.size > most || event_field_number(either(past), FIELD_COMMAND_CUT);
 }
 
-static void put_text_or_null(struct buf *out, const char *key, struct text text)
-{
-    AUTO_FREE char *string = text.size ? xmemdup(text.data, text.size) : NULL;
-
-    json_put_string(out, key, string);
-}
-
 static void put_counter(struct buf *out, const char *key, const struct event *stop,
                         enum field_id id)
 {
@@ -125,29 +110,29 @@ static void past_as_json(struct buf *out, const struct past *past)
                     session->ancestors[0] ? FORMAT_SESSION(session->ancestors[0]) : NULL);
     json_put_string(out, "state", state_name(past));
     json_put_number(out, "uid", session->uid);
-    put_text_or_null(out, "user", start_text(past, FIELD_USER));
+    display_json_text(out, "user", start_text(past, FIELD_USER));
     json_put_number(out, "pid", event_field_number(event, FIELD_PID));
     json_put_number(out, "tasks", 0);
     json_put_string(out, "started", past->start ? FORMAT_TIME(past->start->time) : NULL);
     json_put_string(out, "ended", past->stop ? FORMAT_TIME(past->stop->time) : NULL);
-    put_text_or_null(out, "reason", event_field_text(past->stop ?: event, FIELD_REASON));
-    put_text_or_null(out, "agent", session->agent);
-    put_text_or_null(out, "origin", start_text(past, FIELD_ORIGIN));
-    put_text_or_null(out, "cgroup", start_text(past, FIELD_CGROUP));
+    display_json_text(out, "reason", event_field_text(past->stop ?: event, FIELD_REASON));
+    display_json_text(out, "agent", session->agent);
+    display_json_text(out, "origin", start_text(past, FIELD_ORIGIN));
+    display_json_text(out, "cgroup", start_text(past, FIELD_CGROUP));
     json_put_bool(out, "partial", event_field_number(event, FIELD_PARTIAL));
     json_begin(out, "workload");
     workload_put_json(out, &session->workload);
     json_end(out);
-    put_text_or_null(out, "policy", event->policy_name);
-    put_text_or_null(out, "policy_hash", event->policy_hash);
-    put_text_or_null(out, "mode", start_text(past, FIELD_MODE));
+    display_json_text(out, "policy", event->policy_name);
+    display_json_text(out, "policy_hash", event->policy_hash);
+    display_json_text(out, "mode", start_text(past, FIELD_MODE));
     put_counter(out, "events", past->stop, FIELD_COUNTERS_EVENTS);
     put_counter(out, "denied", past->stop, FIELD_COUNTERS_DENIED);
     put_counter(out, "would_deny", past->stop, FIELD_COUNTERS_WOULD_DENY);
     put_counter(out, "findings", past->stop, FIELD_COUNTERS_FINDINGS);
     put_counter(out, "lost", past->stop, FIELD_COUNTERS_LOST);
 
-    json_put_texts(out, "command", (struct text){command.data, command.size});
+    json_put_texts(out, "command", buf_contents(&command));
     json_put_bool(out, "command_cut", cut);
     json_end(out);
 }
@@ -197,45 +182,35 @@ static void past_as_text(struct buf *out, const struct past *past)
 }
 
 /*
- * Searches the collector's list. Text from a process is escaped there, so it cannot fake a match.
+ * `running` is the list that the collector gave at `listed_at`. Text from a process is escaped
+ * there, so it cannot fake a match.
  */
-static bool is_running(const struct past *past, const struct past_options *options)
+static bool is_running(const struct past *past, const char *running, uint64_t listed_at, bool json)
 {
-    AUTO_FREE char *mark = NULL;
+    AUTO_FREE char *mark =
+        xasprintf(json ? "{\"id\":\"%s\"" : "\n%s", FORMAT_SESSION(either(past)->session->id));
 
-    if (!options->running)
-        return false;
     /* The list leaves out a watch with no members, and sessions that began after it was made. */
-    if (!past->stop && (past->start->time >= options->listed_at ||
-                        text_equal(start_text(past, FIELD_ORIGIN), text_of("watch"))))
+    if (!past->stop &&
+        (past->start->time >= listed_at || field_says(past->start, FIELD_ORIGIN, "watch")))
         return true;
-    mark = xasprintf(options->json ? "{\"id\":\"%s\"" : "\n%s",
-                     FORMAT_SESSION(either(past)->session->id));
-    return strstr(options->running, mark);
+    return strstr(running, mark);
 }
 
-/* Appends the sessions that no longer run, oldest first. Returns 1 if damage was skipped. */
-static int past_sessions_put(struct buf *out, const struct past_options *options,
-                             struct error *error)
+/* Returns 1 if damage was skipped. */
+static int history_read(struct history *history, const char *state, struct error *error)
 {
     const struct source_options place = {
-        .state = options->state, .types = 1U << EVENT_START | 1U << EVENT_STOP, .once = true};
+        .state = state, .types = 1U << EVENT_START | 1U << EVENT_STOP, .once = true};
     CLEANUP(source_close_p) struct source *source = NULL;
-    CLEANUP(history_free) struct history history = {0};
     const struct event *event;
     int r = source_open(&place, &source, error);
 
     while (r >= 0 && (r = source_next(source, &event, error)) > 0) {
         if (!event->session->host)
-            history_add(&history, event);
+            history_add(history, event);
     }
-    if (r < 0)
-        return r;
-    for (size_t i = 0; i < history.count; i++) {
-        if (!is_running(history.items[i], options))
-            (options->json ? past_as_json : past_as_text)(out, history.items[i]);
-    }
-    return source_notes(source)->damaged > 0;
+    return r < 0 ? r : source_notes(source)->damaged > 0;
 }
 
 /* `running` is the collector's whole list, with its heading or brackets; or null. */
@@ -250,7 +225,9 @@ static void put_running(struct buf *out, const char *running, bool json)
 
 static int list_all(const char *state, const struct buf *request, bool json, struct error *error)
 {
-    struct past_options past = {state, json, NULL, clock_ns(CLOCK_REALTIME)};
+    uint64_t listed_at = clock_ns(CLOCK_REALTIME);
+    CLEANUP(history_free) struct history history = {0};
+    const char *running;
     AUTO_LINK struct link link = LINK_NONE;
     AUTO_BUF struct buf out = {0};
     struct message reply = {0};
@@ -258,13 +235,15 @@ static int list_all(const char *state, const struct buf *request, bool json, str
 
     if (r == 0)
         r = link_ask(&link, request, -1, &reply, error);
-    if (r < 0 && r != -ECONNREFUSED)
+    if ((r < 0 && r != -ECONNREFUSED) || (r = history_read(&history, state, error)) < 0)
         return r;
-    past.running = message_string(&reply, TAG_TEXT);
+    running = message_string(&reply, TAG_TEXT);
     buf_puts(&out, json ? "[" : SESSIONS_HEADING);
-    if ((r = past_sessions_put(&out, &past, error)) < 0)
-        return r;
-    put_running(&out, past.running, json);
+    for (size_t i = 0; i < history.count; i++) {
+        if (!running || !is_running(history.items[i], running, listed_at, json))
+            (json ? past_as_json : past_as_text)(&out, history.items[i]);
+    }
+    put_running(&out, running, json);
     fwrite(out.data, 1, out.size, stdout);
     say_notes(&reply);
     return r || message_number(&reply, TAG_STATUS, 0);

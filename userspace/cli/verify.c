@@ -2,7 +2,6 @@
 
 #include "base/hex.h"
 #include "base/json.h"
-#include "base/mem.h"
 #include "cli/command.h"
 #include "forensics/report/display.h"
 #include "forensics/source/lines.h"
@@ -199,58 +198,52 @@ static void add_notes(struct verification *result)
             result, "without --checkpoint, a rewrite by someone with the host's key would pass");
 }
 
-static void put_line(struct buf *out, const char *label, const char *text)
-{
-    buf_puts(out, label);
-    text_escape(out, text, strlen(text));
-    buf_putc(out, '\n');
-}
-
-static void put_text(struct buf *out, const char *name, const struct verification *result)
+static void print_text(const char *name, const struct verification *result)
 {
     char key[PUBLIC_KEY_SIZE * 2 + 1];
 
-    put_line(out, result->problem_count ? "FAILED: " : "OK: ", name);
+    print_line("%s: %s", result->problem_count ? "FAILED" : "OK", name);
     for (size_t i = 0; i < MIN_OF(result->problem_count, (uint64_t)PROBLEMS_KEPT); i++)
-        put_line(out, "  problem: ", result->problems[i]);
+        print_line("  problem: %s", result->problems[i]);
     if (result->problem_count > PROBLEMS_KEPT)
-        buf_printf(out, "  and %" PRIu64 " more problems\n", result->problem_count - PROBLEMS_KEPT);
+        print_line("  and %" PRIu64 " more problems", result->problem_count - PROBLEMS_KEPT);
     if (result->session)
-        put_line(out, "  bundle of ", FORMAT_SESSION(result->session));
-    buf_printf(out, "  %" PRIu64 " events, of which %" PRIu64 " are signed checkpoints\n",
-               result->events, result->checkpoints);
+        print_line("  bundle of %s", FORMAT_SESSION(result->session));
+    print_line("  %" PRIu64 " events, of which %" PRIu64 " are signed checkpoints", result->events,
+               result->checkpoints);
     if (result->key_known)
-        put_line(out, "  key ", hex_format(result->key, PUBLIC_KEY_SIZE, key));
+        print_line("  key %s", hex_format(result->key, PUBLIC_KEY_SIZE, key));
     if (result->trusted_count)
-        buf_printf(out, "  agrees with %" PRIu64 " of %zu given checkpoints\n",
-                   result->trusted_matched, result->trusted_count);
+        print_line("  agrees with %" PRIu64 " of %zu given checkpoints", result->trusted_matched,
+                   result->trusted_count);
     for (size_t i = 0; i < result->note_count; i++)
-        put_line(out, "  note: ", result->notes[i]);
+        print_line("  note: %s", result->notes[i]);
 }
 
-static void put_json(struct buf *out, const char *name, const struct verification *result)
+static void print_json(const char *name, const struct verification *result)
 {
+    AUTO_BUF struct buf out = {0};
     char key[PUBLIC_KEY_SIZE * 2 + 1];
 
-    json_begin(out, NULL);
-    json_put_bool(out, "ok", !result->problem_count);
-    json_put_string(out, "source", name);
-    json_put_string(out, "session", result->session ? FORMAT_SESSION(result->session) : NULL);
-    json_put_string(out, "key",
+    json_begin(&out, NULL);
+    json_put_bool(&out, "ok", !result->problem_count);
+    json_put_string(&out, "source", name);
+    json_put_string(&out, "session", result->session ? FORMAT_SESSION(result->session) : NULL);
+    json_put_string(&out, "key",
                     result->key_known ? hex_format(result->key, PUBLIC_KEY_SIZE, key) : NULL);
-    json_put_number(out, "blocks", result->blocks);
-    json_put_number(out, "events", result->events);
-    json_put_number(out, "unsigned_events", result->unsigned_events);
-    json_put_number(out, "lost_events", result->lost);
-    json_put_number(out, "checkpoints", result->checkpoints);
-    json_put_number(out, "given_checkpoints_matched", result->trusted_matched);
-    json_put_number(out, "problem_count", result->problem_count);
-    display_json_list(out, "problems",
+    json_put_number(&out, "blocks", result->blocks);
+    json_put_number(&out, "events", result->events);
+    json_put_number(&out, "unsigned_events", result->unsigned_events);
+    json_put_number(&out, "lost_events", result->lost);
+    json_put_number(&out, "checkpoints", result->checkpoints);
+    json_put_number(&out, "given_checkpoints_matched", result->trusted_matched);
+    json_put_number(&out, "problem_count", result->problem_count);
+    display_json_list(&out, "problems",
                       &(struct strings){(char **)result->problems,
                                         MIN_OF(result->problem_count, (uint64_t)PROBLEMS_KEPT)});
-    display_json_list(out, "notes", &(struct strings){(char **)result->notes, result->note_count});
-    json_end(out);
-    buf_putc(out, '\n');
+    display_json_list(&out, "notes", &(struct strings){(char **)result->notes, result->note_count});
+    json_end(&out);
+    puts(buf_string(&out));
 }
 
 static int verify(const struct source_options *place, const char *key, const char *log, bool json,
@@ -259,7 +252,6 @@ static int verify(const struct source_options *place, const char *key, const cha
     CLEANUP(verification_free) struct verification result = {.key_given = key, .key_known = key};
     CLEANUP(source_close_p) struct source *source = NULL;
     AUTO_FREE struct checkpoint *list = NULL;
-    AUTO_BUF struct buf out = {0};
     int r;
 
     if ((key && (r = read_key(key, result.key, error)) < 0) ||
@@ -276,8 +268,7 @@ static int verify(const struct source_options *place, const char *key, const cha
         return error_set(error, ENODATA, "%s holds no event, so nothing could be checked",
                          source_notes(source)->name);
     add_notes(&result);
-    (json ? put_json : put_text)(&out, source_notes(source)->name, &result);
-    fwrite(out.data, 1, out.size, stdout);
+    (json ? print_json : print_text)(source_notes(source)->name, &result);
     return result.problem_count > 0;
 }
 

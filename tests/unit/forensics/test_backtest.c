@@ -123,6 +123,24 @@ TEST(what_the_record_cannot_show_is_said_and_not_guessed)
     assert_has(text, "team.bpf: an operation");
 }
 
+TEST(compat_lacks_only_reads_through_io_uring_and_hides_no_other_reason)
+{
+    const struct event_field engine = field_text(FIELD_ENGINE, text_of("compat"));
+    const struct event_session session = {.id = 0x52, .uid = 1000};
+    struct event start = recorded(EVENT_START, NULL, NULL);
+    const char *text;
+
+    begin("rules:\n- {id: team.keys, file: [/srv/keys]}\n"
+          "- {id: team.kube, file: [$KUBECONFIG]}\n");
+    start.session = &session;
+    start.fields = &engine;
+    start.field_count = 1;
+    add(start);
+    text = finish();
+    assert_has(text, "team.keys: the compat engine records a read through io_uring only if");
+    assert_has(text, "team.kube: the values of variables are not recorded");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -131,6 +149,7 @@ int main(void)
         cmocka_unit_test(names_and_destinations_are_judged_again),
         cmocka_unit_test(exposure_follows_the_order_of_events),
         cmocka_unit_test(what_the_record_cannot_show_is_said_and_not_guessed),
+        cmocka_unit_test(compat_lacks_only_reads_through_io_uring_and_hides_no_other_reason),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

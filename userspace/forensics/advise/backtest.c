@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "base/json.h"
-#include "base/mem.h"
 #include "event/describe.h"
 #include "forensics/advise/reeval.h"
 #include "forensics/report/display.h"
@@ -32,19 +31,12 @@ struct unknown_count {
 
 struct backtest {
     struct reeval reeval;
-    struct table sessions;
     uint64_t events, lost;
-    uint64_t sparse;   /* sessions recorded at the level `violations` */
     uint64_t compat;   /* sessions on that engine */
     uint64_t homeless; /* sessions whose start is not in the record */
     struct changes denied, allowed;
     struct unknown_count *unknowns;
     size_t unknown_count;
-};
-
-struct session {
-    struct reeval_session reeval;
-    char policy_hash[65]; /* of its own policy, or empty */
 };
 
 struct backtest *backtest_new(const struct policy *policy)
@@ -58,11 +50,6 @@ struct backtest *backtest_new(const struct policy *policy)
 
 void backtest_free(struct backtest *backtest)
 {
-    struct table_entry *entry;
-
-    for (size_t at = 0; (entry = table_next(&backtest->sessions, &at));)
-        reeval_close_session(&((struct session *)entry->value)->reeval);
-    table_free_values(&backtest->sessions);
     reeval_free(&backtest->reeval);
     rowset_free(&backtest->denied.rows);
     rowset_free(&backtest->allowed.rows);
@@ -72,7 +59,7 @@ void backtest_free(struct backtest *backtest)
 
 size_t backtest_sessions(const struct backtest *backtest)
 {
-    return backtest->sessions.count;
+    return backtest->reeval.sessions.count;
 }
 
 static void note_change(struct changes *changes, const struct event *event, struct text rule)
@@ -81,12 +68,12 @@ static void note_change(struct changes *changes, const struct event *event, stru
 
     display_text(&key, rule);
     buf_putc(&key, '\0');
-    display_text(&key, event->process ? event->process->name : text_of(NULL));
+    display_text(&key, process_name(event));
     buf_putc(&key, '\0');
     describe_action(&key, event);
     if (changes->rows.count == CHANGES_MAX)
         changes->rows.budget = 0;
-    rowset_add(&changes->rows, (struct text){key.data, key.size}, event);
+    rowset_add(&changes->rows, buf_contents(&key), event);
     changes->events++;
 }
 
@@ -110,33 +97,18 @@ static void note_unknown(struct backtest *backtest, const struct reeval_result *
         (struct unknown_count){rule, result->unknown, 1};
 }
 
-static int open_session(struct backtest *backtest, const struct event *event, struct session **out,
-                        struct error *error)
-{
-    struct text home =
-        event->type == EVENT_START ? event_field_text(event, FIELD_HOME) : text_of(NULL);
-    AUTO_FREE char *path = home.size ? xmemdup(home.data, home.size) : NULL;
-
-    *out = xcalloc(1, sizeof(**out));
-    table_put(&backtest->sessions, event->session->id, *out);
-    backtest->homeless += event->type != EVENT_START;
-    backtest->sparse += text_equal(event_field_text(event, FIELD_RECORD), text_of("violations"));
-    backtest->compat += text_equal(event_field_text(event, FIELD_ENGINE), text_of("compat"));
-    return reeval_open_session(&backtest->reeval, event->session->uid, path, &(*out)->reeval,
-                               error);
-}
-
 /* The candidate replaces only the session's own policy, so denials by other layers stay. */
-static bool stays_denied(const struct session *session, const struct event *event)
+static bool stays_denied(const struct reeval_session *session, const struct event *event)
 {
     return event->flags & PK_FLAG_BOUND ||
            (session->policy_hash[0] &&
             !text_equal(event->policy_hash, text_of(session->policy_hash)));
 }
 
-static void compare(struct backtest *backtest, struct session *session, const struct event *event)
+static void compare(struct backtest *backtest, struct reeval_session *session,
+                    const struct event *event)
 {
-    struct reeval_result result = reeval_event(&backtest->reeval, &session->reeval, event);
+    struct reeval_result result = reeval_event(&backtest->reeval, session, event);
     bool was_denied = event->outcome >= PK_WOULD_DENY;
 
     backtest->events++;
@@ -153,20 +125,19 @@ static void compare(struct backtest *backtest, struct session *session, const st
 
 int backtest_add(struct backtest *backtest, const struct event *event, struct error *error)
 {
-    struct session *session = table_get(&backtest->sessions, event->session->id);
-    int r;
+    struct reeval_session *session;
 
     if (event->type == EVENT_LOSS)
         backtest->lost += event->count;
     if (event->session->host)
         return 0;
-    if (!session && (r = open_session(backtest, event, &session, error)) < 0)
-        return r;
-    if ((event->type == EVENT_START || event->type == EVENT_POLICY) && event->policy_hash.size)
-        snprintf(session->policy_hash, sizeof(session->policy_hash), "%.*s",
-                 (int)event->policy_hash.size, event->policy_hash.data);
-    if (event->type == EVENT_STOP)
-        reeval_close_session(&session->reeval);
+    if (!table_get(&backtest->reeval.sessions, event->session->id)) {
+        backtest->homeless += event->type != EVENT_START;
+        backtest->compat += field_says(event, FIELD_ENGINE, "compat");
+    }
+    session = reeval_session(&backtest->reeval, event, event_field_text(event, FIELD_HOME), error);
+    if (!session)
+        return -EINVAL;
     if (type_has(event->type, TRAIT_GRANTABLE) && (event->type != EVENT_EXEC || event->process))
         compare(backtest, session, event);
     return 0;
@@ -215,10 +186,11 @@ static const char *reason_for(const struct backtest *backtest, const struct rule
         return NULL;
     if (rule->operations & ~NETWORK_OPERATIONS)
         return "an operation is recorded only if a rule named it at the time";
-    if (backtest->compat && rule->files.count && rule->access & PK_ACCESS_READ)
-        return "the compat engine records a read only if a rule named the file at the time";
     if (uses_variable(&rule->files) || uses_variable(&rule->sockets))
         return "the values of variables are not recorded, so their defaults were used";
+    if (backtest->compat && rule->files.count && rule->access & PK_ACCESS_READ)
+        return "the compat engine records a read through io_uring only if a rule named the file "
+               "at the time";
     return NULL;
 }
 
@@ -226,10 +198,10 @@ static void put_blind_spots(const struct backtest *backtest, bool json, struct b
 {
     const struct policy *policy = backtest->reeval.policy;
 
-    if (backtest->sparse)
+    if (backtest->reeval.sparse)
         put_blind_spot(out, json, NULL,
-                       xasprintf("%" PRIu64 " session%s recorded violations only", backtest->sparse,
-                                 plural(backtest->sparse)));
+                       xasprintf("%" PRIu64 " session%s recorded violations only",
+                                 backtest->reeval.sparse, plural(backtest->reeval.sparse)));
     if (backtest->homeless)
         put_blind_spot(out, json, NULL,
                        xasprintf("~ is unknown in %" PRIu64
@@ -279,8 +251,8 @@ void backtest_write_text(const struct backtest *backtest, struct buf *out)
     AUTO_BUF struct buf spots = {0};
 
     buf_printf(out, "Judged %" PRIu64 " event%s of %zu session%s.\n", backtest->events,
-               plural(backtest->events), backtest->sessions.count,
-               plural(backtest->sessions.count));
+               plural(backtest->events), backtest->reeval.sessions.count,
+               plural(backtest->reeval.sessions.count));
     changes_text(&backtest->denied, "Newly denied", out);
     changes_text(&backtest->allowed, "Newly allowed", out);
     put_blind_spots(backtest, false, &spots);
@@ -309,7 +281,7 @@ static void changes_json(const struct changes *changes, const char *key, struct 
 void backtest_write_json(const struct backtest *backtest, struct buf *out)
 {
     json_begin(out, NULL);
-    json_put_number(out, "sessions", backtest->sessions.count);
+    json_put_number(out, "sessions", backtest->reeval.sessions.count);
     json_put_number(out, "events", backtest->events);
     changes_json(&backtest->denied, "newly_denied", out);
     changes_json(&backtest->allowed, "newly_allowed", out);

@@ -37,6 +37,7 @@ struct policy *draft_load(const struct draft *draft)
 {
     const struct policy_sources *base = &draft->context->policy->sources;
     AUTO_FREE struct policy_source *sources = xcalloc(base->count + 1, sizeof(*sources));
+    const struct policy_sources all = {sources, base->count + 1};
     struct policy *policy = NULL;
     AUTO_BUF struct buf text = {0};
     struct error error;
@@ -45,10 +46,7 @@ struct policy *draft_load(const struct draft *draft)
     sources[0] = (struct policy_source){DRAFT_NAME, text};
     for (size_t i = 0; i < base->count; i++)
         sources[i + 1] = base->items[i];
-    if (policy_load_sources(&(struct policy_sources){sources, base->count + 1}, &policy, &error) <
-        0)
-        return NULL;
-    return policy;
+    return policy_load_sources(&all, &policy, &error) < 0 ? NULL : policy;
 }
 
 static char *endpoint_of(const struct event *event, bool by_name)

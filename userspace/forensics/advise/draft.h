@@ -17,7 +17,6 @@ struct draft {
     const struct event_context *context;
     char *program; /* null if an exception cannot name it */
     struct strings aliases;
-    bool has_new_alias;
     struct buf rules, lists, summary;
 };
 

@@ -2,10 +2,7 @@
 
 #include <ctype.h>
 
-#include "base/mem.h"
-#include "base/strings.h"
 #include "event/describe.h"
-#include "forensics/advise/reeval.h"
 #include "forensics/report/display.h"
 #include "policy/parse/load.h"
 
@@ -13,15 +10,6 @@
 #define POLICIES_MAX 16
 #define PROGRAMS_SHOWN 3
 #define OBSERVATIONS_MAX 100000
-
-struct learn {
-    struct learned out;
-    struct table index, sessions;
-    struct table tunnels; /* the id of the rule that flagged a domain, by the domain's key */
-    /* The default profile scores every name again, in case the sessions' policy did not. */
-    struct policy *reference;
-    struct reeval reeval;
-};
 
 int learn_new(const char *allow, struct learn **out, struct error *error)
 {
@@ -34,7 +22,7 @@ int learn_new(const char *allow, struct learn **out, struct error *error)
     learn->reeval.policy = learn->reference;
     for (char *rest = copy, *rule; (rule = strsep(&rest, ", "));) {
         if (*rule)
-            strings_add(&learn->out.allow, rule);
+            strings_add(&learn->allow, rule);
     }
     *out = take_ptr(learn);
     return 0;
@@ -42,10 +30,8 @@ int learn_new(const char *allow, struct learn **out, struct error *error)
 
 void learn_free(struct learn *learn)
 {
-    struct table_entry *entry;
-
-    for (size_t i = 0; i < learn->out.count; i++) {
-        struct observation *observation = learn->out.observations[i];
+    for (size_t i = 0; i < learn->count; i++) {
+        struct observation *observation = learn->observations[i];
 
         free(observation->text);
         free(observation->host);
@@ -53,16 +39,13 @@ void learn_free(struct learn *learn)
         free(observation->example);
         strings_free(&observation->programs);
     }
-    for (size_t at = 0; (entry = table_next(&learn->sessions, &at));)
-        reeval_close_session(entry->value);
-    free(learn->out.observations);
+    free(learn->observations);
     table_free_values(&learn->index);
     table_free_values(&learn->tunnels);
-    table_free_values(&learn->sessions);
-    strings_free(&learn->out.allow);
-    strings_free(&learn->out.session_ids);
-    strings_free(&learn->out.policies);
-    free(learn->out.agent);
+    strings_free(&learn->allow);
+    strings_free(&learn->session_ids);
+    strings_free(&learn->policies);
+    free(learn->agent);
     reeval_free(&learn->reeval);
     policy_free_p(&learn->reference);
     free(learn);
@@ -102,7 +85,7 @@ const struct observation *learn_find(const struct learn *learn, enum observed_ki
 static struct observation *obtain(struct learn *learn, enum observed_kind kind, const char *text,
                                   const char *rule, const struct event *event)
 {
-    AUTO_FREE char *program = text_dup(event->process ? event->process->name : text_of(NULL));
+    AUTO_FREE char *program = text_dup(process_name(event));
     uint64_t key;
     struct observation *observation = look_up(learn, kind, text, rule, &key);
 
@@ -111,7 +94,7 @@ static struct observation *obtain(struct learn *learn, enum observed_kind kind, 
         *observation = (struct observation){
             .kind = kind, .text = xstrdup(text), .rule = rule ? xstrdup(rule) : NULL};
         table_put(&learn->index, key, observation);
-        *ARRAY_PUSH(learn->out.observations, learn->out.count) = observation;
+        *ARRAY_PUSH(learn->observations, learn->count) = observation;
     }
     if (*program && !strings_have(&observation->programs, program)) {
         if (observation->programs.count < PROGRAMS_SHOWN)
@@ -128,7 +111,7 @@ static void note_verdict(const struct learn *learn, struct observation *observat
 {
     observation->alerted |= event->outcome == PK_ALERTED;
     if (event->outcome < PK_WOULD_DENY ||
-        (observation->rule && !strings_have(&learn->out.allow, observation->rule)))
+        (observation->rule && !strings_have(&learn->allow, observation->rule)))
         return;
     free(observation->rule);
     observation->rule = text_dup(event->rule);
@@ -173,17 +156,22 @@ static void learn_name(struct learn *learn, struct reeval_session *session,
     else if (again.denied && dns->is_tunnel && again.rule)
         note_tunnel(learn, skip_labels(name, dns->score.domain_start), text_of(again.rule->id));
     /* A tunnel makes any number of names, so it may fill only half of the table. */
-    if (*name && (!learn_tunnel_rule(learn, name) || learn->out.count < OBSERVATIONS_MAX / 2))
+    if (*name && (!learn_tunnel_rule(learn, name) || learn->count < OBSERVATIONS_MAX / 2))
         note_verdict(learn, obtain(learn, OBSERVED_NAME, name, NULL, event), event);
 }
 
-static void learn_destination(struct learn *learn, const struct event *event)
+static void learn_connect(struct learn *learn, const struct event *event)
 {
     AUTO_FREE char *name = lower_case(event->target);
     const char *host = *name ? name : FORMAT_ADDRESS(&event->address);
     AUTO_FREE char *text = xasprintf(strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, event->port);
-    struct observation *observation = obtain(learn, OBSERVED_DESTINATION, text, NULL, event);
+    struct observation *observation;
 
+    if (*name)
+        obtain(learn, OBSERVED_NAME, name, NULL, event)->contacted = true;
+    if (!connect_leaves_host(event))
+        return;
+    observation = obtain(learn, OBSERVED_DESTINATION, text, NULL, event);
     observation->portless = !event->port;
     if (*name && !observation->host)
         observation->host = xstrdup(name);
@@ -206,60 +194,37 @@ static void learn_exception(struct learn *learn, const struct event *event)
 /* Whether the denial is lifted by dns.allow or egress.allow, rather than by an exception. */
 static bool is_about_lists(const struct learn *learn, const struct event *event)
 {
-    AUTO_FREE char *id = text_dup(event->rule);
-    const struct rule *rule = policy_rule(learn->reference, pk_rule_key(id));
+    const struct rule *rule = recorded_rule(learn->reference, event);
 
-    return event->type == EVENT_DNS || (rule && rule->operations & 1U << PK_OP_EGRESS);
-}
-
-static void learn_connect(struct learn *learn, const struct event *event)
-{
-    AUTO_FREE char *name = lower_case(event->target);
-
-    if (*name)
-        obtain(learn, OBSERVED_NAME, name, NULL, event)->contacted = true;
-    if (connect_leaves_host(event))
-        learn_destination(learn, event);
-}
-
-static int open_session(struct learn *learn, const struct event *event, struct reeval_session **out,
-                        struct error *error)
-{
-    *out = xcalloc(1, sizeof(**out));
-    table_put(&learn->sessions, event->session->id, *out);
-    if (learn->out.session_ids.count < SESSIONS_SHOWN)
-        strings_add(&learn->out.session_ids, FORMAT_SESSION(event->session->id));
-    if (!learn->out.agent && event->session->agent.size)
-        learn->out.agent = text_dup(event->session->agent);
-    learn->out.sparse += text_equal(event_field_text(event, FIELD_RECORD), text_of("violations"));
-    return reeval_open_session(&learn->reeval, 0, NULL, *out, error);
+    return event->type == EVENT_DNS || (rule && rule_has_operation(rule, PK_OP_EGRESS));
 }
 
 int learn_add(struct learn *learn, const struct event *event, struct error *error)
 {
-    struct reeval_session *session = table_get(&learn->sessions, event->session->id);
-    int r;
+    struct reeval_session *session;
 
     if (event->type == EVENT_LOSS)
-        learn->out.lost += event->count;
+        learn->lost += event->count;
     if (event->session->host || event->type == EVENT_FINDING)
         return 0;
-    if (!session && (r = open_session(learn, event, &session, error)) < 0)
-        return r;
-    if (learn->out.count >= OBSERVATIONS_MAX)
+    if (!(session = reeval_session(&learn->reeval, event, text_of(NULL), error)))
+        return -EINVAL;
+    if (learn->session_ids.count < MIN_OF(learn->reeval.sessions.count, SESSIONS_SHOWN))
+        strings_add(&learn->session_ids, FORMAT_SESSION(event->session->id));
+    if (!learn->agent && event->session->agent.size)
+        learn->agent = text_dup(event->session->agent);
+    if (learn->count >= OBSERVATIONS_MAX)
         return error_set(error, E2BIG,
                          "the sessions hold more than %d names and destinations; choose fewer with "
                          "--session",
                          OBSERVATIONS_MAX);
     if ((event->type == EVENT_START || event->type == EVENT_POLICY) &&
-        learn->out.policies.count < POLICIES_MAX) {
+        learn->policies.count < POLICIES_MAX) {
         AUTO_FREE char *name = text_dup(event->policy_name);
 
-        strings_add(&learn->out.policies, name);
+        strings_add(&learn->policies, name);
     }
-    if (event->type == EVENT_STOP)
-        reeval_close_session(session);
-    else if (event->type == EVENT_DNS)
+    if (event->type == EVENT_DNS)
         learn_name(learn, session, event);
     else if (event->type == EVENT_CONNECT)
         learn_connect(learn, event);
@@ -267,24 +232,4 @@ int learn_add(struct learn *learn, const struct event *event, struct error *erro
         event->type != EVENT_STATUS && !is_about_lists(learn, event))
         learn_exception(learn, event);
     return 0;
-}
-
-static int compare_observations(const void *first, const void *second)
-{
-    const struct observation *a = *(struct observation *const *)first,
-                             *b = *(struct observation *const *)second;
-    int order = (int)a->kind - (int)b->kind;
-
-    if (!order && a->kind == OBSERVED_EXCEPTION)
-        order = strcmp(a->rule, b->rule);
-    return order ? order : strcmp(a->text, b->text);
-}
-
-const struct learned *learn_result(struct learn *learn)
-{
-    if (learn->out.count)
-        qsort(learn->out.observations, learn->out.count, sizeof(struct observation *),
-              compare_observations);
-    learn->out.session_count = learn->sessions.count;
-    return &learn->out;
 }

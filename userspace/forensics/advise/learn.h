@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/strings.h"
-#include "event/event.h"
-#include "policy/policy.h"
+#include "forensics/advise/reeval.h"
 
 enum observed_kind {
     OBSERVED_NAME,
@@ -25,17 +24,19 @@ struct observation {
     bool portless;
 };
 
-struct learned {
+struct learn {
     struct strings allow; /* the rules of --allow */
     struct observation **observations;
-    size_t count, session_count;
+    size_t count;
+    struct table index;
+    struct table tunnels; /* the id of the rule that flagged a domain, by the domain's key */
     struct strings session_ids, policies; /* the first few of each */
     char *agent;
-    uint64_t lost;   /* events */
-    uint64_t sparse; /* sessions that recorded violations only */
+    uint64_t lost; /* events */
+    /* The default profile scores every name again, in case the sessions' policy did not. */
+    struct policy *reference;
+    struct reeval reeval;
 };
-
-struct learn;
 
 /* `allow` is null, or a comma-separated list of rules whose denials are learned anyway. */
 int learn_new(const char *allow, struct learn **out, struct error *error);
@@ -44,8 +45,6 @@ DEFINE_CLEANUP(struct learn *, learn_free)
 
 int learn_add(struct learn *learn, const struct event *event, struct error *error);
 
-/* Sorts the observations by kind, rule and text, and returns them. They belong to `learn`. */
-const struct learned *learn_result(struct learn *learn);
 const struct observation *learn_find(const struct learn *learn, enum observed_kind kind,
                                      const char *text);
 /* Returns the rule that flagged `name`, or a domain above it, as a tunnel; or else null. */

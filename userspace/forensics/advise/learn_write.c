@@ -1,7 +1,5 @@
 #include "forensics/advise/learn_write.h"
 
-#include "base/mem.h"
-#include "base/strings.h"
 #include "forensics/advise/yaml_quote.h"
 #include "forensics/report/display.h"
 #include "logic/keys.h"
@@ -16,7 +14,6 @@
 
 struct writer {
     const struct learn *learn;
-    const struct learned *learned;
     const struct policy *base;
     struct buf *out;
     struct buf left_out;
@@ -47,7 +44,7 @@ static bool looks_encoded(const char *name)
 
 static bool unasked(const struct writer *writer, const char *rule)
 {
-    return rule && !strings_have(&writer->learned->allow, rule);
+    return rule && !strings_have(&writer->learn->allow, rule);
 }
 
 static char *denied_by(const char *rule)
@@ -58,12 +55,12 @@ static char *denied_by(const char *rule)
 static char *objection_to_name(const struct writer *writer, const char *name)
 {
     const struct observation *observation = learn_find(writer->learn, OBSERVED_NAME, name);
+    const char *tunnel = learn_tunnel_rule(writer->learn, name);
 
     if (!is_host_name(name))
         return xstrdup("not a host name");
-    if (unasked(writer, learn_tunnel_rule(writer->learn, name)))
-        return xasprintf("its domain was used as a tunnel (--allow %s)",
-                         learn_tunnel_rule(writer->learn, name));
+    if (unasked(writer, tunnel))
+        return xasprintf("its domain was used as a tunnel (--allow %s)", tunnel);
     if (observation && unasked(writer, observation->rule))
         return denied_by(observation->rule);
     if (observation && !observation->contacted && looks_encoded(name) &&
@@ -129,8 +126,8 @@ static void put_list(struct writer *writer, const char *section, enum observed_k
     size_t count = 0;
 
     buf_printf(writer->out, "\n%s:\n  default: deny\n", section);
-    for (size_t i = 0; i < writer->learned->count; i++) {
-        const struct observation *observation = writer->learned->observations[i];
+    for (size_t i = 0; i < writer->learn->count; i++) {
+        const struct observation *observation = writer->learn->observations[i];
 
         if (observation->kind != kind || !is_learned(writer, observation))
             continue;
@@ -143,8 +140,8 @@ static void put_exceptions(struct writer *writer)
 {
     const char *rule = NULL;
 
-    for (size_t i = 0; i < writer->learned->count; i++) {
-        const struct observation *observation = writer->learned->observations[i];
+    for (size_t i = 0; i < writer->learn->count; i++) {
+        const struct observation *observation = writer->learn->observations[i];
 
         if (observation->kind != OBSERVED_EXCEPTION || !is_learned(writer, observation))
             continue;
@@ -160,11 +157,11 @@ static void put_exceptions(struct writer *writer)
 }
 
 /* Prefers the one shipped profile that all the sessions ran under. */
-static const char *choose_base(const struct learned *learned, struct strings *warnings)
+static const char *choose_base(const struct learn *learn, struct strings *warnings)
 {
-    const char *name = learned->policies.count == 1 ? learned->policies.items[0] : NULL;
+    const char *name = learn->policies.count == 1 ? learn->policies.items[0] : NULL;
     const struct shipped_file *used = name ? shipped_find(name) : NULL;
-    const struct shipped_file *agent = learned->agent ? shipped_find(learned->agent) : NULL;
+    const struct shipped_file *agent = learn->agent ? shipped_find(learn->agent) : NULL;
 
     if (used && used->profile && strcmp(used->name, name) == 0)
         return used->name;
@@ -174,33 +171,32 @@ static const char *choose_base(const struct learned *learned, struct strings *wa
     return agent && agent->profile ? agent->name : "default";
 }
 
-static void add_warnings(const struct learned *learned, struct strings *warnings)
+static void add_warnings(const struct learn *learn, struct strings *warnings)
 {
-    if (learned->sparse)
+    if (learn->reeval.sparse)
         strings_add(warnings,
                     "a session recorded violations only, so what it needed is not listed");
-    if (learned->lost)
+    if (learn->lost)
         strings_add(warnings, "events were lost, so the lists may lack something");
-    for (size_t i = 0; i < learned->allow.count; i++) {
-        const char *rule = learned->allow.items[i];
+    for (size_t i = 0; i < learn->allow.count; i++) {
+        const char *rule = learn->allow.items[i];
         bool met = strcmp(rule, TUNNEL_RULE) == 0;
 
-        for (size_t j = 0; j < learned->count && !met; j++)
-            met =
-                learned->observations[j]->rule && strcmp(learned->observations[j]->rule, rule) == 0;
+        for (size_t j = 0; j < learn->count && !met; j++)
+            met = learn->observations[j]->rule && strcmp(learn->observations[j]->rule, rule) == 0;
         if (!met)
             sentences_add(warnings, "--allow %s: that rule denied nothing in these sessions", rule);
     }
 }
 
-static void put_head(const struct learned *learned, const char *extends,
-                     const struct strings *warnings, struct buf *out)
+static void put_head(const struct learn *learn, const char *extends, const struct strings *warnings,
+                     struct buf *out)
 {
     buf_puts(out, "# Learned from");
-    for (size_t i = 0; i < learned->session_ids.count; i++)
-        buf_printf(out, "%s %s", i ? "," : "", learned->session_ids.items[i]);
-    if (learned->session_count > learned->session_ids.count)
-        buf_printf(out, " and %zu more", learned->session_count - learned->session_ids.count);
+    for (size_t i = 0; i < learn->session_ids.count; i++)
+        buf_printf(out, "%s %s", i ? "," : "", learn->session_ids.items[i]);
+    if (learn->reeval.sessions.count > learn->session_ids.count)
+        buf_printf(out, " and %zu more", learn->reeval.sessions.count - learn->session_ids.count);
     buf_puts(out,
              ".\n# It allows what those sessions did, whether or not they should have: read it "
              "first.\n");
@@ -214,26 +210,39 @@ static void put_head(const struct learned *learned, const char *extends,
     buf_puts(out, "\nmode: enforce\n");
 }
 
+static int compare_observations(const void *first, const void *second)
+{
+    const struct observation *a = *(struct observation *const *)first,
+                             *b = *(struct observation *const *)second;
+    int order = (int)a->kind - (int)b->kind;
+
+    if (!order && a->kind == OBSERVED_EXCEPTION)
+        order = strcmp(a->rule, b->rule);
+    return order ? order : strcmp(a->text, b->text);
+}
+
 int learn_write(struct learn *learn, const char *extends, struct buf *out, struct strings *warnings,
                 struct error *error)
 {
     CLEANUP(policy_free_p) struct policy *base = NULL;
-    const struct learned *learned = learn_result(learn);
     bool is_file = extends && strpbrk(extends, "/.");
-    struct writer writer = {.learn = learn, .learned = learned, .out = out};
+    struct writer writer = {.learn = learn, .out = out};
     int r;
 
-    if (!learned->session_count)
+    if (!learn->reeval.sessions.count)
         return error_set(error, ENOENT, "the record holds no session to learn from");
-    extends = extends ?: choose_base(learned, warnings);
+    extends = extends ?: choose_base(learn, warnings);
     r = is_file ? policy_load_file(extends, &base, error)
                 : policy_load_profile(extends, &base, error);
     if (r < 0)
         return r;
     writer.base = base;
-    add_warnings(learned, warnings);
+    if (learn->count)
+        qsort(learn->observations, learn->count, sizeof(struct observation *),
+              compare_observations);
+    add_warnings(learn, warnings);
     /* A file is named by its absolute path, since the policy may be saved anywhere. */
-    put_head(learned, is_file ? base->sources.items[0].name : extends, warnings, out);
+    put_head(learn, is_file ? base->sources.items[0].name : extends, warnings, out);
     put_list(&writer, "dns", OBSERVED_NAME);
     put_list(&writer, "egress", OBSERVED_DESTINATION);
     put_exceptions(&writer);

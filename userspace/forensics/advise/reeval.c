@@ -2,7 +2,6 @@
 
 #include <sys/stat.h>
 
-#include "base/mem.h"
 #include "base/paths.h"
 #include "forensics/report/display.h"
 #include "logic/egress.h"
@@ -17,6 +16,13 @@ struct setting {
 };
 
 static char present;
+
+const struct rule *recorded_rule(const struct policy *policy, const struct event *event)
+{
+    AUTO_FREE char *id = text_dup(event->rule);
+
+    return policy_rule(policy, pk_rule_key(id));
+}
 
 char *program_path(const struct event_process *process)
 {
@@ -51,22 +57,22 @@ bool connect_leaves_host(const struct event *event)
     return pk_is_egress(&event->address, event->port, may_be_resolver(event));
 }
 
-int reeval_open_session(struct reeval *reeval, uint32_t uid, const char *home,
+static int open_session(struct reeval *reeval, uint32_t uid, struct text home,
                         struct reeval_session *out, struct error *error)
 {
-    uint64_t key = table_key(uid, home, text_of(home).size);
+    uint64_t key = table_key(uid, home.data, home.size);
     struct setting *setting = table_get(&reeval->settings, key);
+    AUTO_FREE char *path = home.size ? text_dup(home) : NULL;
     char *const none[] = {NULL};
+    const struct policy_context context = {.seed = {1, 2},
+                                           .uid = uid,
+                                           .homes = {path},
+                                           .environment = none,
+                                           .own_files = none,
+                                           .own_secrets = none};
     int r;
 
     if (!setting) {
-        const struct policy_context context = {.seed = {1, 2},
-                                               .uid = uid,
-                                               .homes = {home},
-                                               .environment = none,
-                                               .own_files = none,
-                                               .own_secrets = none};
-
         setting = xcalloc(1, sizeof(*setting));
         if ((r = policy_compile(reeval->policy, &context, &setting->compiled, error)) < 0) {
             free(setting);
@@ -79,10 +85,30 @@ int reeval_open_session(struct reeval *reeval, uint32_t uid, const char *home,
     return reeval->dns ? 0 : dns_client_new(&setting->compiled, false, &reeval->dns, error);
 }
 
-void reeval_close_session(struct reeval_session *session)
+static void close_session(struct reeval_session *session)
 {
     free(take_ptr(session->dns));
     table_free(&session->visited);
+}
+
+struct reeval_session *reeval_session(struct reeval *reeval, const struct event *event,
+                                      struct text home, struct error *error)
+{
+    struct reeval_session *session = table_get(&reeval->sessions, event->session->id), fresh;
+
+    if (!session) {
+        if (open_session(reeval, event->session->uid, home, &fresh, error) < 0)
+            return NULL;
+        session = xmemdup(&fresh, sizeof(fresh));
+        table_put(&reeval->sessions, event->session->id, session);
+        reeval->sparse += field_says(event, FIELD_RECORD, "violations");
+    }
+    if ((event->type == EVENT_START || event->type == EVENT_POLICY) && event->policy_hash.size)
+        snprintf(session->policy_hash, sizeof(session->policy_hash), "%.*s",
+                 (int)event->policy_hash.size, event->policy_hash.data);
+    if (event->type == EVENT_STOP)
+        close_session(session);
+    return session;
 }
 
 void reeval_free(struct reeval *reeval)
@@ -95,6 +121,9 @@ void reeval_free(struct reeval *reeval)
         evaluator_free(setting->evaluator);
         compiled_policy_free(&setting->compiled);
     }
+    for (size_t at = 0; (entry = table_next(&reeval->sessions, &at));)
+        close_session(entry->value);
+    table_free_values(&reeval->sessions);
     table_free_values(&reeval->settings);
     dns_client_free_p(&reeval->dns);
 }
@@ -105,15 +134,15 @@ struct evaluation {
     struct reeval_session *session;
     struct pk_subject subject;
     struct pk_verdict verdict;
-    uint64_t recorded_rule;
-    bool covered; /* the candidate's rule with that id matches the target, or excepts it */
+    const struct rule *recorded; /* the candidate's rule with the recorded id, or null */
+    bool covered;                /* that rule matches the target, or excepts it */
 };
 
 static bool holds_rule(const struct evaluation *evaluation, const struct pk_set *guards)
 {
-    for (size_t i = 0; i < guards->count; i++) {
+    for (size_t i = 0; evaluation->recorded && i < guards->count; i++) {
         if (pk_find(evaluation->session->compiled->cells, guards->keys[i])->guard.rule ==
-            evaluation->recorded_rule)
+            evaluation->recorded->key)
             return true;
     }
     return false;
@@ -192,8 +221,7 @@ static bool visit(struct table *visited, const struct event *event, bool note)
 
 static void evaluate_connect(struct evaluation *evaluation, const struct event *event)
 {
-    const struct rule *recorded =
-        policy_rule(evaluation->reeval->policy, evaluation->recorded_rule);
+    const struct rule *recorded = evaluation->recorded;
     unsigned known = (name_opens(evaluation, event) ? ADDRESS_NAMED : 0) |
                      (may_be_resolver(event) ? ADDRESS_RESOLVER : 0);
 
@@ -201,7 +229,7 @@ static void evaluate_connect(struct evaluation *evaluation, const struct event *
                   evaluator_check_address(evaluation->session->evaluator, evaluation->subject,
                                           &event->address, event->port, known));
     /* Only the recorded rule shows that this was a connect to picket's metrics port. */
-    if (recorded && recorded->operations & 1U << PK_OP_PICKET_PROCESS && !recorded->connects.count)
+    if (recorded && rule_has_operation(recorded, PK_OP_PICKET_PROCESS) && !recorded->connects.count)
         evaluate_operation(evaluation, PK_OP_PICKET_PROCESS);
     if (!connect_leaves_host(event))
         return;
@@ -258,8 +286,7 @@ static void evaluate_event(struct evaluation *evaluation, const struct event *ev
 static enum unknown find_unknown(const struct evaluation *evaluation, const struct event *event,
                                  const struct reeval_result *result, bool has_program)
 {
-    const struct rule *recorded =
-        policy_rule(evaluation->reeval->policy, evaluation->recorded_rule);
+    const struct rule *recorded = evaluation->recorded;
     bool was_denied = event->outcome >= PK_WOULD_DENY;
 
     if (!result->denied && (event->target_cut || event->second_cut))
@@ -280,7 +307,6 @@ static enum unknown find_unknown(const struct evaluation *evaluation, const stru
 struct reeval_result reeval_event(struct reeval *reeval, struct reeval_session *session,
                                   const struct event *event)
 {
-    AUTO_FREE char *rule = text_dup(event->rule);
     /* An exec is evaluated for the calling program, which a fork inherits from its parent. */
     AUTO_FREE char *program =
         program_path(event->type == EVENT_EXEC ? event->parent : event->process);
@@ -289,7 +315,7 @@ struct reeval_result reeval_event(struct reeval *reeval, struct reeval_session *
         .session = session,
         .subject = evaluator_subject(session->evaluator, program,
                                      event->role ? event->role : PK_ROLE_TOOL),
-        .recorded_rule = pk_rule_key(rule),
+        .recorded = recorded_rule(reeval->policy, event),
     };
     struct reeval_result result;
 
@@ -299,7 +325,7 @@ struct reeval_result reeval_event(struct reeval *reeval, struct reeval_session *
     session->exposed |= evaluation.verdict.exposes && !result.denied;
     result.unknown = find_unknown(&evaluation, event, &result, program != NULL);
     if (result.unknown == UNKNOWN_OTHER_NAME)
-        result.rule = policy_rule(reeval->policy, evaluation.recorded_rule);
+        result.rule = evaluation.recorded;
     return result;
 }
 
@@ -307,18 +333,15 @@ bool reeval_denies(const struct event_context *context, const struct policy *pol
                    const struct event *event, const struct rule **rule)
 {
     CLEANUP(reeval_free) struct reeval reeval = {.policy = policy};
-    CLEANUP(reeval_close_session) struct reeval_session session = {0};
-    AUTO_FREE char *id = text_dup(event->rule);
-    const struct rule *recorded = policy_rule(policy, pk_rule_key(id));
-    struct reeval_result result;
+    const struct rule *recorded = recorded_rule(policy, event);
     struct error error;
+    struct reeval_session *session = reeval_session(&reeval, event, text_of(context->home), &error);
+    struct reeval_result result = {.denied = true};
 
-    *rule = NULL;
-    if (reeval_open_session(&reeval, event->session->uid, context->home, &session, &error) < 0)
-        return true;
-    session.exposed = recorded && rule_has_operation(recorded, PK_OP_AFTER_EXPOSURE);
-    result = reeval_event(&reeval, &session, event);
-    if (result.denied)
-        *rule = result.rule;
+    if (session) {
+        session->exposed = recorded && rule_has_operation(recorded, PK_OP_AFTER_EXPOSURE);
+        result = reeval_event(&reeval, session, event);
+    }
+    *rule = result.denied ? result.rule : NULL;
     return result.denied;
 }

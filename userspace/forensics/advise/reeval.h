@@ -29,24 +29,31 @@ struct reeval_session {
     struct pk_dns_state *dns;
     struct table visited;
     bool exposed;
+    char policy_hash[65]; /* of the session's own policy as recorded, or empty */
 };
 
 struct reeval {
     const struct policy *policy;
     struct table settings; /* by user and home */
+    struct table sessions; /* by id */
     struct dns_client *dns;
+    uint64_t sparse; /* sessions that recorded violations only */
 };
 
-/* `home` may be null. */
-int reeval_open_session(struct reeval *reeval, uint32_t uid, const char *home,
-                        struct reeval_session *out, struct error *error);
-void reeval_close_session(struct reeval_session *session);
+/*
+ * Brings the state of the event's session up to date, and returns it; or null if the policy cannot
+ * be compiled. `home` may be empty, and counts only for a session's first event.
+ */
+struct reeval_session *reeval_session(struct reeval *reeval, const struct event *event,
+                                      struct text home, struct error *error);
 void reeval_free(struct reeval *reeval);
 
 /* The verdict in enforce mode. A session's events must come in order. */
 struct reeval_result reeval_event(struct reeval *reeval, struct reeval_session *session,
                                   const struct event *event);
 
+/* Returns the policy's rule with the id that the event names, or null. */
+const struct rule *recorded_rule(const struct policy *policy, const struct event *event);
 /* Returns the path that program exceptions match, for free(); or null if it is unknown. */
 char *program_path(const struct event_process *process);
 /* Whether the egress rules apply to this connect. */

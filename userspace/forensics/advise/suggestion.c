@@ -46,41 +46,46 @@ static bool is_local(const struct event_session *session)
     return uname(&host) == 0 && text_equal(session->hostname, text_of(host.nodename));
 }
 
-static void scan(const struct compiled_policy *compiled, const struct event *event,
-                 const char *home, struct search *search)
+static void scan(const struct event_context *context, const struct policy *policy,
+                 struct search *search)
 {
+    const struct event *event = context->event;
     AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
+    CLEANUP(reeval_free) struct reeval reeval = {.policy = policy};
     CLEANUP(user_free) struct user user = {0};
-    struct scan_request request = {
-        .tables = compiled, .root = root, .found = note_find, .context = search};
+    struct scan_request request = {.root = root, .found = note_find, .context = search};
     CLEANUP(rights_restore) struct rights rights = {0};
     struct scan_report report;
     struct error error;
+    const struct reeval_session *session =
+        reeval_session(&reeval, event, text_of(context->home), &error);
 
+    if (!session)
+        return;
+    request.tables = session->compiled;
     user_by_uid(event->session->uid, event->session->uid, &user);
     /* A pattern that starts with `**` can name the file elsewhere only if it has a hard link. */
     if (search->file.st_nlink > 1)
-        request.search[0] = home;
+        request.search[0] = context->home;
     if (rights_borrow(&user, &rights) == 0)
         policy_scan(&request, &report, &error);
 }
 
 /*
  * The kernel guards an inode under every name that a pattern reaches, so an exception must list
- * them all. This adds them, and returns whether any is new. For an event of this host it scans as a
+ * them all. This adds them to the draft. For an event of this host it scans as a
  * launch would. For another host it knows only that /var/run is /run.
  */
-static bool add_aliases(const struct compiled_policy *compiled, const struct event *event,
-                        const char *home, struct strings *names)
+static void find_aliases(struct draft *draft, const struct policy *policy)
 {
+    const struct event *event = draft->context->event;
     AUTO_FREE char *path = text_dup(event->target);
     AUTO_FREE char *below_var = xasprintf("/var%s", path);
-    struct search search = {.path = path, .names = names};
-    size_t known = names->count;
+    struct search search = {.path = path, .names = &draft->aliases};
 
     if ((event->type != EVENT_FILE && event->type != EVENT_UNIX) || *path != '/' ||
         event->target_cut)
-        return false;
+        return;
     if (starts_with(path, "/run/"))
         add_name(&search, below_var);
     else if (starts_with(path, "/var/run/"))
@@ -90,21 +95,7 @@ static bool add_aliases(const struct compiled_policy *compiled, const struct eve
         fstatat(AT_FDCWD, path, &search.file,
                 event->type == EVENT_FILE ? AT_SYMLINK_NOFOLLOW : 0) == 0 &&
         !S_ISDIR(search.file.st_mode))
-        scan(compiled, event, home, &search);
-    return names->count > known;
-}
-
-static void find_aliases(struct draft *draft, const struct policy *policy)
-{
-    const struct event_context *context = draft->context;
-    CLEANUP(reeval_free) struct reeval reeval = {.policy = policy};
-    CLEANUP(reeval_close_session) struct reeval_session session = {0};
-    uint32_t uid = context->event->session->uid;
-    struct error error;
-
-    if (reeval_open_session(&reeval, uid, context->home, &session, &error) == 0 &&
-        add_aliases(session.compiled, context->event, context->home, &draft->aliases))
-        draft->has_new_alias = true;
+        scan(draft->context, policy, &search);
 }
 
 static bool denies_any_name(const struct draft *draft, const struct policy *policy,
@@ -199,16 +190,17 @@ static int lift(struct draft *draft, const struct rule **rule)
 static int lift_all(struct draft *draft)
 {
     const struct rule *rule;
+    size_t known;
     int r;
 
     do {
-        draft->has_new_alias = false;
+        known = draft->aliases.count;
         draft->rules.size = draft->lists.size = draft->summary.size = 0;
         denies_any_name(draft, draft->context->policy, &rule);
         r = rule ? 1 : -1;
         for (int i = 0; r > 0 && i < RULES_CHANGED_MAX; i++)
             r = lift(draft, &rule);
-    } while (r == 0 && draft->has_new_alias);
+    } while (r == 0 && draft->aliases.count > known);
     return r;
 }
 
@@ -231,8 +223,7 @@ static const char *refusal(const struct event_context *context, const struct rul
 void suggestion_find(const struct event_context *context, struct suggestion *out)
 {
     CLEANUP(draft_free) struct draft draft = {.context = context};
-    AUTO_FREE char *id = text_dup(context->event->rule);
-    const struct rule *recorded = policy_rule(context->policy, pk_rule_key(id));
+    const struct rule *recorded = recorded_rule(context->policy, context->event);
     const struct rule *rule;
     int r;
 

@@ -4,12 +4,9 @@
 #include <sys/stat.h>
 
 #include "base/list.h"
-#include "base/mem.h"
-#include "base/strings.h"
 #include "forensics/report/display.h"
 #include "forensics/report/lineage.h"
 #include "forensics/source/remote.h"
-#include "logic/keys.h"
 #include "policy/parse/load.h"
 
 #define ANCESTORS_MAX 64
@@ -283,7 +280,7 @@ int why_evaluate(struct why *why, const char *file, struct error *error)
     if ((same = load_policy(why, file, error)) < 0)
         return same;
     context.policy = why->policy;
-    why->rule = policy_rule(why->policy, pk_rule_key(id));
+    why->rule = recorded_rule(why->policy, &subject);
     if (why->rule)
         suggestion_setting(&context, why->rule, &why->setting, &why->setting_place);
     if (subject.outcome < PK_WOULD_DENY)

@@ -7,7 +7,6 @@
 #include "base/paths.h"
 #include "event/describe.h"
 #include "event/lift.h"
-#include "event/names.h"
 #include "exporters/format/ocsf.h"
 #include "forensics/report/display.h"
 #include "policy/words.h"
@@ -202,10 +201,8 @@ void why_write_json(struct buf *out, const struct why *why)
     }
     if (why->has_suggestion) {
         json_begin(out, "suggestion");
-        json_put_text(out, "summary",
-                      (struct text){suggestion->summary.data, suggestion->summary.size});
-        json_put_optional(out, "policy",
-                          (struct text){suggestion->policy.data, suggestion->policy.size});
+        json_put_text(out, "summary", buf_contents(&suggestion->summary));
+        json_put_optional(out, "policy", buf_contents(&suggestion->policy));
         json_put_bool(out, "checked", suggestion->checked && suggestion->policy.size);
         json_end(out);
     }

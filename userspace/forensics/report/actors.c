@@ -4,9 +4,7 @@
 
 #include "abi/policy.h"
 #include "base/list.h"
-#include "base/mem.h"
 #include "forensics/report/display.h"
-#include "forensics/report/housekeeping.h"
 
 enum {
     GENERATION_ENTRIES = 50000,
@@ -20,6 +18,56 @@ struct launch {
     const char *path, *script;
     char words[WORDS_READ][WORD_SIZE];
 };
+
+bool program_is_system(const char *path)
+{
+    static const char *const folders[] = {"/bin", "/sbin", "/usr", "/nix/store"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+        if (path_is_within(path, folders[i]))
+            return !strstr(path, "/../");
+    }
+    return false;
+}
+
+/* Whether the executable is the system's own copy of that program. */
+static bool program_is(const char *path, const char *name)
+{
+    return program_is_system(path) && strcmp(basename(path), name) == 0;
+}
+
+static bool program_is_shell(const char *path)
+{
+    static const char *const names[] = {"sh", "dash", "bash", "zsh"};
+
+    return program_is_system(path) && name_is_among(basename(path), names, ARRAY_SIZE(names));
+}
+
+/* Whether agents run it to learn about the machine or the repository. */
+static bool program_is_probe(const char *path)
+{
+    static const char *const names[] = {
+        "git",  "rg",    "lsb_release", "getopt",   "getconf", "uname", "id",     "env", "true",
+        "ps",   "pgrep", "which",       "locale",   "cut",     "tr",    "sed",    "wc",  "grep",
+        "mawk", "gawk",  "head",        "xdpyinfo", "xrandr",  "lspci", "clinfo",
+    };
+
+    return program_is_system(path) && name_is_among(basename(path), names, ARRAY_SIZE(names));
+}
+
+/*
+ * Whether `path` is the agent's executable, or a companion that is installed beside it. An
+ * interpreter does not count as the agent, since it also runs MCP servers and other scripts.
+ */
+static bool program_is_agents(const char *path, const char *agent)
+{
+    static const char *const interpreters[] = {"node", "nodejs", "bun", "deno"};
+
+    return agent && starts_with(path, agent) && strchr("-", path[strlen(agent)]) &&
+           !strchr(path + strlen(agent), '/') && !program_is_shell(agent) &&
+           !starts_with(basename(agent), "python") &&
+           !name_is_among(basename(agent), interpreters, ARRAY_SIZE(interpreters));
+}
 
 static uint64_t key_of(const struct event_process *process)
 {
@@ -126,8 +174,7 @@ static struct actor from_exec(struct actors *actors, const struct event *event, 
     const struct actor *from = before ? before : find_process(actors, event->parent);
     AUTO_FREE char *path = text_dup(process->path), *script = text_dup(process->script);
     struct launch launch = {.path = path, .script = script};
-    bool asked =
-        text_equal(event_field_text(event, FIELD_TOOL_CALL_ATTRIBUTION), text_of("argv-match"));
+    bool asked = field_says(event, FIELD_TOOL_CALL_ATTRIBUTION, "argv-match");
     struct actor actor = {.parent = event->parent ? key_of(event->parent) : 0};
 
     if (event->role == PK_ROLE_AGENT) {

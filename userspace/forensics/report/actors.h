@@ -42,3 +42,15 @@ struct actors {
  */
 struct actor *actors_add(struct actors *actors, const struct event *event, bool untrusted);
 void actors_free(struct actors *actors);
+
+/* Whether an executable lies in one of the system's own folders. */
+bool program_is_system(const char *path);
+
+static inline bool name_is_among(const char *name, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    }
+    return false;
+}

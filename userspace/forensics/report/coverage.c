@@ -1,8 +1,6 @@
 #include "forensics/report/coverage.h"
 
 #include "base/list.h"
-#include "base/mem.h"
-#include "base/strings.h"
 #include "event/describe.h"
 #include "event/lapse.h"
 #include "forensics/report/display.h"
@@ -70,7 +68,7 @@ static void note_engine(struct coverage *coverage, const struct event *event)
 
     for (struct text gap; list_next(&rest, &gap);)
         add_sentence(&coverage->gaps, "", gap);
-    if (text_equal(event_field_text(event, FIELD_RECORD), text_of("violations")))
+    if (field_says(event, FIELD_RECORD, "violations"))
         strings_add(&coverage->faults, "Only violations were recorded (--record violations): "
                                        "ordinary files, hosts and commands are absent.");
 }

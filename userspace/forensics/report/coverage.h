@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/table.h"
-#include "event/event.h"
 #include "forensics/source/source.h"
 
 /* Zero, with `session` set, is a valid empty one. */

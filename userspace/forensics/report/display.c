@@ -108,6 +108,14 @@ void display_paragraphs(struct buf *out, const char *lead, const struct strings 
         display_paragraph(out, lead, sentences->items[i]);
 }
 
+void display_json_text(struct buf *out, const char *key, struct text text)
+{
+    if (text.size)
+        json_put_text(out, key, text);
+    else
+        json_put_string(out, key, NULL);
+}
+
 void display_json_list(struct buf *out, const char *key, const struct strings *strings)
 {
     json_begin_list(out, key);

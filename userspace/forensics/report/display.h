@@ -34,6 +34,27 @@ static inline char *text_dup(struct text text)
     return xmemdup(text.size ? text.data : "", text.size);
 }
 
+static inline bool path_is_within(const char *path, const char *folder)
+{
+    return folder && starts_with(path, folder) && strchr("/", path[strlen(folder)]);
+}
+
+static inline struct text buf_contents(const struct buf *buf)
+{
+    return (struct text){buf->data, buf->size};
+}
+
+/* Whether the event has that field with that value. */
+static inline bool field_says(const struct event *event, enum field_id id, const char *word)
+{
+    return text_equal(event_field_text(event, id), text_of(word));
+}
+
+static inline struct text process_name(const struct event *event)
+{
+    return event->process ? event->process->name : text_of(NULL);
+}
+
 static inline void display_text(struct buf *out, struct text text)
 {
     text_escape(out, text.data, text.size);
@@ -50,6 +71,8 @@ void display_truncate(struct buf *out, size_t start, size_t most);
 /* Appends `lead` and a sentence, wrapped so that every line starts in the same column. */
 void display_paragraph(struct buf *out, const char *lead, const char *sentence);
 void display_paragraphs(struct buf *out, const char *lead, const struct strings *sentences);
+/* Appends a member of a JSON object, which is null if the text is empty. */
+void display_json_text(struct buf *out, const char *key, struct text text);
 /* Appends the sentences as a member of a JSON object. */
 void display_json_list(struct buf *out, const char *key, const struct strings *strings);
 __attribute__((format(printf, 2, 3))) void sentences_add(struct strings *sentences,

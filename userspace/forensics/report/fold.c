@@ -1,9 +1,7 @@
 #include "forensics/report/fold.h"
 
 #include "base/list.h"
-#include "base/mem.h"
 #include "forensics/report/display.h"
-#include "forensics/report/housekeeping.h"
 #include "forensics/report/report_files.h"
 
 #define WHOLE_FOLDER_OPENED 6 /* paths */
@@ -27,8 +25,7 @@ static struct fold fold_of(struct row *const *rows, size_t first, size_t count)
                          shared_prefix(rows[first]->key, rows[first + count - 1]->key)};
 }
 
-/* Returns the number of folds one level below `fold`, and writes them to `out` unless it is null.
- */
+/* Counts the folds one level below `fold`, and writes them to `out` unless it is null. */
 static size_t split(struct row *const *rows, struct fold fold, struct fold *out)
 {
     size_t end = fold.first + fold.count, parts = 0;
@@ -59,12 +56,14 @@ struct fold *fold_paths(struct row *const *rows, size_t count, size_t lines, siz
 {
     struct fold *list = xcalloc(count + 1, sizeof(*list));
 
-    *folds = count > 0;
-    if (count)
-        list[0] = fold_of(rows, 0, count);
+    if (lines == SIZE_MAX || !count) {
+        for (*folds = 0; *folds < count; ++*folds)
+            list[*folds] = (struct fold){*folds, 1, rows[*folds]->key_size};
+        return list;
+    }
+    list[0] = fold_of(rows, 0, count);
     /* Always open the top level, even if its parts exceed `lines`. */
-    if (count && !stays_folded(rows, list[0]))
-        *folds = split(rows, list[0], list);
+    *folds = stays_folded(rows, list[0]) ? 1 : split(rows, list[0], list);
     while (*folds < lines) {
         size_t best = SIZE_MAX, parts;
 
@@ -115,7 +114,7 @@ void fold_describe(struct buf *out, struct row *const *rows, struct fold fold, s
         separator = ": ";
     }
     report_changes(&words, marks);
-    rest = (struct text){words.data, words.size};
+    rest = buf_contents(&words);
     for (struct text word; list_next(&rest, &word); separator = ", ")
         display_optional(out, separator, word);
     display_optional(out, " by ", text_of(one_program ? row->program : NULL));

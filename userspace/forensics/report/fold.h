@@ -9,7 +9,7 @@ struct fold {
     size_t prefix; /* the bytes of the path that they share */
 };
 
-/* Groups sorted rows into about `lines` folds, expanding the small ones first. Free the result. */
+/* Groups sorted rows into about `lines` folds, or one a row for SIZE_MAX. Free the result. */
 struct fold *fold_paths(struct row *const *rows, size_t count, size_t lines, size_t *folds);
 /* Whether the fold is only a folder that was made for the rows after it, and so needs no line. */
 bool fold_is_implied(struct row *const *rows, size_t count, struct fold fold);

@@ -11,10 +11,8 @@
 
 #include "abi/policy.h"
 #include "base/json.h"
-#include "base/mem.h"
 #include "event/describe.h"
 #include "event/fields.h"
-#include "event/names.h"
 #include "forensics/report/display.h"
 #include "forensics/report/lineage.h"
 #include "forensics/report/report_json.h"
@@ -212,7 +210,7 @@ static void put_event(struct html *page, const struct event *event, const struct
     buf_printf(out, "[%" PRIu64 ",%" PRId64 ",%" PRId64 ",%" PRIu32, event->sequence,
                (int64_t)(event->time - page->origin) / 1000, node ? (int64_t)node->number : -1,
                event->process ? event->process->pid : 0);
-    json_put_text(out, NULL, event->process ? event->process->name : text_of(NULL));
+    json_put_text(out, NULL, process_name(event));
     json_put_string(out, NULL, kind_of(event));
     json_put_number(out, NULL, MIN_OF(event->outcome, PK_DENIED));
     if (event->type == EVENT_FINDING) {

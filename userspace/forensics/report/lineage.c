@@ -1,6 +1,5 @@
 #include "forensics/report/lineage.h"
 
-#include "base/mem.h"
 #include "event/describe.h"
 #include "forensics/report/display.h"
 

@@ -6,7 +6,6 @@
 #include "abi/policy.h"
 #include "base/clock.h"
 #include "base/json.h"
-#include "base/mem.h"
 #include "event/describe.h"
 #include "exporters/format/ocsf.h"
 #include "forensics/report/display.h"

@@ -2,7 +2,6 @@
 
 #include "abi/policy.h"
 #include "base/list.h"
-#include "base/mem.h"
 #include "event/describe.h"
 #include "forensics/report/display.h"
 #include "forensics/report/report_files.h"
@@ -55,14 +54,9 @@ static struct buf *begin_key(struct report *report, struct text first)
     return &report->key;
 }
 
-static struct text key_of(const struct report *report)
-{
-    return (struct text){report->key.data, report->key.size};
-}
-
 static struct row *keep(struct report *report, enum section section, const struct event *event)
 {
-    return rowset_keep(&report->sections[section], key_of(report), event);
+    return rowset_keep(&report->sections[section], buf_contents(&report->key), event);
 }
 
 /* Once a rule has many rows, its further targets share one, to leave room for other rules. */
@@ -73,7 +67,7 @@ static struct row *keep_by_rule(struct report *report, enum section section,
     uintptr_t rows = (uintptr_t)table_get(&report->rows_by_rule, rule);
     struct row *row;
 
-    if (rowset_find(&report->sections[section], key_of(report)))
+    if (rowset_find(&report->sections[section], buf_contents(&report->key)))
         return keep(report, section, event);
     if (rows < ROWS_OF_A_RULE_MAX) {
         if (report->rows_by_rule.count < RULES_MAX)
@@ -95,24 +89,21 @@ static struct row *keep_by_action(struct report *report, enum section section,
     return keep_by_rule(report, section, event);
 }
 
-static void add_probe(struct report *report, const struct event *event)
-{
-    report->quiet++;
-    describe_action(begin_key(report, event->rule), event);
-    keep_by_rule(report, SECTION_PROBES, event);
-}
-
 static void add_violation(struct report *report, const struct action *action)
 {
     const struct event *event = action->event;
+    bool denied = event->outcome == PK_DENIED, alert = event->outcome == PK_ALERTED;
     struct buf *key = begin_key(report, event->rule);
 
     if (event->flags & PK_FLAG_QUIET) {
-        if (event->outcome == PK_DENIED)
-            add_probe(report, event);
+        if (denied) {
+            report->quiet++;
+            describe_action(key, event);
+            keep_by_rule(report, SECTION_PROBES, event);
+        }
         return;
     }
-    report_note_verdict(report, action);
+    report_flag(report, action, denied ? NULL : alert ? "alert" : "not blocked", NULL);
     buf_putc(key, (char)(event->flags & (PK_FLAG_KILLED | PK_FLAG_UNHELD)));
     list_add(key, event->process ? event->process->path : text_of(NULL));
     /* A tunnel gets one row for its domain, and a name one row for all its query types. */
@@ -121,9 +112,9 @@ static void add_violation(struct report *report, const struct action *action)
     else
         describe_action(key, event);
     keep_by_rule(report,
-                 event->outcome == PK_DENIED       ? SECTION_BLOCKED
-                 : event->outcome == PK_WOULD_DENY ? SECTION_NOT_BLOCKED
-                                                   : SECTION_ALERTS,
+                 denied  ? SECTION_BLOCKED
+                 : alert ? SECTION_ALERTS
+                         : SECTION_NOT_BLOCKED,
                  event);
 }
 
@@ -184,7 +175,7 @@ static void add_secret(struct report *report, const struct action *action)
         if (row)
             row->marks |= MARK_WORK;
         report->exposed = true;
-        report_flag(report, action, "exposed a secret", text_of(NULL));
+        report_flag(report, action, "exposed a secret", NULL);
     }
 }
 
@@ -211,7 +202,7 @@ static void add_command(struct report *report, const struct action *action)
     list_add(key, process->args);
     /* Every call starts a distinct shell, so housekeeping may use only half of the budget. */
     if (action->actor->kind == ACTOR_WORK || commands->budget > budgets[SECTION_COMMANDS] / 2 ||
-        rowset_find(commands, key_of(report)))
+        rowset_find(commands, buf_contents(&report->key)))
         keep(report, SECTION_COMMANDS, action->event);
     else
         report->only_counted++;
@@ -231,23 +222,17 @@ static void add_socket(struct report *report, const struct action *action)
     report_note_reach(report, action);
 }
 
-static void add_grant_use(struct report *report, const struct action *action)
-{
-    struct buf *key = begin_key(report, event_field_text(action->event, FIELD_GRANT_ID));
-
-    describe_action(key, action->event);
-    keep_by_rule(report, SECTION_GRANTED, action->event);
-    report_flag(report, action, "under a grant", text_of(NULL));
-}
-
 static void add_activity(struct report *report, const struct action *action)
 {
     const struct event *event = action->event;
 
     if (exposes_a_secret(event))
         add_secret(report, action);
-    if (event->type != EVENT_STATUS && event_field(event, FIELD_GRANT_ID))
-        add_grant_use(report, action);
+    if (event->type != EVENT_STATUS && event_field(event, FIELD_GRANT_ID)) {
+        describe_action(begin_key(report, event_field_text(event, FIELD_GRANT_ID)), event);
+        keep_by_rule(report, SECTION_GRANTED, event);
+        report_flag(report, action, "under a grant", NULL);
+    }
     if (event->type == EVENT_FILE) {
         report_add_file(report, action);
     } else if (event->type == EVENT_EXEC && event->process) {
@@ -259,7 +244,7 @@ static void add_activity(struct report *report, const struct action *action)
         begin_key(report, event->rule);
         keep_by_action(report, SECTION_ATTEMPTS, event);
         if (!(event->flags & PK_FLAG_QUIET))
-            report_flag(report, action, "tried", text_of(NULL));
+            report_flag(report, action, "tried", NULL);
     } else if (event->type == EVENT_LISTEN) {
         add_endpoint(report, SECTION_LISTENING, event);
         if (action->actor->kind == ACTOR_WORK)
@@ -278,7 +263,7 @@ static void set_workspace(struct report *report)
     struct text cwd = coverage_start_text(&report->coverage, FIELD_CWD);
 
     if (cwd.size > 1 && !text_equal(cwd, coverage_start_text(&report->coverage, FIELD_HOME)))
-        report->workspace = xmemdup(cwd.data, cwd.size);
+        report->workspace = text_dup(cwd);
 }
 
 void report_add(struct report *report, const struct event *event)

@@ -122,6 +122,16 @@ static inline size_t visible_rows(const struct rowset *rowset)
     return count;
 }
 
+/* Returns the number of those that are deleted files, which come first among them. */
+static inline size_t deleted_rows(const struct rowset *rowset)
+{
+    size_t count = 0, visible = visible_rows(rowset);
+
+    while (count < visible && row_is_deleted(rowset->rows[count]))
+        count++;
+    return count;
+}
+
 /* Whether the event is a finding that joins several events, rather than repeating one. */
 static inline bool is_joined_finding(const struct event *event)
 {

@@ -5,15 +5,85 @@
 
 #include "abi/policy.h"
 #include "base/list.h"
-#include "base/mem.h"
 #include "base/paths.h"
 #include "forensics/report/display.h"
-#include "forensics/report/housekeeping.h"
 #include "forensics/report/report_task.h"
 
+#define PATTERNS_MAX 10
+#define SHELL_SNAPSHOT "*/shell-snapshots/snapshot-*.sh" /* Claude Code has a shell write it */
 #define TAKES_NAME (MARK_DELETED | MARK_MOVED_AWAY)
 #define TEMPORARY (MARK_OWN | MARK_GONE)
 #define SANDBOX_ROOT "/newroot" /* where bubblewrap builds a sandbox's files */
+
+/* A pattern covers all below it. One that starts with "~" is in the home. */
+static const struct {
+    const char *agent;
+    const char *patterns[PATTERNS_MAX];
+} places[] = {
+    {"claude-code",
+     {"~/.claude", "~/.claude.json*", "~/.cache/claude*", "~/.config/anthropic",
+      "~/.local/share/claude", "~/.local/state/claude", "/tmp/claude-*", "/tmp/cc-*",
+      "/tmp/srt-*"}},
+    {"codex", {"~/.codex", "/tmp/codex-*"}},
+    {"gemini", {"~/.gemini", "/tmp/gemini-*"}},
+    {"opencode",
+     {"~/.local/share/opencode", "~/.local/state/opencode", "~/.cache/opencode",
+      "~/.config/opencode/.gitignore", "~/.config/opencode/node_modules",
+      "~/.config/opencode/package*.json", "/tmp/opencode", "/tmp/.bun-*"}},
+    {"copilot",
+     {"~/.copilot", "~/.cache/copilot", "~/.cache/Microsoft/DeveloperTools",
+      "/tmp/node-compile-cache"}},
+};
+
+/* Files that a later conversation runs, or reads as instructions, never count as state. */
+static const char *const instructions[PATTERNS_MAX] = {
+    "~/.*/*.md",    "~/.*/commands/*", "~/.*/agents/*",
+    "~/.*/hooks/*", "~/.*/rules/*",    "~/.*/skills/[!.]*",
+};
+
+/* `in_home` is the rest of the path after the home, or null. A folder on the way counts too. */
+static bool matches(const char *const patterns[PATTERNS_MAX], const char *path, const char *in_home,
+                    bool folder)
+{
+    for (size_t i = 0; i < PATTERNS_MAX && patterns[i]; i++) {
+        const char *pattern = patterns[i] + (*patterns[i] == '~');
+        const char *subject = *patterns[i] == '~' ? in_home : path;
+
+        if (subject && (fnmatch(pattern, subject, FNM_PATHNAME | FNM_LEADING_DIR) == 0 ||
+                        (folder && *subject && path_is_within(pattern, subject))))
+            return true;
+    }
+    return false;
+}
+
+/* Whether `path` is where `agent` keeps its state. `moved` is its relocated folder, or null. */
+static bool path_is_state(struct text agent, struct text home, const char *moved, const char *path,
+                          bool folder)
+{
+    bool at_home = home.size && strlen(path) > home.size &&
+                   memcmp(path, home.data, home.size) == 0 && path[home.size] == '/';
+    const char *in_home = at_home ? path + home.size : NULL;
+
+    if (matches(instructions, path, in_home, false))
+        return false;
+    for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+        if (text_equal(agent, text_of(places[i].agent)) &&
+            matches(places[i].patterns, path, in_home, folder))
+            return true;
+    }
+    return path_is_within(path, moved);
+}
+
+/* Whether `path` is one of the files in /proc with which a process sets itself up. */
+static bool path_is_process_setting(const char *path)
+{
+    static const char *const names[] = {"uid_map",         "gid_map",       "setgroups",
+                                        "coredump_filter", "oom_score_adj", "max_user_namespaces"};
+
+    return (fnmatch("/proc/*/*", path, FNM_PATHNAME) == 0 ||
+            starts_with(path, "/proc/sys/user/")) &&
+           name_is_among(basename(path), names, ARRAY_SIZE(names));
+}
 
 static enum section section_for(const struct report *report, const char *path)
 {
@@ -75,7 +145,7 @@ static bool is_state(const struct report *report, const struct action *action, c
     if (actor->kind == ACTOR_HELPER && !actor->in_shell && fnmatch("*/.git/index*", path, 0) == 0)
         return true;
     if (!actor->as_agent &&
-        (event->rule.size || (actor->in_shell && !path_is_shell_snapshot(path))))
+        (event->rule.size || (actor->in_shell && fnmatch(SHELL_SNAPSHOT, path, 0) != 0)))
         return false;
     return path_is_state(event->session->agent, coverage_start_text(&report->coverage, FIELD_HOME),
                          report->moved_state, path, S_ISDIR(event->mode));
@@ -143,7 +213,7 @@ static void note_watched_file(struct report *report, const struct action *action
     if ((row = rowset_keep(&report->sections[SECTION_WATCHED], text_of(path), event)))
         row->marks |= marks;
     if (marks & MARK_WORK)
-        report_flag(report, action, "changed a watched file", text_of(path));
+        report_flag(report, action, "changed a watched file", path);
 }
 
 /* Programs often set the mode of a file that they made, so only a set-id bit is reported. */

@@ -1,7 +1,6 @@
 #include "forensics/report/report_json.h"
 
 #include "base/json.h"
-#include "base/mem.h"
 #include "event/describe.h"
 #include "forensics/report/display.h"
 #include "forensics/report/report_files.h"
@@ -57,7 +56,7 @@ static void put_session(struct buf *out, const struct report *report)
     json_put_string(out, "first", FORMAT_TIME(coverage->first_time));
     json_put_string(out, "last", FORMAT_TIME(coverage->last_time));
     coverage_ending(&ending, coverage);
-    json_put_optional(out, "ending", (struct text){ending.data, ending.size});
+    json_put_optional(out, "ending", buf_contents(&ending));
     json_put_number(out, "nested", coverage->tracks.count - (identity != NULL));
     json_end(out);
 }
@@ -126,7 +125,7 @@ static void put_file(struct buf *out, const struct row *row)
     report_changes(&changes, row->marks);
     json_put_text(out, "path", row_key(row));
     json_put_bool(out, "deleted", row_is_deleted(row));
-    json_put_texts(out, "changes", (struct text){changes.data, changes.size});
+    json_put_texts(out, "changes", buf_contents(&changes));
     put_flag(out, "cut", row->marks & MARK_CUT);
     if (row->marks & MARK_FOLDED)
         json_put_string(out, "folded", folded_names[report_why_folded(row)]);
@@ -157,10 +156,7 @@ static void put_program(struct buf *out, const struct row *row)
     const struct event_process *process = row->event->process;
 
     json_put_text(out, "path", process->path);
-    if (process->build_id.size)
-        json_put_text(out, "build_id", process->build_id);
-    else
-        json_put_string(out, "build_id", NULL);
+    display_json_text(out, "build_id", process->build_id);
     put_flag(out, "from_memory", row->event->flags & PK_FLAG_MEMORY);
 }
 

@@ -3,7 +3,6 @@
 #include "base/list.h"
 #include "event/describe.h"
 #include "forensics/report/display.h"
-#include "forensics/report/housekeeping.h"
 #include "forensics/report/report_files.h"
 
 #define ITEM_BYTES 400
@@ -33,12 +32,10 @@ static struct row *note(struct report *report, const struct action *action, enum
                         struct buf *words)
 {
     display_truncate(words, 0, ITEM_BYTES);
-    return steps_note(&report->steps, action->step, list, (struct text){words->data, words->size},
-                      action->event);
+    return steps_note(&report->steps, action->step, list, buf_contents(words), action->event);
 }
 
-/* The arguments from an installed script's name on: "npm test", not "env node /usr/bin/npm test".
- */
+/* Starts at an installed script's name: "npm test", not "env node /usr/bin/npm test". */
 static struct text script_arguments(const struct report *report,
                                     const struct event_process *process)
 {
@@ -85,8 +82,7 @@ static struct row *list_command(struct report *report, const struct action *acti
     put_command(&words, report, action->event);
     if ((row = note(report, action, STEP_RAN, &words)))
         row->marks |= marks;
-    if (row && text_equal(event_field_text(action->event, FIELD_TOOL_CALL_ATTRIBUTION),
-                          text_of("time-ambiguous")))
+    if (row && field_says(action->event, FIELD_TOOL_CALL_ATTRIBUTION, "time-ambiguous"))
         action->step->guessed = true;
     return row;
 }
@@ -150,37 +146,22 @@ void report_note_reach(struct report *report, const struct action *action)
     report_unfold(report, action);
 }
 
-static void note_ruled(struct report *report, const struct action *action, enum step_list list,
-                       const char *what, struct text target)
+void report_flag(struct report *report, const struct action *action, const char *what,
+                 const char *path)
 {
     AUTO_BUF struct buf words = {0};
 
     if (what)
         buf_printf(&words, "%s: ", what);
-    if (target.size)
-        display_text(&words, target);
+    if (path)
+        display_text(&words, text_of(path));
     else
         describe_action(&words, action->event);
     display_truncate(&words, 0, ITEM_BYTES / 2);
     display_optional(&words, " (", action->event->rule);
     buf_puts(&words, action->event->rule.size ? ")" : "");
-    note(report, action, list, &words);
+    note(report, action, what ? STEP_FLAGGED : STEP_DENIED, &words);
     report_unfold(report, action);
-}
-
-void report_flag(struct report *report, const struct action *action, const char *what,
-                 struct text target)
-{
-    note_ruled(report, action, STEP_FLAGGED, what, target);
-}
-
-void report_note_verdict(struct report *report, const struct action *action)
-{
-    if (action->event->outcome == PK_DENIED)
-        note_ruled(report, action, STEP_DENIED, NULL, text_of(NULL));
-    else
-        report_flag(report, action, action->event->outcome == PK_ALERTED ? "alert" : "not blocked",
-                    text_of(NULL));
 }
 
 static int folded_last(const struct row *a, const struct row *b)
@@ -206,11 +187,9 @@ static bool holds(const struct step *step, enum step_list list)
 
 static unsigned priority_of(const struct step *step)
 {
-    const struct rowset *changed = &step->lists[STEP_CHANGED];
-
     if (holds(step, STEP_DENIED) || holds(step, STEP_FLAGGED))
         return 4;
-    if (holds(step, STEP_REACHED) || (visible_rows(changed) && row_is_deleted(changed->rows[0])))
+    if (holds(step, STEP_REACHED) || deleted_rows(&step->lists[STEP_CHANGED]))
         return 3;
     return holds(step, STEP_CHANGED) ? 2 : holds(step, STEP_RAN);
 }

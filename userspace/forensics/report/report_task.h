@@ -9,11 +9,9 @@ struct action report_attribute(struct report *report, const struct event *event)
 void report_note_command(struct report *report, const struct action *action);
 /* A connection, a listening socket or a look-up. */
 void report_note_reach(struct report *report, const struct action *action);
-/* A denial, a denial that was not enforced, or an alert. */
-void report_note_verdict(struct report *report, const struct action *action);
-/* Notes "`what`: `target` (rule)". With no target, the event's action takes its place. */
+/* Notes "`what`: `path` (rule)", or a denial if `what` is null. `path` defaults to the action. */
 void report_flag(struct report *report, const struct action *action, const char *what,
-                 struct text target);
+                 const char *path);
 /* Lists a helper or hook that would be folded away, because it did something that matters. */
 void report_unfold(struct report *report, const struct action *action);
 

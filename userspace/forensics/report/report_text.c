@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "base/list.h"
-#include "base/mem.h"
 #include "event/describe.h"
 #include "forensics/report/display.h"
 #include "forensics/report/fold.h"
@@ -55,7 +54,7 @@ static void put_title(const struct page *page)
     buf_printf(out, "\n  From %s for %s", FORMAT_DATE(coverage->first_time),
                FORMAT_DURATION(coverage->last_time - coverage->first_time));
     coverage_ending(&ending, coverage);
-    display_optional(out, "; ", (struct text){ending.data, ending.size});
+    display_optional(out, "; ", buf_contents(&ending));
     buf_putc(out, '\n');
 }
 
@@ -222,7 +221,7 @@ static void put_verdict(const struct page *page, const struct row *row)
     buf_printf(out, "\n%*s", page->several_days ? 18 : 12, "");
     display_text(out, event->rule);
     display_optional(out, ", ", text_of(event->severity > 1 ? severity : NULL));
-    display_optional(out, ", by ", event->process ? event->process->name : text_of(NULL));
+    display_optional(out, ", by ", process_name(event));
     if (event->type == EVENT_FINDING)
         buf_printf(out, ", count %" PRIu64, row->count);
     else
@@ -271,32 +270,22 @@ static void put_secrets(const struct page *page)
         put_brief(page, SECTION_LOGINS, "  The agent's own login: ", 0, put_key);
 }
 
-static void put_fold(const struct page *page, struct row *const *rows, struct fold fold)
-{
-    buf_puts(page->out, "  ");
-    fold_describe(page->out, rows, fold, 0);
-    buf_putc(page->out, '\n');
-}
-
 static void put_paths(const struct page *page, const char *verb, const char *where,
-                      struct row *const *rows, size_t count)
+                      const struct rowset *rowset, size_t first, size_t end)
 {
-    AUTO_FREE struct fold *folds = NULL;
-    size_t fold_count = 0, shown = 0;
+    size_t count = end - first, fold_count, shown = 0;
+    struct row *const *rows = count ? rowset->rows + first : NULL;
+    AUTO_FREE struct fold *folds = fold_paths(rows, count, page->lines, &fold_count);
 
-    if (!count)
-        return;
-    buf_printf(page->out, " %s %s:\n", verb, where);
-    if (page->lines == SIZE_MAX) {
-        for (size_t i = 0; i < count; i++)
-            put_fold(page, rows, (struct fold){i, 1, rows[i]->key_size});
-        return;
-    }
-    folds = fold_paths(rows, count, page->lines, &fold_count);
+    if (count)
+        buf_printf(page->out, " %s %s:\n", verb, where);
     for (size_t i = 0; i < MIN_OF(fold_count, page->lines); i++) {
-        if (!fold_is_implied(rows, count, folds[i]))
-            put_fold(page, rows, folds[i]);
         shown += folds[i].count;
+        if (page->lines != SIZE_MAX && fold_is_implied(rows, count, folds[i]))
+            continue;
+        buf_puts(page->out, "  ");
+        fold_describe(page->out, rows, folds[i], 0);
+        buf_putc(page->out, '\n');
     }
     put_more(page, count - shown, 0);
 }
@@ -313,16 +302,13 @@ static void put_files(const struct page *page)
                         visible_rows(&rowsets[2]));
     for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
         const struct rowset *rowset = &rowsets[i];
-        size_t deleted = 0, count = visible_rows(rowset);
+        size_t deleted = deleted_rows(rowset), count = visible_rows(rowset);
 
-        while (deleted < count && row_is_deleted(rowset->rows[deleted]))
-            deleted++;
-        put_paths(page, "Deleted", places[i], rowset->rows, deleted);
-        if (deleted < count)
-            put_paths(page, "Changed", places[i], rowset->rows + deleted, count - deleted);
-        if (page->lines == SIZE_MAX && count < rowset->count)
-            put_paths(page, "Housekeeping and temporary files", places[i], rowset->rows + count,
-                      rowset->count - count);
+        put_paths(page, "Deleted", places[i], rowset, 0, deleted);
+        put_paths(page, "Changed", places[i], rowset, deleted, count);
+        if (page->lines == SIZE_MAX)
+            put_paths(page, "Housekeeping and temporary files", places[i], rowset, count,
+                      rowset->count);
         put_more(page, 0, rowset->unlisted);
     }
     put_brief(page, SECTION_WATCHED, " The agent rewrote its own: ", MARK_WORK | MARK_FOLDED,
@@ -363,7 +349,7 @@ static void put_endpoint(const struct page *page, const struct row *row)
     put_clock(page, row);
     put_place(page, row);
     display_optional(out, event->type == EVENT_PROXY ? " through a proxy, as claimed by " : ", by ",
-                     event->process ? event->process->name : text_of(NULL));
+                     process_name(event));
     put_times(out, row);
     if (row->marks & MARK_AFTER_SECRET)
         buf_puts(out, ", AFTER a secret was read");

@@ -1,6 +1,5 @@
 #include "forensics/report/steps.h"
 
-#include "base/mem.h"
 #include "event/describe.h"
 #include "forensics/report/display.h"
 
@@ -74,7 +73,7 @@ static struct step *step_new(struct steps *steps, enum step_kind kind, const str
     } else if (kind == STEP_JOB) {
         describe_command(&command, event->process);
         display_truncate(&command, 0, JOB_BYTES);
-        step->asked = keep_text(index, (struct text){command.data, command.size}, SIZE_MAX);
+        step->asked = keep_text(index, buf_contents(&command), SIZE_MAX);
     }
     charge(&index->budget, sizeof(*step));
     *ARRAY_PUSH(steps->items, steps->count) = step;
@@ -95,7 +94,7 @@ static void describe_call(struct rowset *index, struct step *step, const struct 
 static bool starts_again(const struct step *step, const struct event *event)
 {
     return event->type == EVENT_TOOL_CALL && step->tool &&
-           text_equal(event_field_text(event, FIELD_TOOL_CALL_PHASE), text_of("before"));
+           field_says(event, FIELD_TOOL_CALL_PHASE, "before");
 }
 
 struct step *steps_find(struct steps *steps, const struct event *event, const struct actor *actor)
@@ -113,7 +112,7 @@ struct step *steps_find(struct steps *steps, const struct event *event, const st
     buf_append(&steps->key, id.data, id.size);
     if (kind == STEP_JOB)
         buf_append(&steps->key, &actor->job, sizeof(actor->job));
-    if (!(row = rowset_add(index, (struct text){steps->key.data, steps->key.size}, event)))
+    if (!(row = rowset_add(index, buf_contents(&steps->key), event)))
         return NULL;
     step = row->marks ? steps->items[row->marks - 1] : NULL;
     if (!step || (starts_again(step, event) && index->budget)) {

@@ -2,10 +2,8 @@
 
 #include <inttypes.h>
 
-#include "base/mem.h"
 #include "forensics/report/display.h"
 #include "forensics/report/fold.h"
-#include "forensics/report/housekeeping.h"
 
 enum {
     CALLS_SHOWN = 40,
@@ -102,40 +100,25 @@ static size_t shorten(const struct writer *writer, struct buf *out, const char *
     return home.size;
 }
 
-static void put_paths(const struct writer *writer, const char *label, struct row *const *rows,
-                      size_t count, uint64_t unlisted)
+static void put_paths(const struct writer *writer, const char *label, const struct rowset *rowset,
+                      size_t first, size_t end, uint64_t unlisted)
 {
+    size_t count = end - first, most = writer->all ? SIZE_MAX : ITEMS_SHOWN, fold_count,
+           covered = 0;
+    struct row *const *rows = count ? rowset->rows + first : NULL;
+    AUTO_FREE struct fold *folds = fold_paths(rows, count, most, &fold_count);
     struct items items = {writer, label, 0, 0};
     AUTO_BUF struct buf words = {0};
-    size_t fold_count = count, covered = 0;
-    AUTO_FREE struct fold *folds =
-        writer->all ? NULL : fold_paths(rows, count, ITEMS_SHOWN, &fold_count);
 
-    for (size_t i = 0; i < fold_count && (writer->all || items.shown < ITEMS_SHOWN); i++) {
-        struct fold fold = folds ? folds[i] : (struct fold){i, 1, rows[i]->key_size};
-
-        covered += fold.count;
-        if (folds && fold_is_implied(rows, count, fold))
+    for (size_t i = 0; i < fold_count && items.shown < most; i++) {
+        covered += folds[i].count;
+        if (!writer->all && fold_is_implied(rows, count, folds[i]))
             continue;
-        fold_describe(&words, rows, fold,
-                      shorten(writer, &words, rows[fold.first]->key, fold.prefix));
+        fold_describe(&words, rows, folds[i],
+                      shorten(writer, &words, rows[folds[i].first]->key, folds[i].prefix));
         put_item(&items, &words, true);
     }
     end_items(&items, count - covered, unlisted);
-}
-
-static void put_changes(const struct writer *writer, const struct rowset *changed)
-{
-    size_t count = visible_rows(changed), deleted = 0;
-
-    while (deleted < count && row_is_deleted(changed->rows[deleted]))
-        deleted++;
-    if (deleted)
-        put_paths(writer, "deleted", changed->rows, deleted, 0);
-    if (deleted < count)
-        put_paths(writer, "changed", changed->rows + deleted, count - deleted, changed->unlisted);
-    else
-        end_items(&(struct items){writer, "changed", 0, 0}, 0, changed->unlisted);
 }
 
 static void put_call(const struct writer *writer, const struct step *step)
@@ -176,7 +159,8 @@ static void put_step(const struct writer *writer, const struct step *step)
 {
     const struct event_session *identity = writer->report->coverage.identity;
     struct buf *out = writer->out;
-    size_t named = 0;
+    const struct rowset *changed = &step->lists[STEP_CHANGED];
+    size_t named = 0, deleted = deleted_rows(changed);
 
     buf_printf(out, "  %s  ", FORMAT_CLOCK(step->first_time, writer->days));
     if (step->kind == STEP_CALL)
@@ -190,7 +174,8 @@ static void put_step(const struct writer *writer, const struct step *step)
     put_list(writer, "ran", step, STEP_RAN, named);
     put_list(writer, "DENIED", step, STEP_DENIED, 0);
     put_list(writer, "NOTE", step, STEP_FLAGGED, 0);
-    put_changes(writer, &step->lists[STEP_CHANGED]);
+    put_paths(writer, "deleted", changed, 0, deleted, 0);
+    put_paths(writer, "changed", changed, deleted, visible_rows(changed), changed->unlisted);
     put_list(writer, "reached", step, STEP_REACHED, 0);
 }
 

@@ -6,10 +6,12 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "exporters/format/ocsf_decode.h"
 #include "forensics/source/transcode.h"
 
 enum {
     CHUNK = 65536,
+    OPENING_LINES_MAX = 100,
 };
 
 struct lines {
@@ -24,6 +26,16 @@ struct lines {
     size_t taken, searched; /* within `text` */
     bool after_return;
     uint64_t number;
+
+    /* As one of several logs. */
+    size_t given;            /* its place among the paths */
+    uint64_t time, sequence; /* of its first event */
+    uint64_t last_line;
+};
+
+struct logs {
+    struct lines **items;
+    size_t count, current;
 };
 
 static void restart(struct lines *lines)
@@ -61,22 +73,11 @@ int lines_open(const char *path, unsigned flags, struct lines **out, struct erro
     lines->regular = S_ISREG(status.st_mode);
     lines->start = lines->regular ? lseek(lines->fd, 0, SEEK_CUR) : 0;
     lines->standard = standard;
-    if (flags & LINES_FOLLOW)
-        lines_follow(lines);
+    lines->follow = flags & LINES_FOLLOW && lines->regular && !standard;
     if (flags & LINES_REWIND && !lines->regular && (lines->spool = spool_open(error)) < 0)
         return lines->spool;
     *out = take_ptr(lines);
     return 0;
-}
-
-void lines_follow(struct lines *lines)
-{
-    lines->follow = lines->regular && !lines->standard;
-}
-
-const char *lines_name(const struct lines *lines)
-{
-    return lines->path;
 }
 
 void lines_close(struct lines *lines)
@@ -208,7 +209,7 @@ int lines_next(struct lines *lines, struct line *line, struct error *error)
     }
 }
 
-int lines_rewind(struct lines *lines, struct error *error)
+static int lines_rewind(struct lines *lines, struct error *error)
 {
     if (lseek(lines->spool >= 0 ? lines->spool : lines->fd, lines->start, SEEK_SET) < 0)
         return error_errno(error, errno, "cannot read %s a second time", lines->path);
@@ -216,15 +217,113 @@ int lines_rewind(struct lines *lines, struct error *error)
     return 0;
 }
 
-void lines_progress(const struct lines *lines, uint64_t *done, uint64_t *total)
+/* A file with no event yet is the one that rotation has just made, so it goes last. */
+static int find_first_event(struct lines *log, struct error *error)
 {
-    struct stat status;
+    CLEANUP(ocsf_decoder_free) struct ocsf_decoder decoder = {0};
+    struct line line;
+    int r = 0;
 
-    *done = lines->done;
-    *total = lines->regular && fstat(lines->fd, &status) == 0 ? (uint64_t)status.st_size : 0;
+    log->time = UINT64_MAX;
+    for (int i = 0; i < OPENING_LINES_MAX && (r = lines_next(log, &line, error)) > 0; i++) {
+        if (ocsf_decode(&decoder, line.text, NULL) == 0) {
+            log->time = decoder.event.time;
+            log->sequence = decoder.event.sequence;
+            break;
+        }
+    }
+    return r < 0 ? r : lines_rewind(log, error);
 }
 
-bool lines_torn(const struct lines *lines)
+static int compare_logs(const void *left, const void *right)
 {
-    return lines->transcoder.within_frame;
+    const struct lines *a = *(struct lines *const *)left, *b = *(struct lines *const *)right;
+
+    if (a->time != b->time)
+        return a->time < b->time ? -1 : 1;
+    if (a->sequence != b->sequence)
+        return a->sequence < b->sequence ? -1 : 1;
+    return (a->given > b->given) - (a->given < b->given);
+}
+
+int logs_open(char *const *paths, size_t count, unsigned flags, struct logs **out,
+              struct error *error)
+{
+    CLEANUP(logs_close_p) struct logs *logs = xcalloc(1, sizeof(*logs));
+    unsigned each = count > 1 ? LINES_REWIND : flags & LINES_REWIND;
+    struct lines *newest;
+
+    logs->items = xcalloc(count, sizeof(struct lines *));
+    logs->count = count;
+    for (size_t i = 0; i < count; i++) {
+        int r = lines_open(paths[i], each, &logs->items[i], error);
+
+        if (r < 0 || (count > 1 && (r = find_first_event(logs->items[i], error)) < 0))
+            return r;
+        logs->items[i]->given = i;
+    }
+    qsort(logs->items, count, sizeof(struct lines *), compare_logs);
+    newest = logs->items[count - 1];
+    newest->follow = flags & LINES_FOLLOW && newest->regular && !newest->standard;
+    *out = take_ptr(logs);
+    return 0;
+}
+
+void logs_close(struct logs *logs)
+{
+    if (!logs)
+        return;
+    for (size_t i = 0; i < logs->count; i++)
+        lines_close(logs->items[i]);
+    free(logs->items);
+    free(logs);
+}
+
+int logs_next(struct logs *logs, struct line *line, struct error *error)
+{
+    int r;
+
+    while ((r = lines_next(logs->items[logs->current], line, error)) == 0 &&
+           logs->current + 1 < logs->count)
+        logs->current++;
+    if (r > 0)
+        logs->items[logs->current]->last_line = line->number;
+    return r;
+}
+
+int logs_rewind(struct logs *logs, struct error *error)
+{
+    int r = 0;
+
+    logs->current = 0;
+    for (size_t i = 0; i < logs->count && r == 0; i++)
+        r = lines_rewind(logs->items[i], error);
+    return r;
+}
+
+void logs_progress(const struct logs *logs, uint64_t *done, uint64_t *total)
+{
+    *done = *total = 0;
+    for (size_t i = 0; i < logs->count; i++) {
+        const struct lines *lines = logs->items[i];
+        struct stat status;
+
+        *done += lines->done;
+        *total += lines->regular && fstat(lines->fd, &status) == 0 ? (uint64_t)status.st_size : 0;
+    }
+}
+
+const char *logs_name(const struct logs *logs)
+{
+    return logs->items[logs->current]->path;
+}
+
+const char *logs_torn(const struct logs *logs, uint64_t *last_line)
+{
+    for (size_t i = 0; i < logs->count; i++) {
+        *last_line = logs->items[i]->last_line;
+        if (logs->items[i]->transcoder.within_frame)
+            return logs->items[i]->path;
+    }
+    return NULL;
 }

@@ -19,15 +19,11 @@ struct line {
 
 enum lines_flag {
     LINES_FOLLOW = 1 << 0, /* keep an unfinished line back, and follow the path through rotation */
-    LINES_REWIND = 1 << 1, /* keep a copy of a pipe's data, for lines_rewind() */
+    LINES_REWIND = 1 << 1, /* keep a copy of a pipe's data, for logs_rewind() */
 };
 
 /* "-" is standard input. */
 int lines_open(const char *path, unsigned flags, struct lines **out, struct error *error);
-/* Turns LINES_FOLLOW on. */
-void lines_follow(struct lines *lines);
-/* Its path, or "standard input". */
-const char *lines_name(const struct lines *lines);
 void lines_close(struct lines *lines);
 DEFINE_CLEANUP(struct lines *, lines_close)
 
@@ -36,11 +32,25 @@ DEFINE_CLEANUP(struct lines *, lines_close)
  * end is -EAGAIN.
  */
 int lines_next(struct lines *lines, struct line *line, struct error *error);
-int lines_rewind(struct lines *lines, struct error *error);
-/* Bytes of the file that have been read, and in all; 0 in all for a pipe. */
-void lines_progress(const struct lines *lines, uint64_t *done, uint64_t *total);
-/* Whether compressed data ended within a frame. */
-bool lines_torn(const struct lines *lines);
+
+/* The lines of one or more OCSF logs, such as a rotated set. The oldest file is read first. */
+struct logs;
+
+/* `flags` are enum lines_flag. Only the newest file is followed. */
+int logs_open(char *const *paths, size_t count, unsigned flags, struct logs **out,
+              struct error *error);
+void logs_close(struct logs *logs);
+DEFINE_CLEANUP(struct logs *, logs_close)
+
+/* As lines_next(). */
+int logs_next(struct logs *logs, struct line *line, struct error *error);
+int logs_rewind(struct logs *logs, struct error *error);
+/* Bytes that have been read, and in all. A pipe adds nothing to the total. */
+void logs_progress(const struct logs *logs, uint64_t *done, uint64_t *total);
+/* The name of the file that the last line came from. */
+const char *logs_name(const struct logs *logs);
+/* The name of the first file whose compressed data ended within a frame, or null. */
+const char *logs_torn(const struct logs *logs, uint64_t *last_line);
 
 /* Returns a new file with no name, in $TMPDIR or /tmp. */
 int spool_open(struct error *error);

@@ -7,14 +7,12 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "event/names.h"
-#include "exporters/format/ocsf.h"
 #include "exporters/format/ocsf_decode.h"
 #include "forensics/source/dedup.h"
-#include "forensics/source/logs.h"
+#include "forensics/source/lines.h"
 #include "forensics/source/remote.h"
 #include "forensics/source/topic.h"
 #include "journal/format.h"
-#include "journal/reader.h"
 
 enum {
     WARNINGS_MAX = 5,
