@@ -1,5 +1,6 @@
 """An ordinary user queries their own sessions through the daemon, and nobody else's."""
 
+import contextlib
 import json
 import signal
 from pathlib import Path
@@ -41,8 +42,13 @@ def sessions_in(text):
 
 
 def workers(picket):
-    pid = picket.daemon.pid
-    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    """The daemon's children that answer queries."""
+    pid, found = picket.daemon.pid, []
+    for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if Path(f"/proc/{child}/comm").read_text() == "picket-query\n":
+                found.append(int(child))
+    return found
 
 
 def follow(picket, user):

@@ -193,3 +193,13 @@ def test_a_name_server_of_the_programs_own_choice_is_opened(run, user, servers):
     policy = suggestion_for(denied, user)
     assert "192.0.2.31:53" in policy.read_text()
     run(connect, policy=policy, check=True)
+
+
+@pytest.mark.sealed_only
+@pytest.mark.parametrize("form", ["text", "json", "policy"])
+def test_every_format_exits_1_if_the_source_is_damaged(run, user, form):
+    lines = run(["cat", user.write(".aws/credentials")]).log.read_text()
+    for text, status in (lines, 0), (lines + "damage\n", 1):
+        log = user.write("copy.jsonl", text)
+        result = user.run([PICKET, "why", "--log", log, "--format", form])
+        assert result.status == status and "cred.aws" in result.stdout

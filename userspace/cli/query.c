@@ -176,7 +176,7 @@ static int write_policy(struct why *why)
     }
     say("%s", buf_string(&why->suggestion.summary));
     fputs(buf_string(&why->suggestion.policy), stdout);
-    return 0;
+    return why->damaged;
 }
 
 static int run_why(const struct command *command, int argc, char **argv)
