@@ -212,18 +212,25 @@ static enum fetch_state check_cache(struct fetch *fetch)
     return FETCH_QUEUED;
 }
 
-/*
- * Most processes have exited before their exec record is read. If the kernel's cache then resolves
- * the path and the id is cached, no call can block. Returns false if a thread is needed.
- */
-static bool finish_at_once(struct build_id *lookup)
+/* Whether `earlier`, which may be null, found this very file, and it has not changed since. */
+static bool was_seen(const struct build_id *lookup, const struct build_id *earlier)
 {
-    int fd;
+    return earlier && !build_id_is_pending(earlier) && earlier->found &&
+           file_key(earlier) == file_key(lookup) && changed_at(lookup) <= lookup->exec_time;
+}
 
-    if (lookup->had_process)
-        return false;
-    fd = open_cached(lookup->path);
-    if (fd != -EAGAIN && (!keep_file(lookup, fd) || take_cached(lookup)))
+/*
+ * If the kernel's cache resolves the path and the id is cached, no call can block. A live process
+ * may have mounts of its own, so its path is trusted only if the session has run that file by that
+ * path before. Returns false if a thread is needed.
+ */
+static bool finish_at_once(struct build_id *lookup, const struct build_id *earlier)
+{
+    int fd = open_cached(lookup->path);
+
+    if (!keep_file(lookup, fd))
+        return fd != -EAGAIN && !lookup->had_process;
+    if ((!lookup->had_process || was_seen(lookup, earlier)) && take_cached(lookup))
         return true;
     close_fd(&lookup->file);
     return false;
@@ -289,9 +296,9 @@ struct build_id *build_id_start(struct build_ids *ids, const struct executable *
     const uint64_t words[] = {executable->session, executable->inode};
     const struct text path = executable->path;
     uint64_t key = table_key(table_key(ids->seed, words, sizeof(words)), path.data, path.size);
-    struct build_id *lookup = table_get(&ids->recent, key);
+    struct build_id *earlier = table_get(&ids->recent, key), *lookup = earlier;
 
-    if (!lookup || !can_share(lookup, executable->time, executable->pid)) {
+    if (!earlier || !can_share(earlier, executable->time, executable->pid)) {
         lookup = xcalloc(1, sizeof(*lookup) + path.size + 1);
         *lookup = (struct build_id){
             .fetch = {.run = find_file,
@@ -311,7 +318,7 @@ struct build_id *build_id_start(struct build_ids *ids, const struct executable *
             .socket = -1,
         };
         memcpy(lookup->path, path.data ?: "", path.size);
-        if (!finish_at_once(lookup))
+        if (!finish_at_once(lookup, earlier))
             fetch_start(ids->fetches, executable->owner, &lookup->fetch);
         if (ids->recent.count >= RECENT_MAX)
             forget_recent(ids);

@@ -145,6 +145,25 @@ TEST(a_running_program_is_found_without_its_path)
                     .size >= 16);
 }
 
+TEST(a_running_program_needs_a_fetch_once_in_each_session)
+{
+    CLEANUP(lookups_free) struct lookups lookups = lookups_in(rig.proc);
+    AUTO_FREE char *folder = xasprintf("%s/1", rig.proc);
+    struct executable executable = ran(&sound, sizeof(sound));
+    struct build_id *again, *elsewhere;
+
+    assert_int_equal(make_folders(folder, 0700), 0);
+    assert_text(lookup_build_id(&lookups, &executable), "01abcdef");
+    executable.time = clock_ns(CLOCK_REALTIME);
+    again = build_id_start(lookups.ids, &executable);
+    assert_text(build_id_text(again, executable.time), "01abcdef");
+    executable.session++;
+    elsewhere = build_id_start(lookups.ids, &executable);
+    assert_true(build_id_is_pending(elsewhere));
+    build_id_unref(again);
+    build_id_unref(elsewhere);
+}
+
 TEST(a_file_on_fuse_is_not_opened)
 {
     /* A memfd stands in, since like a file on FUSE it has no block device. */
@@ -422,6 +441,7 @@ int main(void)
         RIG_TEST(a_build_id_is_read_from_the_file_that_ran),
         RIG_TEST(a_known_program_that_has_exited_needs_no_fetch),
         RIG_TEST(a_running_program_is_found_without_its_path),
+        RIG_TEST(a_running_program_needs_a_fetch_once_in_each_session),
         RIG_TEST(a_file_on_fuse_is_not_opened),
         RIG_TEST(a_fifo_or_a_script_has_none),
         RIG_TEST(a_damaged_file_gives_no_id_or_a_bounded_one),
