@@ -6,9 +6,9 @@
 #include "exporters/format/ocsf.h"
 
 static const struct encoder encoders[] = {
-    {"ocsf", ocsf_encode},
-    {"ecs", ecs_encode},
-    {"text", describe_line},
+    {"ocsf", ocsf_encode, ocsf_encode_cached},
+    {"ecs", ecs_encode, NULL},
+    {"text", describe_line, NULL},
 };
 
 int encoder_find(const char *name, const struct encoder **out, struct error *error)

@@ -149,14 +149,33 @@ static void put_metadata(struct buf *out, const struct event *event)
     json_end(out);
 }
 
-static void put_actor(struct buf *out, const struct event *event)
+/* It writes the first member of an object, so the cached text never starts with a comma. */
+static void put_acting_process(struct buf *out, const struct event *event,
+                               struct actor_cache *cache)
+{
+    size_t start = out->size;
+
+    if (!cache || event->ancestry_count) {
+        ocsf_put_process(out, "process", event);
+    } else if (cache->process == event->process && cache->parent == event->parent) {
+        buf_append(out, cache->text.data, cache->text.size);
+    } else {
+        ocsf_put_process(out, "process", event);
+        cache->process = event->process;
+        cache->parent = event->parent;
+        cache->text.size = 0;
+        buf_append(&cache->text, out->data + start, out->size - start);
+    }
+}
+
+static void put_actor(struct buf *out, const struct event *event, struct actor_cache *cache)
 {
     enum event_type subject = event_subject(event);
     const struct event_process *alone = subject == EVENT_EXEC ? event->parent : event->process;
 
     json_begin(out, "actor");
     if (event->process && subject != EVENT_EXEC && subject != EVENT_EXIT)
-        ocsf_put_process(out, "process", event);
+        put_acting_process(out, event, cache);
     else if (alone)
         ocsf_put_lone_process(out, "process", event->session, alone);
     if (subject == EVENT_TOOL_CALL || out->data[out->size - 1] == '{')
@@ -245,13 +264,13 @@ static void put_tool_call(struct buf *out, const struct event *event)
 }
 
 /* Writes who did what. A finding has the same members as its evidence. */
-static void put_subject(struct buf *out, struct event *rest)
+static void put_subject(struct buf *out, struct event *rest, struct actor_cache *cache)
 {
     enum event_type subject = event_subject(rest);
     uint32_t class = ocsf_class(subject);
 
     if (rest->process || rest->type == EVENT_FINDING || class / 1000 == 1 || class == CLASS_API)
-        put_actor(out, rest);
+        put_actor(out, rest, cache);
     switch (class) {
     case CLASS_PROCESS:
         put_process_activity(out, rest);
@@ -297,7 +316,7 @@ static void put_finding(struct buf *out, struct event *rest)
     }
     json_end(out);
     json_put_raw(out, "evidences", "[{");
-    put_subject(out, rest);
+    put_subject(out, rest, NULL);
     buf_puts(out, "}]");
     rest->update = false;
 }
@@ -377,7 +396,7 @@ static void put_unmapped(struct buf *out, const struct event *rest)
     json_end(out);
 }
 
-void ocsf_encode(struct buf *out, const struct event *event)
+void ocsf_encode_cached(struct buf *out, const struct event *event, struct actor_cache *cache)
 {
     struct event rest = *event;
 
@@ -390,7 +409,7 @@ void ocsf_encode(struct buf *out, const struct event *event)
     if (event->type == EVENT_FINDING)
         put_finding(out, &rest);
     else
-        put_subject(out, &rest);
+        put_subject(out, &rest, cache);
     if (ocsf_class(event->type) == CLASS_LIFECYCLE)
         json_put_raw(out, "app", PRODUCT);
     PUT_PLAIN(out, ocsf, "", event, event);
@@ -399,4 +418,9 @@ void ocsf_encode(struct buf *out, const struct event *event)
     put_verdict(out, event);
     put_unmapped(out, &rest);
     json_end(out);
+}
+
+void ocsf_encode(struct buf *out, const struct event *event)
+{
+    ocsf_encode_cached(out, event, NULL);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "event/names.h"
+#include "exporters/format/encoder.h"
 
 enum {
     CLASS_FILE = 1001,
@@ -28,3 +29,5 @@ enum vocabulary ocsf_op_words(const struct event *event);
 
 /* Appends one object, with no newline. `out` is empty or ends in a newline. */
 void ocsf_encode(struct buf *out, const struct event *event);
+/* `cache` may be null. */
+void ocsf_encode_cached(struct buf *out, const struct event *event, struct actor_cache *cache);

@@ -40,18 +40,21 @@ struct sink_worker {
 
     struct scanner scanner;
     struct decoded block;
+    struct actor_cache actor;
     struct batch batch;
     struct journal_position position; /* all before it is delivered, or in the batch */
     uint64_t unstored, unstored_end;  /* the next to put in the batch, and the end of the order */
 
-    struct sink_report report;
+    struct sink_report report, last_told;
     struct error error;   /* why the report's state is not SINK_BEHIND */
     uint64_t saved_block; /* the position in the cursor */
     uint64_t save_at, free_buffers_at;
 };
 
-static void tell(const struct sink_worker *worker, enum request_kind kind)
+static void tell(struct sink_worker *worker, enum request_kind kind)
 {
+    if (kind == TELL_PROGRESS)
+        worker->last_told = worker->report;
     channel_tell(
         worker->channel,
         &(struct sink_request){.kind = kind, .report = worker->report, .error = worker->error});
@@ -94,7 +97,10 @@ static void add_line(struct sink_worker *worker, const struct event *event)
 {
     struct batch *batch = &worker->batch;
 
-    worker->encoder->encode(&batch->text, event);
+    if (worker->encoder->encode_cached)
+        worker->encoder->encode_cached(&batch->text, event, &worker->actor);
+    else
+        worker->encoder->encode(&batch->text, event);
     buf_putc(&batch->text, '\n');
     *ARRAY_PUSH(batch->lines, batch->count) =
         (struct batch_line){batch->text.size, event->session->id, event_rank(event) >= RANK_DENIAL};
@@ -145,6 +151,7 @@ static int add_unstored(struct sink_worker *worker)
                 &events, &entry,
                 (struct text){answer.data + sizeof(entry), answer.size - sizeof(entry)}) == 0)
             add_if_wanted(worker, &events.events[0].event);
+        worker->actor.process = NULL;
     }
     return 0;
 }
@@ -199,7 +206,7 @@ static int flush(struct sink_worker *worker)
     int r;
 
     /* The delivery may block, and the collector should know meanwhile how old the batch is. */
-    if (batch->count)
+    if (batch->count && memcmp(report, &worker->last_told, sizeof(*report)) != 0)
         tell(worker, TELL_PROGRESS);
     if ((r = deliver(worker)) < 0)
         return r;
@@ -247,6 +254,7 @@ static int send_block(struct sink_worker *worker)
         if (worker->batch.text.size >= worker->transport->batch_bytes)
             r = flush(worker);
     }
+    worker->actor.process = NULL;
     if (r == 0)
         worker->position = scanner->next;
     return r;
@@ -325,6 +333,7 @@ static void free_buffers(struct sink_worker *worker)
 {
     decoded_free(&worker->block);
     buf_free(&worker->scanner.window);
+    buf_free(&worker->actor.text);
     buf_free(&worker->batch.text);
     free(take_ptr(worker->batch.lines));
     worker->free_buffers_at = 0;

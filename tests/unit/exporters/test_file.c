@@ -37,6 +37,31 @@ TEST(a_cursor_resumes_with_nothing_lost_or_repeated)
     assert_true(logged(&s).events == 700 && !logged(&s).repeats && logged(&s).checkpoints);
 }
 
+/* Blocks of one shape are decoded into the same memory, so their processes have one address. */
+TEST(each_line_has_its_own_process)
+{
+    SCRATCH s = scratch_new();
+    struct sink *sink = start(&s, to_log(&s));
+    AUTO_BUF struct buf log = {0};
+    const char *at;
+
+    for (uint32_t pid = 100; pid < 130; pid++) {
+        const struct event_process process = {.pid = pid};
+
+        for (int i = 0; i < 2; i++)
+            scratch_add(&s, 1, (struct event){.type = EVENT_FILE, .process = &process});
+        assert_int_equal(journal_commit(s.journal, NULL), 0);
+    }
+    finish(sink);
+    log = slurp(scratch_path(&s, "log"));
+    at = log.data;
+    for (unsigned line = 0; line < 60; line++) {
+        assert_non_null(at = strstr(at, "\"pid\":"));
+        at += strlen("\"pid\":");
+        assert_int_equal(strtoul(at, NULL, 10), 100 + line / 2);
+    }
+}
+
 TEST(filters_let_losses_through)
 {
     SCRATCH s = scratch_new();
@@ -250,6 +275,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_cursor_resumes_with_nothing_lost_or_repeated),
+        cmocka_unit_test(each_line_has_its_own_process),
         cmocka_unit_test(filters_let_losses_through),
         cmocka_unit_test(rotation_loses_and_splits_no_line),
         cmocka_unit_test(a_log_that_is_moved_away_goes_on_under_its_name),

@@ -34,6 +34,28 @@ TEST(every_member_survives_and_no_line_acts_on_a_terminal)
     }
 }
 
+TEST(the_cache_changes_no_byte)
+{
+    const struct event_session session = sample_session(1, 0);
+    const struct event_process first = {.pid = 1}, second = {.pid = 2, .args = TEXT("a b\0")};
+    const process_ref processes[] = {NULL, &first, &second};
+    struct actor_cache cache = {0};
+
+    for (uint64_t seed = 1, i = 0; i < 5000; i++) {
+        AUTO_FREE struct event *event = draw_event(&seed, &session, i);
+        AUTO_BUF struct buf plain = {0};
+        AUTO_BUF struct buf cached = {0};
+
+        event->process = processes[draw(&seed, ARRAY_SIZE(processes))];
+        event->parent = processes[draw(&seed, ARRAY_SIZE(processes))];
+        ocsf_encode(&plain, event);
+        ocsf_encode_cached(&cached, event, &cache);
+        assert_string_equal(buf_string(&cached), buf_string(&plain));
+    }
+    assert_non_null(cache.process);
+    buf_free(&cache.text);
+}
+
 static const char *encoded(struct event event)
 {
     static char text[8192];
@@ -221,6 +243,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_member_survives_and_no_line_acts_on_a_terminal),
+        cmocka_unit_test(the_cache_changes_no_byte),
         cmocka_unit_test(outcomes_have_the_ids_of_the_contract),
         cmocka_unit_test(arguments_that_were_cut_or_unreadable_are_flagged),
         cmocka_unit_test(fields_nest_and_never_repeat_a_key),
