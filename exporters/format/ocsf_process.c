@@ -1,31 +1,16 @@
 #include "exporters/format/ocsf_process.h"
 
+#include <dirent.h>
 #include <sys/stat.h>
 
 #include "base/list.h"
 #include "exporters/format/members.h"
 
-static uint64_t file_type(uint16_t mode)
-{
-    switch (mode & S_IFMT) {
-    case S_IFREG:
-        return 1;
-    case S_IFDIR:
-        return 2;
-    case S_IFCHR:
-        return 3;
-    case S_IFBLK:
-        return 4;
-    case S_IFSOCK:
-        return 5;
-    case S_IFIFO:
-        return 6;
-    case S_IFLNK:
-        return 7;
-    default:
-        return 0;
-    }
-}
+/* Indexed by IFTODT() of a mode. */
+static const uint8_t file_types[IFTODT(S_IFMT) + 1] = {
+    [DT_REG] = 1,  [DT_DIR] = 2,  [DT_CHR] = 3, [DT_BLK] = 4,
+    [DT_SOCK] = 5, [DT_FIFO] = 6, [DT_LNK] = 7,
+};
 
 void ocsf_put_file(struct buf *out, const char *key, struct text path, uint16_t mode)
 {
@@ -37,7 +22,7 @@ void ocsf_put_file(struct buf *out, const char *key, struct text path, uint16_t 
     json_begin(out, key);
     json_put_text(out, "name", name);
     json_put_optional(out, "path", path);
-    json_put_number(out, "type_id", file_type(mode));
+    json_put_number(out, "type_id", file_types[IFTODT(mode)]);
     json_end(out);
 }
 

@@ -2,16 +2,19 @@
 
 #include <fcntl.h>
 #include <sys/fsuid.h>
+#include <sys/stat.h>
 
+#include "base/io.h"
 #include "base/mem.h"
-#include "base/same_file.h"
 #include "exporters/sink/kafka_files.h"
-#include "exporters/sink/rotation.h"
 #include "journal/folder.h"
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+#define APPEND_FLAGS (O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
 
 enum {
+    LOG_MODE = 0640,
+    CHUNK_BYTES = 1 << 20,
     KEEP_DEFAULT = 5,
 };
 
@@ -39,29 +42,16 @@ void sink_files_free(struct sink_files *files)
     free(files);
 }
 
-/* If the journal's folder was removed, the writer has made a new one at the same path. */
 static int list_segments(struct sink_files *files, struct buf *answer)
 {
-    const char *path = files->setup->journal_path;
     AUTO_FREE uint64_t *segments = NULL;
     size_t count;
-    int fd, r;
+    int r;
 
-    if (!leads_to_file(AT_FDCWD, path, files->journal) && (fd = open(path, FOLDER_FLAGS)) >= 0) {
-        close(files->journal);
-        files->journal = fd;
-    }
+    journal_follow_folder(files->setup->journal_path, &files->journal);
     if ((r = segments_list(files->journal, &segments, &count)) == 0)
         buf_append(answer, segments, count * sizeof(*segments));
     return r;
-}
-
-static int open_segment(const struct sink_files *files, uint64_t segment)
-{
-    char name[SEGMENT_NAME_SIZE];
-    int fd = openat(files->journal, segment_name(segment, name), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-
-    return fd < 0 ? -errno : fd;
 }
 
 static int open_log(struct sink_files *files, struct error *error)
@@ -101,6 +91,99 @@ static int open_reader(const struct sink_options *options)
     return fd;
 }
 
+/*
+ * Rotation keeps a log's denials and findings. Each of the log's files has a hidden file beside it
+ * with a copy of those lines, so nothing is parsed. When rotation drops a file, its copy is
+ * appended to FILE.kept.
+ */
+
+/* Returns the path of the copy for the log's file `number`, where 0 is the present file. */
+static char *copy_path(const char *path, unsigned number)
+{
+    const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+
+    return xasprintf("%.*s.%s.keep-%u", (int)(name - path), path, name, number);
+}
+
+/* Opens the copy that belongs to the log's present file, for appending. */
+static int rotation_open_copy(const char *path)
+{
+    AUTO_FREE char *copy = copy_path(path, 0);
+    int fd = open(copy, APPEND_FLAGS, LOG_MODE);
+
+    return fd < 0 ? -errno : fd;
+}
+
+/* Appends all of `from`, or nothing. */
+static int append_file(int from, const char *path)
+{
+    AUTO_CLOSE int to = open(path, APPEND_FLAGS, LOG_MODE);
+    AUTO_FREE char *chunk = xcalloc(1, CHUNK_BYTES);
+    off_t before = to < 0 ? -1 : lseek(to, 0, SEEK_END);
+    ssize_t n = 0;
+    int r = 0;
+
+    if (before < 0)
+        return -errno;
+    while (r == 0 && (n = read(from, chunk, CHUNK_BYTES)) > 0)
+        r = write_all(to, chunk, (size_t)n);
+    if (r == 0 && (n < 0 || fdatasync(to) < 0))
+        r = -errno;
+    if (r < 0)
+        (void)!ftruncate(to, before);
+    return r;
+}
+
+static int save_oldest(const char *path, unsigned keep, uint64_t limit)
+{
+    AUTO_FREE char *copy = copy_path(path, keep);
+    AUTO_FREE char *kept = xasprintf("%s.kept", path);
+    AUTO_FREE char *older = xasprintf("%s.kept.1", path);
+    AUTO_CLOSE int fd = open(copy, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    struct stat status;
+    int r;
+
+    if (fd < 0)
+        return errno == ENOENT ? 0 : -errno;
+    if (stat(kept, &status) == 0 && (uint64_t)status.st_size >= limit && rename(kept, older) < 0)
+        return -errno;
+    if ((r = append_file(fd, kept)) < 0)
+        return r;
+    return unlink(copy) < 0 ? -errno : 0;
+}
+
+static int rotate_copies(const char *path, unsigned keep, uint64_t limit)
+{
+    int r = save_oldest(path, keep, limit);
+
+    for (unsigned n = keep; r == 0 && n > 0; n--) {
+        AUTO_FREE char *from = copy_path(path, n - 1);
+        AUTO_FREE char *to = copy_path(path, n);
+
+        if (rename(from, to) < 0 && errno != ENOENT)
+            r = -errno;
+    }
+    return r;
+}
+
+/* Moves FILE to FILE.1, and so on. If FILE.kept has `limit` bytes, it moves to FILE.kept.1. */
+static int rotation_run(const char *path, unsigned keep, uint64_t limit, struct error *error)
+{
+    int r = rotate_copies(path, keep, limit);
+
+    if (r < 0)
+        return error_errno(error, r, "cannot keep the denials of %s", path);
+    for (unsigned n = keep; n > 0; n--) {
+        AUTO_FREE char *from = n > 1 ? xasprintf("%s.%u", path, n - 1) : xstrdup(path);
+        AUTO_FREE char *to = xasprintf("%s.%u", path, n);
+
+        if (rename(from, to) < 0 && errno != ENOENT)
+            return error_errno(error, errno, "cannot rename %s", from);
+    }
+    return 0;
+}
+
 static int refuse(struct error *error)
 {
     return error_set(error, EPERM, "the exporter asked for a file that its sink does not have");
@@ -115,7 +198,7 @@ static int open_requested(struct sink_files *files, const struct sink_request *r
     int fd;
 
     if (request->kind == ASK_SEGMENT)
-        return open_segment(files, request->number);
+        return segment_open(files->journal, request->number);
     if (request->kind == ASK_OUTPUT && is_file)
         return open_log(files, error);
     if (request->kind == ASK_OUTPUT && is_stream)

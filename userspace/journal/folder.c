@@ -71,6 +71,14 @@ char *segment_name(uint64_t block, char out[SEGMENT_NAME_SIZE])
     return out;
 }
 
+int segment_open(int folder, uint64_t block)
+{
+    char name[SEGMENT_NAME_SIZE];
+    int fd = openat(folder, segment_name(block, name), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+    return fd < 0 ? -errno : fd;
+}
+
 static int compare_numbers(const void *a, const void *b)
 {
     uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;

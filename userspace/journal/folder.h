@@ -16,7 +16,9 @@ int journal_refuse(int code, const char *path, struct error *error);
 
 /* A segment is named by the number of its first block. Returns `out`. */
 char *segment_name(uint64_t block, char out[SEGMENT_NAME_SIZE]);
-/* Lists those numbers in rising order. The caller frees the array. */
+/* Returns a descriptor for reading, or a negative errno. */
+int segment_open(int folder, uint64_t block);
+/* Lists the segments' numbers in rising order. The caller frees the array. */
 int segments_list(int folder, uint64_t **segments, size_t *count);
 /* Adds the sizes of all segments to `*total`, and of those before `segment` to `*before`. */
 void segments_measure(int folder, uint64_t segment, uint64_t *before, uint64_t *total);

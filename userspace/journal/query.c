@@ -3,14 +3,66 @@
 #include <poll.h>
 
 #include "base/io.h"
+#include "base/mem.h"
+#include "base/table.h"
 #include "journal/losses.h"
-#include "journal/owners.h"
 #include "journal/reader.h"
 
 enum {
     FLUSH_BYTES = 65536,
     FOLLOW_PAUSE_MS = 100,
 };
+
+/*
+ * Which sessions belong to one user: those that run as the user, and all that are nested in them. A
+ * part's entry does not name the user, so one part of each session is decoded.
+ */
+struct owners {
+    uint32_t uid;
+    struct table by_session;
+    struct decoded scratch;
+};
+
+/* The table's values are the addresses of these. */
+static char own, foreign;
+
+/* Returns false if every part of that session so far was damaged. */
+static bool owners_knows(const struct owners *owners, const struct part_entry *part)
+{
+    return part->host || table_get(&owners->by_session, part->session);
+}
+
+/* Records the owners of the sessions in the scanner's current block. */
+static void owners_learn(struct owners *owners, struct scanner *scanner)
+{
+    struct decoded *block = &owners->scratch;
+    struct error ignored;
+
+    for (uint32_t i = 0; i < scanner->header.part_count; i++) {
+        if (owners_knows(owners, &scanner->parts[i]) || !scanner_holds(scanner, i))
+            continue;
+        if (scanner_decode(scanner, i, block, &ignored) == 0 && block->count)
+            table_put(&owners->by_session, scanner->parts[i].session,
+                      block->events[0].event.session->uid == owners->uid ? &own : &foreign);
+        decoded_clear(block);
+    }
+}
+
+/* Whether a session above this part's is the user's. */
+static bool owners_has_ancestor(const struct owners *owners, const struct part_entry *part)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(part->ancestors) && part->ancestors[i]; i++) {
+        if (table_get(&owners->by_session, part->ancestors[i]) == &own)
+            return true;
+    }
+    return false;
+}
+
+static bool owners_has(const struct owners *owners, const struct part_entry *part)
+{
+    return !part->host && (table_get(&owners->by_session, part->session) == &own ||
+                           owners_has_ancestor(owners, part));
+}
 
 struct answer {
     struct scanner *scanner;
@@ -165,7 +217,8 @@ static int send_to_end(struct answer *answer)
 
 static void answer_free(struct answer *answer)
 {
-    owners_free(&answer->owners);
+    table_free(&answer->owners.by_session);
+    decoded_free(&answer->owners.scratch);
     buf_free(&answer->out);
 }
 

@@ -12,9 +12,7 @@
 /* If the header cannot be read, the segment is taken to begin where the previous one does. */
 static void read_start(const struct store *store, struct stored_segment *segment)
 {
-    char name[SEGMENT_NAME_SIZE];
-    AUTO_CLOSE int fd = openat(store->folder, segment_name(segment->block, name),
-                               O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    AUTO_CLOSE int fd = segment_open(store->folder, segment->block);
     struct segment_header header = {0};
     struct thinned_header thinned;
     uint8_t hash[HASH_SIZE];
@@ -80,11 +78,9 @@ static void note_segment(struct store *store, const struct scanner *scanner)
     store->format = header->format;
     if (store->end.offset && store->end.segment == scanner->next.segment)
         return;
-    store->end = (struct journal_position){.block = header->block,
-                                           .events = header->events,
-                                           .segment = scanner->next.segment,
-                                           .offset = sizeof(*header)};
-    memcpy(store->end.previous, header->previous, HASH_SIZE);
+    store->end = segment_start(header);
+    store->end.segment = scanner->next.segment;
+    store->end.offset = sizeof(*header);
 }
 
 /* Sets `end` after the last sound block. Returns whether the last segment's header is sound. */

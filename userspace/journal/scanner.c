@@ -269,14 +269,13 @@ static int read_segment_header(struct scanner *scanner, struct error *error)
 
 static int open_segment(const struct scanner *scanner, uint64_t segment)
 {
-    char name[SEGMENT_NAME_SIZE];
     int fd;
 
     if (scanner->source.open)
         return scanner->source.open(scanner->source.context, segment);
-    fd = scanner->folder < 0 ? open(scanner->path, O_RDONLY | O_CLOEXEC)
-                             : openat(scanner->folder, segment_name(segment, name),
-                                      O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (scanner->folder >= 0)
+        return segment_open(scanner->folder, segment);
+    fd = open(scanner->path, O_RDONLY | O_CLOEXEC);
     return fd < 0 ? -errno : fd;
 }
 

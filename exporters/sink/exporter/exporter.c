@@ -10,7 +10,7 @@
 #include "base/io.h"
 #include "base/thread.h"
 #include "exporters/sink/exporter/channel.h"
-#include "exporters/sink/exporter/kerberos.h"
+#include "exporters/sink/exporter/kafka.h"
 #include "exporters/sink/exporter/worker.h"
 
 static bool is_started_by_collector(void)
@@ -103,7 +103,7 @@ int exporter_main(void)
         say("only the collector starts this");
         return EXIT_PICKET_FAILED;
     }
-    if (kerberos_prepare(&error) < 0 || confine(&error) < 0) {
+    if (kafka_prepare_kerberos(&error) < 0 || confine(&error) < 0) {
         send(EXPORTER_CONTROL_FD, error.message, strlen(error.message), MSG_NOSIGNAL);
         return EXIT_PICKET_FAILED;
     }

@@ -4,12 +4,13 @@
  */
 #include "exporters/sink/exporter/kafka.h"
 
+#include <fcntl.h>
+
 #include "base/clock.h"
 #include "base/mem.h"
 #include "event/names.h"
 #include "exporters/sink/exporter/channel.h"
 #include "exporters/sink/exporter/kafka_config.h"
-#include "exporters/sink/exporter/kerberos.h"
 
 #define PATIENCE (2 * NS_PER_SECOND)
 #define SCRAM_FIXED_VERSION 0x02060100
@@ -146,16 +147,40 @@ static int borrow_tls_files(struct kafka *kafka, rd_kafka_conf_t *conf, struct e
     return 0;
 }
 
+/*
+ * librdkafka would log in to Kerberos by running kinit, which the exporter may not do. The Kerberos
+ * library can instead get and renew tickets itself, from a keytab that the environment names. That
+ * is this descriptor, for the whole process. It is /dev/null until a sink has a keytab.
+ */
+static int keytab_slot = -1;
+
+int kafka_prepare_kerberos(struct error *error)
+{
+    AUTO_FREE char *name = NULL;
+
+    keytab_slot = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    name = xasprintf("FILE:/proc/self/fd/%d", keytab_slot);
+    if (keytab_slot < 0 || setenv("KRB5_CLIENT_KTNAME", name, false) < 0 ||
+        setenv("KRB5CCNAME", "MEMORY:picket", false) < 0)
+        return error_errno(error, errno, "cannot prepare for Kerberos");
+    return 0;
+}
+
 /* The keytab may be written or replaced later, so a sink that waits asks for it again. */
 static int load_keytab(const struct kafka *kafka, struct error *error)
 {
+    AUTO_CLOSE int fd = -1;
     char value[32];
 
     if (!starts_with(setting(kafka->conf, "security.protocol", value), "sasl") ||
         strcmp(setting(kafka->conf, "sasl.mechanisms", value), "GSSAPI") != 0 ||
         !kafka_property_value(kafka->options, KAFKA_KEYTAB))
         return 0;
-    return kerberos_load_keytab(kafka->channel, error);
+    if ((fd = channel_ask_fd(kafka->channel, ASK_KAFKA_KEYTAB, 0, error)) < 0)
+        return fd;
+    if (dup3(fd, keytab_slot, O_CLOEXEC) < 0)
+        return error_errno(error, errno, "cannot use the keytab");
+    return 0;
 }
 
 static int connect_producer(struct kafka *kafka, struct error *error)
