@@ -4,9 +4,7 @@
 #include <ctype.h>
 
 #include "base/mem.h"
-#include "base/text.h"
 #include "logic/egress.h"
-#include "policy/pattern.h"
 
 #define MAPPED_BITS 96
 #define PORT_SPAN_MAX 4096
@@ -169,12 +167,12 @@ static int parse_host(char *text, struct range *out, struct error *error)
                      buf_string(&meant));
 }
 
-static int add_ranges(const struct doc_node *node, struct range range, struct port_span ports,
-                      struct ranges *out, size_t *budget, struct error *error)
+static int add_ranges(const struct policy_reader *reader, const struct doc_node *node,
+                      struct range range, struct port_span ports, struct ranges *out)
 {
     range.place = node->place;
     for (unsigned port = ports.first; port <= ports.last; port++) {
-        int r = pattern_charge(node, budget, error);
+        int r = pattern_charge(reader, node);
 
         if (r < 0)
             return r;
@@ -191,8 +189,7 @@ static int refuse_url(const char *text, struct error *error)
     return 0;
 }
 
-int ranges_read(const struct doc_node *node, struct ranges *out, size_t *budget,
-                struct error *error)
+int ranges_read(const struct policy_reader *reader, const struct doc_node *node, struct ranges *out)
 {
     AUTO_FREE char *host = NULL;
     const char *text = "";
@@ -200,7 +197,7 @@ int ranges_read(const struct doc_node *node, struct ranges *out, size_t *budget,
     struct range range = {0};
     struct error cause;
     char *port;
-    int r = doc_string(node, "an address", &text, error);
+    int r = doc_string(node, "an address", &text, reader->error);
 
     if (r < 0)
         return r;
@@ -208,35 +205,35 @@ int ranges_read(const struct doc_node *node, struct ranges *out, size_t *budget,
     if (refuse_url(text, &cause) < 0 || split_port(host, &port, &cause) < 0 ||
         parse_ports(port, &ports, &cause) < 0 ||
         (strcasecmp(host, "localhost") != 0 && parse_host(host, &range, &cause) < 0))
-        return doc_error(error, node, "bad address '%.100s': %s", text, cause.message);
+        return doc_error(reader->error, node, "bad address '%.100s': %s", text, cause.message);
     if (strcasecmp(host, "localhost") != 0) {
         if (range.bits == 128 &&
             address_reached(&range.address).bytes[15] != range.address.bytes[15])
-            return doc_error(error, node,
+            return doc_error(reader->error, node,
                              "bad address '%.100s': no packet goes there; write \"*\" for every "
                              "address, or localhost",
                              text);
-        return add_ranges(node, range, ports, out, budget, error);
+        return add_ranges(reader, node, range, ports, out);
     }
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(loopback); i++)
-        r = add_ranges(node, loopback[i], ports, out, budget, error);
+        r = add_ranges(reader, node, loopback[i], ports, out);
     return r;
 }
 
-int ports_read(const struct doc_node *node, struct ranges *out, size_t *budget, struct error *error)
+int ports_read(const struct policy_reader *reader, const struct doc_node *node, struct ranges *out)
 {
     AUTO_FREE char *copy = NULL;
     const char *text = "";
     struct port_span ports;
     struct error cause;
-    int r = doc_string(node, "a port", &text, error);
+    int r = doc_string(node, "a port", &text, reader->error);
 
     if (r < 0)
         return r;
     copy = xstrdup(text);
     if (parse_ports(copy, &ports, &cause) < 0)
-        return doc_error(error, node, "bad port '%.100s': %s", text, cause.message);
-    return add_ranges(node, (struct range){0}, ports, out, budget, error);
+        return doc_error(reader->error, node, "bad port '%.100s': %s", text, cause.message);
+    return add_ranges(reader, node, (struct range){0}, ports, out);
 }
 
 int ranges_check_families(const struct ranges *ranges, size_t first, struct error *error)
@@ -358,23 +355,23 @@ int host_name_parse(const char *text, struct host_name *out, struct error *error
     return 0;
 }
 
-int host_name_read(const struct doc_node *node, bool takes_port, struct host_names *out,
-                   size_t *budget, struct error *error)
+int host_name_read(const struct policy_reader *reader, const struct doc_node *node, bool takes_port,
+                   struct host_names *out)
 {
     AUTO_FREE char *copy = NULL;
     struct host_name name = {0};
     struct port_span ports = {0};
     const char *text = "";
     struct error cause;
-    int r = doc_string(node, "a name", &text, error);
+    int r = doc_string(node, "a name", &text, reader->error);
 
     if (r < 0)
         return r;
     copy = xstrdup(text);
     if (parse_name(copy, takes_port, &name, &ports, &cause) < 0)
-        return doc_error(error, node, "bad name '%.100s': %s", text, cause.message);
+        return doc_error(reader->error, node, "bad name '%.100s': %s", text, cause.message);
     for (unsigned port = ports.first; port <= ports.last; port++) {
-        if ((r = pattern_charge(node, budget, error)) < 0)
+        if ((r = pattern_charge(reader, node)) < 0)
             return r;
         *ARRAY_PUSH(out->items, out->count) =
             (struct host_name){xstrdup(name.name), name.wildcard, (uint16_t)port, node->place};

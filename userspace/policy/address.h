@@ -1,16 +1,15 @@
 /* Addresses, ranges, ports and host names, as a policy writes them. */
 #pragma once
 
-#include "policy/policy.h"
+#include "policy/pattern.h"
 
-/* These append what one scalar stands for, and subtract the number added from `*budget`. */
-int ranges_read(const struct doc_node *node, struct ranges *out, size_t *budget,
-                struct error *error);
+/* These append what one scalar stands for, and charge each to the budget. */
+int ranges_read(const struct policy_reader *reader, const struct doc_node *node,
+                struct ranges *out);
 /* A port, or FIRST-LAST, on every address. */
-int ports_read(const struct doc_node *node, struct ranges *out, size_t *budget,
-               struct error *error);
-int host_name_read(const struct doc_node *node, bool takes_port, struct host_names *out,
-                   size_t *budget, struct error *error);
+int ports_read(const struct policy_reader *reader, const struct doc_node *node, struct ranges *out);
+int host_name_read(const struct policy_reader *reader, const struct doc_node *node, bool takes_port,
+                   struct host_names *out);
 /* One name, with a port or without, as on a command line. The caller frees out->name. */
 int host_name_parse(const char *text, struct host_name *out, struct error *error);
 

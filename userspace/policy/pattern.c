@@ -12,12 +12,11 @@ struct reading {
     const struct doc_node *node;
     enum pattern_use use;
     struct patterns *out;
-    size_t *budget;
-    struct error *error;
+    const struct policy_reader *reader;
 };
 
 #define refuse(reading, format, ...)                                                               \
-    doc_error((reading)->error, (reading)->node, "pattern '%.200s' " format,                       \
+    doc_error((reading)->reader->error, (reading)->node, "pattern '%.200s' " format,               \
               (reading)->node->text, ##__VA_ARGS__)
 
 static int check_escape(const struct reading *reading, char next)
@@ -173,7 +172,7 @@ static int add_pattern(const struct reading *reading, const char *text)
     AUTO_BUF struct buf plain = {0};
     size_t size = strlen(text);
     struct pattern *added;
-    int r = pattern_charge(reading->node, reading->budget, reading->error);
+    int r = pattern_charge(reading->reader, reading->node);
 
     if (r < 0)
         return r;
@@ -195,6 +194,7 @@ static int add_pattern(const struct reading *reading, const char *text)
     if (ends_deep(&plain) && text[size - 1] != '*' && added->written > 3)
         added->written -= 3;
     added->place = reading->node->place;
+    added->shipped = reading->reader->shipped;
     return 0;
 }
 
@@ -242,31 +242,39 @@ static int expand_braces(const struct reading *reading, const char *text, int gr
     return r;
 }
 
-int pattern_charge(const struct doc_node *node, size_t *budget, struct error *error)
+int pattern_charge(const struct policy_reader *reader, const struct doc_node *node)
 {
-    if (*budget == 0)
-        return doc_error(error, node,
+    if (*reader->budget == 0)
+        return doc_error(reader->error, node,
                          "the policy is past the limit of %d patterns, addresses and names",
                          POLICY_PATTERNS_MAX);
-    --*budget;
+    --*reader->budget;
     return 0;
 }
 
-int pattern_read(const struct doc_node *node, enum pattern_use use, struct patterns *out,
-                 size_t *budget, struct error *error)
+static int read_pattern(const struct reading *reading)
 {
-    struct reading reading = {node, use, out, budget, error};
     const char *text = "";
-    int r = doc_string(node, "a pattern", &text, error);
+    int r = doc_string(reading->node, "a pattern", &text, reading->reader->error);
 
     if (r < 0)
         return r;
     if (strlen(text) > PATTERN_BYTES_MAX)
-        return refuse(&reading, "is longer than the limit of %d bytes", PATTERN_BYTES_MAX);
+        return refuse(reading, "is longer than the limit of %d bytes", PATTERN_BYTES_MAX);
     /* `file: /a, /b` is one scalar to YAML. */
     if (strstr(text, ", /") || strstr(text, ", ~/") || strstr(text, " ~/") || strstr(text, " - /"))
-        return refuse(&reading, "looks like several; write them as a list, as in [/a, /b]");
-    return expand_braces(&reading, text, 0);
+        return refuse(reading, "looks like several; write them as a list, as in [/a, /b]");
+    return expand_braces(reading, text, 0);
+}
+
+int patterns_read(const struct policy_reader *reader, const struct doc_node *list,
+                  enum pattern_use use, struct patterns *out)
+{
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < doc_length(list); i++)
+        r = read_pattern(&(struct reading){doc_at(list, i), use, out, reader});
+    return r;
 }
 
 struct text pattern_start(const char *pattern)

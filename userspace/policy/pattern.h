@@ -11,17 +11,25 @@
 
 #define PATTERN_BYTES_MAX 4096
 
+/* What is needed to apply one document to a policy. */
+struct policy_reader {
+    struct policy *policy;
+    bool shipped;   /* whether the document is a shipped one */
+    size_t *budget; /* how many more patterns, addresses and names are allowed */
+    struct error *error;
+};
+
 enum pattern_use {
     PATTERN_FILE,
     PATTERN_SOCKET, /* may be abstract */
     PATTERN_PROGRAM,
 };
 
-/* Appends the patterns that the node expands to, and subtracts their number from `*budget`. */
-int pattern_read(const struct doc_node *node, enum pattern_use use, struct patterns *out,
-                 size_t *budget, struct error *error);
-/* Subtracts one from `*budget`, or fails because the policy is too large. */
-int pattern_charge(const struct doc_node *node, size_t *budget, struct error *error);
+/* Appends the patterns that a list expands to, and charges each to the budget. */
+int patterns_read(const struct policy_reader *reader, const struct doc_node *list,
+                  enum pattern_use use, struct patterns *out);
+/* Subtracts one from the budget, or fails because the policy is too large. */
+int pattern_charge(const struct policy_reader *reader, const struct doc_node *node);
 
 enum component_kind {
     COMPONENT_NAME,

@@ -25,10 +25,7 @@ struct compiler {
     struct pk_guard guard;
     uint64_t rule_bit;
     uint8_t stage;
-    const char *text;
-    size_t written; /* of the text */
-    const char *argument;
-    struct place place;
+    struct pattern pattern; /* borrowed; its text is null for an operation */
 };
 
 /* Marks the last node of the pattern or range that is being added. */
@@ -49,7 +46,7 @@ static void mark_ancestors(struct tree_node *node, uint32_t flags)
 /* Whether a scan should look inside the folders that the current pattern covers. */
 static bool is_worth_listing(const struct compiler *compiler)
 {
-    const char *text = compiler->text;
+    const char *text = compiler->pattern.text;
 
     if (!text || compiler->guard.action < PK_ACTION_ALERT ||
         starts_with(text, VARIABLE_OWN_FILES) || starts_with(text, VARIABLE_OWN_STATE))
@@ -116,11 +113,13 @@ static int mark_guard(struct compiler *compiler, struct tree_node *node)
         }
     }
     if (node->guard_count == PK_SET_MAX)
-        return place_error(compiler->error, compiler->place,
+        return place_error(compiler->error, compiler->pattern.place,
                            "more than %d rules name the same thing; merge some", PK_SET_MAX);
     *ARRAY_PUSH(node->guards, node->guard_count) = (struct tree_guard){
-        key, compiler->guard, compiler->text ? xmemdup(compiler->text, compiler->written) : NULL,
-        compiler->place};
+        key, compiler->guard,
+        compiler->pattern.text ? xmemdup(compiler->pattern.text, (size_t)compiler->pattern.written)
+                               : NULL,
+        compiler->pattern.place};
     return 0;
 }
 
@@ -136,7 +135,7 @@ static int mark_exception(struct compiler *compiler, struct tree_node *end)
 
 static int mark_program(struct compiler *compiler, struct tree_node *node)
 {
-    uint64_t argument = compiler->argument ? pk_text_hash(compiler->argument) : 0;
+    uint64_t argument = compiler->pattern.argument ? pk_text_hash(compiler->pattern.argument) : 0;
     struct tree_node *end =
         argument ? tree_top(compiler->tree, pk_key(PK_KEY_ARGUMENT, node->key, argument)) : node;
     size_t before = compiler->builder.count;
@@ -153,10 +152,10 @@ static int mark_program(struct compiler *compiler, struct tree_node *node)
 static int mark_stage(struct compiler *compiler, struct tree_node *node)
 {
     if (node->stage && node->stage != compiler->stage)
-        return place_error(compiler->error, compiler->place,
+        return place_error(compiler->error, compiler->pattern.place,
                            "'%.200s' is in two steps of the chain; for an agent that starts itself "
                            "again, use 'relaunch: true'",
-                           compiler->text);
+                           compiler->pattern.text);
     node->stage = compiler->stage;
     mark_ancestors(node, PK_NODE_TO_PROGRAM);
     return 0;
@@ -197,11 +196,12 @@ static struct tree_node *add_start(struct compiler *compiler, const char *path)
     return node;
 }
 
-/* Adds the nodes of compiler->text below `node`, which stands for the pattern's start. */
+/* Adds the nodes of compiler->pattern.text below `node`, which stands for the pattern's start. */
 static int add_pattern(struct compiler *compiler, struct tree_node *node, node_marker *mark)
 {
-    bool abstract = *compiler->text == '@';
-    const char *at = compiler->text + (abstract ? 1 : pattern_start(compiler->text).size);
+    bool abstract = *compiler->pattern.text == '@';
+    const char *at =
+        compiler->pattern.text + (abstract ? 1 : pattern_start(compiler->pattern.text).size);
     struct component part;
 
     if (abstract)
@@ -209,13 +209,13 @@ static int add_pattern(struct compiler *compiler, struct tree_node *node, node_m
     while (pattern_next(&at, abstract, &part)) {
         node = tree_child(compiler->tree, &compiler->builder, node, &part);
         if (node->parent->shape_count > PK_SHAPES_MAX)
-            return place_error(compiler->error, compiler->place,
+            return place_error(compiler->error, compiler->pattern.place,
                                "one folder has wildcards of more than %d different lengths, with "
                                "'%.200s'; merge some",
-                               PK_SHAPES_MAX, compiler->text);
+                               PK_SHAPES_MAX, compiler->pattern.text);
     }
     if (compiler->tree->nodes.count > TREE_NODES_MAX)
-        return place_error(compiler->error, compiler->place,
+        return place_error(compiler->error, compiler->pattern.place,
                            "the patterns are past the limit of %d distinct components",
                            TREE_NODES_MAX);
     return mark(compiler, node);
@@ -226,7 +226,7 @@ static size_t add_starts(struct compiler *compiler, struct tree_node ***nodes)
 {
     CLEANUP(strings_free) struct strings paths = {0};
 
-    variable_expand_start(compiler->text, compiler->context, &paths);
+    variable_expand_start(compiler->pattern.text, compiler->context, &paths);
     *nodes = xreallocarray(*nodes, paths.count, sizeof(struct tree_node *));
     for (size_t i = 0; i < paths.count; i++)
         (*nodes)[i] = add_start(compiler, paths.items[i]);
@@ -243,10 +243,7 @@ static int add_patterns(struct compiler *compiler, const struct patterns *patter
     for (size_t i = 0; r == 0 && i < patterns->count; i++) {
         const struct pattern *pattern = &patterns->items[i];
 
-        compiler->text = pattern->text;
-        compiler->written = (size_t)pattern->written;
-        compiler->place = pattern->place;
-        compiler->argument = pattern->argument;
+        compiler->pattern = *pattern;
         if (i == 0 || !variable_same_start(pattern[-1].text, pattern->text))
             count = add_starts(compiler, &starts);
         for (size_t k = 0; r == 0 && k < count; k++)
@@ -272,11 +269,10 @@ static int add_ranges(struct compiler *compiler, const struct ranges *ranges, no
             return place_error(compiler->error, range->place,
                                "the ranges have more than %d different lengths", RANGE_SHAPES_MAX);
         range_format(range, &text);
-        compiler->text = buf_string(&text);
-        compiler->written = text.size;
-        compiler->place = range->place;
+        compiler->pattern =
+            (struct pattern){buf_string(&text), (int)text.size, .place = range->place};
         r = mark(compiler, tree_top(compiler->tree, key));
-        compiler->text = NULL;
+        compiler->pattern.text = NULL;
     }
     return r;
 }
@@ -285,8 +281,7 @@ static int add_operations(struct compiler *compiler, const struct rule *rule)
 {
     int r = 0;
 
-    compiler->text = NULL;
-    compiler->place = rule_place(rule);
+    compiler->pattern = (struct pattern){.place = rule_place(rule)};
     for (unsigned op = 0; r == 0 && op < PK_OP_COUNT; op++) {
         if (rule->operations & 1U << op)
             r = mark_guard(compiler, tree_top(compiler->tree, pk_key(PK_KEY_OPERATION, op, 0)));
@@ -360,9 +355,9 @@ static int add_launchers(struct compiler *compiler)
     for (const char *const *name = launcher_names; r == 0 && *name; name++) {
         AUTO_FREE char *pattern = path_join("**", *name);
 
-        compiler->text = pattern;
+        compiler->pattern.text = pattern;
         r = add_pattern(compiler, add_start(compiler, "/"), mark_launcher);
-        compiler->text = NULL;
+        compiler->pattern.text = NULL;
     }
     return r;
 }
@@ -395,8 +390,8 @@ static uint64_t add_own_file_guard(struct compiler *compiler, const struct polic
     node = tree_top(compiler->tree, pk_key(PK_KEY_OPERATION, PK_OP_NONE, 0));
     compiler->rule = rule;
     compiler->guard = rule_guard(rule, compiler->agent->agent);
-    compiler->text = VARIABLE_OWN_FILES;
-    compiler->written = strlen(VARIABLE_OWN_FILES);
+    compiler->pattern.text = VARIABLE_OWN_FILES;
+    compiler->pattern.written = (int)strlen(VARIABLE_OWN_FILES);
     mark_guard(compiler, node);
     return node->guards[0].key;
 }

@@ -83,7 +83,7 @@ static int read_names(const struct policy_reader *reader, const struct doc_node 
     int r = 0;
 
     for (size_t i = 0; r == 0 && i < doc_length(list); i++)
-        r = host_name_read(doc_at(list, i), false, out, reader->budget, reader->error);
+        r = host_name_read(reader, doc_at(list, i), false, out);
     return r;
 }
 
@@ -121,9 +121,9 @@ static int read_destinations(const struct policy_reader *reader, const struct do
         const struct doc_node *node = doc_at(list, i);
 
         if (node->kind == DOC_SCALAR && !looks_like_address(node->text))
-            r = host_name_read(node, true, &policy->egress_names, reader->budget, reader->error);
+            r = host_name_read(reader, node, true, &policy->egress_names);
         else
-            r = ranges_read(node, &policy->egress_ranges, reader->budget, reader->error);
+            r = ranges_read(reader, node, &policy->egress_ranges);
     }
     return r < 0 ? r : ranges_check_families(&policy->egress_ranges, first, reader->error);
 }
@@ -158,7 +158,7 @@ static int read_chain(const struct policy_reader *reader, const struct doc_node 
     for (size_t i = 0; steps && i < CHAIN_STEPS_MAX; i++)
         patterns_free(&chain->steps[i]);
     for (size_t i = 0; r == 0 && i < doc_length(steps); i++)
-        r = read_patterns(reader, doc_at(steps, i), PATTERN_PROGRAM, &chain->steps[i]);
+        r = patterns_read(reader, doc_at(steps, i), PATTERN_PROGRAM, &chain->steps[i]);
     return r;
 }
 

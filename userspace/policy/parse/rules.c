@@ -13,19 +13,6 @@ bool is_empty_list(const struct doc_node *node)
     return node && node->kind == DOC_LIST && node->count == 0;
 }
 
-int read_patterns(const struct policy_reader *reader, const struct doc_node *list,
-                  enum pattern_use use, struct patterns *out)
-{
-    size_t first = out->count;
-    int r = 0;
-
-    for (size_t i = 0; r == 0 && i < doc_length(list); i++)
-        r = pattern_read(doc_at(list, i), use, out, reader->budget, reader->error);
-    for (size_t i = first; i < out->count; i++)
-        out->items[i].shipped = reader->shipped;
-    return r;
-}
-
 int read_identifier(const struct policy_reader *reader, const struct doc_node *node,
                     const char *what, const char **out)
 {
@@ -67,7 +54,7 @@ int read_strings(const struct policy_reader *reader, const struct doc_node *map,
     return r;
 }
 
-typedef int range_reader(const struct doc_node *, struct ranges *, size_t *, struct error *);
+typedef int range_reader(const struct policy_reader *, const struct doc_node *, struct ranges *);
 
 static int read_ranges(const struct policy_reader *reader, const struct doc_node *list,
                        range_reader *read_one, struct ranges *out)
@@ -76,7 +63,7 @@ static int read_ranges(const struct policy_reader *reader, const struct doc_node
     int r = 0;
 
     for (size_t i = 0; r == 0 && i < doc_length(list); i++)
-        r = read_one(doc_at(list, i), out, reader->budget, reader->error);
+        r = read_one(reader, doc_at(list, i), out);
     return r < 0 || !list ? r : ranges_check_families(out, first, reader->error);
 }
 
@@ -172,9 +159,9 @@ static int read_exceptions(const struct policy_reader *reader, const struct doc_
     if (r < 0)
         return r;
     clear_emptied(map, out);
-    if ((r = read_patterns(reader, doc_get(map, "programs"), PATTERN_PROGRAM, &out->programs)) <
+    if ((r = patterns_read(reader, doc_get(map, "programs"), PATTERN_PROGRAM, &out->programs)) <
             0 ||
-        (r = read_patterns(reader, doc_get(map, "paths"), paths, &out->paths)) < 0 ||
+        (r = patterns_read(reader, doc_get(map, "paths"), paths, &out->paths)) < 0 ||
         (r = read_ranges(reader, doc_get(map, "addresses"), ranges_read, &out->addresses)) < 0 ||
         (r = read_ranges(reader, doc_get(map, "ports"), ports_read, &out->ports)) < 0 ||
         (r = read_agents(reader, doc_get(map, "agents"), &out->agents)) < 0 ||
@@ -191,7 +178,7 @@ static int read_files(const struct policy_reader *reader, const struct doc_node 
                       struct patterns *out)
 {
     size_t first = out->count;
-    int r = read_patterns(reader, list, PATTERN_FILE, out);
+    int r = patterns_read(reader, list, PATTERN_FILE, out);
 
     for (size_t i = first; r == 0 && i < out->count; i++) {
         const struct pattern *pattern = &out->items[i];
@@ -211,7 +198,7 @@ static int read_subjects(const struct policy_reader *reader, const struct doc_no
     int r;
 
     if ((r = read_files(reader, doc_get(map, "file"), &rule->files)) < 0 ||
-        (r = read_patterns(reader, doc_get(map, "socket"), PATTERN_SOCKET, &rule->sockets)) < 0 ||
+        (r = patterns_read(reader, doc_get(map, "socket"), PATTERN_SOCKET, &rule->sockets)) < 0 ||
         (r = read_ranges(reader, doc_get(map, "connect"), ranges_read, &rule->connects)) < 0 ||
         (r = read_words(reader, doc_get(map, "operation"), "operation", operation_words)) < 0)
         return r;
@@ -256,7 +243,7 @@ static int read_probe(const struct policy_reader *reader, const struct doc_node 
     for (size_t i = 0; r == 0 && i < arguments.count; i++) {
         size_t first = out->count;
 
-        r = read_patterns(reader, doc_get(map, "programs"), PATTERN_PROGRAM, out);
+        r = patterns_read(reader, doc_get(map, "programs"), PATTERN_PROGRAM, out);
         while (first < out->count)
             out->items[first++].argument = xstrdup(arguments.items[i]);
     }
@@ -274,7 +261,7 @@ static int read_quiet_for(const struct policy_reader *reader, const struct doc_n
         const struct doc_node *entry = doc_at(list, i);
 
         r = entry->kind == DOC_MAP ? read_probe(reader, entry, out)
-                                   : read_patterns(reader, entry, PATTERN_PROGRAM, out);
+                                   : patterns_read(reader, entry, PATTERN_PROGRAM, out);
     }
     return r;
 }

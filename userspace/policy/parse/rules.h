@@ -3,16 +3,6 @@
 
 #include "policy/pattern.h"
 
-struct policy_reader {
-    struct policy *policy;
-    bool shipped;   /* whether the document is a shipped one */
-    size_t *budget; /* how many more patterns, addresses and names are allowed */
-    struct error *error;
-};
-
-/* Adds a list's patterns. */
-int read_patterns(const struct policy_reader *reader, const struct doc_node *list,
-                  enum pattern_use use, struct patterns *out);
 /* Adds the short list that `map` has under `key`. */
 int read_strings(const struct policy_reader *reader, const struct doc_node *map, const char *key,
                  struct strings *out);
