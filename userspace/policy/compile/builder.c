@@ -76,8 +76,9 @@ struct pk_entry *builder_entry(struct builder *builder, uint64_t key)
 
     if (!index && !builder->full) {
         /* Most look-ups miss, and a miss ends at the first empty cell, so half stay empty. */
-        bool has_room = builder->count++ && builder->count * 2 <= builder->cells->header.mask + 1;
+        bool has_room = builder->cells && builder->count * 2 < builder->cells->header.mask;
 
+        builder->count++;
         builder->full = !(has_room && place(builder->cells, &entry)) && !grow(builder, &entry);
         index = pk_find_index(builder->cells, key);
     }
