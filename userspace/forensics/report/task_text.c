@@ -110,7 +110,7 @@ static void put_paths(const struct writer *writer, const char *label, const stru
     struct items items = {writer, label, 0, 0};
     AUTO_BUF struct buf words = {0};
 
-    for (size_t i = 0; i < fold_count && items.shown < most; i++) {
+    for (size_t i = 0; rows && i < fold_count && items.shown < most; i++) {
         covered += folds[i].count;
         if (!writer->all && fold_is_implied(rows, count, folds[i]))
             continue;
