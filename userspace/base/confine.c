@@ -97,8 +97,8 @@ static int allow_threads(scmp_filter_ctx filter)
 {
     return ALLOW(threading) ?: seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), S(clone3), 0)
         ?: ALLOW_IF(clone, SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD))
-        ?: ALLOW_IF(prlimit64, SCMP_A0(SCMP_CMP_EQ, 0))
-        ?: ALLOW_IF(prctl, SCMP_A0(SCMP_CMP_EQ, PR_SET_NAME));
+        ?: ALLOW_IF(prlimit64, SCMP_A0(SCMP_CMP_EQ, 0, 0))
+        ?: ALLOW_IF(prctl, SCMP_A0(SCMP_CMP_EQ, PR_SET_NAME, 0));
 }
 
 DEFINE_CLEANUP(scmp_filter_ctx, seccomp_release)
@@ -109,14 +109,14 @@ int confine_system_calls(unsigned allowed, struct error *error)
     int r = filter ? ALLOW(computing) : -ENOMEM;
 
     /* abort() and pthread_kill() signal the process itself. */
-    r = r ?: ALLOW_IF(tgkill, SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)getpid()));
+    r = r ?: ALLOW_IF(tgkill, SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)getpid(), 0));
     if (allowed & CONFINE_READS)
         r = r ?: ALLOW(reading) ?: ALLOW_IF(openat, SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE | O_CREAT | O_TRUNC, 0));
     if (allowed & CONFINE_LOGS)
         r = r ?: ALLOW(logging);
     if (allowed & CONFINE_SOCKETS)
-        r = r ?: ALLOW(connecting) ?: ALLOW_IF(ioctl, SCMP_A1(SCMP_CMP_EQ, FIONREAD))
- ?: ALLOW_IF(ioctl, SCMP_A1(SCMP_CMP_EQ, FIONBIO));
+        r = r ?: ALLOW(connecting) ?: ALLOW_IF(ioctl, SCMP_A1(SCMP_CMP_EQ, FIONREAD, 0))
+ ?: ALLOW_IF(ioctl, SCMP_A1(SCMP_CMP_EQ, FIONBIO, 0));
     if (allowed & CONFINE_THREADS)
         r = r ?: allow_threads(filter);
     r = r ?: seccomp_load(filter);
