@@ -13,20 +13,16 @@
 #include "daemon/control/metrics.h"
 #include "daemon/control/repair.h"
 #include "daemon/control/sinks.h"
-#include "daemon/core/client.h"
-#include "daemon/core/collector.h"
-#include "daemon/core/systemd.h"
 #include "daemon/main_loop.h"
 #include "daemon/reload.h"
 #include "daemon/sessions/admin_policy.h"
 #include "daemon/sessions/adopt.h"
 #include "daemon/sessions/announce.h"
 #include "daemon/sessions/freeze_kill.h"
-#include "daemon/sessions/grants.h"
 #include "daemon/sessions/lifecycle.h"
+#include "daemon/sessions/responder.h"
 #include "daemon/sessions/session.h"
 #include "daemon/sessions/store.h"
-#include "daemon/sessions/warnings.h"
 #include "daemon/watch/pending.h"
 #include "daemon/watch/watches.h"
 #include "event/lift.h"
@@ -182,8 +178,8 @@ static int take_over_sessions(struct error *error)
     deadline = clock_ms() + PATIENCE_MS;
     for (adopt_advance(); !adopt_is_finished() && clock_ms() < deadline;)
         main_loop_turn(TURN_MS);
-    for (size_t i = 0; i < session_count(); i++)
-        grants_expire(session_at(i));
+    for (struct session *session = session_first(); session; session = session->next)
+        grants_expire(session);
     if ((r = watches_resume(error)) < 0 || !collector.is_daemon)
         return r;
     while ((r = reload_first(error)) == WAITING)
@@ -281,8 +277,13 @@ static void stop(void)
         sinks_stop();
         journal_close(collector.journal);
     }
-    while (session_count())
-        session_free(session_at(session_count() - 1));
+    while (session_first()) {
+        struct session *leaf = session_first();
+
+        while (leaf->children)
+            leaf = leaf->next;
+        session_free(leaf);
+    }
     if (collector.ingest)
         ingest_free(collector.ingest);
     if (collector.sensor)

@@ -8,22 +8,16 @@
 #include "daemon/control/metrics.h"
 #include "daemon/control/repair.h"
 #include "daemon/control/sinks.h"
-#include "daemon/core/client.h"
-#include "daemon/core/collector.h"
 #include "daemon/core/intake.h"
-#include "daemon/core/systemd.h"
 #include "daemon/reload.h"
 #include "daemon/sessions/adopt.h"
 #include "daemon/sessions/freeze_kill.h"
 #include "daemon/sessions/grant_masks.h"
-#include "daemon/sessions/grants.h"
-#include "daemon/sessions/layer.h"
 #include "daemon/sessions/lifecycle.h"
 #include "daemon/sessions/responder.h"
-#include "daemon/sessions/run_log.h"
 #include "daemon/sessions/session.h"
 #include "daemon/sessions/store.h"
-#include "daemon/watch/oci.h"
+#include "daemon/watch/attach.h"
 #include "daemon/watch/pending.h"
 #include "sensor/engine/upkeep.h"
 #include "sensor/nscd.h"
@@ -106,9 +100,7 @@ static void tick(void)
     control_resume();
     metrics_keep_open();
     message_begin(&sign_of_life, MESSAGE_NOTICE);
-    for (size_t i = 0; i < session_count(); i++) {
-        struct session *session = session_at(i);
-
+    for (struct session *session = session_first(); session; session = session->next) {
         grants_expire(session);
         if (session->unsaved)
             store_save_session(session);

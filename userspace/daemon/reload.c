@@ -2,7 +2,6 @@
 
 #include "daemon/config/watches.h"
 #include "daemon/core/collector.h"
-#include "daemon/core/systemd.h"
 #include "daemon/core/waiter.h"
 #include "daemon/sessions/admin_policy.h"
 #include "daemon/sessions/announce.h"

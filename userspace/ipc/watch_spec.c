@@ -3,7 +3,6 @@
 #include "abi/watch.h"
 #include "base/mem.h"
 #include "base/mountinfo.h"
-#include "base/strings.h"
 #include "logic/glob.h"
 
 const char *const while_down_names[] = {"confine", "wait", "ignore", NULL};

@@ -5,6 +5,7 @@
 
 #include "abi/session.h"
 #include "base/mem.h"
+#include "base/strings.h"
 #include "base/table.h"
 #include "daemon/config/sinks.h"
 #include "daemon/config/watches.h"
@@ -280,9 +281,7 @@ int config_load(const struct daemon_flags *flags, const char *cwd, struct config
 
 void config_free(struct config *config)
 {
-    for (size_t i = 0; i < config->owned.count; i++)
-        free(config->owned.items[i]);
-    free(config->owned.items);
+    strings_free(&config->owned);
     for (size_t i = 0; i < config->watch_count; i++)
         buf_free(&config->watches[i].spec);
     free(config->watches);

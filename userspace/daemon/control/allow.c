@@ -7,8 +7,6 @@
 #include "daemon/core/intake.h"
 #include "daemon/sessions/adopt.h"
 #include "daemon/sessions/grant_masks.h"
-#include "daemon/sessions/grants.h"
-#include "daemon/sessions/session.h"
 #include "event/lift.h"
 
 enum {
@@ -112,12 +110,12 @@ static struct session *only(const struct request *request,
 {
     struct session *found = NULL;
 
-    for (size_t i = 0; i < session_count(); i++) {
-        if (!test(request, session_at(i)))
+    for (struct session *session = session_first(); session; session = session->next) {
+        if (!test(request, session))
             continue;
         if (found)
             return NULL;
-        found = session_at(i);
+        found = session;
     }
     return found;
 }
@@ -127,9 +125,7 @@ static struct session *last_denied(const struct request *request)
 {
     struct session *found = NULL;
 
-    for (size_t i = 0; i < session_count(); i++) {
-        struct session *session = session_at(i);
-
+    for (struct session *session = session_first(); session; session = session->next) {
         if (!has_denial(request, session))
             continue;
         if (found && found->user.uid != session->user.uid)
@@ -145,9 +141,9 @@ static int refuse_choice(const struct request *request)
 {
     AUTO_BUF struct buf names = {0};
 
-    for (size_t i = 0; i < session_count(); i++) {
-        if (is_candidate(request, session_at(i)))
-            buf_printf(&names, " %s", session_at(i)->name);
+    for (struct session *session = session_first(); session; session = session->next) {
+        if (is_candidate(request, session))
+            buf_printf(&names, " %s", session->name);
     }
     if (!names.size)
         return error_set(request->error, ENOENT, "there is no running session%s",
@@ -336,9 +332,7 @@ int request_grants(struct request *request)
     struct session *named = NULL;
     int r = message_string(&request->message, TAG_TARGET) ? request_target(request, &named) : 0;
 
-    for (size_t i = 0; r == 0 && i < session_count(); i++) {
-        struct session *session = session_at(i);
-
+    for (struct session *session = session_first(); r == 0 && session; session = session->next) {
         if (!may_grant_in(request, session) || (named && session != session_outermost_of(named)))
             continue;
         grants_expire(session);
@@ -367,9 +361,8 @@ int request_revoke(struct request *request)
     for (size_t i = 0; may_grant_in(request, session) && i < session->grants.count; i++) {
         if (session->grants.items[i].number != number)
             continue;
-        message_printf(&request->reply, TAG_TEXT,
-                       request->json ? "{\"id\":\"%s\",\"state\":\"revoked\"}\n" : "%s revoked\n",
-                       grant_id_format(id, number, (char[GRANT_ID_SIZE]){0}));
+        request_put_outcome(request, grant_id_format(id, number, (char[GRANT_ID_SIZE]){0}),
+                            "revoked");
         request->subject = id;
         return grant_revoke(session, i, request->uid, request->error) ?: await_masks(request);
     }

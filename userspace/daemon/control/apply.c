@@ -2,14 +2,9 @@
 
 #include <fcntl.h>
 
-#include "daemon/core/collector.h"
 #include "daemon/core/intake.h"
 #include "daemon/sessions/admin_policy.h"
-#include "daemon/sessions/layer.h"
-#include "daemon/sessions/policy_cache.h"
-#include "daemon/sessions/session.h"
 #include "daemon/sessions/store.h"
-#include "daemon/sessions/swaps.h"
 
 static int apply_to_all(struct request *request, const char *cause)
 {
@@ -28,8 +23,8 @@ static int apply_to_all(struct request *request, const char *cause)
         (r = store_save_applied(cached, request->error)) < 0)
         return r;
     admin_policy_set(cached, &request->swaps, cause);
-    for (size_t i = 0; i < session_count(); i++)
-        others += !session_layer(session_at(i), 0)->administrator;
+    for (struct session *session = session_first(); session; session = session->next)
+        others += !session_layer(session, 0)->administrator;
     message_printf(&request->reply, TAG_TEXT,
                    "the administrator's policy is now %.12s; running sessions changed: %zu\n",
                    cached->policy->hash, request->swaps.prepared);

@@ -5,16 +5,12 @@
 #include "daemon/control/hook.h"
 #include "daemon/control/launch.h"
 #include "daemon/control/listing.h"
-#include "daemon/control/query.h"
-#include "daemon/core/account.h"
-#include "daemon/core/collector.h"
-#include "daemon/core/waiter.h"
+#include "daemon/control/query_worker.h"
 #include "daemon/sessions/freeze_kill.h"
 #include "daemon/sessions/lifecycle.h"
 #include "daemon/sessions/request.h"
 #include "daemon/sessions/session.h"
 #include "daemon/watch/attach.h"
-#include "daemon/watch/oci.h"
 #include "daemon/watch/watches.h"
 #include "sensor/engine/sessions.h"
 
@@ -41,7 +37,7 @@ static int request_freeze_or_thaw(struct request *request)
         return r;
     r = freeze ? session_freeze(session, request->uid, request->error)
                : session_thaw(session, request->uid, request->waiter, request->error);
-    request_put_outcome(request, session->id, freeze ? "frozen" : "thawed");
+    request_put_outcome(request, session->name, freeze ? "frozen" : "thawed");
     return r;
 }
 
@@ -49,9 +45,9 @@ static uint64_t tasks_within(const struct session *ancestor)
 {
     uint64_t tasks = 0;
 
-    for (size_t i = 0; ancestor && i < session_count(); i++) {
-        if (session_is_under(session_at(i), ancestor))
-            tasks += session_tasks(session_at(i));
+    for (struct session *session = session_first(); ancestor && session; session = session->next) {
+        if (session_is_under(session, ancestor))
+            tasks += session_tasks(session);
     }
     return tasks;
 }
@@ -78,7 +74,8 @@ static int request_kill(struct request *request)
                          "%llu tasks were sent SIGKILL and have yet to exit; they are probably "
                          "waiting for a disk or a network filesystem",
                          (unsigned long long)tasks);
-    request_put_outcome(request, request->subject, "killed");
+    request_put_outcome(request, session_id_format(request->subject, (char[SESSION_ID_SIZE]){0}),
+                        "killed");
     return 0;
 }
 

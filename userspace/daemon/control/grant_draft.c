@@ -3,13 +3,10 @@
 #include <sys/stat.h>
 
 #include "daemon/control/grant_hosts.h"
-#include "daemon/core/collector.h"
 #include "daemon/sessions/grant_path.h"
-#include "daemon/sessions/grants.h"
 #include "event/describe.h"
 #include "event/lift.h"
 #include "policy/address.h"
-#include "policy/eval/evaluator.h"
 #include "policy/presets.h"
 
 struct buf *draft_next_part(struct draft *draft)

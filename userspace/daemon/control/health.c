@@ -1,12 +1,11 @@
 #include "daemon/control/health.h"
 
+#include "base/list.h"
 #include "daemon/control/repair.h"
 #include "daemon/control/sinks.h"
-#include "daemon/core/collector.h"
 #include "daemon/sessions/admin_policy.h"
 #include "daemon/sessions/announce.h"
 #include "daemon/sessions/responder.h"
-#include "daemon/sessions/session.h"
 #include "daemon/sessions/store.h"
 
 enum kind {
@@ -18,20 +17,26 @@ enum kind {
     SESSION_FROZEN,
     POLICY_STALE,
     SINK_DOWN,
-    KIND_COUNT,
 };
 
-static const char *const ids[KIND_COUNT] = {
-    [NO_DAEMON] = "no_daemon",           [UNGUARDED] = "unguarded",
-    [AUDIT_MODE] = "audit_mode",         [JOURNAL_FAILING] = "journal_failing",
-    [SESSION_FROZEN] = "session_frozen", [POLICY_STALE] = "policy_stale",
-    [STATE_BROKEN] = "state_broken",     [SINK_DOWN] = "sink_failing",
+const char *const problem_ids[] = {
+    [NO_DAEMON] = "no_daemon",
+    [UNGUARDED] = "unguarded",
+    [AUDIT_MODE] = "audit_mode",
+    [JOURNAL_FAILING] = "journal_failing",
+    [SESSION_FROZEN] = "session_frozen",
+    [POLICY_STALE] = "policy_stale",
+    [STATE_BROKEN] = "state_broken",
+    [SINK_DOWN] = "sink_failing",
+    NULL,
 };
 
 /* Takes `text` over, and returns it. */
 static const char *add(struct health *health, enum kind kind, char *text)
 {
-    *ARRAY_PUSH(health->problems, health->problem_count) = (struct problem){ids[kind], text};
+    *ARRAY_PUSH(health->problems, health->problem_count) =
+        (struct problem){problem_ids[kind], text};
+    health->kinds |= 1U << kind;
     return text;
 }
 
@@ -88,9 +93,7 @@ struct health health_assess(const struct request *request)
     if (repair_has_failed())
         add(&health, STATE_BROKEN,
             xasprintf("the state folder %s cannot be made whole again", collector.state.path));
-    for (size_t i = 0; i < session_count(); i++) {
-        const struct session *session = session_at(i);
-
+    for (const struct session *session = session_first(); session; session = session->next) {
         if (session->phase == PHASE_RUNNING && (!request || request_may_see(request, session)))
             assess_session(&health, session);
     }
@@ -105,28 +108,6 @@ void health_free(struct health *health)
     free(health->problems);
 }
 
-static bool has_problem(const struct health *health, const char *id)
-{
-    for (size_t i = 0; i < health->problem_count; i++) {
-        if (health->problems[i].id == id)
-            return true;
-    }
-    return false;
-}
-
-void health_each_id(const struct health *health, void (*visit)(const char *, bool, void *),
-                    void *context)
-{
-    for (size_t kind = 0; kind < KIND_COUNT; kind++)
-        visit(ids[kind], has_problem(health, ids[kind]), context);
-}
-
-static void list_problem(const char *id, bool present, void *list)
-{
-    if (present)
-        buf_append(list, id, strlen(id) + 1);
-}
-
 void health_announce(void)
 {
     AUTO_FIELDS struct fields fields = {0};
@@ -136,7 +117,10 @@ void health_announce(void)
         xasprintf("picket is running%s%s", health.problem_count ? ", but " : "",
                   health.problem_count ? health.problems[0].text : "");
 
-    health_each_id(&health, list_problem, &problems);
+    for (unsigned kind = 0; problem_ids[kind]; kind++) {
+        if (health.kinds >> kind & 1)
+            list_add(&problems, text_of(problem_ids[kind]));
+    }
     fields_add_bool(&fields, FIELD_HEALTHY, !health.problem_count);
     fields_add_list(&fields, FIELD_PROBLEMS, (struct text){problems.data, problems.size});
     fields_add_bool(&fields, FIELD_APPLIED, health.applied);

@@ -3,6 +3,9 @@
 
 #include "daemon/sessions/request.h"
 
+/* Each id that a problem can have, then null. */
+extern const char *const problem_ids[];
+
 /* Something that is wrong now. */
 struct problem {
     const char *id;
@@ -12,6 +15,7 @@ struct problem {
 struct health {
     struct problem *problems; /* with none, the collector is healthy */
     size_t problem_count;
+    unsigned kinds;            /* of the problems, in bits by their places in problem_ids */
     const char *not_enforcing; /* why, or null */
     bool applied;              /* `policy apply` has displaced the configured policy */
     uint64_t lost;             /* before they were stored, and by the sink that lost most */
@@ -24,9 +28,5 @@ struct health {
 /* The problems are those that the sender of `request` may know of; with null, all. */
 struct health health_assess(const struct request *request);
 void health_free(struct health *health);
-/* Visits each id that a problem can have. */
-void health_each_id(const struct health *health, void (*visit)(const char *, bool, void *),
-                    void *context);
-
 /* Makes a heartbeat event. */
 void health_announce(void);

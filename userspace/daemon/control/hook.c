@@ -4,10 +4,7 @@
 #include <ftw.h>
 #include <inttypes.h>
 
-#include "base/table.h"
-#include "daemon/core/collector.h"
 #include "daemon/core/intake.h"
-#include "daemon/sessions/session.h"
 #include "launcher/agent_hooks.h"
 #include "sensor/engine/sessions.h"
 

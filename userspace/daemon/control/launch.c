@@ -4,17 +4,11 @@
 #include <sys/random.h>
 
 #include "daemon/control/allow.h"
-#include "daemon/core/client.h"
 #include "daemon/core/intake.h"
-#include "daemon/sessions/admit.h"
 #include "daemon/sessions/grant_masks.h"
-#include "daemon/sessions/run_log.h"
-#include "daemon/sessions/session.h"
-#include "daemon/sessions/spec.h"
 #include "daemon/sessions/start.h"
 #include "daemon/sessions/store.h"
 #include "daemon/watch/process.h"
-#include "sensor/labels/finds.h"
 
 static int read_id(const struct request *request, enum message_tag tag, const char *name,
                    uint32_t *out)

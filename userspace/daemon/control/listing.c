@@ -3,11 +3,9 @@
 #include "base/json.h"
 #include "daemon/control/health.h"
 #include "daemon/control/metrics.h"
-#include "daemon/core/collector.h"
 #include "daemon/core/intake.h"
 #include "daemon/sessions/admin_policy.h"
 #include "daemon/sessions/announce.h"
-#include "daemon/sessions/session.h"
 #include "detect/lists.h"
 #include "event/describe.h"
 #include "ipc/session_columns.h"
@@ -46,12 +44,6 @@ __attribute__((format(printf, 2, 3))) static void put_line(struct buf *out, cons
     buf_putc(out, '\n');
 }
 
-/* Totals would tell of other users' sessions. */
-static bool sees_totals(const struct request *request)
-{
-    return request->uid == 0 && !request->within;
-}
-
 static bool is_listed(const struct request *request, const struct session *session)
 {
     return request_may_see(request, session) && session_is_shown(session);
@@ -61,8 +53,8 @@ static size_t visible_sessions(const struct request *request)
 {
     size_t count = 0;
 
-    for (size_t i = 0; i < session_count(); i++)
-        count += is_listed(request, session_at(i));
+    for (struct session *session = session_first(); session; session = session->next)
+        count += is_listed(request, session);
     return count;
 }
 
@@ -151,7 +143,7 @@ static void status_as_json(struct buf *out, const struct request *request,
         json_put_string(out, "configured_policy_hash", admin_policy_configured()->policy->hash);
     }
     json_put_number(out, "sessions", visible_sessions(request));
-    if (sees_totals(request))
+    if (request_is_roots(request))
         totals_as_json(out, health);
     json_end(out);
     buf_putc(out, '\n');
@@ -213,7 +205,7 @@ static void status_as_text(struct buf *out, const struct request *request,
                  admin_policy_configured()->policy->name, admin_policy_configured()->policy->hash,
                  collector.state_option);
     put_line(out, "sessions:  %zu", visible_sessions(request));
-    if (sees_totals(request))
+    if (request_is_roots(request))
         totals_as_text(out, health);
 }
 
@@ -311,9 +303,9 @@ int request_sessions(struct request *request)
 
     intake_store();
     buf_puts(&out, json ? "[" : SESSIONS_HEADING);
-    for (size_t i = 0; i < session_count(); i++) {
-        if (is_listed(request, session_at(i)))
-            (json ? session_as_json : session_as_text)(&out, session_at(i));
+    for (struct session *session = session_first(); session; session = session->next) {
+        if (is_listed(request, session))
+            (json ? session_as_json : session_as_text)(&out, session);
         if (out.size > MESSAGE_MAX - (1U << 20)) {
             message_put_string(&request->reply, TAG_NOTE, "the list is too long, and was cut");
             message_put_number(&request->reply, TAG_STATUS, 1);

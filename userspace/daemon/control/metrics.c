@@ -3,8 +3,6 @@
 #include <inttypes.h>
 
 #include "daemon/control/health.h"
-#include "daemon/core/client.h"
-#include "daemon/core/collector.h"
 #include "daemon/sessions/announce.h"
 #include "daemon/sessions/session.h"
 #include "sensor/metrics_port.h"
@@ -53,11 +51,6 @@ static void put_verdicts(const struct ingest_verdicts *verdicts, void *out)
     }
 }
 
-static void put_problem(const char *id, bool present, void *out)
-{
-    buf_printf(out, "picket_problem{id=\"%s\"} %d\n", id, present);
-}
-
 static void put_sinks(struct buf *out, const struct health *health)
 {
     static const char *const kinds[][3] = {
@@ -88,14 +81,16 @@ static void put_metrics(struct buf *out)
     AUTO_HEALTH struct health health = health_assess(NULL);
     uint64_t frozen = 0;
 
-    for (size_t i = 0; i < session_count(); i++)
-        frozen += session_at(i)->frozen != FROZEN_NOT;
+    for (struct session *session = session_first(); session; session = session->next)
+        frozen += session->frozen != FROZEN_NOT;
     describe(out, "info", "gauge", "The version and the engine.");
     buf_printf(out, "picket_info{version=\"" PICKET_VERSION "\",engine=\"%s\"} 1\n",
                engine_name(sensor_info(collector.sensor)->engine));
     put_single(out, "healthy", "gauge", "1 when 'picket status' succeeds.", !health.problem_count);
     describe(out, "problem", "gauge", "1 for each reason why it does not.");
-    health_each_id(&health, put_problem, out);
+    for (unsigned kind = 0; problem_ids[kind]; kind++)
+        buf_printf(out, "picket_problem{id=\"%s\"} %u\n", problem_ids[kind],
+                   health.kinds >> kind & 1);
     put_single(out, "enforcing", "gauge", "1 while guarding, and not in audit mode.",
                !health.not_enforcing);
     put_single(out, "policy_applied", "gauge",

@@ -3,10 +3,17 @@
 
 #include <sys/types.h>
 
+#include "daemon/sessions/request.h"
 #include "journal/query.h"
 
 #define QUERY_WORKER_COMMAND "__query"
 
-/* Starts one that writes its answer to `fd`, and returns its pid. */
-pid_t query_worker_spawn(const char *state, const struct journal_query *query, uid_t uid, int fd);
 int query_worker_main(const char *state);
+
+/*
+ * A user's request to read the record of their own sessions. If TAG_TEXT holds a struct
+ * journal_query, the reply carries a pipe on which a reader answers. If TAG_SOURCE_NAME names a
+ * policy, the reply holds that policy.
+ */
+
+int request_query(struct request *request);

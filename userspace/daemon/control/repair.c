@@ -5,7 +5,6 @@
 #include "base/same_file.h"
 #include "daemon/control/dispatch.h"
 #include "daemon/control/sinks.h"
-#include "daemon/core/collector.h"
 #include "daemon/sessions/admin_policy.h"
 #include "daemon/sessions/announce.h"
 #include "daemon/sessions/session.h"
@@ -62,8 +61,8 @@ static int restore(struct error *error)
         return r;
     if (collector.is_daemon)
         store_share_retention();
-    for (size_t i = 0; i < session_count(); i++)
-        store_save_session(session_at(i));
+    for (struct session *session = session_first(); session; session = session->next)
+        store_save_session(session);
     return is_whole() ? 0 : error_set(error, EIO, "its files cannot be written");
 }
 

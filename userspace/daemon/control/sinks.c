@@ -1,8 +1,6 @@
 #include "daemon/control/sinks.h"
 
-#include "daemon/core/collector.h"
 #include "daemon/sessions/announce.h"
-#include "daemon/sessions/run_log.h"
 #include "daemon/sessions/session.h"
 #include "exporters/sink/supervisor.h"
 
@@ -81,7 +79,7 @@ void sinks_stop(void)
         if (sinks[i])
             sink_stop(take_ptr(sinks[i]), time_left(deadline));
     }
-    for (size_t i = 0; i < session_count(); i++)
-        run_log_close(&session_at(i)->log, time_left(deadline));
+    for (struct session *session = session_first(); session; session = session->next)
+        run_log_close(&session->log, time_left(deadline));
     exporter_stop();
 }

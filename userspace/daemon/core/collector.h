@@ -31,3 +31,8 @@ struct collector {
 };
 
 extern struct collector collector;
+
+/* sd_notify(3). Outside a service it does nothing. */
+
+void systemd_open(void);
+void systemd_notify(const char *state);

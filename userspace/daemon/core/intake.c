@@ -1,7 +1,6 @@
 #include "daemon/core/intake.h"
 
 #include "daemon/core/collector.h"
-#include "daemon/core/systemd.h"
 #include "sensor/engine/ring.h"
 
 enum {

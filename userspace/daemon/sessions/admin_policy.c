@@ -1,9 +1,6 @@
 #include "daemon/sessions/admin_policy.h"
 
-#include "daemon/core/collector.h"
 #include "daemon/sessions/announce.h"
-#include "daemon/sessions/policy_cache.h"
-#include "daemon/sessions/session.h"
 #include "daemon/sessions/store.h"
 
 enum {
@@ -31,8 +28,8 @@ int admin_policy_prepare(struct cached_policy *cached, struct swaps *swaps, stru
     unsigned waiting = 0;
 
     swaps_begin(swaps);
-    for (size_t i = 0; r == 0 && i < session_count() && waiting < AT_ONCE_MAX; i++) {
-        struct session *session = session_at(i);
+    for (struct session *session = session_first(); r == 0 && session && waiting < AT_ONCE_MAX;
+         session = session->next) {
         const struct layer *old = &session->layers[0];
         struct layer wanted = {.cached = cached, .mode = old->mode, .administrator = true};
 

@@ -1,22 +1,15 @@
 #include "daemon/sessions/adopt.h"
 
 #include <fcntl.h>
+#include <glob.h>
 
-#include "daemon/core/collector.h"
-#include "daemon/core/waiter.h"
 #include "daemon/sessions/announce.h"
 #include "daemon/sessions/freeze_kill.h"
-#include "daemon/sessions/grants.h"
-#include "daemon/sessions/layer.h"
 #include "daemon/sessions/members.h"
-#include "daemon/sessions/policy_cache.h"
 #include "daemon/sessions/prepare.h"
 #include "daemon/sessions/responder.h"
-#include "daemon/sessions/run_log.h"
-#include "daemon/sessions/spec.h"
 #include "daemon/sessions/store.h"
 #include "daemon/sessions/swaps.h"
-#include "daemon/sessions/warnings.h"
 #include "journal/reader.h"
 #include "sensor/engine/sessions.h"
 #include "sensor/engine/upkeep.h"
@@ -163,32 +156,22 @@ static struct session *adopt(uint64_t id, unsigned depth)
     return session;
 }
 
-static void each_session_file(const char *name, const char *prefix,
-                              void (*visit)(int, const char *, uint64_t))
+/* Adopts the sessions that have such a file, or else removes the files that have no session. */
+static void visit_files(const char *prefix, bool adopts)
 {
-    int fd = openat(collector.state.fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    AUTO_CLOSEDIR DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    AUTO_FREE char *pattern = xasprintf("%s*", prefix);
+    CLEANUP(globfree) glob_t found = {0};
+    uint64_t id;
 
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-        uint64_t id;
-
-        if (starts_with(entry->d_name, prefix) &&
-            session_id_parse(entry->d_name + strlen(prefix), &id))
-            visit(fd, entry->d_name, id);
+    glob(pattern, 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        if (!session_id_parse(found.gl_pathv[i] + strlen(prefix), &id))
+            continue;
+        if (adopts)
+            adopt(id, 0);
+        else if (!session_find(id))
+            unlink(found.gl_pathv[i]);
     }
-}
-
-static void adopt_file(int folder, const char *name, uint64_t id)
-{
-    (void)folder;
-    (void)name;
-    adopt(id, 0);
-}
-
-static void remove_stale_cursor(int folder, const char *name, uint64_t id)
-{
-    if (!session_find(id))
-        unlinkat(folder, name, 0);
 }
 
 static void replay(const struct journal_filter *filter)
@@ -218,9 +201,7 @@ static void replay_all(void)
 {
     uint64_t from = UINT64_MAX;
 
-    for (size_t i = 0; i < session_count(); i++) {
-        const struct session *session = session_at(i);
-
+    for (const struct session *session = session_first(); session; session = session->next) {
         from = MIN_OF(from, session->spec.time);
         if (session_count() <= FILTERED_PASSES_MAX && !session->parent)
             replay(&(struct journal_filter){.session = session->id});
@@ -253,9 +234,7 @@ static void find_roots(void)
         if (root >= 0 && file_identity(root, &mode) == session->spec.root_file)
             session->root = take_fd(&root);
     }
-    for (size_t i = 0; i < session_count(); i++) {
-        struct session *session = session_at(i);
-
+    for (struct session *session = session_first(); session; session = session->next) {
         if (session->root < 0)
             session->root = open(session->spec.host_root ?: "/", O_PATH | O_CLOEXEC);
     }
@@ -276,9 +255,7 @@ static int resume_layer(struct session *session, unsigned index, struct error *e
     prepare_end(layer, &report);
     for (size_t i = 0; i < report.gaps.count; i++)
         announce_status(session, SEVERITY_MEDIUM, "scan_failed", "%s", report.gaps.items[i]);
-    for (size_t i = 0; i < session_count(); i++) {
-        const struct session *below = session_at(i);
-
+    for (const struct session *below = session_first(); below; below = below->next) {
         if (below->in_kernel && session_is_under(below, session))
             sensor_session_set_layer(collector.sensor, below->slot, index, layer_word(layer));
     }
@@ -327,8 +304,9 @@ void adopt_advance(void)
 
     if (adoption.finished || !waiter_take_turn(&adoption.waiter))
         return;
-    for (size_t i = 0; i < session_count() && waiting < AT_ONCE_MAX; i++)
-        waiting += resume_layers(session_at(i));
+    for (struct session *session = session_first(); session && waiting < AT_ONCE_MAX;
+         session = session->next)
+        waiting += resume_layers(session);
     adoption.finished = !waiting;
     if (adoption.finished)
         sensor_policy_sweep(collector.sensor);
@@ -360,15 +338,14 @@ void adopt_sessions(void)
 {
     for (uint32_t slot = 0; slot < PK_SESSIONS_MAX; slot++)
         adopt(sensor_session(collector.sensor, slot)->id, 0);
-    each_session_file(SESSIONS_FOLDER, "", adopt_file);
-    each_session_file(CURSORS_FOLDER, RUN_CURSOR_PREFIX, remove_stale_cursor);
+    visit_files(SESSIONS_FOLDER "/", true);
+    visit_files(CURSORS_FOLDER "/" RUN_CURSOR_PREFIX, false);
     if (session_count()) {
-        sessions_sort();
         replay_all();
         find_roots();
     }
-    for (size_t i = 0; i < session_count(); i++)
-        resume(session_at(i));
+    for (struct session *session = session_first(); session; session = session->next)
+        resume(session);
     /* If the responder has died too, sessions must not run on while they are scanned. */
     responder_maintain();
     if (session_count())

@@ -1,9 +1,7 @@
 #include "daemon/sessions/announce.h"
 
-#include "daemon/core/collector.h"
 #include "daemon/core/intake.h"
 #include "daemon/sessions/admin_policy.h"
-#include "daemon/sessions/layer.h"
 
 void fields_free(struct fields *fields)
 {

@@ -1,13 +1,10 @@
 #include "daemon/sessions/freeze_kill.h"
 
-#include "daemon/core/collector.h"
 #include "daemon/sessions/adopt.h"
 #include "daemon/sessions/announce.h"
-#include "daemon/sessions/freezer.h"
 #include "daemon/sessions/members.h"
 #include "daemon/sessions/responder.h"
 #include "daemon/sessions/store.h"
-#include "daemon/sessions/warnings.h"
 #include "sensor/engine/upkeep.h"
 
 enum {
@@ -22,9 +19,7 @@ static struct table running_within(const struct session *ancestor)
 {
     struct table ids = {0};
 
-    for (size_t i = 0; i < session_count(); i++) {
-        struct session *session = session_at(i);
-
+    for (struct session *session = session_first(); session; session = session->next) {
         if (session->phase == PHASE_RUNNING && (!ancestor || session_is_under(session, ancestor)))
             table_put(&ids, session->id, session);
     }
@@ -152,9 +147,8 @@ void kills_advance(void)
     uint64_t began = clock_ms();
     struct error error;
 
-    for (size_t i = 0; i < session_count() && !any; i++) {
-        const struct session *session = session_at(i);
-
+    for (const struct session *session = session_first(); session && !any;
+         session = session->next) {
         any = session_tasks(session) > (session->killed ? 0 : quota);
     }
     if (!any)

@@ -5,10 +5,8 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
-#include "base/strings.h"
 #include "daemon/sessions/announce.h"
 #include "daemon/sessions/grant_path.h"
-#include "daemon/sessions/grants.h"
 #include "daemon/sessions/members.h"
 #include "daemon/sessions/store.h"
 #include "launcher/masks.h"
@@ -190,9 +188,7 @@ void grant_masks_advance(void)
         }
         changes[i] = changes[--change_count];
     }
-    for (size_t i = 0; i < session_count(); i++) {
-        struct session *session = session_at(i);
-
+    for (struct session *session = session_first(); session; session = session->next) {
         /* What a grant lifts by rule is not known until the adopted policies are compiled. */
         while (!session->unscanned && !grant_masks_are_settled(session)) {
             loop_wake_within(TURN_MS);

@@ -7,11 +7,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/mountinfo.h"
-#include "base/paths.h"
 #include "base/rooted.h"
-#include "daemon/core/collector.h"
-#include "daemon/core/waiter.h"
-#include "daemon/sessions/grants.h"
 #include "daemon/sessions/members.h"
 #include "logic/grant.h"
 

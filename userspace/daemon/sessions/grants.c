@@ -1,8 +1,6 @@
 #include "daemon/sessions/grants.h"
 
 #include "base/clock.h"
-#include "base/strings.h"
-#include "daemon/core/collector.h"
 #include "daemon/core/intake.h"
 #include "daemon/sessions/announce.h"
 #include "daemon/sessions/session.h"
@@ -91,9 +89,7 @@ static int write_keys(const struct session *session, size_t count, size_t first)
         for (size_t k = 0; k < grant->key_count; k++)
             failure = write_key(session, count, grant->keys[k].key) ?: failure;
     }
-    for (size_t i = 0; i < session_count(); i++) {
-        const struct session *below = session_at(i);
-
+    for (const struct session *below = session_first(); below; below = below->next) {
         if (below->in_kernel && session_is_under(below, session))
             sensor_session_use_grants(collector.sensor, below->slot, count ? session->id : 0);
     }

@@ -2,7 +2,6 @@
 
 #include <malloc.h>
 
-#include "daemon/core/collector.h"
 #include "daemon/sessions/prepare.h"
 #include "daemon/sessions/session.h"
 #include "detect/lists.h"
@@ -119,8 +118,8 @@ size_t layer_bytes(const struct layer *layer)
 /* An adopted session uses its slot without a reference until it is scanned, or if that fails. */
 static bool is_held(uint32_t slot)
 {
-    for (size_t i = 0; i < session_count(); i++) {
-        const struct pk_session *live = session_at(i)->live;
+    for (struct session *session = session_first(); session; session = session->next) {
+        const struct pk_session *live = session->live;
 
         for (unsigned layer = 0; layer < live->layer_count; layer++) {
             if (PK_LAYER_SLOT(live->layers[layer]) == slot)

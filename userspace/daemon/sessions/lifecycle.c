@@ -2,13 +2,9 @@
 
 #include <signal.h>
 
-#include "daemon/core/client.h"
-#include "daemon/core/collector.h"
 #include "daemon/core/intake.h"
 #include "daemon/sessions/announce.h"
-#include "daemon/sessions/freezer.h"
-#include "daemon/sessions/grants.h"
-#include "daemon/sessions/run_log.h"
+#include "daemon/sessions/members.h"
 #include "daemon/sessions/store.h"
 #include "sensor/attach.h"
 #include "sensor/engine/sessions.h"
@@ -207,8 +203,10 @@ static void advance(struct session *session)
 
 void sessions_advance(void)
 {
-    for (size_t i = session_count(); i--;)
-        advance(session_at(i));
+    for (struct session *session = session_first(), *next; session; session = next) {
+        next = session->next;
+        advance(session);
+    }
 }
 
 void sessions_flush(void)
@@ -217,13 +215,13 @@ void sessions_flush(void)
     bool flushed;
 
     ingest_session_flush(collector.own);
-    for (size_t i = 0; i < session_count(); i++)
-        ingest_session_flush(session_at(i)->ingest);
+    for (struct session *session = session_first(); session; session = session->next)
+        ingest_session_flush(session->ingest);
     do {
         workers_serve();
         intake_store();
         flushed = ingest_session_flushed(collector.own);
-        for (size_t i = 0; i < session_count(); i++)
-            flushed &= ingest_session_flushed(session_at(i)->ingest);
+        for (struct session *each = session_first(); each; each = each->next)
+            flushed &= ingest_session_flushed(each->ingest);
     } while (!flushed && clock_ms() < deadline && usleep(1000) == 0);
 }

@@ -1,7 +1,8 @@
-/* Listing and killing the members of sessions. */
+/* Listing, killing and freezing the members of sessions. */
 #pragma once
 
 #include "abi/session.h"
+#include "base/error.h"
 #include "base/table.h"
 #include "sensor/sensor.h"
 
@@ -14,3 +15,14 @@ int members_list(member_test *test, const void *context, struct pk_member **out,
 bool member_is_in(const struct pk_member *member, const void *ids);
 /* Sends one round of SIGKILL. A process that is forking meanwhile needs another round. */
 int members_kill(member_test *test, const void *context, struct error *error);
+
+/*
+ * Freezing members with the cgroup freezer. A session is not a cgroup, and its members may be
+ * spread over several. Each is frozen in a child of the cgroup that it is in, so that its limits
+ * and its service manager go on applying. `ids` has session ids as its keys.
+ */
+
+/* After an error, `*some` says whether any member stays frozen. */
+int members_freeze(const struct table *ids, bool *some, struct error *error);
+/* Moves the members back, and removes those cgroups. */
+int members_thaw(const struct table *ids, struct error *error);

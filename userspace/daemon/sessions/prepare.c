@@ -3,11 +3,6 @@
 #include <fcntl.h>
 
 #include "base/pack.h"
-#include "daemon/core/collector.h"
-#include "daemon/core/waiter.h"
-#include "daemon/sessions/layer.h"
-#include "daemon/sessions/policy_cache.h"
-#include "sensor/labels/finds.h"
 #include "sensor/labels/policies.h"
 #include "sensor/labels/scans.h"
 

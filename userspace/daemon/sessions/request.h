@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "daemon/core/client.h"
 #include "daemon/sessions/session.h"
 #include "daemon/sessions/swaps.h"
+#include "sensor/labels/finds.h"
 
 struct request {
     /* These are set anew for each run of the handler. */
@@ -37,8 +37,20 @@ struct request {
 void request_clear(struct request *request);
 /* Fills in `policy.cached`. */
 int request_load_policy(struct request *request);
+/* Whether root asks from outside any session. It has no quota, and sees totals over all users. */
+bool request_is_roots(const struct request *request);
 bool request_may_see(const struct request *request, const struct session *session);
 /* Finds the session that TAG_TARGET names, if the peer may control it. */
 int request_target(struct request *request, struct session **out);
-/* Replies with an id and a word, as JSON if that was asked for. */
-void request_put_outcome(struct request *request, uint64_t id, const char *state);
+/* Replies with an id and a word, as JSON if that was asked for. Neither is escaped. */
+void request_put_outcome(struct request *request, const char *id, const char *state);
+
+/* Who may have a new session, under which policies, and what they are told of that. */
+
+int admit_caller(const struct request *request);
+/* Checks the caller's quota, and chooses the draft's policies. Returns an enum pk_record_level. */
+int admit_draft(struct request *request);
+/* For gVisor or a virtual machine: audits where the caller may choose that, and chose no mode. */
+void admit_sandbox(struct session *session, const char *runtime, struct guard_report *report);
+/* Adds notes on the engine and on the policies that the caller did not ask for. */
+void admit_tell(struct request *request, const struct session *session);

@@ -8,7 +8,6 @@
 
 #include "base/rooted.h"
 
-#include "daemon/core/collector.h"
 #include "daemon/sessions/session.h"
 
 enum {

@@ -4,9 +4,6 @@
 #include <sys/stat.h>
 
 #include "base/user_lookup.h"
-#include "daemon/core/account.h"
-#include "daemon/core/client.h"
-#include "daemon/core/waiter.h"
 #include "detect/lists.h"
 
 enum {
@@ -15,8 +12,7 @@ enum {
 };
 
 static struct {
-    struct session **items;
-    size_t count;
+    struct session *first;
     struct table by_id;
 } sessions;
 
@@ -77,8 +73,8 @@ void session_wait_for_user(struct session *session)
     static struct waiter nobody_waits;
     struct error ignored;
 
-    for (size_t i = 0; i < sessions.count && !session->user_known; i++) {
-        const struct session *other = sessions.items[i];
+    for (const struct session *other = sessions.first; other && !session->user_known;
+         other = other->next) {
         struct user user = other->user;
 
         if (!other->user_known || other->spec.uid != session->spec.uid ||
@@ -96,6 +92,12 @@ void session_wait_for_user(struct session *session)
         user_lookup_wait(session->user_query->lookup);
 }
 
+/* If the clock was set back, a child is older than its parent, and must still come after it. */
+static bool comes_before(const struct session *a, const struct session *b)
+{
+    return a->inherited != b->inherited ? a->inherited < b->inherited : a->spec.time < b->spec.time;
+}
+
 void session_register(struct session *session, bool adopted)
 {
     struct event_session shared = collector.host;
@@ -104,6 +106,7 @@ void session_register(struct session *session, bool adopted)
                                        .live = session->live,
                                        .parent = session->parent ? session->parent->ingest : NULL,
                                        .adopted = adopted};
+    struct session **at = &sessions.first;
     size_t depth = 0;
 
     shared.id = session->id;
@@ -120,19 +123,20 @@ void session_register(struct session *session, bool adopted)
     session->ingest = ingest_session_open(collector.ingest, &spec);
     if (session->parent)
         session->parent->children++;
-    *ARRAY_PUSH(sessions.items, sessions.count) = session;
+    while (*at && !(adopted && comes_before(session, *at)))
+        at = &(*at)->next;
+    session->next = *at;
+    *at = session;
     table_put(&sessions.by_id, session->id, session);
 }
 
 static void unregister(struct session *session)
 {
-    size_t i = 0;
+    struct session **at = &sessions.first;
 
-    while (session_at(i) != session)
-        i++;
-    sessions.count--;
-    memmove(sessions.items + i, sessions.items + i + 1,
-            (session_count() - i) * sizeof(struct session *));
+    while (*at != session)
+        at = &(*at)->next;
+    *at = session->next;
     table_remove(&sessions.by_id, session->id);
     ingest_session_free(session->ingest);
     if (session->parent)
@@ -164,29 +168,12 @@ void session_free(struct session *session)
 
 size_t session_count(void)
 {
-    return sessions.count;
+    return sessions.by_id.count;
 }
 
-struct session *session_at(size_t index)
+struct session *session_first(void)
 {
-    return sessions.items[index];
-}
-
-/* If the clock was set back, a child is older than its parent, and must still come after it. */
-static int by_depth_and_age(const void *one, const void *other)
-{
-    const struct session *a = *(struct session *const *)one;
-    const struct session *b = *(struct session *const *)other;
-
-    if (a->inherited != b->inherited)
-        return a->inherited < b->inherited ? -1 : 1;
-    return (a->spec.time > b->spec.time) - (a->spec.time < b->spec.time);
-}
-
-void sessions_sort(void)
-{
-    if (sessions.count)
-        qsort(sessions.items, sessions.count, sizeof(struct session *), by_depth_and_age);
+    return sessions.first;
 }
 
 struct session *session_find(uint64_t id)
@@ -257,8 +244,8 @@ size_t sessions_shown(void)
 {
     size_t count = 0;
 
-    for (size_t i = 0; i < session_count(); i++)
-        count += session_is_shown(session_at(i));
+    for (struct session *session = session_first(); session; session = session->next)
+        count += session_is_shown(session);
     return count;
 }
 
@@ -266,8 +253,8 @@ size_t sessions_of_watch(const struct session *holding)
 {
     size_t count = 0;
 
-    for (size_t i = 0; i < session_count(); i++)
-        count += session_at(i)->phase == PHASE_RUNNING && session_at(i)->spec.watch == holding->id;
+    for (struct session *session = session_first(); session; session = session->next)
+        count += session->phase == PHASE_RUNNING && session->spec.watch == holding->id;
     return count;
 }
 

@@ -23,6 +23,7 @@ enum frozen {
 };
 
 struct session {
+    struct session *next;
     uint64_t id;
     char name[SESSION_ID_SIZE];
     struct session_spec spec;
@@ -67,8 +68,7 @@ struct session {
 struct session *session_new(struct session_spec *spec, struct session *parent);
 /* Has a worker fill in `user`, and returns WAITING meanwhile. */
 int session_look_up_user(struct session *session, struct waiter *waiter, struct error *error);
-/* The same for start-up, where it blocks. If it fails, so does each later session_look_up_user().
- */
+/* The same for start-up, where it blocks. Its failure is that of each later look-up too. */
 void session_wait_for_user(struct session *session);
 /* Puts it in the list, and opens it in detect. */
 void session_register(struct session *session, bool adopted);
@@ -76,11 +76,9 @@ void session_register(struct session *session, bool adopted);
 void session_free(struct session *session);
 
 /* The list is oldest first, so a parent comes before its children. */
+struct session *session_first(void);
 size_t session_count(void);
-struct session *session_at(size_t index);
 struct session *session_find(uint64_t id);
-/* Restores that order after adoption. */
-void sessions_sort(void);
 size_t sessions_shown(void);
 /* Counts the running sessions that came of a watch. */
 size_t sessions_of_watch(const struct session *holding);

@@ -4,13 +4,8 @@
 #include <sys/stat.h>
 
 #include "base/list.h"
-#include "base/strings.h"
-#include "daemon/core/collector.h"
 #include "daemon/sessions/announce.h"
-#include "daemon/sessions/layer.h"
-#include "daemon/sessions/policy_cache.h"
 #include "daemon/sessions/prepare.h"
-#include "daemon/sessions/run_log.h"
 #include "daemon/sessions/store.h"
 #include "detect/lists.h"
 #include "launcher/agent_hooks.h"

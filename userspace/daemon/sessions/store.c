@@ -4,12 +4,8 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
-#include "daemon/config/config.h"
-#include "daemon/core/collector.h"
 #include "daemon/sessions/admin_policy.h"
 #include "daemon/sessions/announce.h"
-#include "daemon/sessions/grants.h"
-#include "daemon/sessions/spec.h"
 
 #define RETENTION_FILE "retention"
 
@@ -26,17 +22,12 @@ int store_read(const char *path, enum message_type type, struct buf *bytes, stru
     return 0;
 }
 
-static int explain_write(const char *path, int r, struct error *error)
-{
-    return r < 0 ? error_errno(error, r, "cannot write %s/%s", collector.state.path, path) : 0;
-}
-
 /* It waits for the disk, so that a power cut leaves the old file or the new. */
 static int store_write(const char *path, const struct buf *message, struct error *error)
 {
     int r = replace_file(collector.state.fd, path, 0600, message->data, message->size);
 
-    return explain_write(path, r, error);
+    return r < 0 ? error_errno(error, r, "cannot write %s/%s", collector.state.path, path) : 0;
 }
 
 static uint64_t sources_key(const struct cached_policy *cached)
@@ -102,8 +93,6 @@ void store_save_session(struct session *session)
     AUTO_FREE char *path = xasprintf(SESSIONS_FOLDER "/%s", session->name);
     AUTO_BUF struct buf spec = {0};
     AUTO_BUF struct buf file = {0};
-    struct error error;
-    bool failed;
     int r;
 
     message_begin(&file, MESSAGE_SAVED_SESSION);
@@ -118,12 +107,12 @@ void store_save_session(struct session *session)
     mkdirat(collector.state.fd, SESSIONS_FOLDER, 0700);
     /* A power cut ends the session, so no launch waits for the disk. */
     r = replace_file_unflushed(collector.state.fd, path, 0600, file.data, file.size);
-    failed = explain_write(path, r, &error) < 0;
-    if (failed && !session->unsaved)
+    if (r < 0 && !session->unsaved)
         announce_status(session, SEVERITY_MEDIUM, "unsaved",
-                        "%s; after a restart the session would stay confined, but lose its details",
-                        error.message);
-    session->unsaved = failed;
+                        "cannot write %s/%s: %s; after a restart the session would stay confined, "
+                        "but lose its details",
+                        collector.state.path, path, strerror(-r));
+    session->unsaved = r < 0;
 }
 
 void store_forget_session(const struct session *session)

@@ -1,10 +1,8 @@
 #include "daemon/sessions/swaps.h"
 
-#include "daemon/core/collector.h"
 #include "daemon/core/intake.h"
 #include "daemon/sessions/adopt.h"
 #include "daemon/sessions/announce.h"
-#include "daemon/sessions/layer.h"
 #include "daemon/sessions/prepare.h"
 #include "daemon/sessions/store.h"
 #include "sensor/engine/sessions.h"
@@ -83,9 +81,7 @@ static void commit(struct session *owner, struct swap *swap, const char *cause)
     owner->stale_layers &= ~(1U << swap->index);
     /* It is saved first, so that the next collector finishes what a crash cuts short. */
     store_save_session(owner);
-    for (size_t i = 0; i < session_count(); i++) {
-        struct session *session = session_at(i);
-
+    for (struct session *session = session_first(); session; session = session->next) {
         if (session->in_kernel && session->phase == PHASE_RUNNING &&
             session_is_under(session, owner))
             swap_in(session, swap, &report, cause);
@@ -95,11 +91,11 @@ static void commit(struct session *owner, struct swap *swap, const char *cause)
 
 void swaps_commit(struct swaps *swaps, const char *cause)
 {
-    for (size_t i = 0; i < session_count(); i++) {
-        struct swap *swap = table_get(&swaps->by_session, session_at(i)->id);
+    for (struct session *session = session_first(); session; session = session->next) {
+        struct swap *swap = table_get(&swaps->by_session, session->id);
 
         if (swap && swap->round == swaps->round)
-            commit(session_at(i), swap, cause);
+            commit(session, swap, cause);
         intake_keep_up();
     }
 }

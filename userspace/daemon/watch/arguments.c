@@ -5,8 +5,6 @@
 #include "base/io.h"
 #include "base/list.h"
 #include "base/rooted.h"
-#include "daemon/core/collector.h"
-#include "daemon/core/waiter.h"
 #include "detect/lists.h"
 #include "sensor/attach.h"
 
@@ -16,10 +14,9 @@ enum {
     FETCH_MS = 3000,
 };
 
-/* A worker's answer is a list of these, each followed by its arguments. */
 struct fetched {
-    uint32_t pid, size;
-    char comm[COMM_BYTES + 1];
+    const char *comm;
+    struct text arguments;
 };
 
 int arguments_read_file(int folder, const char *name, size_t most, struct buf *out)
@@ -70,20 +67,18 @@ static int fetch_in_worker(struct unpacker *request, const int *fds, size_t coun
 
     (void)fds, (void)count, (void)error;
     while (r >= 0 && request->rest.size && !request->failed) {
-        struct fetched item = {.pid = (uint32_t)unpack_number(request, UINT32_MAX)};
         AUTO_BUF struct buf arguments = {0};
-        AUTO_BUF struct buf both = {0};
+        char comm[COMM_BYTES + 1];
         AUTO_BUF struct buf answer = {0};
         AUTO_PROCESS(process);
 
-        if (process_find(item.pid, &process) < 0)
+        if (process_find((uint32_t)unpack_number(request, UINT32_MAX), &process) < 0)
             continue;
-        read_comm(process.folder, item.comm);
+        read_comm(process.folder, comm);
         arguments_read_file(process.folder, "cmdline", PK_ARGS_MAX + 1, &arguments);
-        item.size = (uint32_t)arguments.size;
-        buf_append(&both, &item, sizeof(item));
-        buf_append(&both, arguments.data, arguments.size);
-        pack_bytes(&answer, both.data, both.size);
+        pack_number(&answer, process.pid);
+        pack_string(&answer, comm);
+        pack_bytes(&answer, arguments.data, arguments.size);
         r = waiter_answer(&answer);
     }
     return r;
@@ -96,10 +91,11 @@ WORKER_JOB(fetch_job, .name = "reads the arguments of processes",
 int arguments_fetch(const struct process *processes, size_t count, struct waiter *waiter,
                     struct table *out)
 {
+    const struct user user = {.uid = processes[0].uid, .gid = processes[0].gid};
     AUTO_BUF struct buf request = {0};
+    struct worker_call call = {.job = &fetch_job, .user = &user, .request = &request};
     struct unpacker answer;
     struct error ignored;
-    struct fetched item;
 
     for (size_t i = 0; i < count; i++) {
         if (!processes[i].is_halted)
@@ -107,21 +103,15 @@ int arguments_fetch(const struct process *processes, size_t count, struct waiter
     }
     if (!request.size)
         return 0;
-    if (waiter_call(waiter, 0,
-                    (struct worker_call){
-                        .job = &fetch_job,
-                        .user = &(struct user){.uid = processes[0].uid, .gid = processes[0].gid},
-                        .request = &request},
-                    &answer, &ignored) == WAITING)
+    if (waiter_call(waiter, 0, call, &answer, &ignored) == WAITING)
         return WAITING;
     while (answer.rest.size && !answer.failed) {
-        struct text bytes = unpack_bytes(&answer);
+        uint64_t pid = unpack_number(&answer, UINT32_MAX);
+        struct fetched item = {.comm = unpack_string(&answer)};
 
-        if (bytes.size <= sizeof(item))
-            continue;
-        memcpy(&item, bytes.data, sizeof(item));
-        if (item.size == bytes.size - sizeof(item) && !bytes.data[bytes.size - 1])
-            table_put(out, item.pid, (void *)bytes.data);
+        item.arguments = unpack_bytes(&answer);
+        if (item.comm && item.arguments.size && !item.arguments.data[item.arguments.size - 1])
+            free(table_put(out, pid, xmemdup(&item, sizeof(item))));
     }
     return 0;
 }
@@ -129,16 +119,11 @@ int arguments_fetch(const struct process *processes, size_t count, struct waiter
 /* A process whose name has changed has run another program since, so its arguments are stale. */
 static struct text find_fetched(const struct process *process, const struct table *fetched)
 {
-    const char *bytes = table_get(fetched, process->pid);
+    const struct fetched *item = table_get(fetched, process->pid);
     char comm[COMM_BYTES + 1];
-    struct fetched item;
 
-    if (!bytes)
-        return (struct text){0};
-    memcpy(&item, bytes, sizeof(item));
     read_comm(process->folder, comm);
-    return (struct text){bytes + sizeof(item),
-                         memcmp(comm, item.comm, sizeof(comm)) ? 0 : item.size};
+    return item && strcmp(comm, item->comm) == 0 ? item->arguments : (struct text){0};
 }
 
 static int open_script(const struct process *process, const char *script)

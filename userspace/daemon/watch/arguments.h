@@ -15,7 +15,7 @@ const char *arguments_find_script(int folder, struct text arguments);
 /*
  * Has one worker read the arguments of the processes that lack `is_halted`, once for each waiter.
  * It returns WAITING or 0: what could not be read is left out. `out` borrows from the waiter, and
- * is for table_free().
+ * is for table_free_values().
  */
 int arguments_fetch(const struct process *processes, size_t count, struct waiter *waiter,
                     struct table *out);

@@ -4,7 +4,13 @@
 #include "daemon/sessions/request.h"
 #include "daemon/watch/process.h"
 
-/* It may take `spec` over, and may return WAITING. `sandbox` is for admit_sandbox(), or null. */
-int attach_tree(struct request *request, const struct process *first, struct session_spec *spec,
-                const char *sandbox, struct session **out);
 int request_attach_tree(struct request *request);
+
+/*
+ * The request of `picket oci-hook`. The container's first process is still being set up, so it
+ * gets a holding session, which takes it when it runs its workload.
+ */
+
+int request_container(struct request *request);
+/* Closes the holding sessions of containers that ended before they ran anything. */
+void containers_check(void);

@@ -4,16 +4,13 @@
 #include <sys/pidfd.h>
 
 #include "container/identify.h"
-#include "daemon/core/collector.h"
-#include "daemon/core/waiter.h"
-#include "daemon/sessions/admit.h"
-#include "daemon/sessions/layer.h"
 #include "daemon/sessions/members.h"
+#include "daemon/sessions/request.h"
+#include "daemon/sessions/responder.h"
 #include "daemon/sessions/start.h"
-#include "daemon/sessions/warnings.h"
 #include "daemon/watch/arguments.h"
-#include "daemon/watch/holding.h"
 #include "daemon/watch/process_context.h"
+#include "daemon/watch/watches.h"
 #include "detect/lists.h"
 #include "sensor/attach.h"
 #include "sensor/engine/upkeep.h"
@@ -198,7 +195,7 @@ static int move_in(struct group *group, struct session *session, const struct ta
 
 int group_settle(struct group *group, struct error *error)
 {
-    CLEANUP(table_free) struct table arguments = {0};
+    CLEANUP(table_free_values) struct table arguments = {0};
     struct session *session = NULL;
     int r;
 

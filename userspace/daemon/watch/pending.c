@@ -1,8 +1,6 @@
 #include "daemon/watch/pending.h"
 
-#include "daemon/core/collector.h"
 #include "daemon/core/intake.h"
-#include "daemon/core/waiter.h"
 #include "daemon/sessions/announce.h"
 #include "daemon/sessions/members.h"
 #include "daemon/sessions/responder.h"
@@ -119,7 +117,7 @@ static bool is_halted(const struct pk_member *member, const void *unused)
 static void wake(uint64_t key, const struct pk_member *member, const struct process *process)
 {
     struct waiter *waiter = &meet_group(key, member)->waiter;
-    CLEANUP(table_free) struct table arguments = {0};
+    CLEANUP(table_free_values) struct table arguments = {0};
 
     if (!waiter_take_turn(waiter) || arguments_fetch(process, 1, waiter, &arguments) == WAITING)
         return;
@@ -200,8 +198,8 @@ static void note_missed(void)
 
 static bool has_waiting(void)
 {
-    for (size_t i = 0; i < session_count(); i++) {
-        if (session_at(i)->live->holding && session_tasks(session_at(i)))
+    for (struct session *session = session_first(); session; session = session->next) {
+        if (session->live->holding && session_tasks(session))
             return true;
     }
     return false;

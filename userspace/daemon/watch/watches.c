@@ -1,17 +1,12 @@
 #include "daemon/watch/watches.h"
 
+#include <fcntl.h>
+
 #include "base/json.h"
-#include "base/strings.h"
 #include "container/identify.h"
-#include "daemon/config/config.h"
 #include "daemon/config/watches.h"
-#include "daemon/core/collector.h"
 #include "daemon/core/intake.h"
-#include "daemon/core/waiter.h"
-#include "daemon/sessions/admit.h"
-#include "daemon/sessions/policy_cache.h"
-#include "daemon/sessions/session.h"
-#include "daemon/watch/holding.h"
+#include "daemon/sessions/start.h"
 #include "daemon/watch/pending.h"
 #include "ipc/link.h"
 #include "ipc/policy_message.h"
@@ -90,9 +85,7 @@ static int watch_begin(struct request *request, uint64_t configured, struct sess
         (r = watch_path(message_string(message, TAG_CGROUP), &path, request->error)) < 0 ||
         (r = check_spared(request, &patterns)) < 0 || (r = read_pods(&spec.pods, request)) < 0)
         return r;
-    for (size_t i = 0; !configured && i < session_count(); i++) {
-        const struct session *other = session_at(i);
-
+    for (const struct session *other = session_first(); !configured && other; other = other->next) {
         if (is_watch(other) && has_patterns(other, &patterns))
             return error_set(request->error, EEXIST, "watch %s covers those cgroups already",
                              other->name);
@@ -136,7 +129,7 @@ int request_watch(struct request *request)
         message_printf(&request->reply, TAG_NOTE,
                        "there is no cgroup %s yet; it is watched from when it is made", path);
     admit_tell(request, holding);
-    request_put_outcome(request, holding->id, "watching");
+    request_put_outcome(request, holding->name, "watching");
     return 0;
 }
 
@@ -152,8 +145,7 @@ int request_unwatch(struct request *request)
         return error_set(request->error, EPERM, "only root can end a watch");
     if (*name == '/' && (r = watch_path(name, &path, request->error)) < 0)
         return r;
-    for (size_t i = 0; i < session_count(); i++) {
-        struct session *holding = session_at(i);
+    for (struct session *holding = session_first(); holding; holding = holding->next) {
         const char *own = path ? holding->spec.cgroup : holding->name;
 
         if (!is_watch(holding) || strcmp(own ?: "", !path ? name : *path ? path : "/") != 0)
@@ -176,7 +168,7 @@ int request_unwatch(struct request *request)
         message_printf(&request->reply, TAG_NOTE,
                        "its running sessions (%zu) stay confined until their processes exit",
                        running);
-    request_put_outcome(request, found->id, "ended");
+    request_put_outcome(request, found->name, "ended");
     return 0;
 }
 
@@ -225,9 +217,9 @@ int request_watches(struct request *request)
     if (request->uid != 0)
         return error_set(request->error, EPERM, "only root can list watches");
     buf_puts(&out, json ? "[" : WATCHES_HEADING);
-    for (size_t i = 0; i < session_count(); i++) {
-        if (is_watch(session_at(i)))
-            (json ? watch_as_json : watch_as_text)(&out, session_at(i));
+    for (struct session *session = session_first(); session; session = session->next) {
+        if (is_watch(session))
+            (json ? watch_as_json : watch_as_text)(&out, session);
     }
     buf_puts(&out, json ? "]\n" : "");
     message_put(&request->reply, TAG_TEXT, out.data, out.size);
@@ -236,9 +228,7 @@ int request_watches(struct request *request)
 
 static struct session *find_configured(uint64_t hash)
 {
-    for (size_t i = 0; i < session_count(); i++) {
-        struct session *holding = session_at(i);
-
+    for (struct session *holding = session_first(); holding; holding = holding->next) {
         if (is_watch(holding) && holding->spec.configured == hash)
             return holding;
     }
@@ -306,8 +296,7 @@ int watches_configure(struct watches_change *change, const struct config *config
         change->done++;
     if (r == WAITING)
         return r;
-    for (size_t i = 0; i < session_count(); i++) {
-        struct session *holding = session_at(i);
+    for (struct session *holding = session_first(); holding; holding = holding->next) {
         bool ends = r < 0 ? table_get(&change->begun, holding->id) != NULL
                           : !table_get(&change->wanted, holding->id);
 
@@ -333,9 +322,7 @@ int watches_resume(struct error *error)
     bool any = false;
     int r = sensor_watching_begin(collector.sensor, collector.is_daemon, error);
 
-    for (size_t i = 0; r == 0 && i < session_count(); i++) {
-        struct session *holding = session_at(i);
-
+    for (struct session *holding = session_first(); r == 0 && holding; holding = holding->next) {
         holding->is_watching =
             holding->live->holding &&
             (sensor_watch_exists(collector.sensor, holding->id) ||
@@ -345,4 +332,46 @@ int watches_resume(struct error *error)
     if (any)
         pending_gather();
     return r;
+}
+
+static int make_draft(struct request *request, struct session_spec *spec)
+{
+    const char *host = config_host_root(&collector.config);
+    AUTO_CLOSE int root = open(host, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int r;
+
+    if (root < 0)
+        return error_errno(request->error, errno, "cannot open host_root %s", host);
+    if ((r = request_load_policy(request)) < 0)
+        return r;
+    spec->origin = ORIGIN_WATCH;
+    spec->caller = spec->uid = request->uid;
+    spec->gid = request->uid ? request->gid : 0;
+    spec->host_root = xstrdup(host);
+    request->draft = start_draft(spec, NULL, request->policy.cached->policy, text_of(""), &root);
+    return 0;
+}
+
+int holding_new(struct request *request, struct session_spec *spec, unsigned kind,
+                struct session **out)
+{
+    AUTO_CLOSE int self = open("/proc/self", O_PATH | O_CLOEXEC);
+    CLEANUP(guard_report_free) struct guard_report report = {0};
+    int r;
+
+    if ((!request->draft && (r = make_draft(request, spec)) < 0) ||
+        (r = admit_draft(request)) < 0 ||
+        (r = start_empty(request->draft, (struct pk_session){.record = (uint8_t)r, .holding = kind},
+                         self, request->waiter, &report, request->error)) < 0)
+        return r;
+    *out = take_ptr(request->draft);
+    return 0;
+}
+
+void holding_close(struct session *holding)
+{
+    sensor_watch_remove(collector.sensor, holding->id);
+    sensor_unbind(collector.sensor, holding->spec.anchor, holding->id);
+    holding->is_watching = false;
+    loop_wake_within(0);
 }
