@@ -3,10 +3,11 @@
 import contextlib
 import os
 import signal
+import time
 from pathlib import Path
 
 import pytest
-from harness import LIMIT, ROOT, User, wait_for
+from harness import LIMIT, PICKET, ROOT, User, policy_file, wait_for
 from sessions import READER, ask, is_alive, listed, message, process_state, ready
 from test_control_socket import ERROR, START, STATUS, exchange, kind_of
 
@@ -34,10 +35,9 @@ def status_of(pid):
     return {}
 
 
-def stop_a_worker(picket, user):
-    """Starts a launch, and returns it with the pid of one of its workers, which is stopped."""
-    running = picket.start(["echo", "ran"], caller=user, policy=LARGE)
-    while running.process.poll() is None:
+def catch_a_worker(picket, user, process):
+    """Stops one of the user's workers while `process` runs, and returns its pid."""
+    while process.poll() is None:
         for pid in (pid for server in children(picket.daemon.pid) for pid in children(server)):
             status = status_of(pid)
             if status.get("Seccomp") != ["2"] or status["Uid"][1] != str(user.uid):
@@ -46,8 +46,14 @@ def stop_a_worker(picket, user):
                 os.kill(int(pid), signal.SIGSTOP)
             wait_for(lambda pid=pid: process_state(pid) in ("T", "Z", None))
             if process_state(pid) == "T":
-                return running, int(pid)
-    raise AssertionError(f"no worker was seen: {running.finish()}")
+                return int(pid)
+    raise AssertionError(f"no worker was seen: {process.communicate()}")
+
+
+def stop_a_worker(picket, user):
+    """Starts a launch, and returns it with the pid of one of its workers, which is stopped."""
+    running = picket.start(["echo", "ran"], caller=user, policy=LARGE)
+    return running, catch_a_worker(picket, user, running.process)
 
 
 def assert_others_are_served(picket):
@@ -125,3 +131,20 @@ def test_requests_are_limited_before_they_are_read(daemon, user):
 def test_a_launch_by_root_must_say_whose_session_it_is(daemon, ids, name):
     request = message(START, (TAG_PROFILE, b"default"), (TAG_COMMAND, b"true\0"), *ids)
     assert name + b" is missing or malformed" in exchange(daemon, ROOT, request)
+
+
+def test_launches_cannot_put_off_the_administrators_policy(daemon, user):
+    busy = User.create()
+    sessions = [ready(daemon.start(READER, caller=user))]
+    apply = ROOT.popen([PICKET, "policy", "apply", policy_file(LARGE), "--state", daemon.state])
+    first = catch_a_worker(daemon, user, apply)
+    sessions += [ready(daemon.start(READER, caller=busy)) for _ in range(12)]
+    os.kill(first, signal.SIGCONT)
+    second = catch_a_worker(daemon, busy, apply)
+    held = daemon.start(READER, caller=user)
+    time.sleep(1)
+    assert len(listed(daemon)) == len(sessions)
+    os.kill(second, signal.SIGCONT)
+    assert "changed: 13" in apply.communicate()[0]
+    for running in (*sessions, ready(held)):
+        running.finish(check=True)

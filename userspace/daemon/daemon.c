@@ -41,9 +41,6 @@ enum {
     TURN_MS = 10,
 };
 
-static const struct daemon_flags *flags;
-static char *cwd; /* at the start, for the flags' paths */
-
 static size_t read_records(void *context, size_t limit,
                            void (*visit)(const struct pk_record *, void *), void *argument)
 {
@@ -101,7 +98,7 @@ static void describe_host(void)
         .machine_id = first_line("/etc/machine-id"),
         .hostname = text_of(config_own(&collector.config, xstrdup(names.nodename)))};
     collector.binary = realpath("/proc/self/exe", NULL);
-    collector.state_option = state_option_for(collector.state.path, flags->default_state);
+    collector.state_option = state_option_for(collector.state.path, collector.flags->default_state);
 }
 
 static void prepare_process(void)
@@ -295,13 +292,6 @@ static void stop(void)
     config_free(&collector.config);
 }
 
-static void begin(const struct daemon_flags *given, bool is_daemon)
-{
-    flags = given;
-    cwd = realpath(".", NULL) ?: xstrdup("/");
-    collector.is_daemon = is_daemon;
-}
-
 /* The files are checked first, so that a mistake in them does not displace a running collector. */
 static int prepare_daemon(struct error *error)
 {
@@ -309,25 +299,27 @@ static int prepare_daemon(struct error *error)
     struct config *config = &collector.config;
     int r;
 
-    if ((r = config_load(flags, cwd, config, error)) < 0 ||
+    if ((r = config_load(collector.flags, collector.cwd, config, error)) < 0 ||
         (r = config_load_policy(config, &policy, error)) < 0 ||
         (r = config_check_watches(config, error)) < 0)
         return r;
     if (geteuid() != 0)
         return error_set(error, EPERM, "the daemon must run as root");
-    r = state_open(config->state ?: flags->default_state, &collector.state, error);
+    r = state_open(config->state ?: collector.flags->default_state, &collector.state, error);
     if (r < 0)
         return r;
     collector.lock = link_take_over(&collector.state, false, error);
     return MIN_OF(collector.lock, 0);
 }
 
-int daemon_main(const struct daemon_flags *given)
+int daemon_main(const struct daemon_flags *flags)
 {
     const struct sensor_info *info;
     struct error error;
 
-    begin(given, true);
+    collector.flags = flags;
+    collector.cwd = realpath(".", NULL) ?: xstrdup("/");
+    collector.is_daemon = true;
     systemd_open();
     if (prepare_daemon(&error) < 0 || start(&error) < 0) {
         say("%s", error.message);
@@ -340,14 +332,14 @@ int daemon_main(const struct daemon_flags *given)
     say("ready on %s: engine %s, policy '%s', %zu sessions adopted", collector.state.path,
         engine_name(info->engine), admin_policy()->policy->name, session_count());
     systemd_notify("READY=1");
-    main_loop_run(flags, cwd);
+    main_loop_run();
     systemd_notify("STOPPING=1");
     say("stopping (%s); %zu sessions stay confined", collector.stopping, session_count());
     stop();
     return repair_is_displaced() ? EXIT_PICKET_FAILED : 0;
 }
 
-int collector_main(const struct daemon_flags *given)
+int collector_main(const struct daemon_flags *flags)
 {
     AUTO_BUF struct buf greeting = {0};
     struct client *spawner;
@@ -358,10 +350,11 @@ int collector_main(const struct daemon_flags *given)
         say("only 'picket run' starts this");
         return EXIT_PICKET_FAILED;
     }
-    begin(given, false);
+    collector.flags = flags;
+    collector.cwd = realpath(".", NULL) ?: xstrdup("/");
     prctl(PR_SET_NAME, "picket");
     collector.lock = COLLECTOR_LOCK_FD;
-    if (config_load(flags, cwd, &collector.config, &error) < 0 ||
+    if (config_load(collector.flags, collector.cwd, &collector.config, &error) < 0 ||
         state_open(flags->state, &collector.state, &error) < 0 || start(&error) < 0) {
         stop();
         message_begin(&greeting, MESSAGE_ERROR);
@@ -373,7 +366,7 @@ int collector_main(const struct daemon_flags *given)
     message_begin(&greeting, MESSAGE_DONE);
     if (spawner)
         client_send(spawner, &greeting);
-    main_loop_run(flags, cwd);
+    main_loop_run();
     stop();
     return 0;
 }

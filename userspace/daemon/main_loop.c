@@ -122,7 +122,7 @@ void main_loop_turn(unsigned most_ms)
     adopt_advance();
 }
 
-void main_loop_run(const struct daemon_flags *flags, const char *cwd)
+void main_loop_run(void)
 {
     heartbeat_at = clock_ms();
     loop_wake_within(0);
@@ -131,7 +131,7 @@ void main_loop_run(const struct daemon_flags *flags, const char *cwd)
         resolvers_follow(collector.sensor);
         if (intake_stored_at() >= tick_at)
             tick();
-        reload_advance(flags, cwd);
+        reload_advance();
         kills_advance();
         grant_masks_advance();
         pending_settle();

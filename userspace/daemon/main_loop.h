@@ -1,7 +1,7 @@
 /* The collector's event loop. */
 #pragma once
 
-#include "daemon/config/config.h"
+#include "base/error.h"
 
 /* Blocks the signals that the loop takes. Call it before any thread starts. */
 int main_loop_open(struct error *error);
@@ -9,5 +9,5 @@ int main_loop_open(struct error *error);
 int main_loop_listen(struct error *error);
 /* One turn that serves only those, for waits during start-up and shutdown. */
 void main_loop_turn(unsigned most_ms);
-/* Runs until `collector.stopping` is set. `flags` and `cwd` are for reloads. */
-void main_loop_run(const struct daemon_flags *flags, const char *cwd);
+/* Runs until `collector.stopping` is set. */
+void main_loop_run(void);

@@ -110,7 +110,7 @@ static void announce_end(int result, const struct error *error)
               "host_root wait for a restart");
 }
 
-void reload_advance(const struct daemon_flags *flags, const char *cwd)
+void reload_advance(void)
 {
     struct error error;
     int r = 0;
@@ -120,7 +120,7 @@ void reload_advance(const struct daemon_flags *flags, const char *cwd)
             return;
         is_requested = false;
         systemd_notify("RELOADING=1");
-        r = config_load(flags, cwd, &reload.fresh, &error)
+        r = config_load(collector.flags, collector.cwd, &reload.fresh, &error)
                 ?: config_check_watches(&reload.fresh, &error)
                 ?: begin(&reload.fresh, &error);
     }

@@ -1,6 +1,5 @@
 #include "ipc/policy_message.h"
 
-#include "base/mem.h"
 #include "policy/parse/load.h"
 
 void message_put_policy(struct buf *out, const struct policy *policy)

@@ -1,7 +1,5 @@
 #include "daemon/config/sinks.h"
 
-#include <strings.h>
-
 #include "base/mem.h"
 #include "event/names.h"
 #include "exporters/format/encoder.h"

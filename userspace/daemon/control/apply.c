@@ -1,7 +1,5 @@
 #include "daemon/control/apply.h"
 
-#include <fcntl.h>
-
 #include "daemon/core/intake.h"
 #include "daemon/sessions/admin_policy.h"
 #include "daemon/sessions/store.h"

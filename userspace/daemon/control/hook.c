@@ -1,6 +1,5 @@
 #include "daemon/control/hook.h"
 
-#include <fcntl.h>
 #include <ftw.h>
 #include <inttypes.h>
 

@@ -19,7 +19,7 @@
 
 struct account {
     struct account *pool; /* shared by every account but root's outside sessions, which has none */
-    unsigned pending;     /* connections that are not a launcher's; use account_pending() */
+    unsigned pending;     /* connections that are not a launcher's; changed atomically */
     size_t input;
     uint64_t paid_until; /* by clock_ms(): see account_take_request() */
 };

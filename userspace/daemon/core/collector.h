@@ -13,6 +13,8 @@
 
 struct collector {
     bool is_daemon;
+    const struct daemon_flags *flags;
+    char *cwd; /* at the start, for the flags' paths */
     struct config config;
     struct state state;
     int lock;

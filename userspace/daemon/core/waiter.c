@@ -29,11 +29,6 @@ int waiter_retry(struct waiter *waiter, unsigned ms)
     return WAITING;
 }
 
-void waiter_wake(struct waiter *waiter)
-{
-    waiter_retry(waiter, 0);
-}
-
 struct outcome *outcome_begin(struct outcome *outcome, struct waiter *waiter)
 {
     outcome->waiter = waiter;
@@ -47,7 +42,7 @@ void outcome_end(struct outcome *outcome, int result, const struct error *error)
     outcome->result = result == WAITING ? -EIO : MIN_OF(result, 0);
     if (result < 0)
         outcome->error = *error;
-    waiter_wake(outcome->waiter);
+    waiter_retry(outcome->waiter, 0);
 }
 
 int outcome_result(const struct outcome *outcome, struct error *error)

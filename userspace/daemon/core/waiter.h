@@ -22,7 +22,6 @@ struct waiter {
 
 /* Whether to run the operation again now. If so, it is not due again until it is woken. */
 bool waiter_take_turn(struct waiter *waiter);
-void waiter_wake(struct waiter *waiter);
 /* For a wait that no callback ends: makes the waiter due after this long, and returns WAITING. */
 int waiter_retry(struct waiter *waiter, unsigned ms);
 

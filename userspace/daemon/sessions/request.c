@@ -1,6 +1,5 @@
 #include "daemon/sessions/request.h"
 
-#include "base/json.h"
 #include "daemon/sessions/admin_policy.h"
 #include "daemon/sessions/responder.h"
 #include "daemon/sessions/start.h"
@@ -60,6 +59,7 @@ void request_put_outcome(struct request *request, const char *id, const char *st
 }
 
 #define USER_POLICY_BYTES_MAX ((size_t)1 << 30)
+#define OVERTAKEN_POLL_MS 50
 
 int admit_caller(const struct request *request)
 {
@@ -127,6 +127,8 @@ static int choose_layers(struct request *request, struct session *session,
     uint64_t mode = message_number(&request->message, TAG_MODE, MODE_OF_POLICY);
     bool implied = message_number(&request->message, TAG_IMPLIED, 0);
 
+    if (admin && swaps_are_overtaken() && !request_is_roots(request))
+        return waiter_retry(request->waiter, OVERTAKEN_POLL_MS);
     if (mode > MODE_AUDIT)
         return error_set(request->error, EPROTO, "the request has an unknown mode");
     session->layer_count = session->inherited;

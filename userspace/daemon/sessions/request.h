@@ -48,7 +48,10 @@ void request_put_outcome(struct request *request, const char *id, const char *st
 /* Who may have a new session, under which policies, and what they are told of that. */
 
 int admit_caller(const struct request *request);
-/* Checks the caller's quota, and chooses the draft's policies. Returns an enum pk_record_level. */
+/*
+ * Checks the caller's quota, and chooses the draft's policies. Returns an enum pk_record_level, or
+ * WAITING.
+ */
 int admit_draft(struct request *request);
 /* For gVisor or a virtual machine: audits where the caller may choose that, and chose no mode. */
 void admit_sandbox(struct session *session, const char *runtime, struct guard_report *report);

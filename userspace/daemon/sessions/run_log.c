@@ -33,9 +33,8 @@ int run_logs_listen(void)
 
 void run_log_note(struct session_spec *spec, int fd)
 {
-    AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", fd);
-    char path[PATH_MAX];
-    ssize_t length = readlink(link, path, sizeof(path));
+    char link[FD_PATH_SIZE], path[PATH_MAX];
+    ssize_t length = readlink(fd_path(link, fd), path, sizeof(path));
     mode_t mode;
 
     spec->log_file = file_identity(fd, &mode);

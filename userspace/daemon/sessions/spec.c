@@ -5,7 +5,6 @@
 #include "base/mem.h"
 #include "event/redact.h"
 #include "exporters/format/encoder.h"
-#include "policy/policy.h"
 #include "policy/variables.h"
 
 enum {

@@ -1,6 +1,5 @@
 #include "daemon/sessions/start.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/list.h"

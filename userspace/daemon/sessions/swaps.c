@@ -9,14 +9,25 @@
 #include "sensor/labels/finds.h"
 #include "sensor/labels/scans.h"
 
+#define LATECOMERS_MAX 12
+
 struct swap {
     unsigned index, round;
     struct layer layer; /* the new one, and after the commit the old */
 };
 
+/* The replacement that launches wait for, or null. */
+static const struct swaps *overtaken;
+
+bool swaps_are_overtaken(void)
+{
+    return overtaken != NULL;
+}
+
 void swaps_begin(struct swaps *swaps)
 {
-    swaps->round++;
+    if (!swaps->round++)
+        swaps->sessions_at_first = session_count();
     swaps->prepared = 0;
 }
 
@@ -30,6 +41,8 @@ int swaps_prepare(struct swaps *swaps, struct session *session, unsigned index,
         swap = xcalloc(1, sizeof(*swap));
         table_put(&swaps->by_session, session->id, swap);
     }
+    if (swaps->by_session.count >= swaps->sessions_at_first + LATECOMERS_MAX)
+        overtaken = swaps;
     swap->index = index;
     swap->round = swaps->round;
     layer_choose(&swap->layer, wanted->cached, wanted->mode, wanted->administrator);
@@ -107,5 +120,7 @@ void swaps_free(struct swaps *swaps)
     for (size_t position = 0; (entry = table_next(&swaps->by_session, &position));)
         layer_release(&((struct swap *)entry->value)->layer);
     table_free_values(&swaps->by_session);
+    if (overtaken == swaps)
+        overtaken = NULL;
     *swaps = (struct swaps){0};
 }

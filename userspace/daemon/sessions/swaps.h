@@ -7,6 +7,7 @@
 struct swaps {
     struct table by_session;
     unsigned round;
+    size_t sessions_at_first;
     size_t prepared; /* how many are ready, of those that this round asked for */
 };
 
@@ -18,6 +19,11 @@ int swaps_prepare(struct swaps *swaps, struct session *session, unsigned index,
 /* Puts the prepared layers in force. `cause` ends the sentence that announces each. */
 void swaps_commit(struct swaps *swaps, const char *cause);
 void swaps_free(struct swaps *swaps);
+/*
+ * Each session that starts during a change of the administrator's policy must be prepared too, so
+ * a stream of launches could put the change off for ever. After a few, this tells them to wait.
+ */
+bool swaps_are_overtaken(void);
 
 /* Once `layer` is in force: copies the labels that `old_slot` gained since it was prepared. */
 void swap_copy_labels(struct session *session, const struct layer *layer, uint32_t old_slot);

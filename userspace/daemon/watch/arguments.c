@@ -5,7 +5,6 @@
 #include "base/io.h"
 #include "base/list.h"
 #include "base/rooted.h"
-#include "detect/lists.h"
 #include "sensor/attach.h"
 
 enum {

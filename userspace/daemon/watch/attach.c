@@ -164,10 +164,10 @@ static int join_process(struct gathering *job, const struct process *listed)
 /* The kernel enrols what is forked meanwhile. A pass that adds no task shows that none is left. */
 static int gather(struct gathering *job, const struct process *first)
 {
-    struct sensor *sensor = collector.sensor;
-    int r = 0;
+    int r;
 
-    sensor_gather(sensor, PK_GATHER_TREE, job->session->slot, job->request->uid ?: (uid_t)-1);
+    sensor_gather(collector.sensor, PK_GATHER_TREE, job->session->slot,
+                  job->request->uid ?: (uid_t)-1);
     job->flags = PK_JOIN_FIRST;
     r = join_process(job, first);
     for (int pass = 0; r == 0 && job->joined; pass++) {
@@ -182,7 +182,7 @@ static int gather(struct gathering *job, const struct process *first)
         if (pass == PASSES_MAX && job->joined)
             r = -EAGAIN;
     }
-    sensor_gather(sensor, PK_GATHER_NONE, 0, 0);
+    sensor_gather(collector.sensor, PK_GATHER_NONE, 0, 0);
     return r;
 }
 
