@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <zstd.h>
 
+#include "base/deadline.h"
 #include "base/mem.h"
 #include "exporters/format/ecs.h"
 #include "exporters/sink/exporter/channel.h"
@@ -12,6 +13,7 @@
 #define ZSTD_OPENING "\x28\xb5\x2f\xfd"
 #define OCSF_OPENING "{\"class_uid\":"
 #define TORN_MAX (1 << 20)
+#define FLOOD_CHECK_MS 10
 
 struct file {
     struct transport transport;
@@ -21,6 +23,8 @@ struct file {
     uint64_t rotate_bytes;
     ZSTD_CCtx *compressor; /* or null */
     struct buf frame, kept_frame;
+    bool flooded;        /* the last batch was full */
+    uint64_t checked_at; /* when the collector last looked at the log's path */
 };
 
 /* Returns the offset after the last whole line. */
@@ -146,13 +150,29 @@ static int ask(const struct file *file, enum request_kind kind, struct error *er
     return channel_ask(file->channel, &(struct sink_request){.kind = kind}, NULL, error);
 }
 
+/*
+ * Asking costs a round trip to the collector, so in a flood it is not done for every batch. A log
+ * that was renamed gets a few more lines, which loses none. One that was removed is seen at once.
+ */
+static bool has_moved(struct file *file)
+{
+    uint64_t now = clock_ms();
+    struct stat status;
+
+    if (file->flooded && now - file->checked_at < FLOOD_CHECK_MS && fstat(file->fd, &status) == 0 &&
+        status.st_nlink)
+        return false;
+    file->checked_at = now;
+    return ask(file, ASK_LOG_MOVED, NULL) > 0;
+}
+
 /* Opens the log again if it was moved or removed, and has it rotated if `size` would not fit. */
 static int prepare(struct file *file, size_t size, struct error *error)
 {
     struct stat status;
     int r;
 
-    if (file->fd >= 0 && ask(file, ASK_LOG_MOVED, NULL) > 0)
+    if (file->fd >= 0 && has_moved(file))
         close_log(file);
     if (file->fd < 0 && (r = open_log(file, error)) < 0)
         return r;
@@ -224,6 +244,7 @@ static int file_deliver(struct transport *transport, struct batch *batch, struct
         (r = prepare(file, data.size, error)) < 0 || (r = append_both(file, data, kept, error)) < 0)
         return r;
     batch->done = batch->count;
+    file->flooded = batch->text.size >= transport->batch_bytes;
     return 0;
 }
 

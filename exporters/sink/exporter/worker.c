@@ -60,12 +60,22 @@ static void tell(struct sink_worker *worker, enum request_kind kind)
         &(struct sink_request){.kind = kind, .report = worker->report, .error = worker->error});
 }
 
-static void report_state(struct sink_worker *worker, enum sink_state state,
-                         const struct error *error)
+static void report_failure(struct sink_worker *worker, enum sink_state state,
+                           const struct error *error)
 {
     worker->report.state = state;
-    worker->error = error ? *error : (struct error){0};
+    worker->error = *error;
     tell(worker, TELL_PROGRESS);
+}
+
+/* Each report wakes the collector, so a higher count of lines alone waits for the block's end. */
+static void tell_if_news(struct sink_worker *worker)
+{
+    struct sink_report known = worker->last_told;
+
+    known.progress.lines = worker->report.progress.lines;
+    if (memcmp(&known, &worker->report, sizeof(known)) != 0)
+        tell(worker, TELL_PROGRESS);
 }
 
 /* Serves a request to reopen. Returns false if the sink is to stop. */
@@ -192,7 +202,7 @@ static int deliver(struct sink_worker *worker)
         }
         save_cursor(worker);
         scanner_release(&worker->scanner);
-        report_state(worker, r == -EPIPE ? SINK_FAILED : SINK_FAILING, &error);
+        report_failure(worker, r == -EPIPE ? SINK_FAILED : SINK_FAILING, &error);
         if (r == -EPIPE || !pause_after_failure(worker, &pause_ms))
             return r;
     }
@@ -206,8 +216,8 @@ static int flush(struct sink_worker *worker)
     int r;
 
     /* The delivery may block, and the collector should know meanwhile how old the batch is. */
-    if (batch->count && memcmp(report, &worker->last_told, sizeof(*report)) != 0)
-        tell(worker, TELL_PROGRESS);
+    if (batch->count)
+        tell_if_news(worker);
     if ((r = deliver(worker)) < 0)
         return r;
     report->progress = (struct sink_progress){.position = worker->position,
@@ -216,7 +226,9 @@ static int flush(struct sink_worker *worker)
                                               .unstored = worker->unstored};
     batch->text.size = batch->count = batch->done = 0;
     report->oldest_time = worker->scanner.header.written;
-    report_state(worker, SINK_BEHIND, NULL);
+    report->state = SINK_BEHIND;
+    worker->error = (struct error){0};
+    tell_if_news(worker);
     if (clock_ms() >= worker->save_at)
         save_cursor(worker);
     return 0;
@@ -300,7 +312,7 @@ static int send_until(struct sink_worker *worker, const struct journal_position 
             damage = error;
             r = 0;
         } else {
-            report_state(worker, SINK_FAILING, &error);
+            report_failure(worker, SINK_FAILING, &error);
             r = pause_after_failure(worker, &pause_ms) ? 0 : r;
         }
     }
