@@ -16,13 +16,10 @@
 #define COLLECTION_NS (20 * NS_PER_MS)
 /* Finding a policy's labels reads every bucket of the map, so it is done for several at once. */
 #define SWEEP_NS (5 * NS_PER_SECOND)
-#define WEAR_LABELS 256
-#define WEAR_ROOTS 4
 
 struct slot {
-    uint64_t removed_at;   /* or 0 */
-    bool unloaded;         /* the kernel no longer has its policy, but may have its labels */
-    uint32_t usual_labels; /* how many it had when it was first offered to a second session */
+    uint64_t removed_at; /* or 0 */
+    bool unloaded;       /* the kernel no longer has its policy, but may have its labels */
 };
 
 struct policy_slots {
@@ -123,12 +120,8 @@ int sensor_policy_adopt(struct sensor *sensor, uint32_t slot,
  */
 bool sensor_policy_is_crowded(struct sensor *sensor, uint32_t index)
 {
-    struct slot *slot = slot_at(sensor, index);
-    uint32_t count = sensor->globals->labels[index];
-
-    slot->usual_labels = slot->usual_labels ?: count;
-    return sensor->globals->lacks_labels[index] || scans_root_count(sensor, index) >= WEAR_ROOTS ||
-           count > MIN_OF(2 * slot->usual_labels + WEAR_LABELS, PK_POLICY_LABELS_MAX / 8 * 7);
+    return sensor->globals->lacks_labels[index] || scans_have_grown(sensor, index) ||
+           sensor->globals->labels[index] > PK_POLICY_LABELS_MAX / 8 * 7;
 }
 
 int sensor_policy_guard_log(struct sensor *sensor, uint32_t slot, int fd, struct error *error)

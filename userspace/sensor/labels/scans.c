@@ -12,6 +12,8 @@
 #define LAST_RETRY_NS (5 * NS_PER_SECOND)
 /* Pruning reads every bucket of the map, so it waits until a policy has gained this many labels. */
 #define PRUNE_LABELS 1024
+#define SPARE_LABELS 256
+#define SHARED_ROOTS_MAX 4
 
 /* A root folder that a session's scan began from, and whose rights that scan had. */
 struct scan_root {
@@ -27,6 +29,7 @@ struct slot {
     uint64_t next_rescan;      /* the earliest time for one that a change asks for */
     uint64_t retry_ns;         /* the wait after its last rescan, if that failed */
     uint32_t pruned_labels;    /* how many labels it had after it was last pruned */
+    uint32_t usual_labels;     /* how many it had after its first scan; 0 until that ends */
 };
 
 enum scan_cause {
@@ -101,6 +104,8 @@ static void scan_finish(struct sensor_scan *scan)
     *link = scan->next;
     if (scan->cause == FOR_RECOVERY)
         check_responder(scan);
+    if (scan->cause == FOR_SESSION && scan->result == 0 && !slot_of(scan)->usual_labels)
+        slot_of(scan)->usual_labels = scan->finds.sensor->globals->labels[scan->finds.slot];
     if (scan->done)
         scan->done(scan->context, scan->result, &scan->finds.report, &scan->error);
     guard_report_free(&scan->finds.report);
@@ -375,9 +380,13 @@ void scans_forget(struct sensor *sensor, uint32_t index)
     }
 }
 
-size_t scans_root_count(const struct sensor *sensor, uint32_t slot)
+bool scans_have_grown(const struct sensor *sensor, uint32_t index)
 {
-    return sensor->scans->slots[slot].root_count;
+    const struct slot *slot = &sensor->scans->slots[index];
+
+    return slot->root_count >= SHARED_ROOTS_MAX ||
+           (slot->usual_labels &&
+            sensor->globals->labels[index] > 2 * slot->usual_labels + SPARE_LABELS);
 }
 
 /* Changes occupy at most one worker of each user, so that the others are free for launches. */

@@ -50,8 +50,8 @@ void scans_open(struct sensor *sensor);
 void scans_close(struct sensor *sensor);
 /* Fails the scans that use the slot, and drops its root folders. */
 void scans_forget(struct sensor *sensor, uint32_t slot);
-/* How many root folders each rescan of the slot visits. */
-size_t scans_root_count(const struct sensor *sensor, uint32_t slot);
+/* Whether the slot has many root folders to rescan, or far more labels than its first scan gave. */
+bool scans_have_grown(const struct sensor *sensor, uint32_t slot);
 /* Starts the rescans that are due. Returns the nanoseconds until the next, or UINT64_MAX. */
 uint64_t scans_serve(struct sensor *sensor);
 /* Fails, once, if rescans have failed or have met gaps that were not reported before. */
