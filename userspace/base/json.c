@@ -5,7 +5,7 @@
 #include "base/list.h"
 
 #define REPLACEMENT "\xef\xbf\xbd"
-#define DIGITS_ROOM 24
+#define DIGITS_MAX 20
 #define SPACES 0x2020202020202020ULL
 
 typedef signed char bytes16 __attribute__((vector_size(16)));
@@ -123,15 +123,19 @@ void json_quote(struct buf *out, struct text text)
 
 void json_digits(struct buf *out, uint64_t number)
 {
-    /* The digits end in the middle, so that a copy of a fixed size takes them all. */
-    char digits[2 * DIGITS_ROOM] = "", *at = digits + DIGITS_ROOM;
+    size_t count = 1;
+    char *at;
 
+    for (uint64_t power = 10; count < DIGITS_MAX && number >= power; power *= 10)
+        count++;
+    at = buf_reserve(out, count) + count;
+    out->size += count;
     for (; number >= 100; number /= 100)
         memcpy(at -= 2, digit_pair(number % 100), 2);
-    memcpy(at -= 2, digit_pair(number), 2);
-    at += number < 10;
-    memcpy(buf_reserve(out, DIGITS_ROOM), at, DIGITS_ROOM);
-    out->size += (size_t)(digits + DIGITS_ROOM - at);
+    if (number >= 10)
+        memcpy(at - 2, digit_pair(number), 2);
+    else
+        at[-1] = (char)('0' + number);
 }
 
 void json_recover(struct buf *out, struct text parsed)

@@ -1,6 +1,6 @@
 /*
  * The event schema, as X-macro tables. The structs, copying, equality, the journal codec and the
- * plain JSON members are generated from them. docs/events.md shows how to add a row.
+ * plain JSON members are generated from them. docs/architecture.md shows how to add a row.
  */
 #pragma once
 
