@@ -22,7 +22,7 @@ static inline pid_t exporter_pid(void)
 {
     AUTO_CLOSEDIR DIR *threads = opendir("/proc/self/task");
 
-    for (const struct dirent *entry; (entry = readdir(threads));) {
+    for (const struct dirent *entry; threads && (entry = readdir(threads));) {
         AUTO_FREE char *path = xasprintf("%s/children", entry->d_name);
         AUTO_BUF struct buf children = {0};
 

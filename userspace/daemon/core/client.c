@@ -262,7 +262,8 @@ static void on_client(struct loop_source *source, uint32_t events)
         flush_output(client);
     if (client->waiting && (events & (EPOLLHUP | EPOLLERR)))
         client_close(client);
-    else if (!client->closed && !client->answered && !client->waiting && (events & ~EPOLLOUT))
+    else if (client->source.fd >= 0 && !client->answered && !client->waiting &&
+             (events & ~EPOLLOUT))
         take_input(client);
 }
 
