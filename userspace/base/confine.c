@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -110,6 +111,9 @@ int confine_system_calls(unsigned allowed, struct error *error)
 
     /* abort() and pthread_kill() signal the process itself. */
     r = r ?: ALLOW_IF(tgkill, SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)getpid(), 0));
+    r = r
+            ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, S(setpriority), 2,
+                                SCMP_A0(SCMP_CMP_EQ, PRIO_PROCESS, 0), SCMP_A1(SCMP_CMP_EQ, 0, 0));
     if (allowed & CONFINE_READS)
         r = r ?: ALLOW(reading) ?: ALLOW_IF(openat, SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE | O_CREAT | O_TRUNC, 0));
     if (allowed & CONFINE_LOGS)

@@ -15,8 +15,8 @@
 
 enum {
     RUNNING_ALIKE_MAX = 4, /* workers with one job and one user */
-    TURN_MS = 2,           /* for one worker's packets, before another's are read */
-    SERVE_MS = 5,
+    TURN_MS = 2,
+    LONG_JOB_TURN_PACKETS = 8,
     ERRNO_MAX = 4095,
     GOES_ON = 1, /* in place of a job's result */
 };
@@ -33,7 +33,7 @@ struct worker {
     int start_failure;
 
     int socket, pidfd;
-    uint64_t deadline;
+    uint64_t deadline, packets;
     struct buf message;
 };
 
@@ -269,7 +269,10 @@ static int read_packets(struct worker *worker, struct error *error)
                                  worker->call.job->name);
         while (count)
             close_fd(&fds[--count]);
-    } while (r == GOES_ON && clock_ms() < until);
+        worker->packets++;
+    } while (
+        r == GOES_ON && clock_ms() < until &&
+        (worker->packets < WORKER_LONG_JOB_PACKETS || worker->packets % LONG_JOB_TURN_PACKETS));
     return r;
 }
 
@@ -312,18 +315,16 @@ void worker_wait(struct worker *worker)
 
 void workers_serve(void)
 {
-    const uint64_t until = clock_ms() + SERVE_MS;
     struct epoll_event event;
+    struct worker *worker;
 
-    /* One event at a time, since a callback may cancel the worker of another. */
-    while (clock_ms() < until && epoll_wait(workers_fd(), &event, 1, 0) > 0) {
-        struct worker *worker = event.data.ptr ?: first_due();
-
-        if (worker)
-            serve(worker);
-        if (!event.data.ptr)
-            set_timer();
-    }
+    /* epoll hands out the ready descriptors in turn, and the caller's loop runs between them. */
+    if (epoll_wait(workers_fd(), &event, 1, 0) <= 0)
+        return;
+    if ((worker = event.data.ptr ?: first_due()))
+        serve(worker);
+    if (!event.data.ptr)
+        set_timer();
 }
 
 void workers_stop(void)

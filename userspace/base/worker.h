@@ -45,7 +45,7 @@ void worker_wait(struct worker *worker);
 
 /* Readable when workers_serve() has work. */
 int workers_fd(void);
-/* Calls the callbacks that are due, for a few milliseconds at most. */
+/* Gives one worker a turn of a few milliseconds at most, and calls its callbacks. */
 void workers_serve(void);
 /* Cancels every job, and ends the process that workers are forked from. */
 void workers_stop(void);

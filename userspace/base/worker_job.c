@@ -14,18 +14,22 @@
 
 #define MEMORY_MAX (1ULL << 30)
 #define GROUPS_MAX 65536
+#define LONG_JOB_NICENESS 10
 
 /* The linker brackets the section that WORKER_JOB() fills. */
 extern const struct worker_job *const __start_picket_jobs[] __attribute__((weak));
 extern const struct worker_job *const __stop_picket_jobs[] __attribute__((weak));
 
 static int caller = -1;
+static uint64_t packets_sent;
 
 static int send_packet(enum worker_packet kind, const char *data, size_t size, int fd)
 {
     AUTO_BUF struct buf packet = {0};
     ssize_t sent;
 
+    if (++packets_sent == WORKER_LONG_JOB_PACKETS)
+        setpriority(PRIO_PROCESS, 0, LONG_JOB_NICENESS);
     buf_putc(&packet, (char)kind);
     buf_append(&packet, data, size);
     sent = send_with_fds(caller, packet.data, packet.size, &fd, fd >= 0);

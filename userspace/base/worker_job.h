@@ -8,6 +8,8 @@
 /* The request and the socket for the answer take two of a message's descriptors. */
 #define WORKER_FDS_MAX (MESSAGE_FDS_MAX - 2)
 #define WORKER_PACKET_MAX (32U << 10)
+/* After this many packets a job gets less of the CPU and of its caller, so short ones pass it. */
+#define WORKER_LONG_JOB_PACKETS 1024
 /* The hidden command that runs the fork server, which has its socket as standard input. */
 #define WORKER_SERVER_COMMAND "__workers"
 
