@@ -127,7 +127,7 @@ def measure_picket():
         # Outsiders are measured beside a session.
         stack.enter_context(picket.session())
         plain = [row for row in rows if not row.json and row.name != "sessions"]
-        # The daemon keeps a policy for a while, and each one adds to a rename.
+        # A removed policy stays in the kernel for a moment, and each one adds to a rename.
         measure_rows(picket, sorted(plain, key=lambda row: row.name == "rules"))
         if "sessions" in parts:
             measure_sessions(picket)
